@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The release that the project is tested with. It is installed first, so that a CPU build is kept.
+TORCH ?= torch==2.13.0
+BIN := $(VENV)/bin
+
+.PHONY: run test bench
+
+run: $(VENV)/.installed
+	$(BIN)/python -m hogwild --workers 8
+
+test: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: $(VENV)/.installed-bench
+	for name in kernels throughput scaling footprint presets race; do \
+		$(BIN)/python -m benchmarks.$$name || exit; done
+
+$(VENV)/.installed: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install $(TORCH)
+	$(BIN)/python -m pip install -e .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/python -m pip install -e ".[$*]"
+	touch $@

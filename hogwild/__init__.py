@@ -1,0 +1,24 @@
+"""Reinforcement learning on CPU cores, with lock-free workers and compiled kernels."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hogwild.errors import InputError, TrainingError
+
+if TYPE_CHECKING:
+    from hogwild.api import Policy, Result, load, train
+
+__all__ = ["InputError", "Policy", "Result", "TrainingError", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported late, so that `--help` loads no numerical library.
+    if name in __all__:
+        return getattr(importlib.import_module("hogwild.api"), name)
+    raise AttributeError(f"module 'hogwild' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

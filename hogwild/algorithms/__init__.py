@@ -1,0 +1,17 @@
+"""The algorithms, one file each, by the names that `--algo` takes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hogwild.algorithms.dqn import DQN
+from hogwild.errors import InputError, suggest
+from hogwild.interfaces import Algorithm
+
+ALGORITHMS: dict[str, Algorithm[Any]] = {"dqn": DQN()}
+
+
+def find(name: str) -> Algorithm[Any]:
+    if name not in ALGORITHMS:
+        raise InputError(f"There is no algorithm named {name}. {suggest(name, ALGORITHMS)}")
+    return ALGORITHMS[name]

@@ -1,0 +1,38 @@
+"""The schedule of ε-greedy exploration."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from hogwild.config.settings import Count, Fraction, Section
+from hogwild.interfaces import Progress
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class ExplorationSettings(Section):
+    start: Fraction = 1.0
+    end: Annotated[tuple[Fraction, ...], BeforeValidator(_as_list)] = (0.05,)
+    over: Count = 30_000
+    unit: Literal["steps", "episodes"] = "steps"
+    curve: Literal["linear", "exponential"] = "linear"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.end:
+            raise ValueError("the list in exploration.end needs at least one rate")
+        if self.curve == "exponential" and min(self.start, *self.end) == 0:
+            raise ValueError("an exponential curve needs exploration.start and exploration.end above 0")
+        return self
+
+    def rate(self, progress: Progress, rank: int) -> float:
+        """A worker's ε. The workers take the final rates in turn."""
+        end = self.end[rank % len(self.end)]
+        done = min(1.0, (progress.steps if self.unit == "steps" else progress.episodes) / self.over)
+        if self.curve == "linear":
+            return (1 - done) * self.start + done * end
+        return float(self.start ** (1 - done) * end**done)

@@ -1,0 +1,81 @@
+"""Training, loading and evaluating, for Python callers and for the command line."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hogwild.envs import factory, spaces
+from hogwild.errors import InputError, TrainingError
+from hogwild.kernels import jit
+from hogwild.runs import checkpoints
+from hogwild.runs.evaluation import Evaluator, Scores
+from hogwild.runs.folder import RunFolder
+from hogwild.runs.policy import Policy, Recipe
+from hogwild.runtime.launcher import launch
+from hogwild.runtime.plan import make_plan
+
+__all__ = ["Policy", "Result", "evaluate", "load", "train"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run that has ended."""
+
+    path: Path
+    """Its folder."""
+    summary: dict[str, Any]
+    """What its summary.json holds."""
+
+
+def train(
+    *,
+    config: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Result:
+    """Train an agent, and return when it has solved its task or used up its budget.
+
+    `config` is a preset's name or a YAML file, and `out` the run folder (a new one under runs/ by default).
+    Every setting is a keyword, with nested ones as dicts: `train(env="CartPole-v1", optimizer={"lr": 1e-3})`.
+    `env` may also be a function that returns an environment.
+
+    Raises InputError before anything starts, or TrainingError if the run fails. On Ctrl-C or SIGTERM the run
+    is saved, and then the signal has its usual effect.
+    """
+    began = time.perf_counter()
+    outcome = launch(make_plan(config, settings), out, quiet, began)
+    if outcome.signal:
+        signal.raise_signal(outcome.signal)
+    if isinstance(outcome.failure, TrainingError):
+        raise outcome.failure
+    if outcome.failure:
+        raise TrainingError(f"The run failed: {outcome.failure!r}") from outcome.failure
+    return Result(outcome.folder.path, outcome.summary)
+
+
+def load(path: str | os.PathLike[str]) -> Policy:
+    """The best evaluated policy of a run folder, or its latest one if it was stopped before any evaluation."""
+    return Policy(checkpoints.read_policy(RunFolder(Path(path).expanduser())))
+
+
+def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scores, float | None]:
+    """Play a run's policy in its own environment or in `env`. Returns the scores and the run's target."""
+    checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
+    recipe = Recipe.from_plain(checkpoint.about)
+    settings = recipe.settings.model_copy(update={"env": env or recipe.settings.env})
+    with factory.EnvFactory(factory.find(settings.env), settings).checked() as made:
+        for name in ("observation_space", "action_space"):
+            if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
+                raise InputError(
+                    f"{settings.env} has the {name} {getattr(made, name)}, "
+                    f"but the policy was trained with {getattr(recipe, name)}."
+                )
+        jit.load()
+        scores = Evaluator(made, settings, seed).score(recipe.actor(checkpoint.arrays), episodes)
+    return scores, settings.target_score

@@ -1,0 +1,65 @@
+"""What each command calls and prints. Each returns the exit status."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from hogwild.cli.parser import SETTING_FLAGS
+
+
+def train(arguments: argparse.Namespace, began: float) -> int:
+    from hogwild.config import files, layers
+    from hogwild.runtime.display import say
+    from hogwild.runtime.launcher import launch
+    from hogwild.runtime.plan import make_plan
+
+    flags = [(key, getattr(arguments, key)) for key in SETTING_FLAGS if getattr(arguments, key) is not None]
+    assignments = [*flags, *map(layers.split_assignment, arguments.set)]
+    overrides = [{key: files.parse(text, f"the value of {key}")} for key, text in assignments]
+    plan = make_plan(arguments.config, layers.merge({"serial": True} if arguments.serial else {}, *overrides))
+    outcome = launch(plan, arguments.out, arguments.quiet, began)
+    if outcome.failure:
+        say(f"{outcome.summary['error']}\nThe run failed. What it had learned is in {outcome.folder.path}")
+        return 1
+    if not arguments.quiet:
+        say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
+    return 128 + outcome.signal if outcome.signal else 0
+
+
+def _verdict(summary: Mapping[str, Any]) -> str:
+    status, evaluation, target = summary["status"], summary["evaluation"], summary["target_score"]
+    if status == "solved":
+        text = f"Solved at {summary['steps_to_target']:,} steps, after {summary['seconds_to_target']:.1f} s."
+    else:
+        text = f"{status.capitalize()} at {summary['env_steps']:,} steps, after {summary['seconds']:.1f} s"
+        text += f", short of the target of {target:g}." if status == "finished" and target is not None else "."
+    return f"{text} The saved policy scored {_scores(evaluation)}." if evaluation else text
+
+
+def _scores(figures: Mapping[str, Any]) -> str:
+    text = "{mean:.1f} over {episodes} episodes (std {std:.1f}, min {min:.1f}, max {max:.1f})".format(**figures)
+    return f"{text}, {figures['cut_off']} of them cut off" if figures["cut_off"] else text
+
+
+def evaluate(arguments: argparse.Namespace) -> int:
+    from hogwild import api
+
+    scores, target = api.evaluate(arguments.folder, arguments.episodes, arguments.seed, arguments.env)
+    if arguments.json:
+        print(json.dumps(scores.as_plain()))
+    else:
+        print(f"Mean {_scores(scores.as_plain())}." + ("" if target is None else f" The target is {target:g}."))
+    return 0
+
+
+def presets() -> int:
+    from hogwild.config import presets
+
+    names = presets.paths()
+    width = max(map(len, names))
+    for name in names:
+        print(f"{name:{width}}  {presets.description(name)}")
+    return 0

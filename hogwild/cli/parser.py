@@ -1,0 +1,89 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from hogwild.errors import InputError, suggest
+
+# The flags that are also settings. They are checked as settings, so that a mistake gets the same message.
+SETTING_FLAGS = {
+    "algo": ("NAME", "the algorithm (default: dqn)"),
+    "env": ("ID", "a Gymnasium id; module:Id imports the module first (default: LunarLander-v3)"),
+    "workers": ("N", "worker processes (default: the usable cores)"),
+    "seed": ("N", "(default: a random one, which the run records)"),
+    "steps": ("N", "stop after this many environment steps, over all workers"),
+    "episodes": ("N", "stop after this many episodes, over all workers"),
+    "seconds": ("S", "stop after training for this long"),
+    "target_score": (
+        "X|none",
+        "stop once a frozen policy scores this (default: the environment's threshold)",
+    ),
+    "backend": ("auto|compiled|torch", "what computes the networks (default: auto)"),
+    "device": ("cpu", "where they are computed"),
+}
+_COMMANDS = {
+    "train": "Train an agent. This is the default command.",
+    "eval": "Play a run's saved policy and print its scores.",
+    "presets": "List the presets that --config takes.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text} is not a whole number of at least {least}")
+        return int(text)
+
+    return convert
+
+
+def _add_train(parser: _Parser) -> None:
+    parser.add_argument("--config", metavar="PRESET|FILE", help="a preset's name or a YAML file of settings")
+    for key, (metavar, text) in SETTING_FLAGS.items():
+        parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
+    parser.add_argument("--serial", action="store_true", help="run in one process, repeatably from the seed")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any setting, such as optimizer.lr=1e-3; may be repeated",
+    )
+    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items())
+
+
+def _add_eval(parser: _Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a run folder")
+    parser.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="(default: 100)")
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(default: 0)")
+    parser.add_argument("--env", metavar="ID", help="play here, and not in the run's own environment")
+    parser.add_argument("--json", action="store_true", help="print episodes, mean, std, min and max as JSON")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    command, rest = (argv[0], argv[1:]) if argv and not argv[0].startswith("-") else ("train", argv)
+    if command not in _COMMANDS:
+        raise InputError(f"There is no command named {command}. {suggest(command, _COMMANDS)}")
+    # No abbreviations: one that works today would break when a later flag begins the same way.
+    parser = _Parser(prog=f"hogwild {command}", description=_COMMANDS[command], allow_abbrev=False)
+    if command == "train":
+        _add_train(parser)
+    elif command == "eval":
+        _add_eval(parser)
+    arguments, unknown = parser.parse_known_args(rest, argparse.Namespace(command=command))
+    if unknown:
+        flags = [word.strip("[]") for word in parser.format_usage().split() if word.startswith("[-")]
+        word = unknown[0].partition("=")[0]
+        raise InputError(f"{command} does not take {word}. {suggest(word, flags)}")
+    return arguments

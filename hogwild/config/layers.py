@@ -1,0 +1,49 @@
+"""Combining the places that settings come from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from hogwild.errors import InputError
+
+BUDGET_KEYS = ("steps", "episodes", "seconds")
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings, in which later layers win key by key. A key may be dotted, as in `optimizer.lr`."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            _put(merged, str(key).split("."), value)
+    return merged
+
+
+def _put(section: dict[str, Any], path: list[str], value: Any) -> None:
+    key = path[0]
+    if len(path) > 1:
+        value = {".".join(path[1:]): value}
+    if not isinstance(value, Mapping):
+        section[key] = value
+        return
+    below = section.get(key)
+    below = below if isinstance(below, dict) else {}
+    # The environment's arguments are its own business: a dot in one of its keys is only a dot.
+    section[key] = {**below, **value} if key == "env_kwargs" else merge(below, value)
+
+
+def stack(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """As `merge`, but a layer that sets any limit on the run's length replaces all the limits below it."""
+    stacked: dict[str, Any] = {}
+    for layer in layers:
+        if any(key in layer for key in BUDGET_KEYS):
+            stacked = {key: value for key, value in stacked.items() if key not in BUDGET_KEYS}
+        stacked = merge(stacked, layer)
+    return stacked
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes KEY=VALUE, such as optimizer.lr=0.001, but got {text!r}.")
+    return key.strip(), value

@@ -1,0 +1,122 @@
+"""The settings that every algorithm has. An algorithm adds its own in a subclass."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+MAX_WORKERS = 1024
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"it must be a number, not {str(value).lower()}")
+    return value
+
+
+Integer = Annotated[int, BeforeValidator(_number), Field(lt=2**63)]
+Count = Annotated[Integer, Field(ge=1)]
+Whole = Annotated[Integer, Field(ge=0)]
+Real = Annotated[float, BeforeValidator(_number)]
+Positive = Annotated[Real, Field(gt=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class NetworkSettings(Section):
+    hidden: tuple[Count, ...] = (64, 64)
+    activation: Literal["relu", "tanh"] = "relu"
+
+
+class OptimizerSettings(Section):
+    name: Literal["sgd", "rmsprop", "adam"] = "adam"
+    lr: Positive = 1e-3
+    momentum: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    decay: Annotated[Real, Field(gt=0, lt=1)] | None = None
+    eps: Annotated[Real, Field(ge=1e-12)] = 1e-8
+    clip_norm: Positive | None = None
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    final_lr: Annotated[Real, Field(ge=0)] = 0.0
+    schedule_steps: Count | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name == "rmsprop" and self.momentum:
+            raise ValueError("rmsprop takes no momentum. Set optimizer.momentum to null, or use sgd or adam")
+        return self
+
+
+class RewardSettings(Section):
+    scale: Positive = 1.0
+    clip: Positive | None = None
+    terminal_penalty: Real = 0.0
+
+
+class EvalSettings(Section):
+    every_steps: Count | None = 2000
+    episodes: Annotated[Integer, Field(ge=2)] = 100
+    screen_episodes: Count = 5
+    max_episode_steps: Count = 10_000
+
+
+class CheckpointSettings(Section):
+    every_seconds: Positive | None = 60.0
+
+
+class LogSettings(Section):
+    every_seconds: Annotated[Real, Field(ge=0.05)] = 1.0
+
+
+class Settings(Section):
+    algo: str
+    env: str
+    env_kwargs: dict[str, Any] = {}
+    max_episode_steps: Count | None = None
+    rescale_observations: bool = False
+    workers: Annotated[Count, Field(le=MAX_WORKERS)]
+    seed: Whole
+    serial: bool = False
+    backend: Literal["auto", "compiled", "torch"] = "auto"
+    device: Literal["cpu"] = "cpu"
+    steps: Count | None = None
+    episodes: Count | None = None
+    seconds: Positive | None = None
+    target_score: Real | None = None
+    gamma: Fraction = 0.99
+    max_staleness: Whole | None = None
+    network: NetworkSettings = Field(default_factory=NetworkSettings)
+    optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
+    reward: RewardSettings = Field(default_factory=RewardSettings)
+    eval: EvalSettings = Field(default_factory=EvalSettings)
+    checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    log: LogSettings = Field(default_factory=LogSettings)
+
+    @field_validator("env_kwargs")
+    @classmethod
+    def _check_storable(cls, value: dict[str, Any]) -> dict[str, Any]:
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError):
+            raise ValueError(
+                "config.yaml can hold only numbers, text, lists and dicts. "
+                "For anything else, pass a function that makes the environment as env"
+            ) from None
+        return value
+
+    def as_plain(self) -> dict[str, Any]:
+        """Every setting, in the types that JSON and YAML have."""
+        plain: dict[str, Any] = json.loads(json.dumps(self.model_dump()))
+        return plain
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        if self.optimizer.schedule != "constant" and not (self.optimizer.schedule_steps or self.steps):
+            raise ValueError(
+                f"a {self.optimizer.schedule} learning rate needs an end. Set optimizer.schedule_steps or steps"
+            )
+        return self

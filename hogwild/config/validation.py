@@ -1,0 +1,53 @@
+"""Turning plain values into typed settings, or into one message that says what is wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from hogwild.errors import InputError, suggest
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    """Every setting's dotted name."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise InputError(_explain(model, error.errors()[0])) from None
+
+
+def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    value, known = problem["input"], list(keys(model))
+    if problem["type"] == "extra_forbidden":
+        while isinstance(value, dict) and value:
+            inner, value = next(iter(value.items()))
+            key = f"{key}.{inner}"
+        namesakes = [name for name in known if name.endswith(f".{key.rsplit('.', 1)[-1]}")]
+        advice = f"Did you mean {namesakes[0]}?" if len(namesakes) == 1 else suggest(key, known)
+        return f"There is no setting named {key}. {advice}"
+    if problem["type"] == "model_type":
+        inside = [name for name in known if name.startswith(f"{key}.")]
+        return f"{key} is a group of settings, so it cannot be {value!r}. Set one of: {', '.join(inside)}."
+    if problem["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+        return f"{key} cannot be {value!r}. {suggest(str(value), choices)}"
+    if problem["type"] == "tuple_type":
+        return f"{key} cannot be {value!r}: it should be a list, such as [64, 64]."
+    reason = re.sub(r"^Input ", "it ", problem["msg"].removeprefix("Value error, "))
+    if key not in known:
+        return f"{reason[0].upper()}{reason[1:]}."
+    return f"{key} cannot be {value!r}: {reason}."

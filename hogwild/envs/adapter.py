@@ -1,0 +1,54 @@
+"""An environment in the terms that agents use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from hogwild.config.settings import RewardSettings, Settings
+from hogwild.envs.factory import Env
+from hogwild.envs.spaces import action_decoder, observation_encoder
+from hogwild.interfaces import Floats
+from hogwild.kernels.optimizers import squared_norm
+
+
+class Environment:
+    """Takes an agent's actions, and gives flat observations and rewards that are checked to be finite."""
+
+    def __init__(self, env: Env, settings: Settings) -> None:
+        self.close = env.close
+        self._env = env
+        self._step = env.step
+        self._name = settings.env
+        self._encode = observation_encoder(env.observation_space, settings.rescale_observations)
+        self._decode = action_decoder(env.action_space)
+
+    def reset(self, seed: int | None = None) -> Floats:
+        observation = self._encode(self._env.reset(seed=seed)[0])
+        self._check(observation, 0.0)
+        return observation
+
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool]:
+        raw, reward, terminated, truncated, _ = self._step(self._decode(action))
+        observation = self._encode(raw)
+        reward = float(reward.item() if type(reward) is np.ndarray else reward)
+        if not isfinite(squared_norm(observation) + reward):
+            self._check(observation, reward)
+        return observation, reward, bool(terminated), bool(truncated)
+
+    def _check(self, observation: Floats, reward: float) -> None:
+        if not isfinite(reward):
+            raise FloatingPointError(f"{self._name} returned a reward of {reward}.")
+        if not np.isfinite(observation).all():
+            raise FloatingPointError(f"{self._name} returned an observation that is not finite: {observation}")
+
+
+def reward_shaper(settings: RewardSettings) -> Callable[[float, bool], float] | None:
+    """A function from (reward, terminated) to the reward to learn from, or None if they are the same."""
+    if settings == RewardSettings():
+        return None
+    scale, limit, penalty = settings.scale, settings.clip or float("inf"), settings.terminal_penalty
+    return lambda reward, terminated: max(-limit, min(limit, scale * reward)) - penalty * terminated

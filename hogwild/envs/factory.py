@@ -1,0 +1,84 @@
+"""Finding an environment, and making it again in any process."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+
+from hogwild.config.settings import Settings
+from hogwild.errors import InputError, suggest
+
+Env = gym.Env[Any, Any]
+EnvFunction = Callable[..., Env]
+
+
+def function_name(function: EnvFunction) -> str:
+    """What stands for an environment function in a run's files."""
+    return f"<function {getattr(function, '__name__', type(function).__name__)}>"
+
+
+def find(name: str) -> EnvSpec:
+    """The registered environment that `name`, or `module:name`, stands for."""
+    if name.startswith("<function "):
+        raise InputError(
+            f"This run's environment came from a Python function, {name}, which a file cannot hold. "
+            "Name a registered one with --env, or pass the function again from Python."
+        )
+    module, _, env_id = name.rpartition(":")
+    if module:
+        # `python -m` puts the current folder on the path, but the `hogwild` script does not.
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise InputError(f"Cannot import {module} for {name}: {type(error).__name__}: {error}") from error
+    if env_id in gym.registry:
+        return gym.registry[env_id]
+    try:
+        namespace, family, version = parse_env_id(env_id)
+        latest = get_env_id(namespace, family, find_highest_version(namespace, family))
+    except gym.error.Error:
+        latest, version = "", None
+    if latest in gym.registry and version is None:
+        return gym.registry[latest]
+    advice = f"Did you mean {latest}?" if latest in gym.registry else suggest(env_id, gym.registry)
+    raise InputError(f"There is no environment named {env_id}. {advice}")
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    """Makes the run's environment. It carries the spec, so other processes need not have it registered."""
+
+    source: EnvSpec | EnvFunction
+    settings: Settings
+
+    def __call__(self) -> Env:
+        kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps
+        if isinstance(self.source, EnvSpec):
+            return gym.make(self.source, **{"max_episode_steps": limit, "disable_env_checker": True, **kwargs})
+        env = self.source(**kwargs)
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env")
+        return gym.wrappers.TimeLimit(env, limit) if limit else env
+
+    def checked(self) -> Env:
+        """Make the environment, and blame the input if that fails."""
+        try:
+            return self()
+        except Exception as error:
+            raise InputError(f"Cannot make {self.settings.env}: {type(error).__name__}: {error}") from error
+
+    @property
+    def builtin_modules(self) -> list[str]:
+        """Gymnasium's own module for this environment, if it is one. Those are safe to import before a fork."""
+        entry_point = self.source.entry_point if isinstance(self.source, EnvSpec) else None
+        builtin = isinstance(entry_point, str) and entry_point.startswith("gymnasium.")
+        return [str(entry_point).partition(":")[0]] if builtin else []

@@ -1,0 +1,109 @@
+"""Adapting Gymnasium's spaces to what networks take and give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from hogwild.errors import InputError
+from hogwild.interfaces import Floats
+
+# Some environments say "unbounded" with the largest float rather than with infinity.
+_UNBOUNDED = 1e30
+
+
+def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[Any], Floats]:
+    """A function from an observation to a new flat vector. New, because some environments reuse a buffer.
+
+    Discrete parts become one-hot. With `rescale`, each bounded number is mapped onto [−1, 1].
+    """
+
+    def from_vector(observation: Any) -> Floats:
+        return np.array(observation, np.float32)
+
+    def from_any(observation: Any) -> Floats:
+        return np.array(spaces.flatten(space, observation), np.float32)
+
+    flatten = from_vector if isinstance(space, spaces.Box) and len(space.shape) == 1 else from_any
+    if not rescale:
+        return flatten
+
+    box = spaces.flatten_space(space)
+    assert isinstance(box, spaces.Box)
+    low, high = box.low.astype(np.float64), box.high.astype(np.float64)
+    bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED) & (low < high)
+    low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+    middle, gain = ((low + high) / 2).astype(np.float32), (2 / (high - low)).astype(np.float32)
+    return lambda observation: (flatten(observation) - middle) * gain
+
+
+def action_decoder(space: spaces.Space[Any]) -> Callable[[Any], Any]:
+    """A function from an agent's action to the environment's, in the space's own dtype and offset."""
+    if isinstance(space, spaces.Discrete):
+        return list(np.arange(space.start, space.start + space.n, dtype=space.dtype)).__getitem__
+    return lambda action: np.asarray(action, space.dtype).reshape(space.shape)
+
+
+def split_batch(space: spaces.Space[Any], observation: Any) -> tuple[list[Any], bool]:
+    """The single observations in `observation`, and whether it was a batch."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        names = list(space.keys()) if isinstance(space, spaces.Dict) else list(range(len(space)))
+        parts = [split_batch(space[name], observation[name]) for name in names]  # type: ignore[index]
+        rows = list(zip(*(items for items, _ in parts), strict=True))
+        if isinstance(space, spaces.Dict):
+            return [dict(zip(names, row, strict=True)) for row in rows], parts[0][1]
+        return rows, parts[0][1]
+    array = np.asarray(observation)
+    if array.shape == space.shape:
+        return [array], False
+    if array.shape[1:] == space.shape:
+        return list(array), True
+    raise InputError(
+        f"The policy takes an observation of shape {space.shape} or a batch of them, but got {array.shape}."
+    )
+
+
+def describe(space: spaces.Space[Any]) -> dict[str, Any]:
+    """A space as JSON, so that a saved policy needs no environment to load."""
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "spaces": [[key, describe(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [describe(part) for part in space]}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    if isinstance(space, spaces.Box):
+        # As text, since JSON has no infinity.
+        kind, fields = "Box", {"low": space.low.astype(str), "high": space.high.astype(str)}
+    elif isinstance(space, spaces.Discrete):
+        kind, fields = "Discrete", {"n": np.asarray(space.n), "start": np.asarray(space.start)}
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, fields = "MultiDiscrete", {"nvec": space.nvec, "start": space.start}
+    else:
+        raise InputError(
+            f"{space} has no fixed size, so a network cannot use it. Wrap the environment so that its spaces "
+            "are Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
+        )
+    return {"type": kind, "dtype": str(space.dtype)} | {key: part.tolist() for key, part in fields.items()}
+
+
+def rebuild(saved: Mapping[str, Any]) -> spaces.Space[Any]:
+    """The inverse of `describe`."""
+    kind = saved["type"]
+    if kind == "Dict":
+        return spaces.Dict([(key, rebuild(part)) for key, part in saved["spaces"]])
+    if kind == "Tuple":
+        return spaces.Tuple([rebuild(part) for part in saved["spaces"]])
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(saved["n"])
+    dtype = np.dtype(saved["dtype"]).type
+    if kind == "Discrete":
+        return spaces.Discrete(saved["n"], start=saved["start"], dtype=dtype)
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete(saved["nvec"], start=saved["start"], dtype=dtype)
+    low, high = (np.array(saved[side]) for side in ("low", "high"))
+    if dtype is np.bool_:
+        low, high = low == "True", high == "True"
+    return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype)

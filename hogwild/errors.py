@@ -1,0 +1,23 @@
+"""The errors that users see. Each message names the cause and the way out."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A setting, file or environment is unusable. Raised before any process starts."""
+
+
+class TrainingError(RuntimeError):
+    """A run failed after it started. The message holds the original traceback."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to `word`, or all of them if none is near."""
+    by_folded = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.5)
+    if near:
+        return f"Did you mean {by_folded[near[0]]}?"
+    return f"Choose from: {', '.join(by_folded.values())}."

@@ -1,0 +1,249 @@
+"""The map of the project: what an algorithm declares, what it is given, and what it must provide.
+
+An `Algorithm` declares a `Blueprint`. The runtime builds it in shared memory, and hands each process a
+`Context`, from which the algorithm makes that process's `Agent` or `Helper`. Nothing here says whether there
+is one process or many, or which back end computes a `Network`.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild.config.settings import OptimizerSettings, Settings
+
+Floats = NDArray[np.float32]
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+# What an algorithm declares.
+
+
+@dataclass(frozen=True)
+class Task:
+    """An environment as an algorithm sees it. Observations arrive as flat float32 vectors."""
+
+    name: str
+    observation_size: int
+    action_space: gym.Space[Any]
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """The shape of a multi-layer perceptron. Its last layer is linear."""
+
+    inputs: int
+    hidden: tuple[int, ...]
+    outputs: int
+    activation: str
+
+
+@dataclass(frozen=True)
+class Block:
+    """A network's weights in shared memory: trained by `optimizer`, or starting as a `copy_of` another."""
+
+    shape: Perceptron
+    optimizer: OptimizerSettings | None = None
+    copy_of: str | None = None
+
+
+@dataclass(frozen=True)
+class Role:
+    """Processes that run beside the workers, with no environment of their own."""
+
+    count: int
+    make: Callable[[Context], Helper]
+
+
+@dataclass(frozen=True)
+class Queue:
+    """A bounded channel from each worker, of records that are `width` numbers long."""
+
+    width: int
+    capacity: int
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that the runtime builds for an algorithm."""
+
+    blocks: Mapping[str, Block]
+    policy: tuple[str, ...]  # The blocks that acting needs: these are snapshotted, evaluated and saved.
+    gauges: tuple[str, ...] = ()  # Figures whose mean over each interval goes into metrics.jsonl.
+    private_bytes: int = 0  # What all the workers' buffers add up to, so that too much is refused early.
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    queues: Mapping[str, Queue] = field(default_factory=dict)
+
+
+# What it is given.
+
+
+class Network(Protocol):
+    """A function of flat weights. An array that it returns is valid until the same method's next call."""
+
+    @property
+    def gradient(self) -> Floats:
+        """What the last `backward` found, laid out as the weights are."""
+
+    def predict(self, x: Floats) -> Floats:
+        """[inputs] → [outputs], for acting."""
+
+    def forward(self, x: Floats) -> Floats:
+        """[batch, inputs] → [batch, outputs]."""
+
+    def backward(self, dy: Floats) -> None:
+        """Set `gradient`, given the loss's gradient with respect to the last `forward`'s result."""
+
+
+class Parameters(Protocol):
+    """One process's hold on a trained block: it learns on a private copy, and steps the shared one."""
+
+    @property
+    def network(self) -> Network:
+        """Computes with the private copy."""
+
+    @property
+    def shared(self) -> Floats: ...
+
+    def pull(self) -> None:
+        """Refresh the private copy."""
+
+    def apply(self, gradient: Floats) -> int | None:
+        """Step the shared block. Returns the update's number in the run, or None if it was too stale."""
+
+
+class Target(Protocol):
+    """A shared block that follows another."""
+
+    @property
+    def network(self) -> Network:
+        """Computes with the shared block itself. It changes under the caller, so take no gradient of it."""
+
+    def track(self, parameters: Parameters, tau: float) -> None:
+        """Move the fraction `tau` of the way to the other's shared weights."""
+
+
+class Batch(NamedTuple):
+    """Transitions whose target is reward + discount × the value of next_observation."""
+
+    observation: Floats
+    action: NDArray[np.int64]
+    reward: Floats
+    next_observation: Floats
+    discount: Floats
+
+
+class Replay(Protocol):
+    def __len__(self) -> int: ...
+
+    def add(
+        self,
+        observation: Floats,
+        action: int,
+        reward: float,
+        next_observation: Floats,
+        terminated: bool,
+        truncated: bool,
+    ) -> None: ...
+
+    def sample(self) -> Batch:
+        """A batch that is valid until the next call."""
+
+
+class Channel(Protocol):
+    """A bounded queue with one writer and one reader. Neither ever waits for the other."""
+
+    def offer(self, record: NDArray[np.float64]) -> bool:
+        """Append a record, or return False if there is no room."""
+
+    def drain(self) -> NDArray[np.float64]:
+        """Remove and return all the waiting records, oldest first."""
+
+
+class Progress(NamedTuple):
+    """Totals over all the workers."""
+
+    steps: int
+    episodes: int
+
+
+class Context(Protocol):
+    """One process's view of the run."""
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def rank(self) -> int:
+        """Its number among the processes of its role, from 0."""
+
+    def seed(self, purpose: str) -> int:
+        """A seed that no other process or purpose gets."""
+
+    def parameters(self, block: str) -> Parameters: ...
+
+    def target(self, block: str) -> Target: ...
+
+    def channel(self, queue: str, worker: int) -> Channel: ...
+
+    def record(self, gauge: str, value: float) -> None: ...
+
+
+# What it provides.
+
+
+class Agent(Protocol):
+    """One worker's share of the algorithm. Discrete actions count from 0."""
+
+    def advance(self, progress: Progress) -> None:
+        """Follow the run's schedules. Called before the first step, and then every few dozen."""
+
+    def act(self, observation: Floats) -> Any: ...
+
+    def observe(
+        self,
+        observation: Floats,
+        action: Any,
+        reward: float,
+        next_observation: Floats,
+        terminated: bool,
+        truncated: bool,
+    ) -> None:
+        """Take in a step, and learn if it is time to."""
+
+    def end_episode(self, number: int) -> None:
+        """Called with the episode's number in the run, from 1, which no other worker gets."""
+
+
+class Helper(Protocol):
+    """What a process of a declared `Role` does."""
+
+    def work(self, progress: Progress) -> bool:
+        """Do about a millisecond's work, and return whether there was any."""
+
+
+class Actor(Protocol):
+    """A frozen policy."""
+
+    def best(self, observation: Floats) -> Any: ...
+
+    def sample(self, observation: Floats, rng: random.Random) -> Any: ...
+
+
+class Algorithm(Protocol[SettingsT]):
+    @property
+    def settings_class(self) -> type[SettingsT]: ...
+
+    def blueprint(self, settings: SettingsT, task: Task) -> Blueprint:
+        """Raises InputError if the task does not suit the algorithm."""
+
+    def agent(self, settings: SettingsT, context: Context) -> Agent: ...
+
+    def actor(self, settings: SettingsT, task: Task, networks: Mapping[str, Network]) -> Actor:
+        """The policy that the blueprint's `policy` blocks stand for."""

@@ -1,0 +1,114 @@
+"""How kernels are declared, compiled and cached."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough to vectorize sums and fuse multiply-adds. Full fastmath would also assume that nothing is NaN, and
+# delete the checks that keep a NaN out of shared memory.
+_FASTMATH = {"contract", "reassoc", "nsz"}
+_SHORT_TYPES = {
+    "vector": "float32[::1]",
+    "matrix": "float32[:, ::1]",
+    "ints": "int64[::1]",
+    "table": "int64[:, ::1]",
+    "real": "float32",
+    "int": "int64",
+}
+_declared: list[tuple[Any, str]] = []
+
+
+@functools.cache
+def cache_folder() -> Path | None:
+    """Where compiled kernels are kept, or None if no place is writable.
+
+    Numba's own cache misses an edit to a callee in another file, so the name is a digest of all the kernels.
+    """
+    here = Path(__file__).parent
+    digest = hashlib.sha256(f"{here} {sys.version} {numba.__version__} {llvmlite.binding.get_host_cpu_name()}".encode())
+    for source in sorted(here.glob("*.py")):
+        digest.update(source.read_bytes())
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for root in (os.environ.get("NUMBA_CACHE_DIR"), user_cache, here / "__pycache__"):
+        if not root:
+            continue
+        folder = Path(root, "hogwild", digest.hexdigest()[:16])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+def _jit(function: Function, **options: Any) -> Any:
+    # Without Numba's runtime there is no reference counting on array arguments, and allocating is an error.
+    return numba.njit(function, fastmath=_FASTMATH, error_model="numpy", _nrt=False, **options)
+
+
+def helper(function: Function) -> Function:
+    """Declare a function that only kernels call."""
+    return cast(Function, _jit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+
+
+def kernel(arguments: str) -> Callable[[Function], Function]:
+    """Declare a function that Python calls, with its argument types as words, such as "vector real"."""
+
+    def declare(function: Function) -> Function:
+        folder, callers_folder = cache_folder(), numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(folder or "")
+        try:
+            dispatcher = _jit(function, cache=folder is not None, no_cfunc_wrapper=True)
+        finally:
+            numba.config.CACHE_DIR = callers_folder
+        types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
+        _declared.append((dispatcher, f"({types})"))
+        return cast(Function, dispatcher)
+
+    return declare
+
+
+def is_cached() -> bool:
+    """Whether `load` will find every kernel on disk."""
+    folder = cache_folder()
+    return folder is not None and (folder / "complete").exists()
+
+
+def load_stepwise() -> Iterator[None]:
+    """Do what `load` does, pausing after each kernel so that the caller can give up."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{module.name}")
+    while _declared:
+        dispatcher, signature = _declared[0]
+        dispatcher.compile(signature)
+        # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
+        dispatcher.disable_compile()
+        del _declared[0]
+        yield
+    folder = cache_folder()
+    if folder is not None and not is_cached():
+        (folder / "complete").touch()
+
+
+def load() -> None:
+    """Compile every kernel, or read it from the cache. Call this before calling one."""
+    for _ in load_stepwise():
+        pass

@@ -1,0 +1,1 @@
+"""Flat blocks of weights, and the two back ends that compute with them."""

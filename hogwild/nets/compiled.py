@@ -1,0 +1,39 @@
+"""The `Network` that runs on compiled kernels."""
+
+from __future__ import annotations
+
+from hogwild.interfaces import Floats, Perceptron
+from hogwild.kernels.perceptron import ACTIVATIONS, backward, forward, forward_one
+from hogwild.nets.layout import aligned, layout
+
+
+class CompiledNetwork:
+    def __init__(self, shape: Perceptron, weights: Floats) -> None:
+        self.gradient = aligned(len(weights))
+        self._shape = shape
+        self._weights = weights
+        self._layout = layout(shape)
+        self._activation = ACTIVATIONS[shape.activation]
+        self._one_hidden, self._one_y = aligned(sum(shape.hidden)), aligned(shape.outputs)
+        self._buffers: dict[int, tuple[Floats, Floats, Floats]] = {}
+
+    def predict(self, x: Floats) -> Floats:
+        forward_one(self._weights, self._layout, self._activation, x, self._one_hidden, self._one_y)
+        return self._one_y
+
+    def forward(self, x: Floats) -> Floats:
+        hidden, y, _ = self._buffers.get(len(x)) or self._allocate(len(x))
+        forward(self._weights, self._layout, self._activation, x, hidden, y)
+        self._x = x
+        return y
+
+    def backward(self, dy: Floats) -> None:
+        hidden, _, scratch = self._buffers[len(self._x)]
+        backward(self._weights, self._layout, self._activation, self._x, hidden, dy, scratch, self.gradient)
+
+    def _allocate(self, rows: int) -> tuple[Floats, Floats, Floats]:
+        later_layers = self._layout[1:, :2].tolist()
+        longest = max((inputs * max(rows, outputs) for inputs, outputs in later_layers), default=1)
+        hidden, y = aligned(rows * sum(self._shape.hidden)), aligned(rows, self._shape.outputs)
+        self._buffers[rows] = hidden, y, aligned(3, longest)
+        return self._buffers[rows]

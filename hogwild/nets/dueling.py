@@ -1,0 +1,34 @@
+"""A dueling head for a Q-network of either back end."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hogwild.interfaces import Floats, Network
+from hogwild.kernels.q_learning import dueling, dueling_backward
+
+
+class Dueling:
+    """Turns a network whose outputs are the advantages and then the state's value into action values."""
+
+    def __init__(self, heads: Network) -> None:
+        self.gradient = heads.gradient
+        self._heads = heads
+
+    def predict(self, x: Floats) -> Floats:
+        values: Floats = self._combine(self._heads.predict(x)[None])[0]
+        return values
+
+    def forward(self, x: Floats) -> Floats:
+        return self._combine(self._heads.forward(x))
+
+    def backward(self, dy: Floats) -> None:
+        dheads = np.empty((len(dy), dy.shape[1] + 1), np.float32)
+        dueling_backward(dy, dheads)
+        self._heads.backward(dheads)
+
+    @staticmethod
+    def _combine(heads: Floats) -> Floats:
+        values = np.empty((len(heads), heads.shape[1] - 1), np.float32)
+        dueling(heads, values)
+        return values

@@ -1,0 +1,1 @@
+"""Replay buffers. Each belongs to one worker."""

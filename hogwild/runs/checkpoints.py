@@ -1,0 +1,94 @@
+"""Checkpoints. Each is one safetensors file with JSON in its header, so one rename makes it whole."""
+
+from __future__ import annotations
+
+import json
+import warnings
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from hogwild.errors import InputError
+from hogwild.runs.folder import FORMAT, RunFolder, check_format, write_atomically
+
+_STATES_KEPT = 2
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Checkpoint(NamedTuple):
+    arrays: Arrays
+    about: Mapping[str, Any]
+
+
+class _Damaged(Exception):
+    pass
+
+
+def _checksum(arrays: Arrays) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return checksum
+
+
+def _write(path: Path, checkpoint: Checkpoint) -> None:
+    # Copies, because workers may write to the originals between the checksum and the save.
+    arrays = {name: array.copy() for name, array in checkpoint.arrays.items()}
+    about = {**checkpoint.about, "format": FORMAT, "crc32": _checksum(arrays)}
+    write_atomically(path, safetensors.numpy.save(arrays, {"hogwild": json.dumps(about)}))
+
+
+def read(path: Path) -> Checkpoint:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            about = json.loads((file.metadata() or {})["hogwild"])
+            check_format(about, path)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if about["crc32"] != _checksum(arrays):
+            raise _Damaged(f"{path} is damaged: its checksum is wrong")
+    except (OSError, KeyError, json.JSONDecodeError, safetensors.SafetensorError) as error:
+        raise _Damaged(f"{path} is damaged: {error}") from None
+    return Checkpoint(arrays, about)
+
+
+def best_path(folder: RunFolder) -> Path:
+    return folder.checkpoints / "best.safetensors"
+
+
+def state_paths(folder: RunFolder) -> list[Path]:
+    """The full states, newest first."""
+    return sorted(folder.checkpoints.glob("state-*.safetensors"), reverse=True)
+
+
+def save_best(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    _write(best_path(folder), checkpoint)
+
+
+def save_state(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    _write(folder.checkpoints / f"state-{checkpoint.about['env_steps']:012d}.safetensors", checkpoint)
+    for old in state_paths(folder)[_STATES_KEPT:]:
+        old.unlink()
+
+
+def read_policy(folder: RunFolder) -> Checkpoint:
+    """The best evaluated policy. A run that was stopped before it had one gives its latest state."""
+    if not folder.path.is_dir():
+        raise InputError(f"There is no run folder at {folder.path}.")
+    damage: list[str] = []
+    for path in filter(Path.exists, [best_path(folder), *state_paths(folder)]):
+        try:
+            checkpoint = read(path)
+        except _Damaged as error:
+            damage.append(str(error))
+            continue
+        if damage:
+            warnings.warn(f"{damage[0]}. Using {path.name} instead.", stacklevel=2)
+        return checkpoint
+    if damage:
+        raise InputError(f"{damage[0]}, and no other checkpoint loads.")
+    raise InputError(f"{folder.path} holds no checkpoint. Give the folder of one run, which has its config.yaml.")

@@ -1,0 +1,95 @@
+"""A saved policy."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild import algorithms
+from hogwild.config.settings import Settings
+from hogwild.config.validation import validate
+from hogwild.envs import spaces
+from hogwild.interfaces import Actor, Algorithm, Blueprint, Floats, Task
+from hogwild.kernels import jit
+from hogwild.nets.backends import make_network
+from hogwild.runs.checkpoints import Checkpoint
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to turn weights into a policy. Every checkpoint carries it."""
+
+    algorithm: Algorithm[Any]
+    settings: Settings
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+
+    @classmethod
+    def from_plain(cls, saved: Mapping[str, Any]) -> Recipe:
+        algorithm = algorithms.find(saved["settings"]["algo"])
+        settings = validate(algorithm.settings_class, saved["settings"])
+        seen, taken = spaces.rebuild(saved["observation_space"]), spaces.rebuild(saved["action_space"])
+        return cls(algorithm, settings, seen, taken)
+
+    def as_plain(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings.as_plain(),
+            "observation_space": spaces.describe(self.observation_space),
+            "action_space": spaces.describe(self.action_space),
+        }
+
+    @property
+    def task(self) -> Task:
+        return Task(self.settings.env, gym.spaces.flatdim(self.observation_space), self.action_space)
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.algorithm.blueprint(self.settings, self.task)
+
+    def actor(self, arrays: Mapping[str, Floats]) -> Actor:
+        """The policy whose blocks are arrays["weights/<block>"]."""
+        blueprint, backend = self.blueprint, self.settings.backend
+        networks = {
+            name: make_network(backend, blueprint.blocks[name].shape, arrays[f"weights/{name}"])
+            for name in blueprint.policy
+        }
+        return self.algorithm.actor(self.settings, self.task, networks)
+
+
+class Policy:
+    """A trained policy, from `hogwild.load`. It takes and gives what its environment does."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        jit.load()
+        recipe = Recipe.from_plain(checkpoint.about)
+        self.observation_space = recipe.observation_space
+        self.action_space = recipe.action_space
+        self._actor = recipe.actor(checkpoint.arrays)
+        self._encode = spaces.observation_encoder(self.observation_space, recipe.settings.rescale_observations)
+        self._decode = spaces.action_decoder(self.action_space)
+        self._rng = random.Random(recipe.settings.seed)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[NDArray[Any], Any]:
+        """The action for one observation, or the actions for a batch, and `state` unchanged.
+
+        The signature is Stable-Baselines3's. Scores are measured with `deterministic=True`; without it, the
+        policy explores as it does at the end of its schedule.
+        """
+        items, batched = spaces.split_batch(self.observation_space, observation)
+        actions = [
+            self._decode(self._actor.best(x) if deterministic else self._actor.sample(x, self._rng))
+            for x in map(self._encode, items)
+        ]
+        return np.array(actions if batched else actions[0], self.action_space.dtype), state

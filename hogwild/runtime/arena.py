@@ -1,0 +1,187 @@
+"""The shared memory of a run: networks, optimizer state, counters, channels and flags."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping
+from enum import IntEnum
+from multiprocessing.sharedctypes import RawArray
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild.interfaces import Floats, Progress, Queue
+from hogwild.kernels.atomics import fetch_add
+from hogwild.nets import layout, optimizers
+from hogwild.runs.checkpoints import Checkpoint
+from hogwild.runs.logs import Episode
+from hogwild.runtime.channels import Ring
+from hogwild.runtime.plan import Plan
+
+SCORES = "scores"  # The queue of finished episodes that every run has.
+STALENESS_BINS = 1024
+_LINE = layout.CACHE_LINE // 8  # In 8-byte numbers.
+_Shapes = Mapping[str, tuple[tuple[int, ...], str]]
+
+# One clock for all processes: since Python 3.10 it is system-wide on every platform.
+now = time.perf_counter
+
+
+class Counter(IntEnum):
+    """The columns of a process's row of counters, which only that process writes."""
+
+    STEPS = 0
+    UPDATES = 1
+    DROPPED = 2  # Gradients that were too stale to apply.
+    PID = 3  # Set once the process is ready to start.
+    FIRST_STEP = 4  # By `now`, as is the next.
+    LAST_STEP = 5
+    CPU = 6  # This and the following are in seconds.
+    ENVIRONMENT = 7
+    ACTING = 8
+    LEARNING = 9
+    WAITING = 10
+    SCREENING = 11  # The monitor's CPU time, as is the next.
+    CONFIRMING = 12
+
+
+class Flag(IntEnum):
+    """Each goes from 0 to 1 and stays, so any process may raise it."""
+
+    GO = 0  # Every process is ready.
+    STOP = 1  # Learners are to stop.
+    STOPPED = 2  # They have, and the monitor may finish.
+    ABORT = 3  # Finish with no more evaluation.
+
+
+def _queues(plan: Plan) -> dict[str, Queue]:
+    return {SCORES: Queue(len(Episode._fields), 1024), **plan.blueprint.queues}
+
+
+def _shapes(plan: Plan) -> _Shapes:
+    blueprint, learners, workers = plan.blueprint, len(plan.learners), plan.settings.workers
+    # Rows are whole cache lines, so that one process's writes do not slow down another's.
+    shapes = {
+        "flags": ((_LINE,), "int64"),
+        "claimed_steps": ((1,), "int64"),
+        "episodes": ((1,), "int64"),
+        "counters": ((learners + 1, _LINE), "float64"),
+        "gauges": ((learners, _LINE * math.ceil(2 * len(blueprint.gauges) / _LINE)), "float64"),
+        "staleness": ((learners, STALENESS_BINS), "int64"),
+    }
+    for name, block in blueprint.blocks.items():
+        size = layout.size(block.shape)
+        shapes[f"weights/{name}"] = ((size,), "float32")
+        if block.optimizer:
+            shapes[f"optimizer/{name}"] = (optimizers.state_shape(block.optimizer, size, learners), "float32")
+            shapes[f"optimizer_steps/{name}"] = ((learners, _LINE), "int64")
+            shapes[f"version/{name}"] = ((1,), "int64")
+    for name, queue in _queues(plan).items():
+        shapes[f"slots/{name}"] = ((workers, queue.capacity, queue.width), "float64")
+        shapes[f"cursors/{name}"] = ((workers, 2, _LINE), "int64")
+    return shapes
+
+
+def _padded_bytes(shape: tuple[int, ...], dtype: str) -> int:
+    return layout.CACHE_LINE * math.ceil(math.prod(shape) * np.dtype(dtype).itemsize / layout.CACHE_LINE)
+
+
+class Arena:
+    """Named arrays in one mapping. It has no name in the file system, so it cannot outlive its users."""
+
+    def __init__(self, plan: Plan, memory: Any = None) -> None:
+        """Allocate and initialize an arena, or with `memory`, open another process's."""
+        self.plan = plan
+        shapes = _shapes(plan)
+        total = sum(_padded_bytes(*entry) for entry in shapes.values())
+        self.memory = RawArray("B", total + layout.CACHE_LINE) if memory is None else memory
+        raw = np.frombuffer(self.memory, np.uint8)
+        offset = -raw.ctypes.data % layout.CACHE_LINE
+        self.arrays: dict[str, NDArray[Any]] = {}
+        for name, (shape, dtype) in shapes.items():
+            self.arrays[name] = np.frombuffer(raw, dtype, math.prod(shape), offset).reshape(shape)
+            offset += _padded_bytes(shape, dtype)
+        self.flags = self.arrays["flags"].data  # A memoryview reads one number faster than an array does.
+        self.counters = self.arrays["counters"]  # A row per learner, then the monitor's.
+        self.workers = self.counters[: plan.settings.workers]
+        self._steps = self.workers[:, Counter.STEPS]
+        if memory is None:
+            self._initialize()
+
+    def _initialize(self) -> None:
+        blocks = self.plan.blueprint.blocks
+        for name, block in blocks.items():
+            # The same seed gives a copy the same weights.
+            seed = self.plan.seed("launcher", 0, f"weights/{block.copy_of or name}")
+            layout.initialize(block.shape, self.arrays[f"weights/{name}"], seed)
+
+    def channel(self, queue: str, worker: int) -> Ring:
+        return Ring(self.arrays[f"slots/{queue}"][worker], self.arrays[f"cursors/{queue}"][worker])
+
+    def claim_steps(self, most: int) -> int:
+        """Take up to `most` steps out of the run's budget. The claims add up to the budget exactly."""
+        budget, claimed = self.plan.settings.steps, self.arrays["claimed_steps"]
+        if budget is None:
+            return most
+        # Smaller claims near the end keep all the workers busy to the last.
+        wanted = max(1, min(most, (budget - int(claimed[0])) // (2 * len(self.workers))))
+        return max(0, min(wanted, budget - fetch_add(claimed, wanted)))
+
+    def number_episode(self) -> int | None:
+        """The number of an episode that has just ended, from 1, or None if it is past the run's budget."""
+        number = fetch_add(self.arrays["episodes"], 1) + 1
+        budget = self.plan.settings.episodes or math.inf
+        if number >= budget:
+            self.flags[Flag.STOP] = 1
+        return number if number <= budget else None
+
+    def steps(self) -> int:
+        return int(sum(self._steps.tolist()))
+
+    def progress(self) -> Progress:
+        episodes = int(self.arrays["episodes"][0])
+        return Progress(self.steps(), min(episodes, self.plan.settings.episodes or episodes))
+
+    def total(self, counter: Counter) -> float:
+        """A counter's sum over the workers."""
+        return float(self.workers[:, counter].sum())
+
+    def first_step(self) -> float | None:
+        return min(filter(None, self.workers[:, Counter.FIRST_STEP].tolist()), default=None)
+
+    def seconds(self) -> float:
+        """Time since the first step. It stands still at the last step once the workers have stopped."""
+        first = self.first_step()
+        end = self.workers[:, Counter.LAST_STEP].max() if self.flags[Flag.STOPPED] else now()
+        return 0.0 if first is None else max(0.0, float(end - first))
+
+    def out_of_time(self) -> bool:
+        limit = self.plan.settings.seconds
+        return limit is not None and self.seconds() >= limit
+
+    def policy_weights(self) -> dict[str, Floats]:
+        """A private copy of the blocks that acting needs."""
+        names = [f"weights/{name}" for name in self.plan.blueprint.policy]
+        return {name: self.arrays[name].copy() for name in names}
+
+    def state(self) -> Checkpoint:
+        """What learning has built up so far."""
+        arrays = {}
+        for name, array in self.arrays.items():
+            if name.startswith(("weights/", "optimizer/", "version/")):
+                arrays[name] = array
+            elif name.startswith("optimizer_steps/"):
+                arrays[name] = array[:, 0]
+        steps, episodes = self.progress()
+        about = {
+            "env_steps": steps,
+            "episodes": episodes,
+            "updates": int(self.total(Counter.UPDATES)),
+            "dropped_updates": int(self.total(Counter.DROPPED)),
+            "seconds": self.seconds(),
+            "worker_steps": self._steps.astype(int).tolist(),
+            "worker_updates": self.workers[:, Counter.UPDATES].astype(int).tolist(),
+        }
+        return Checkpoint(arrays, self.plan.as_plain() | about)

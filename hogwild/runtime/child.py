@@ -1,0 +1,77 @@
+"""The life of one child process, whatever its role."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from hogwild.kernels import jit
+from hogwild.nets.backends import one_thread
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime import machine
+from hogwild.runtime.arena import Arena, Counter, Flag
+from hogwild.runtime.learners import make_learner
+from hogwild.runtime.monitor import Monitor
+from hogwild.runtime.signals import SIGNALS
+
+_LEARNER_NAP, _MONITOR_NAP = 0.001, 0.01
+_NICENESS = 10
+
+
+def main(plan: bytes, memory: Any, index: int, folder: RunFolder, quiet: bool, errors: Connection) -> None:
+    """Run learner number `index`, or for -1 the monitor. A traceback goes to the launcher through `errors`."""
+    is_monitor = index < 0
+    _leave_signals_to_launcher(is_monitor)
+    threading.Thread(target=_die_with_launcher, daemon=True).start()
+    try:
+        jit.load()
+        arena = Arena(pickle.loads(plan), memory)
+        if not is_monitor and len(arena.plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
+            # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
+            os.nice(_NICENESS)
+        with one_thread(arena.plan.settings.backend):
+            role = Monitor(arena, folder, quiet) if is_monitor else make_learner(arena, index)
+            with contextlib.closing(role):
+                counters = arena.counters[index].data
+                counters[Counter.PID] = os.getpid()
+                while not arena.flags[Flag.GO] and not arena.flags[Flag.STOP]:
+                    time.sleep(_LEARNER_NAP)
+                began = time.process_time()
+                while not role.done:
+                    busy = role.turn()
+                    counters[Counter.CPU] = time.process_time() - began
+                    if not busy and not role.done:
+                        time.sleep(_MONITOR_NAP if is_monitor else _LEARNER_NAP)
+    except BaseException:
+        errors.send(traceback.format_exc())
+        sys.exit(1)
+
+
+def _leave_signals_to_launcher(is_monitor: bool) -> None:
+    """Ctrl-C reaches the whole process group, and SIGTERM may. The launcher decides what happens then."""
+
+    def close_and_exit(number: int, frame: object) -> None:
+        raise SystemExit("ended by SIGTERM")
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The monitor has the last scores to write, so it waits to be told.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN if is_monitor else close_and_exit)
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+
+
+def _die_with_launcher() -> None:
+    # The fork server is this process's real parent, so no death signal would tell of the launcher's end.
+    launcher = multiprocessing.parent_process()
+    assert launcher is not None
+    launcher.join()
+    os._exit(1)

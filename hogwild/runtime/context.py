@@ -1,0 +1,101 @@
+"""One process's hold on the arena: the `Context`, `Parameters` and `Target` that algorithms are given."""
+
+from __future__ import annotations
+
+import math
+
+from hogwild.interfaces import Channel, Floats, Parameters, Progress
+from hogwild.kernels.atomics import fetch_add
+from hogwild.kernels.optimizers import blend
+from hogwild.nets.backends import make_network
+from hogwild.nets.layout import aligned
+from hogwild.nets.optimizers import Optimizer
+from hogwild.runtime.arena import STALENESS_BINS, Arena, Counter
+
+_UPDATES, _DROPPED = int(Counter.UPDATES), int(Counter.DROPPED)
+
+
+class SharedParameters:
+    """Hogwild (Niu et al. 2011): read the shared weights, compute, and add the step, all with no lock.
+
+    The gradient is computed on a private copy. Weights that changed between the forward and the backward
+    pass would give the gradient of no function at all.
+    """
+
+    def __init__(self, arena: Arena, name: str, learner: int) -> None:
+        block, settings, arrays = arena.plan.blueprint.blocks[name], arena.plan.settings, arena.arrays
+        assert block.optimizer, f"the block {name} declares no optimizer"
+        self.shared = arrays[f"weights/{name}"]
+        self._private = aligned(len(self.shared))
+        self.network = make_network(settings.backend, block.shape, self._private)
+        self.optimizer = Optimizer(block.optimizer, self.shared, arrays[f"optimizer/{name}"], learner)
+        self._own_steps = arrays[f"optimizer_steps/{name}"][learner].data
+        self._version_cell = arrays[f"version/{name}"]
+        self._version = self._version_cell.data
+        self._counters = arena.counters[learner].data
+        self._staleness = arrays["staleness"][learner].data
+        self._max_staleness = math.inf if settings.max_staleness is None else settings.max_staleness
+        self.pull()
+
+    def pull(self) -> None:
+        self._pulled = self._version[0]
+        blend(self._private, self.shared, 1.0)
+
+    def apply(self, gradient: Floats) -> int | None:
+        staleness = self._version[0] - self._pulled
+        self._staleness[staleness if staleness < STALENESS_BINS else -1] += 1
+        if staleness > self._max_staleness:
+            self._counters[_DROPPED] += 1
+            return None
+        count = self._own_steps[0] + 1
+        self.optimizer.step(gradient, count)
+        self._own_steps[0] = count
+        self._counters[_UPDATES] += 1
+        self._pulled += 1  # Staleness counts only the updates of others.
+        return fetch_add(self._version_cell, 1) + 1
+
+
+class SharedTarget:
+    def __init__(self, arena: Arena, name: str) -> None:
+        self._shared = arena.arrays[f"weights/{name}"]
+        shape = arena.plan.blueprint.blocks[name].shape
+        self.network = make_network(arena.plan.settings.backend, shape, self._shared)
+
+    def track(self, parameters: Parameters, tau: float) -> None:
+        blend(self._shared, parameters.shared, tau)
+
+
+class ArenaContext:
+    def __init__(self, arena: Arena, learner: int) -> None:
+        self.role, self.rank = arena.plan.learners[learner]
+        self.task = arena.plan.task
+        self._arena, self._learner = arena, learner
+        self._parameters: dict[str, SharedParameters] = {}
+        self._gauges = arena.arrays["gauges"][learner].data  # A sum and a count for each.
+        self._gauge_index = {name: 2 * i for i, name in enumerate(arena.plan.blueprint.gauges)}
+
+    def seed(self, purpose: str) -> int:
+        return self._arena.plan.seed(self.role, self.rank, purpose)
+
+    def parameters(self, block: str) -> SharedParameters:
+        if block not in self._parameters:
+            self._parameters[block] = SharedParameters(self._arena, block, self._learner)
+        return self._parameters[block]
+
+    def target(self, block: str) -> SharedTarget:
+        return SharedTarget(self._arena, block)
+
+    def channel(self, queue: str, worker: int) -> Channel:
+        return self._arena.channel(queue, worker)
+
+    def record(self, gauge: str, value: float) -> None:
+        index = self._gauge_index[gauge]
+        self._gauges[index] += value
+        self._gauges[index + 1] += 1
+
+    def advance(self) -> Progress:
+        """Read the run's totals, and bring the learning rates up to them."""
+        progress = self._arena.progress()
+        for parameters in self._parameters.values():
+            parameters.optimizer.advance(progress.steps)
+        return progress

@@ -1,0 +1,97 @@
+"""Progress on stderr: live on a terminal, and as plain lines anywhere else."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from hogwild.config.settings import Settings
+
+_PLAIN_EVERY = 2.0  # Seconds, at first. Lines grow rarer as the run grows longer.
+
+
+def say(text: str) -> None:
+    """Print to stderr. A reader that has gone away is no reason to end a run."""
+    with contextlib.suppress(OSError, ValueError):
+        if sys.stderr:
+            print(text, file=sys.stderr, flush=True)
+
+
+def share_done(metrics: Mapping[str, Any], settings: Settings) -> float | None:
+    """How much of the nearest limit is used, or None if there is no limit."""
+    limits = {"env_steps": settings.steps, "episodes": settings.episodes, "seconds": settings.seconds}
+    return max((min(1.0, metrics[name] / limit) for name, limit in limits.items() if limit), default=None)
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
+
+
+def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple[str, str]:
+    """How far the run is, and how well it does."""
+    done, seconds = share_done(metrics, settings), metrics["seconds"]
+    pace = [
+        f"{metrics['env_steps']:,} steps",
+        f"{metrics['steps_per_second']:,.0f}/s",
+        f"{_clock(seconds)} elapsed",
+    ]
+    if done:
+        pace.append(f"{_clock(seconds * (1 - done) / done)} left")
+    figures = {
+        "mean of 100 {:.1f}": metrics["mean_score"],
+        "best frozen {:.1f}": metrics["eval_score"],
+        "exploration {:.2f}": metrics.get("exploration"),
+    }
+    quality = [text.format(value) for text, value in figures.items() if value is not None]
+    return " | ".join(pace), " | ".join([*quality, note] if note else quality)
+
+
+class PlainDisplay:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._shown = -math.inf
+
+    def show(self, metrics: Mapping[str, Any], note: str) -> None:
+        seconds = metrics["seconds"]
+        if seconds - self._shown >= min(60.0, max(_PLAIN_EVERY, seconds / 20)):
+            self._shown = seconds
+            say(" | ".join(filter(None, describe(metrics, self._settings, note))))
+
+    def close(self) -> None:
+        pass
+
+
+class LiveDisplay:
+    def __init__(self, settings: Settings) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._settings = settings
+        console = Console(stderr=True, highlight=False)
+        self._live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+        self._live.start()
+        console.show_cursor()  # A monitor that is killed could not bring it back.
+
+    def show(self, metrics: Mapping[str, Any], note: str) -> None:
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        done = share_done(metrics, self._settings)
+        pace, quality = describe(metrics, self._settings, note)
+        line = Table.grid(padding=(0, 1))
+        line.add_row(ProgressBar(None if done is None else 1.0, done or 0.0, width=16), pace)
+        with contextlib.suppress(OSError):
+            self._live.update(Group(line, quality), refresh=True)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._live.stop()
+
+
+def make_display(settings: Settings) -> PlainDisplay | LiveDisplay:
+    return LiveDisplay(settings) if sys.stderr and sys.stderr.isatty() else PlainDisplay(settings)

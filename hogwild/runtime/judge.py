@@ -1,0 +1,138 @@
+"""Which snapshot is best, and whether one has solved the task."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from hogwild.interfaces import Floats
+from hogwild.runs import checkpoints
+from hogwild.runs.evaluation import Evaluator, Scores
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime.arena import Arena, Counter, Flag
+
+SCREENING_SHARE = 0.1
+_FEWEST_TO_SCREEN_OUT = 2
+_FEWEST_TO_GIVE_UP = 10
+
+
+class Snapshot(NamedTuple):
+    weights: dict[str, Floats]
+    env_steps: int
+    seconds: float
+
+
+class Judge:
+    """Screens snapshots on a few episodes, and confirms a promising one on the full number of fresh ones.
+
+    Giving up on a snapshot early can only delay "solved": every one that is saved has played in full.
+    """
+
+    def __init__(self, arena: Arena, folder: RunFolder) -> None:
+        plan = arena.plan
+        self.best_score: float | None = None
+        self.solved = False
+        self.confirming = False
+        self._arena, self._folder = arena, folder
+        self._settings, self._target = plan.settings.eval, plan.settings.target_score
+        self._evaluator = Evaluator(plan.make_env(), plan.settings, plan.seed("monitor", 0, "evaluation"))
+        self._counters = arena.counters[-1]
+        self._screening_steps = 0
+        self._due = self._settings.every_steps or math.inf
+        self._runner_up: tuple[float, Snapshot] | None = None  # The best of those not played in full.
+        self._job: Iterator[None] | None = None
+        self._closing = False
+
+    @property
+    def done(self) -> bool:
+        return self.solved or (self._closing and self._job is None)
+
+    def turn(self) -> bool:
+        """Play a few steps if any are due and allowed, and return whether it did."""
+        stopped = self._arena.flags[Flag.STOPPED]
+        if self.done or not (stopped or self.confirming or self._may_screen()):
+            return False
+        if self._job is None:
+            if stopped:
+                self._closing, self._job = True, self._close()
+            elif self._arena.steps() >= self._due:
+                self._job = self._screen(self._snapshot())
+            else:
+                return False
+        # A screening that the end of the run overtakes is finished as part of the last evaluation.
+        screening = not (self.confirming or stopped)
+        steps, began = self._evaluator.steps, time.process_time()
+        try:
+            next(self._job)
+        except StopIteration:
+            self._job = None
+        self._counters[Counter.SCREENING if screening else Counter.CONFIRMING] += time.process_time() - began
+        if screening:
+            self._screening_steps += self._evaluator.steps - steps
+        return True
+
+    def _may_screen(self) -> bool:
+        # Serial mode must not depend on a clock. It counts steps, since playing one is cheaper than training.
+        if self._arena.plan.settings.serial:
+            return self._screening_steps < SCREENING_SHARE * self._arena.steps()
+        learning = self._arena.counters[:-1, Counter.CPU].sum()
+        return bool(self._counters[Counter.SCREENING] < SCREENING_SHARE * learning)
+
+    def _snapshot(self) -> Snapshot:
+        weights = self._arena.policy_weights()
+        # Read after the copy, so that the time to the target is never understated.
+        steps, seconds = self._arena.steps(), self._arena.seconds()
+        if every := self._settings.every_steps:
+            self._due = (steps // every + 1) * every
+        return Snapshot(weights, steps, seconds)
+
+    def _screen(self, snapshot: Snapshot) -> Iterator[None]:
+        scores = yield from self._play(snapshot, self._settings.screen_episodes, _FEWEST_TO_SCREEN_OUT)
+        if self._target is not None and scores.mean >= self._target and not self._hopeless(scores):
+            self.confirming = True
+            yield  # From here on the time counts as confirming.
+            scores = yield from self._play(snapshot, self._settings.episodes, _FEWEST_TO_GIVE_UP)
+            self.confirming = False
+            if len(scores) == self._settings.episodes:
+                self._rank(snapshot, scores)
+                return
+        if self._runner_up is None or scores.mean >= self._runner_up[0]:
+            self._runner_up = scores.mean, snapshot
+
+    def _close(self) -> Iterator[None]:
+        """Play the last snapshot in full, and the runner-up too if it may be better."""
+        self.confirming = True
+        last = self._snapshot()
+        self._rank(last, (yield from self._play(last, self._settings.episodes)))
+        if self._runner_up and not self.solved:
+            score, snapshot = self._runner_up
+            if snapshot.env_steps < last.env_steps and (self.best_score is None or score > self.best_score):
+                self._rank(snapshot, (yield from self._play(snapshot, self._settings.episodes)))
+        self.confirming = False
+
+    def _play(self, snapshot: Snapshot, episodes: int, fewest: float = math.inf) -> Generator[None, None, Scores]:
+        """Play `episodes`, or give up after at least `fewest` if the target looks out of reach."""
+        actor, scores = self._arena.plan.actor(snapshot.weights), Scores()
+        while len(scores) < episodes and not (len(scores) >= fewest and self._hopeless(scores)):
+            yield from self._evaluator.play(actor, scores)
+        return scores
+
+    def _hopeless(self, scores: Scores) -> bool:
+        return self._target is not None and not scores.may_meet(self._target, self._settings.episodes)
+
+    def _rank(self, snapshot: Snapshot, scores: Scores) -> None:
+        """Save a snapshot that has played in full, if it solves the task or is the best so far."""
+        self.solved = self._target is not None and scores.meets(self._target)
+        if self.solved:
+            self._arena.flags[Flag.STOP] = 1
+        if self.solved or self.best_score is None or scores.mean > self.best_score:
+            self.best_score = scores.mean
+            when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
+            evaluation = scores.as_plain() | when | {"solved": self.solved}
+            about = self._arena.plan.as_plain() | {"evaluation": evaluation}
+            checkpoints.save_best(self._folder, checkpoints.Checkpoint(snapshot.weights, about))
+
+    def close(self) -> None:
+        self._evaluator.env.close()

@@ -1,0 +1,116 @@
+"""The processes that learn: workers, and the helpers that an algorithm declares.
+
+Each does its work in short turns. A process takes turns in a loop, and serial mode deals them out in order.
+"""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+
+from hogwild.envs.adapter import Environment, reward_shaper
+from hogwild.runs.logs import Episode
+from hogwild.runtime.arena import SCORES, Arena, Counter, Flag, now
+from hogwild.runtime.context import ArenaContext
+
+STEPS_PER_TURN = 64
+_NAP = 0.001
+_STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
+
+
+class Worker:
+    """Steps its own environment with its own agent."""
+
+    def __init__(self, arena: Arena, learner: int) -> None:
+        plan = arena.plan
+        self.done = False
+        self._arena = arena
+        self._counters = arena.counters[learner].data
+        self._context = ArenaContext(arena, learner)
+        self._scores = arena.channel(SCORES, self._context.rank)
+        self._shape_reward = reward_shaper(plan.settings.reward)
+        self._agent = plan.algorithm.agent(plan.settings, self._context)
+        self._env = Environment(plan.make_env(), plan.settings)
+        self._observation = self._env.reset(self._context.seed("environment"))
+        self._score, self._length = 0.0, 0
+
+    def turn(self) -> bool:
+        arena, counters, flags = self._arena, self._counters, self._arena.flags
+        steps = 0 if flags[_STOP] else arena.claim_steps(STEPS_PER_TURN)
+        if not steps:
+            self.done = True
+            return False
+        self._agent.advance(self._context.advance())
+        act, step, observe, shape = self._agent.act, self._env.step, self._agent.observe, self._shape_reward
+        observation = self._observation
+        acting = stepping = learning = 0.0
+        began = now()
+        if not counters[Counter.FIRST_STEP]:
+            counters[Counter.FIRST_STEP] = began
+
+        for _ in range(steps):
+            action = act(observation)
+            acted = now()
+            next_observation, reward, terminated, truncated = step(action)
+            stepped = now()
+            counters[_STEPS] += 1
+            self._score += reward
+            self._length += 1
+            if shape:
+                reward = shape(reward, terminated)
+            observe(observation, action, reward, next_observation, terminated, truncated)
+            counters[_LAST_STEP] = learned = now()
+            acting += acted - began
+            stepping += stepped - acted
+            learning += learned - stepped
+            observation, began = next_observation, learned
+            if terminated or truncated:
+                self._end_episode(learned)
+                ended = now()
+                observation = self._env.reset()
+                began = now()
+                stepping += began - ended
+            if flags[_STOP]:
+                break
+
+        self._observation = observation
+        counters[Counter.ACTING] += acting
+        counters[Counter.ENVIRONMENT] += stepping
+        counters[Counter.LEARNING] += learning
+        return True
+
+    def _end_episode(self, moment: float) -> None:
+        arena, steps = self._arena, self._arena.steps()
+        if number := arena.number_episode():
+            self._agent.end_episode(number)
+            record = np.array(Episode(moment, steps, self._context.rank, self._score, self._length))
+            while not self._scores.offer(record) and not arena.flags[Flag.ABORT]:
+                asleep = now()
+                time.sleep(_NAP)
+                self._counters[Counter.WAITING] += now() - asleep
+        self._score, self._length = 0.0, 0
+
+    def close(self) -> None:
+        self._env.close()
+
+
+class HelperRunner:
+    """Runs one process of a role that the algorithm declared, for as long as the workers run."""
+
+    def __init__(self, arena: Arena, learner: int) -> None:
+        self.done = False
+        self._flags = arena.flags
+        self._context = ArenaContext(arena, learner)
+        self._helper = arena.plan.blueprint.roles[self._context.role].make(self._context)
+
+    def turn(self) -> bool:
+        self.done = bool(self._flags[_STOP])
+        return not self.done and self._helper.work(self._context.advance())
+
+    def close(self) -> None:
+        pass
+
+
+def make_learner(arena: Arena, learner: int) -> Worker | HelperRunner:
+    return (Worker if learner < len(arena.workers) else HelperRunner)(arena, learner)

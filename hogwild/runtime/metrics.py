@@ -1,0 +1,78 @@
+"""Turning the arena's running totals into the figures of metrics.jsonl."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild.runtime import machine
+from hogwild.runtime.arena import SCORES, Arena, Counter
+
+_MEMORY_EVERY = 5.0  # Seconds. Reading PSS walks every process's page tables.
+_PHASES = (Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING)
+
+
+def staleness_figures(histogram: NDArray[np.int64]) -> dict[str, int] | None:
+    if not histogram.any():
+        return None
+    below = histogram.cumsum()
+    shares = {"median": 0.5, "p99": 0.99, "max": 1.0}
+    return {name: int(np.searchsorted(below, share * below[-1])) for name, share in shares.items()}
+
+
+def time_split(totals: NDArray[np.float64]) -> dict[str, float] | None:
+    """The shares of the workers' time, from a row of summed counters."""
+    whole = sum(totals[phase] for phase in _PHASES)
+    return {phase.name.lower(): float(totals[phase] / whole) for phase in _PHASES} if whole > 0 else None
+
+
+class Meter:
+    """Each reading covers the interval since the one before."""
+
+    def __init__(self, arena: Arena) -> None:
+        self._arena = arena
+        self._gauges, self._queues = arena.plan.blueprint.gauges, [SCORES, *arena.plan.blueprint.queues]
+        self._before = {name: np.zeros_like(total) for name, total in self._totals().items()}
+        self._memory, self._memory_read = 0, -math.inf
+
+    def _totals(self) -> dict[str, Any]:
+        arena = self._arena
+        return {
+            "seconds": np.float64(arena.seconds()),
+            "workers": arena.workers.sum(axis=0),
+            "cpu": arena.counters[:, Counter.CPU].sum(),
+            "gauges": arena.arrays["gauges"].sum(axis=0),
+            "staleness": arena.arrays["staleness"].sum(axis=0),
+        }
+
+    def read(self) -> dict[str, Any] | None:
+        """The figures, or None if the run's clock has not moved."""
+        arena, totals = self._arena, self._totals()
+        change = {name: total - self._before[name] for name, total in totals.items()}
+        seconds, interval = float(totals["seconds"]), float(change["seconds"])
+        if interval <= 0:
+            return None
+        self._before = totals
+        if seconds - self._memory_read >= _MEMORY_EVERY:
+            pids = set(arena.counters[:, Counter.PID].astype(int).tolist()) - {0}
+            self._memory, self._memory_read = machine.memory_in_use(list(pids)), seconds
+        gauges = zip(self._gauges, change["gauges"].reshape(-1, 2).tolist(), strict=False)
+        ranks = range(len(arena.workers))
+        return {
+            "seconds": seconds,
+            "env_steps": int(totals["workers"][Counter.STEPS]),
+            "updates": int(totals["workers"][Counter.UPDATES]),
+            "dropped_updates": int(totals["workers"][Counter.DROPPED]),
+            "episodes": arena.progress().episodes,
+            "steps_per_second": float(change["workers"][Counter.STEPS] / interval),
+            "updates_per_second": float(change["workers"][Counter.UPDATES] / interval),
+            **{name: total / n if n and math.isfinite(total) else None for name, (total, n) in gauges},
+            "staleness": staleness_figures(change["staleness"]),
+            "time_split": time_split(change["workers"]),
+            "queues": {name: sum(len(arena.channel(name, rank)) for rank in ranks) for name in self._queues},
+            "cpu_cores": float(change["cpu"] / interval),
+            "memory_mb": self._memory / 1e6,
+        }

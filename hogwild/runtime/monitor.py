@@ -1,0 +1,64 @@
+"""The monitor: it collects scores, logs, shows progress, has snapshots judged, and saves checkpoints."""
+
+from __future__ import annotations
+
+import math
+
+from hogwild.runs import checkpoints, logs
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime.arena import Arena, Flag, now
+from hogwild.runtime.display import make_display
+from hogwild.runtime.judge import Judge
+from hogwild.runtime.metrics import Meter
+from hogwild.runtime.scores import ScoreCollector
+
+_JUDGING_PER_TURN = 0.01  # Seconds, so that a long evaluation does not hold up the scores.
+
+
+class Monitor:
+    def __init__(self, arena: Arena, folder: RunFolder, quiet: bool) -> None:
+        self.done = False
+        self._arena, self._folder, self._settings = arena, folder, arena.plan.settings
+        self._scores = ScoreCollector(arena, folder)
+        self._meter = Meter(arena)
+        self._judge = Judge(arena, folder)
+        self._display = None if quiet else make_display(self._settings)
+        self._logged = self._saved = 0.0
+        self._ended = False
+
+    def turn(self) -> bool:
+        """Returns whether there is more to do at once."""
+        flags, settings = self._arena.flags, self._settings
+        stopped = flags[Flag.STOPPED]
+        self._scores.collect()
+        seconds = self._arena.seconds()
+        if stopped and not self._ended:
+            self._ended = True
+            self._scores.flush()
+            self._log("")
+        elif not flags[Flag.STOP]:
+            if seconds - self._logged >= settings.log.every_seconds:
+                self._logged = seconds
+                self._log("confirming a snapshot" if self._judge.confirming else "")
+            if seconds - self._saved >= (settings.checkpoint.every_seconds or math.inf):
+                self._saved = seconds
+                checkpoints.save_state(self._folder, self._arena.state())
+
+        busy, until = False, now() + _JUDGING_PER_TURN
+        while not flags[Flag.ABORT] and (busy := self._judge.turn()) and now() < until:
+            pass
+        self.done = bool(stopped and (flags[Flag.ABORT] or self._judge.done))
+        return busy
+
+    def _log(self, note: str) -> None:
+        if metrics := self._meter.read():
+            metrics |= {"mean_score": self._scores.mean, "eval_score": self._judge.best_score}
+            logs.append_metrics(self._folder, metrics)
+            if self._display:
+                self._display.show(metrics, note)
+
+    def close(self) -> None:
+        if self._display:
+            self._display.close()
+        self._scores.flush()
+        self._judge.close()

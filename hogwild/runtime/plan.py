@@ -1,0 +1,98 @@
+"""From what the user gave to a checked plan. All bad input is found here, before any process starts."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import psutil
+
+from hogwild import algorithms
+from hogwild.config import layers, presets
+from hogwild.config.validation import validate
+from hogwild.envs import factory, spaces
+from hogwild.errors import InputError
+from hogwild.nets import layout
+from hogwild.runs.policy import Recipe
+from hogwild.runtime import machine
+
+_DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
+_COPIES_PER_WORKER = 4  # Of a block: private weights, gradient, and up to two optimizer statistics.
+
+
+@dataclass(frozen=True)
+class Plan(Recipe):
+    make_env: factory.EnvFactory
+
+    def seed(self, role: str, rank: int, purpose: str) -> int:
+        """A seed of its own for each use in each process, derived from the run's."""
+        key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()))
+        return int(np.random.SeedSequence(self.settings.seed, spawn_key=key).generate_state(1)[0])
+
+    @property
+    def learners(self) -> list[tuple[str, int]]:
+        """The (role, rank) of every process that may update the networks. Workers come first."""
+        counts = {"worker": self.settings.workers} | {n: role.count for n, role in self.blueprint.roles.items()}
+        return [(role, rank) for role, count in counts.items() for rank in range(count)]
+
+
+def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> Plan:
+    given = [{} if config is None else presets.load(config), overrides]
+    chosen = layers.stack(_DEFAULTS, *given)
+    algo, env = str(chosen["algo"]).lower(), chosen["env"]
+    algorithm = algorithms.find(algo)
+    if isinstance(env, str):
+        spec = factory.find(env)
+        source: Any = spec
+        env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id)
+    elif callable(env):
+        source, env, tuned = env, factory.function_name(env), {}
+    else:
+        raise InputError(
+            f"env cannot be {env!r}. Give an id such as CartPole-v1 or, from Python, a function that returns "
+            "an environment: each worker needs its own."
+        )
+
+    values = layers.stack(_DEFAULTS, tuned, *given, {"algo": algo, "env": env})
+    if values.get("workers") is None:
+        values["workers"] = machine.usable_cores()
+    if values.get("seed") is None:
+        values["seed"] = secrets.randbelow(2**31)
+    if values.get("target_score") == "none":
+        values["target_score"] = None
+    settings = validate(algorithm.settings_class, values)
+
+    with factory.EnvFactory(source, settings).checked() as probe:
+        seen, taken = getattr(probe, "observation_space", None), getattr(probe, "action_space", None)
+        values.setdefault("target_score", probe.spec and probe.spec.reward_threshold)
+    if seen is None or taken is None:
+        raise InputError(f"{env} must set both observation_space and action_space.")
+    if settings.backend == "auto":
+        values["backend"] = "compiled"
+    if settings.optimizer.schedule != "constant" and not settings.optimizer.schedule_steps:
+        values = layers.merge(values, {"optimizer.schedule_steps": settings.steps})
+    settings = validate(algorithm.settings_class, values)
+
+    # Going through the saved form proves now that the policy will load later.
+    seen, taken = (spaces.rebuild(spaces.describe(space)) for space in (seen, taken))
+    plan = Plan(algorithm, settings, seen, taken, factory.EnvFactory(source, settings))
+    _check_memory(plan)
+    return plan
+
+
+def _check_memory(plan: Plan) -> None:
+    blueprint = plan.blueprint
+    weights = sum(layout.size(block.shape) for block in blueprint.blocks.values() if block.optimizer)
+    networks = 4 * weights * _COPIES_PER_WORKER * len(plan.learners)
+    memory = psutil.virtual_memory().total
+    if networks + blueprint.private_bytes > memory:
+        raise InputError(
+            f"This run needs about {networks / 1e9:,.1f} GB for networks and {blueprint.private_bytes / 1e9:,.1f} "
+            f"GB for buffers, but the machine has {memory / 1e9:,.1f} GB. "
+            "Lower network.hidden, workers or replay.capacity."
+        )

@@ -1,0 +1,41 @@
+"""Serial mode: every role takes its turn in this process, so a debugger works and a seed repeats a run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+
+from hogwild.nets.backends import one_thread
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime.arena import Arena, Counter, Flag
+from hogwild.runtime.learners import make_learner
+from hogwild.runtime.monitor import Monitor
+
+
+def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(one_thread(arena.plan.settings.backend))
+        monitor = stack.enter_context(contextlib.closing(Monitor(arena, folder, quiet)))
+        learners = [
+            stack.enter_context(contextlib.closing(make_learner(arena, index)))
+            for index in range(len(arena.plan.learners))
+        ]
+        workers = learners[: len(arena.workers)]
+        arena.counters[-1, Counter.PID] = os.getpid()
+        began = time.process_time()
+
+        while not all(worker.done for worker in workers):
+            for learner in learners:
+                learner.turn()
+                if arena.out_of_time():
+                    arena.flags[Flag.STOP] = 1
+            arena.counters[-1, Counter.CPU] = time.process_time() - began
+            # Until it has nothing more to do, so that what it does depends on the steps and not on the clock.
+            while monitor.turn() and not arena.out_of_time():
+                pass
+
+        arena.flags[Flag.STOP] = arena.flags[Flag.STOPPED] = 1
+        while not monitor.done:
+            monitor.turn()
+        arena.counters[-1, Counter.CPU] = time.process_time() - began

@@ -1,0 +1,116 @@
+"""Starting a run's processes, watching them, and making sure that they end."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import multiprocessing.connection
+from dataclasses import dataclass
+from typing import Any
+
+from hogwild.errors import TrainingError
+from hogwild.runs.folder import RunFolder, write_json
+from hogwild.runtime import child
+from hogwild.runtime.arena import Arena, Counter, Flag, now
+from hogwild.runtime.starting import process_context
+
+# Seconds that a process gets to end by itself before it is killed: when the run is cut short, and otherwise.
+_ABORT_GRACE, _STOP_GRACE = 1.0, 10.0
+_POLL, _POLL_AT_START = 0.02, 0.002
+
+
+@dataclass
+class _Child:
+    role: str
+    rank: int
+    process: Any
+    errors: Any  # Read while the child lives: a long traceback would not fit in the pipe.
+    traceback: str = ""
+
+    def read_errors(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            if self.errors.poll():
+                self.traceback = self.errors.recv()
+
+
+class Supervisor:
+    def __init__(self, arena: Arena, folder: RunFolder) -> None:
+        self._arena, self._flags, self._folder = arena, arena.flags, folder
+        self._live: list[_Child] = []
+        self._failure = ""
+
+    def run(self, plan: bytes, quiet: bool) -> None:
+        """Return when every process has ended. Raises TrainingError if one of them failed."""
+        try:
+            self._start(plan, quiet)
+            while not self._flags[Flag.STOP] and not self._arena.counters[:, Counter.PID].all():
+                self._watch(_POLL_AT_START)
+            self._flags[Flag.GO] = 1
+            while not self._flags[Flag.STOP] and any(c.role == "worker" for c in self._live):
+                self._watch(_POLL)
+                if self._arena.out_of_time():
+                    break
+            self._flags[Flag.STOP] = 1
+            self._end([c for c in self._live if c.role != "monitor"], _STOP_GRACE)
+            self._flags[Flag.STOPPED] = 1
+            self._end(list(self._live), math.inf)  # The last evaluation takes as long as it takes.
+        finally:
+            self._kill(list(self._live))
+        if self._failure:
+            raise TrainingError(self._failure)
+
+    def _start(self, plan: bytes, quiet: bool) -> None:
+        arena = self._arena
+        with process_context(arena.plan) as context:
+            for index, (role, rank) in enumerate([("monitor", 0), *arena.plan.learners], start=-1):
+                if self._flags[Flag.ABORT]:
+                    break
+                errors, theirs = context.Pipe(duplex=False)
+                arguments = (plan, arena.memory, index, self._folder, quiet, theirs)
+                process = context.Process(target=child.main, args=arguments, name=f"{role}-{rank}")
+                with theirs:
+                    process.start()
+                self._live.append(_Child(role, rank, process, errors))
+        listing = [{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live]
+        write_json(self._folder.processes, listing)
+
+    def _watch(self, timeout: float) -> None:
+        """Wait for a process to end or fail. The first failure stops the run."""
+        handles = [handle for c in self._live for handle in (c.process.sentinel, c.errors)]
+        ready = multiprocessing.connection.wait(handles, timeout)
+        for c in [c for c in self._live if c.process.sentinel in ready or c.errors in ready]:
+            c.read_errors()
+            c.process.join(_POLL_AT_START)
+            code = c.process.exitcode
+            if code is not None:
+                self._forget(c)
+            # Once the run is being cut short, further deaths are its effects and not its cause.
+            if (code or c.traceback) and not self._flags[Flag.ABORT]:
+                self._failure = f"{c.role} {c.rank} {_fate(code, c.traceback)}"
+                self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
+
+    def _end(self, children: list[_Child], grace: float) -> None:
+        deadline = now() + grace
+        while (left := [c for c in children if c in self._live]) and now() < deadline:
+            self._watch(_POLL)
+            if self._flags[Flag.ABORT]:
+                deadline = min(deadline, now() + _ABORT_GRACE)
+        self._kill(left)
+
+    def _kill(self, children: list[_Child]) -> None:
+        for c in children:
+            c.process.kill()
+        for c in children:
+            c.process.join()
+            self._forget(c)
+
+    def _forget(self, ended: _Child) -> None:
+        self._live.remove(ended)
+        ended.errors.close()
+        ended.process.close()
+
+
+def _fate(code: int | None, traceback: str) -> str:
+    if traceback:
+        return f"failed:\n{traceback.rstrip()}"
+    return f"was killed by signal {-code}." if code and code < 0 else f"exited with status {code}."
