@@ -1,5 +1,12 @@
 # DQN tuned for LunarLander-v3. Applies by itself.
 algo: dqn
 env: LunarLander-v3
-gamma: 0.995
-exploration: {end: 0.02, over: 30000}
+steps: 1_000_000
+# The trap is to hover until the step limit. A long horizon, long returns and a short memory all lead out of it.
+gamma: 0.997
+n_step: 10
+replay: {capacity: 24_000}
+reward: {scale: 0.1}
+optimizer: {lr: 0.002, schedule: linear, final_lr: 0.0005, schedule_steps: 100_000}
+target: {tau: 0.06, every: 4}
+exploration: {end: 0.02, over: 30_000}

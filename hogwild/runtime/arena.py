@@ -151,11 +151,17 @@ class Arena:
     def first_step(self) -> float | None:
         return min(filter(None, self.workers[:, Counter.FIRST_STEP].tolist()), default=None)
 
+    def seconds_trained(self) -> float:
+        """Time from the first step to the latest."""
+        return self._since_first_step(float(self.workers[:, Counter.LAST_STEP].max()))
+
     def seconds(self) -> float:
-        """Time since the first step. It stands still at the last step once the workers have stopped."""
+        """The run's clock: time since the first step, which stands still once the workers have stopped."""
+        return self.seconds_trained() if self.flags[Flag.STOPPED] else self._since_first_step(now())
+
+    def _since_first_step(self, moment: float) -> float:
         first = self.first_step()
-        end = self.workers[:, Counter.LAST_STEP].max() if self.flags[Flag.STOPPED] else now()
-        return 0.0 if first is None else max(0.0, float(end - first))
+        return 0.0 if first is None else max(0.0, moment - first)
 
     def out_of_time(self) -> bool:
         limit = self.plan.settings.seconds

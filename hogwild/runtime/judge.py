@@ -14,7 +14,7 @@ from hogwild.runs.folder import RunFolder
 from hogwild.runtime.arena import Arena, Counter, Flag
 
 SCREENING_SHARE = 0.1
-_FEWEST_TO_SCREEN_OUT = 2
+_FEWEST_TO_SCREEN_OUT = 1  # Most snapshots are far off, and a good one that is missed has successors.
 _FEWEST_TO_GIVE_UP = 10
 
 
@@ -83,7 +83,7 @@ class Judge:
     def _snapshot(self) -> Snapshot:
         weights = self._arena.policy_weights()
         # Read after the copy, so that the time to the target is never understated.
-        steps, seconds = self._arena.steps(), self._arena.seconds()
+        steps, seconds = self._arena.steps(), self._arena.seconds_trained()
         if every := self._settings.every_steps:
             self._due = (steps // every + 1) * every
         return Snapshot(weights, steps, seconds)

@@ -1,0 +1,12 @@
+# DQN tuned for CartPole-v1. Applies by itself.
+algo: dqn
+env: CartPole-v1
+steps: 500_000
+n_step: 20
+learning_starts: 500
+reward: {scale: 0.1}
+optimizer: {lr: 0.002}
+target: {tau: 0.1, every: 4}
+exploration: {end: 0.1, over: 5000}
+# Good episodes are long and alike, so a short screening says enough.
+eval: {every_steps: 1000, screen_episodes: 2}
