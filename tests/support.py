@@ -1,0 +1,71 @@
+"""What several test files need."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hogwild.runs import checkpoints
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime.arena import Arena
+from hogwild.runtime.plan import make_plan
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+COMMAND = [sys.executable, "-m", "hogwild"]
+ENVIRON = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(TESTS)])}
+
+
+def python(*arguments, **options):
+    options = {"env": ENVIRON, "capture_output": True, "text": True, "timeout": 200, **options}
+    return subprocess.run([sys.executable, *map(str, arguments)], **options)
+
+
+def cli(*arguments, **options):
+    return python("-m", "hogwild", *arguments, **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def make_arena(**settings):
+    return Arena(make_plan(None, {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0, **settings}))
+
+
+def episodes(path):
+    with (path / "episodes.csv").open() as file:
+        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+
+
+def summary(path):
+    return json.loads((path / "summary.json").read_text())
+
+
+def last_state(path):
+    return checkpoints.read(checkpoints.state_paths(RunFolder(path))[0])
+
+
+def torch_twin(shape, weights):
+    """A float64 torch.nn model with these flat weights, read by the documented format and not by the code."""
+    widths, modules, rest = [shape.inputs, *shape.hidden, shape.outputs], [], torch.tensor(weights).double()
+    for inputs, outputs in zip(widths, widths[1:], strict=False):  # noqa: RUF007
+        linear = torch.nn.Linear(inputs, outputs).double()
+        matrix, bias, rest = rest.split([inputs * outputs, outputs, len(rest) - (inputs + 1) * outputs])
+        linear.weight.data, linear.bias.data = matrix.reshape(inputs, outputs).T.clone(), bias.clone()
+        modules += [linear, torch.nn.ReLU() if shape.activation == "relu" else torch.nn.Tanh()]
+    assert len(rest) == 0
+    return torch.nn.Sequential(*modules[:-1])
+
+
+def flat_gradient(model):
+    return np.concatenate([parameter.grad.numpy().T.ravel() for parameter in model.parameters()])

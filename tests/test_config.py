@@ -1,0 +1,140 @@
+import re
+
+import pytest
+from support import ROOT
+
+from hogwild import InputError
+from hogwild.algorithms import ALGORITHMS
+from hogwild.config import files, presets
+from hogwild.config.validation import keys
+from hogwild.runtime import machine
+from hogwild.runtime.plan import make_plan
+
+
+def resolve(config=None, **overrides):
+    return make_plan(config, {"seed": 0, **overrides}).settings
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        (tmp_path / "my é.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / "my é.yaml"
+
+    return write
+
+
+def test_later_sources_win_key_by_key(file):
+    tuned = presets.load("dqn-lunarlander")
+    settings = resolve(file("optimizer: {lr: 0.5, clip_norm: 3}\nbatch_size: 7"), **{"optimizer.lr": 0.25})
+    assert (settings.optimizer.lr, settings.optimizer.clip_norm, settings.batch_size) == (0.25, 3, 7)
+    assert (settings.exploration.over, settings.optimizer.eps) == (tuned["exploration"]["over"], 1e-8)
+
+
+def test_any_limit_replaces_the_limits_below_it(file):
+    def budget(settings):
+        return settings.steps, settings.episodes, settings.seconds
+
+    assert budget(resolve(env="FrozenLake-v1")) == (1_000_000, None, None)
+    assert budget(resolve(seconds=5)) == (None, None, 5)
+    assert budget(resolve(file("episodes: 9"))) == (None, 9, None)
+    assert budget(resolve(file("episodes: 9"), steps=4, seconds=5)) == (4, None, 5)
+
+
+def test_defaults_come_from_the_environment_and_the_machine():
+    settings = resolve()
+    assert (settings.algo, settings.env, settings.backend) == ("dqn", "LunarLander-v3", "compiled")
+    assert (settings.target_score, settings.workers) == (200, machine.usable_cores())
+    assert resolve(target_score="none").target_score is None
+    assert resolve(env="CartPole").env == "CartPole-v1"
+    assert resolve(seed=None).seed != resolve(seed=None).seed
+
+
+@pytest.mark.parametrize("name", presets.paths())
+def test_preset_resolves_to_what_it_says(name):
+    own = presets.load(name)
+    tuned = presets.tuned(own["algo"], own["env"])
+    assert tuned, "every environment with a preset has one that applies by itself"
+
+    def leaves(values):
+        return {(k, sub) for k, v in values.items() for sub in (v if isinstance(v, dict) else [None])}
+
+    assert leaves(tuned) <= leaves(own), "the tuned preset would show through this one"
+    assert resolve(name, workers=64).env == own["env"]
+
+
+def test_classic_preset_is_the_classic_recipe():
+    settings = resolve("dqn-cartpole-classic")
+    assert (settings.optimizer.name, settings.optimizer.momentum, settings.loss) == ("sgd", 0.5, "squared")
+    assert settings.target.tau < 1 and (settings.target.every, settings.target.unit) == (1, "updates")
+    assert (settings.double, settings.dueling, settings.n_step) == (False, False, 1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "steps: 1e6\noptimizer:\n  lr: 1e-4  # small\n",
+        "steps: 1_000_000\r\noptimizer.lr: '0.0001'\r\n".encode("utf-8-sig"),
+        '{"steps": 1000000, "optimizer": {"lr": 1E-4}}'.encode("utf-16"),
+    ],
+)
+def test_files_as_people_save_them(file, content):
+    assert resolve(file(content)) == resolve(steps=1_000_000, optimizer={"lr": 0.0001})
+
+
+def test_text_that_looks_like_something_else_survives_the_config_file():
+    values = {"a": "none", "b": "1e3", "c": 1e-05, "d": None}
+    assert files.parse(files.dump(values), "test") == values
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("gamma: 0.9\ngamma: 0.8", "line 2: gamma is set twice"),
+        ("optimizer:\n\tlr: 1", "line 2"),
+        ("- 1", "key: value"),
+        ("gamma: 0,9", "gamma cannot be '0,9'"),
+        (b"\xff\x00\xfe", "UTF-8"),
+        ("env: !!python/object/apply:os.getcwd []", "line 1"),
+    ],
+)
+def test_bad_file_gets_its_key_or_line(file, content, message):
+    with pytest.raises(InputError, match=message):
+        resolve(file(content))
+
+
+def test_unusable_environments_are_refused_with_the_reason():
+    import gymnasium as gym
+    import toy_envs
+
+    def endless():
+        env = toy_envs.Constant()
+        env.observation_space = gym.spaces.Sequence(gym.spaces.Discrete(2))
+        return env
+
+    for env, message in [(toy_envs.Constant(), "function"), (list, "not a gymnasium.Env"), (endless, "no fixed size")]:
+        with pytest.raises(InputError, match=message):
+            resolve(env=env)
+
+
+@pytest.mark.parametrize(
+    ("limits", "cores"),
+    [
+        ({"cpu.max": "max 100000"}, 16),
+        ({"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2),
+        ({"cpu.max": "50000 100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
+    ],
+)
+def test_usable_cores_respect_the_mask_and_the_quota(tmp_path, monkeypatch, limits, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(16)), raising=False)
+    for name, text in {"self": "0::/a/b\n", **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert machine.usable_cores(tmp_path, tmp_path / "self") == cores
+
+
+def test_manual_lists_every_setting_and_no_other():
+    listed = set(re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE))
+    assert listed == {key for algorithm in ALGORITHMS.values() for key in keys(algorithm.settings_class)}

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+import torch
+from support import episodes, flat_gradient, last_state, make_arena, torch_twin
+
+from hogwild.algorithms.exploration import ExplorationSettings
+from hogwild.interfaces import Perceptron, Progress
+from hogwild.runtime.context import ArenaContext
+from hogwild.runtime.learners import Worker
+
+
+def agents(arena):
+    plan = arena.plan
+    return [plan.algorithm.agent(plan.settings, ArenaContext(arena, rank)) for rank in range(plan.settings.workers)]
+
+
+def feed(agent, count):
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        before, after = rng.normal(size=(2, 5)).astype(np.float32)
+        agent.observe(before, int(rng.integers(2)), 2 * rng.normal(), after, rng.random() < 0.2, False)
+
+
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+@pytest.mark.parametrize("loss", ["huber", "squared"])
+@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize("dueling", [False, True])
+def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, dueling):
+    optimizer, target = {"name": "sgd", "lr": 0.1}, {"tau": 0.25, "every": 1}
+    arena = make_arena(backend=backend, loss=loss, double=double, dueling=dueling, optimizer=optimizer, target=target)
+    online, frozen = arena.arrays["weights/q"], arena.arrays["weights/target"]
+    agent = agents(arena)[0]
+    for seed, block in enumerate((online, frozen)):  # After the agent's first pull, so it must pull again.
+        block[:] = np.random.default_rng(seed).normal(0, 0.15, len(block))
+    online_before, frozen_before = online.copy(), frozen.copy()
+    feed(agent, 200)
+    batch = agent.replay.sample()
+    agent.replay.sample = lambda: batch
+    agent.learn()
+
+    shape = Perceptron(5, (64, 64), 2 + dueling, "relu")
+    model, target_model = torch_twin(shape, online_before), torch_twin(shape, frozen_before)
+
+    def q(net, x):
+        y = net(torch.tensor(x).double())
+        return y[:, 2:] + y[:, :2] - y[:, :2].mean(1, keepdim=True) if dueling else y
+
+    rows = range(len(batch.action))
+    best = q(model if double else target_model, batch.next_observation).argmax(1)
+    targets = (
+        torch.tensor(batch.reward) + torch.tensor(batch.discount) * q(target_model, batch.next_observation)[rows, best]
+    )
+    criterion = torch.nn.HuberLoss() if loss == "huber" else torch.nn.MSELoss()
+    value = criterion(q(model, batch.observation)[rows, batch.action], targets.detach())
+    value.backward()
+    expected = online_before - 0.1 * flat_gradient(model)
+    np.testing.assert_allclose(online, expected, atol=1e-6)
+    np.testing.assert_allclose(frozen, 0.75 * frozen_before + 0.25 * expected, atol=1e-6)
+    assert arena.arrays["gauges"][0, :2] == pytest.approx([value.item(), 1], rel=1e-5)
+
+
+def test_target_is_copied_every_so_many_updates_of_all_workers():
+    arena = make_arena(target={"tau": 1, "every": 3})
+    pair, copied = agents(arena), []
+    assert np.array_equal(arena.arrays["weights/q"], arena.arrays["weights/target"])
+    for agent in pair:
+        feed(agent, 100)
+    for update in range(9):
+        pair[update % 2].learn()
+        copied.append(np.array_equal(arena.arrays["weights/q"], arena.arrays["weights/target"]))
+    assert copied == [False, False, True] * 3
+
+
+@pytest.mark.parametrize(("length", "copied"), [(32, True), (40, False)])
+def test_target_is_copied_every_so_many_episodes(length, copied):
+    # A turn is 64 steps: it ends with the second episode of 32, but has finished only one of 40.
+    target = {"tau": 1, "every": 2, "unit": "episodes"}
+    arena = make_arena(env="toy_envs:Constant-v0", env_kwargs={"length": length}, learning_starts=0, target=target)
+    initial = arena.arrays["weights/target"].copy()
+    Worker(arena, 0).turn()
+    assert not np.array_equal(arena.arrays["weights/q"], initial)
+    assert np.array_equal(arena.arrays["weights/target"], arena.arrays["weights/q"] if copied else initial)
+
+
+def test_updates_begin_after_the_warm_up_and_keep_their_pace(train):
+    result = train(env="toy_envs:Constant-v0", workers=1, steps=1000, learning_starts=200, update_every=4)
+    assert result.summary["updates"] == len(range(200, 1001, 4))
+
+
+@pytest.mark.parametrize(
+    ("settings", "progress", "rate"),
+    [
+        ({"over": 100, "end": 0.2}, Progress(25, 99), 0.8),
+        ({"over": 100, "end": 0.2}, Progress(999, 0), 0.2),
+        ({"over": 10, "end": 0.2, "unit": "episodes"}, Progress(999, 5), 0.6),
+        ({"over": 100, "end": 0.01, "curve": "exponential"}, Progress(50, 0), 0.1),
+    ],
+)
+def test_exploration_follows_its_schedule(settings, progress, rate):
+    assert ExplorationSettings(**settings).rate(progress, rank=0) == pytest.approx(rate)
+
+
+def test_each_worker_may_end_at_its_own_exploration_rate():
+    observation, shares = np.ones(5, np.float32), []
+    for agent in agents(make_arena(workers=4, exploration={"end": [0, 0.4, 1], "over": 10})):
+        agent.advance(Progress(10, 0))
+        shares.append(np.mean([agent.act(observation) != agent.policy.best(observation) for _ in range(4000)]))
+    assert shares == pytest.approx([0, 0.2, 0.5, 0], abs=0.03)  # Half of the random actions are the best one.
+
+
+def learned_value(path):
+    model = torch_twin(Perceptron(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
+    return model(torch.ones(1).double()).max().item()
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+@pytest.mark.parametrize(("ending", "value"), [("truncated", 1 / (1 - 0.5)), ("terminated", 1), ("both", 1)])
+def test_truncated_episode_still_bootstraps(train, n_step, ending, value):
+    result = train(env="toy_envs:Constant-v0", env_kwargs={"ending": ending}, gamma=0.5, n_step=n_step, steps=5000)
+    assert learned_value(result.path) == pytest.approx(value, abs=0.05)
+
+
+def test_step_limit_truncates(train):
+    result = train(env="toy_envs:Constant-v0", env_kwargs={"length": 9}, max_episode_steps=2, gamma=0.5, steps=5000)
+    assert learned_value(result.path) == pytest.approx(2, abs=0.05)
+    assert result.summary["eval_score"] == 2
+
+
+@pytest.mark.parametrize(
+    ("reward", "ending", "value"),
+    [
+        ({"scale": 0.1}, "terminated", 0.4),
+        ({"scale": 0.5, "clip": 1.5}, "terminated", 1.5),
+        ({"clip": 1, "terminal_penalty": 3}, "terminated", -2),
+        ({"clip": 1, "terminal_penalty": 3}, "truncated", 1),
+    ],
+)
+def test_shaping_changes_what_is_learned_but_not_the_scores(train, reward, ending, value):
+    kwargs = {"reward": 4.0, "ending": ending}
+    result = train(env="toy_envs:Constant-v0", env_kwargs=kwargs, reward=reward, gamma=0, steps=4000)
+    assert learned_value(result.path) == pytest.approx(value, abs=0.05)
+    assert {row["score"] for row in episodes(result.path)} == {4} == {result.summary["eval_score"]}

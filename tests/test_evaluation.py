@@ -1,0 +1,89 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import toy_envs
+from support import make_arena
+
+from hogwild.runs import checkpoints
+from hogwild.runs.evaluation import Scores
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime.arena import Counter, Flag
+from hogwild.runtime.judge import Judge
+
+
+def test_margin_is_two_standard_errors():
+    scores = Scores([1.0, 3.0, 5.0, 7.0])  # Mean 4, variance 20/3, so the standard error is 1.291.
+    assert scores.meets(4 - 2.583) and not scores.meets(4 - 2.581)
+
+
+@pytest.mark.parametrize(("mean", "status"), [(10.19, "finished"), (10.21, "solved")])
+def test_mean_above_the_target_is_not_enough(train, mean, status):
+    # 100 scores of mean ± 1 have a standard error of 0.1005.
+    result = train(env="toy_envs:Lottery-v0", env_kwargs={"mean": mean}, target_score=10, steps=9000, eval={})
+    summary = result.summary
+    assert (summary["status"], summary["evaluation"]["episodes"]) == (status, 100)
+    assert summary["eval_score"] == pytest.approx(mean)
+    assert (summary["steps_to_target"] is None) == (summary["seconds_to_target"] is None) == (status == "finished")
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_solving_stops_the_run_and_reports_when_the_snapshot_was_taken(train, serial):
+    settings = {"eval": {"every_steps": 3000}, "steps": 10**8, "target_score": 1}
+    summary = train(env="toy_envs:Constant-v0", serial=serial, **settings).summary
+    assert summary["status"] == "solved"
+    assert 3000 <= summary["steps_to_target"] <= summary["env_steps"] < 10**6
+    assert 0 < summary["seconds_to_target"] <= summary["seconds"]
+
+
+def test_last_snapshot_is_evaluated_even_with_screening_off(train):
+    summary = train(env="toy_envs:Constant-v0", steps=5000, target_score=1, eval={"every_steps": None}).summary
+    assert (summary["status"], summary["steps_to_target"], summary["cpu_seconds"]["screening"]) == ("solved", 5000, 0)
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_screening_takes_at_most_a_tenth_of_the_cpu_time(train, serial):
+    greedy = {"every_steps": 1, "screen_episodes": 100, "episodes": 2}
+    cpu = train(env="CartPole-v1", serial=serial, steps=60_000, target_score=None, eval=greedy).summary["cpu_seconds"]
+    assert 0 < cpu["screening"] <= 0.1 * cpu["total"]
+
+
+def test_episode_that_never_ends_is_cut_off(train):
+    limits = {"episodes": 3, "max_episode_steps": 50}
+    summary = train(env="toy_envs:Constant-v0", env_kwargs={"length": -1}, steps=10, eval=limits).summary
+    assert (summary["eval_score"], summary["evaluation"]["cut_off"]) == (50, 3)
+    assert (summary["episodes"], summary["mean_score"]) == (0, None)
+
+
+def judged(tmp_path, policies, **settings):
+    """Show the judge one policy after another: 1 walks the corridor for 1, and 0 quits for 0.1."""
+    arena = make_arena(network={"hidden": []}, serial=True, **settings)
+    folder = RunFolder.create(tmp_path, arena.plan.settings)
+    judge, weights = Judge(arena, folder), arena.arrays["weights/q"]
+    for number, action in enumerate(policies, 1):
+        weights[:] = 0
+        weights[-2 + action] = 1
+        arena.workers[0, Counter.STEPS] = 10_000 * number
+        arena.flags[Flag.STOPPED] = number == len(policies)
+        while judge.turn():
+            weights[:] = np.nan  # Training goes on, and must not reach a snapshot.
+    assert judge.done
+    return checkpoints.read_policy(folder)
+
+
+def test_earlier_snapshot_is_kept_if_the_last_is_worse(tmp_path):
+    best = judged(tmp_path, [0, 1, 0, 0])
+    evaluation = best.about["evaluation"]
+    assert (evaluation["mean"], evaluation["episodes"], evaluation["env_steps"]) == (1, 100, 20_000)
+    assert best.arrays["weights/q"].tolist() == [0] * 11 + [1]
+
+
+def test_no_two_evaluation_episodes_share_a_seed(train):
+    seeds = []
+
+    class Recorder(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            seeds.extend([] if seed is None else [seed])
+            return super().reset(seed=seed)
+
+    train(env=lambda: Recorder(toy_envs.Constant()), target_score=1, steps=5000, eval={})
+    assert len(seeds) == len(set(seeds)) == 2 + 5 + 100  # The workers, a screening and its confirmation.

@@ -1,0 +1,36 @@
+import shutil
+
+from support import ENVIRON, ROOT, python
+
+PROBE = """
+import numpy as np
+from hogwild.kernels import atomics, jit
+jit._declared[:] = jit._declared[:1]
+next(jit.load_stepwise())
+print(jit.cache_folder(), atomics.fetch_add(np.array([7]), 1), sum(atomics.fetch_add.stats.cache_hits.values()))
+"""
+
+
+def probe(folder, cache):
+    environ = {**ENVIRON, "PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(cache)}
+    result = python("-c", PROBE, cwd=folder, env=environ)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+def copy_package(folder):
+    shutil.copytree(ROOT / "hogwild", folder / "hogwild", ignore=shutil.ignore_patterns("__pycache__"))
+    return folder / "hogwild" / "kernels"
+
+
+def test_cache_is_reused_until_any_kernel_file_changes(tmp_path):
+    kernels = copy_package(tmp_path)
+    assert [probe(tmp_path, tmp_path / "cache")[2] for _ in range(2)] == ["0", "1"]
+    with (kernels / "tile.py").open("a") as file:
+        file.write("# edited\n")
+    assert probe(tmp_path, tmp_path / "cache")[2] == "0"
+
+
+def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
+    (copy_package(tmp_path) / "__pycache__").touch()  # A file in the folder's place stops even root.
+    assert probe(tmp_path, "/dev/null/cache") == ["None", "7", "0"]

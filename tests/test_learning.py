@@ -1,0 +1,32 @@
+import pytest
+
+from hogwild.algorithms import ALGORITHMS
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+@pytest.mark.parametrize("serial", [True, False], ids=["serial", "processes"])
+def test_every_algorithm_learns_a_tiny_task(train, algo, backend, serial):
+    settings = {"gamma": 0.5, "steps": 30_000, "eval": {"every_steps": 500}}
+    summary = train(algo=algo, env="toy_envs:Identity-v0", backend=backend, serial=serial, **settings).summary
+    assert (summary["status"], summary["eval_score"], summary["backend"]) == ("solved", 10, backend)
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"double": False, "n_step": 1},
+        {"dueling": True, "loss": "squared", "network": {"hidden": [24], "activation": "tanh"}},
+        {"optimizer": {"name": "rmsprop", "clip_norm": 1, "schedule": "linear"}},
+        {"optimizer": {"name": "sgd", "lr": 0.05, "momentum": 0.5}, "target": {"tau": 1, "every": 100}},
+    ],
+)
+def test_dqn_passes_up_a_quick_reward_for_a_later_one(train, variant):
+    summary = train(env="toy_envs:Corridor-v0", steps=20_000, target_score=1, **variant).summary
+    assert (summary["status"], summary["eval_score"]) == ("solved", 1)
+
+
+@pytest.mark.parametrize("config", ["dqn-cartpole", "dqn-cartpole-classic"])
+def test_preset_solves_cartpole(train, config):
+    summary = train(config=config, eval={"episodes": 100}).summary
+    assert summary["status"] == "solved" and summary["eval_score"] >= 475

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+from support import flat_gradient, torch_twin
+
+from hogwild.interfaces import Perceptron
+from hogwild.kernels import perceptron
+from hogwild.nets import layout
+from hogwild.nets.backends import make_network
+from hogwild.nets.dueling import Dueling
+
+widths = st.integers(1, 40) | st.sampled_from([63, 64, 65, 127, 128, 129, 150, 260])
+shapes = st.builds(
+    Perceptron, widths, st.lists(widths, max_size=4).map(tuple), widths, st.sampled_from(["relu", "tanh"])
+)
+backends = pytest.mark.parametrize("backend", ["compiled", "torch"])
+
+
+def weights_for(shape):
+    weights = layout.aligned(layout.size(shape))
+    layout.initialize(shape, weights, seed=1)
+    return weights
+
+
+def normal(*size):
+    return np.random.default_rng(size).normal(size=size).astype(np.float32)
+
+
+def assert_matches_autograd(network, model, head, x):
+    expected = head(model(torch.tensor(x).double()))
+    dy = normal(*expected.shape)
+    model.zero_grad()
+    expected.backward(torch.tensor(dy).double())
+    np.testing.assert_allclose(network.forward(x), expected.detach(), rtol=1e-4, atol=1e-5)
+    # Acting between the two passes must not disturb them.
+    np.testing.assert_allclose(network.predict(x[-1]), expected[-1].detach(), rtol=1e-4, atol=1e-5)
+    network.backward(dy)
+    np.testing.assert_allclose(network.gradient, flat_gradient(model), rtol=1e-4, atol=5e-5)
+
+
+@backends
+@given(shape=shapes, batches=st.lists(widths, min_size=1, max_size=3))
+@example(shape=Perceptron(8, (64, 64), 4, "relu"), batches=[64])
+@example(shape=Perceptron(300, (200, 140), 1, "tanh"), batches=[1, 300, 1])
+def test_values_and_gradients_equal_autograds(backend, shape, batches):
+    weights = weights_for(shape)
+    network, model = make_network(backend, shape, weights), torch_twin(shape, weights)
+    for rows in batches:
+        assert_matches_autograd(network, model, lambda y: y, normal(rows, shape.inputs))
+
+
+@backends
+@given(actions=st.integers(1, 20), rows=st.integers(1, 20))
+def test_dueling_head_equals_autograds(backend, actions, rows):
+    shape = Perceptron(3, (16,), actions + 1, "tanh")
+    weights = weights_for(shape)
+
+    def head(y):
+        return y[:, -1:] + y[:, :-1] - y[:, :-1].mean(1, keepdim=True)
+
+    network = Dueling(make_network(backend, shape, weights))
+    assert_matches_autograd(network, torch_twin(shape, weights), head, normal(rows, 3))
+
+
+@given(shape=shapes, rows=widths)
+def test_kernels_write_nothing_past_their_arrays(shape, rows):
+    weights, table = weights_for(shape), layout.layout(shape)
+    sizes = [rows * sum(shape.hidden), rows * shape.outputs, len(weights)]
+    fenced = [np.full(size + 64, 7, np.float32) for size in sizes]
+    hidden, y, gradient = (array[32:-32] for array in fenced)
+    x, y, scratch = normal(rows, shape.inputs), y.reshape(rows, -1), np.zeros((3, 260 * 260), np.float32)
+    activation = perceptron.ACTIVATIONS[shape.activation]
+    perceptron.forward(weights, table, activation, x, hidden, y)
+    perceptron.backward(weights, table, activation, x, hidden, y, scratch, gradient)
+    for array in fenced:
+        assert (array[:32] == 7).all() and (array[-32:] == 7).all()
+
+
+def test_tanh_is_accurate_over_its_whole_range():
+    network = make_network("compiled", Perceptron(1, (1,), 1, "tanh"), np.array([1, 0, 1, 0], np.float32))
+    x = np.concatenate([np.linspace(-12, 12, 20001), [-1e30, -1e-20, 1e-20, 1e30]]).astype(np.float32)[:, None]
+    np.testing.assert_allclose(network.forward(x), np.tanh(x.astype(float)), rtol=1e-6)
+
+
+@backends
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_activations_do_not_hide_a_nan(backend, activation):
+    shape = Perceptron(2, (16,), 2, activation)
+    network = make_network(backend, shape, weights_for(shape))
+    assert np.isnan(network.forward(np.array([[np.nan, 0]], np.float32))).all()
+
+
+@backends
+def test_network_follows_its_weights_in_place(backend):
+    weights = np.array([2, 1], np.float32)
+    network, x = make_network(backend, Perceptron(1, (), 1, "relu"), weights), np.array([3], np.float32)
+    assert network.predict(x) == [7]
+    weights[0] = 4
+    assert network.predict(x) == [13]
+
+
+def test_input_of_the_wrong_width_is_refused():
+    shape = Perceptron(3, (4,), 2, "relu")
+    network = make_network("compiled", shape, weights_for(shape))
+    with pytest.raises(ValueError, match="width"):
+        network.predict(normal(2))
+    with pytest.raises(ValueError, match="width"):
+        network.forward(normal(5, 2))

@@ -1,0 +1,161 @@
+"""Real processes and real signals: however a run ends, it says why, saves, and leaves nothing running."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import textwrap
+
+import numpy as np
+import psutil
+import pytest
+from support import COMMAND, ENVIRON, episodes, last_state, python, summary, wait_until
+
+import hogwild
+
+
+def group_members(group):
+    members = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process.pid)
+    return members
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Start an endless run in a process group of its own, as a shell does."""
+    started = []
+
+    def run(*arguments, ready=lambda: (tmp_path / "episodes.csv").exists() and episodes(tmp_path)):
+        command = [*COMMAND, "--env", "CartPole-v1", "--workers", "3", "--steps", "1e12", "--target-score", "none"]
+        options = {"env": ENVIRON, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        started.append(subprocess.Popen([*command, "--out", tmp_path, *arguments], **options))
+        wait_until(ready)
+        return started[-1]
+
+    yield run
+    for process in started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def finish(process):
+    stderr = process.communicate(timeout=60)[1]
+    wait_until(lambda: not group_members(process.pid), seconds=10)
+    return process.returncode, stderr
+
+
+def listed(path):
+    return {(entry["role"], entry["rank"]): entry["pid"] for entry in json.loads((path / "processes.json").read_text())}
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "mode"),
+    [
+        (os.killpg, signal.SIGINT, []),
+        (os.killpg, signal.SIGINT, ["--serial"]),
+        (os.kill, signal.SIGTERM, []),
+        (os.killpg, signal.SIGTERM, []),
+    ],
+)
+def test_interruption_saves_and_leaves_no_process(launch, tmp_path, send, number, mode):
+    process = launch(*mode)
+    send(process.pid, number)
+    status, stderr = finish(process)
+    assert status == 128 + number and "Traceback" not in stderr
+    outcome = summary(tmp_path)
+    assert outcome["status"] == "interrupted" and outcome["episodes"] == len(episodes(tmp_path))
+    assert last_state(tmp_path).about["env_steps"] == outcome["env_steps"] > 0
+    assert hogwild.load(tmp_path).predict(np.zeros(4))[0] in (0, 1)
+
+
+def test_ctrl_c_during_start_up(launch, tmp_path):
+    process = launch(ready=(tmp_path / "metrics.jsonl").exists)
+    os.killpg(process.pid, signal.SIGINT)
+    status, stderr = finish(process)
+    assert status == 130 and "Traceback" not in stderr and summary(tmp_path)["status"] == "interrupted"
+
+
+def test_ctrl_c_ends_workers_that_are_stuck(launch, tmp_path):
+    process = launch("--env", "toy_envs:Faulty-v0", "--set", "env_kwargs.fault=hang")
+    os.killpg(process.pid, signal.SIGINT)
+    assert finish(process)[0] == 130 and summary(tmp_path)["episodes"] > 0
+
+
+def test_children_do_not_outlive_a_killed_launcher(launch, tmp_path):
+    process = launch()
+    pids = listed(tmp_path)
+    assert set(pids) == {("monitor", 0), ("worker", 0), ("worker", 1), ("worker", 2)}
+    assert len(set(pids.values()) & set(group_members(process.pid)) - {process.pid}) == 4
+    process.kill()
+    assert finish(process)[0] == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("victim", [("worker", 1), ("monitor", 0)])
+def test_killed_child_fails_the_run_by_name(launch, tmp_path, victim):
+    process = launch()
+    os.kill(listed(tmp_path)[victim], signal.SIGKILL)
+    status, stderr = finish(process)
+    assert status == 1 and "{} {} was killed by signal 9".format(*victim) in stderr
+    assert summary(tmp_path)["status"] == "failed" and last_state(tmp_path).about["env_steps"] > 0
+
+
+def test_frozen_worker_holds_up_no_other(launch, tmp_path):
+    launch()
+    os.kill(listed(tmp_path)["worker", 0], signal.SIGSTOP)
+
+    def updates():
+        lines = (tmp_path / "metrics.jsonl").read_text().splitlines()
+        return json.loads(lines[-1])["updates"] if lines else 0
+
+    before = updates()
+    wait_until(lambda: updates() > before + 20_000)
+
+
+def test_workers_exception_ends_the_run_with_one_traceback(launch, tmp_path):
+    status, stderr = finish(launch("--env", "toy_envs:Faulty-v0", ready=lambda: True))
+    assert status == 1 and stderr.count("Traceback") == 1 and stderr.count("RuntimeError: the simulator broke") == 1
+    assert "toy_envs.py" in stderr and summary(tmp_path)["status"] == "failed"
+
+
+@pytest.mark.parametrize("serial", [True, False])
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"env_kwargs": {"fault": "observation"}}, "Faulty-v0 returned an observation that is not finite"),
+        ({"env_kwargs": {"fault": "reward"}}, "Faulty-v0 returned a reward of inf"),
+        ({"env_kwargs": {"at": -1}, "loss": "squared", "optimizer": {"name": "sgd", "lr": 50}}, "diverged"),
+    ],
+)
+def test_nan_never_reaches_the_shared_weights(train, tmp_path, serial, settings, message):
+    with pytest.raises(hogwild.TrainingError, match=message):
+        train(env="toy_envs:Faulty-v0", learning_starts=0, serial=serial, out=tmp_path, **settings)
+    assert all(np.isfinite(array).all() for array in last_state(tmp_path).arrays.values())
+
+
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+def test_script_with_its_own_environment_and_no_main_guard(tmp_path, method):
+    script = f"""
+        import os, sys
+        import hogwild, hogwild.runtime.starting, toy_envs
+
+        hogwild.runtime.starting.START_METHOD = "{method}"
+        print("ran")
+
+        class Mine(toy_envs.Constant):
+            def step(self, action):
+                assert os.environ["OMP_NUM_THREADS"] == "1" and "torch" not in sys.modules
+                return super().step(action)
+
+        os.environ["OMP_NUM_THREADS"] = "7"
+        for reward in (2, 3):
+            print(hogwild.train(env=lambda: Mine(reward=reward), workers=2, steps=99).summary["eval_score"])
+        print(os.environ["OMP_NUM_THREADS"], "torch" in sys.modules)
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    result = python("script.py", cwd=tmp_path)
+    assert result.stdout.split() == ["ran", "2.0", "3.0", "7", "False"], result.stderr

@@ -1,0 +1,124 @@
+"""What processes see of each other through the arena."""
+
+import multiprocessing
+import pickle
+
+import numpy as np
+import pytest
+from support import episodes, make_arena
+
+from hogwild.kernels import jit
+from hogwild.runtime.arena import SCORES, Arena, Counter
+from hogwild.runtime.context import ArenaContext
+from hogwild.runtime.metrics import staleness_figures
+
+SGD = {"name": "sgd", "lr": 1.0}
+
+
+def enter(job, plan, memory, rank):
+    jit.load()
+    job(Arena(pickle.loads(plan), memory), rank)
+
+
+@pytest.fixture
+def start():
+    """Run job(arena, rank) in a process of its own."""
+    processes = []
+
+    def run(job, arena, rank):
+        arguments = (job, pickle.dumps(arena.plan), arena.memory, rank)
+        processes.append(multiprocessing.get_context("spawn").Process(target=enter, args=arguments))
+        processes[-1].start()
+        return processes[-1]
+
+    yield run
+    for process in processes:
+        process.kill()
+        process.join()
+
+
+def step_by_one(arena, rank):
+    context = ArenaContext(arena, rank)
+    parameters = context.parameters("q")
+    parameters.apply(np.ones_like(parameters.shared))
+    context.target("target").track(parameters, 0.5)
+
+
+def test_update_in_one_process_is_visible_in_another(start):
+    arena = make_arena(optimizer=SGD, network={"hidden": []})
+    mine, x = ArenaContext(arena, 0).parameters("q"), np.ones(5, np.float32)
+    weights, values = mine.shared.copy(), mine.network.predict(x).copy()
+    start(step_by_one, arena, 1).join()
+    np.testing.assert_allclose(mine.shared, weights - 1)
+    np.testing.assert_allclose(arena.arrays["weights/target"], weights - 0.5, atol=1e-6)
+    # The private copy holds still until it is pulled. Then five weights and a bias are each 1 lower.
+    np.testing.assert_array_equal(mine.network.predict(x), values)
+    mine.pull()
+    np.testing.assert_allclose(mine.network.predict(x), values - 6, atol=1e-5)
+
+
+def test_step_is_added_to_the_others_and_does_not_replace_them():
+    arena = make_arena(optimizer=SGD)
+    first, second = (ArenaContext(arena, rank).parameters("q") for rank in (0, 1))
+    before = first.shared.copy()
+    assert [p.apply(np.ones_like(before)) for p in (first, second)] == [1, 2]
+    np.testing.assert_allclose(first.shared, before - 2, atol=1e-6)
+
+
+@pytest.mark.parametrize(("limit", "applied"), [(None, True), (3, True), (2, False)])
+def test_staleness_counts_the_updates_that_overtook_a_gradient(limit, applied):
+    arena = make_arena(optimizer=SGD, max_staleness=limit)
+    slow, fast = (ArenaContext(arena, rank).parameters("q") for rank in (0, 1))
+    gradient, before = np.ones_like(slow.shared), slow.shared.copy()
+    for _ in range(3):
+        fast.apply(gradient)
+    assert slow.apply(gradient) == (4 if applied else None)
+    np.testing.assert_allclose(slow.shared, before - 3 - applied, atol=1e-5)
+    assert staleness_figures(arena.arrays["staleness"].sum(axis=0)) == {"median": 0, "p99": 3, "max": 3}
+    assert (arena.total(Counter.UPDATES), arena.total(Counter.DROPPED)) == (3 + applied, 1 - applied)
+
+
+def send_numbers(arena, rank):
+    channel = arena.channel(SCORES, rank)
+    for number in range(200_000):
+        record = np.full(5, float(number))
+        while not channel.offer(record):
+            pass
+
+
+def test_channel_neither_loses_nor_tears_records(start):
+    arena = make_arena()
+    channel, sender, parts = arena.channel(SCORES, 1), start(send_numbers, arena, 1), []
+    while sender.is_alive() or len(channel):
+        if len(records := channel.drain()):
+            parts.append(records)
+    np.testing.assert_array_equal(np.concatenate(parts), np.arange(200_000).repeat(5).reshape(-1, 5))
+
+
+def test_full_channel_refuses_a_record_and_keeps_the_rest():
+    channel = make_arena().channel(SCORES, 0)
+    assert [channel.offer(np.full(5, float(n))) for n in range(1026)] == [True] * 1024 + [False] * 2
+    assert channel.drain()[:, 0].tolist() == list(range(1024))
+
+
+def test_all_workers_contribute_and_explore_differently(train):
+    settings = {"exploration": {"end": 1}, "reward": {"clip": 1}, "target_score": None}
+    result = train(env="toy_envs:Signature-v0", workers=4, serial=False, steps=60_001, **settings)
+    summary, rows = result.summary, episodes(result.path)
+    assert summary["env_steps"] == sum(summary["worker_steps"]) == 60_001
+    assert min(summary["worker_updates"]) > 0 and sum(summary["worker_updates"]) == summary["updates"]
+    for rank, steps in enumerate(summary["worker_steps"]):
+        assert sum(row["worker"] == rank for row in rows) == steps // 40
+    assert len({row["score"] for row in rows}) == len(rows)  # No two episodes took the same 40 actions.
+
+
+def test_workers_get_different_environments():
+    from hogwild.runtime.learners import Worker
+
+    arena = make_arena(env="CartPole-v1", workers=4)
+    assert len({tuple(Worker(arena, rank)._observation) for rank in range(4)}) == 4
+
+
+def test_episodes_faster_than_the_monitor_are_all_logged(train):
+    result = train(env="toy_envs:Constant-v0", workers=3, serial=False, steps=50_000, learning_starts=10**6)
+    assert len(episodes(result.path)) == result.summary["episodes"] == 50_000

@@ -1,0 +1,122 @@
+"""Small environments whose right answers can be worked out by hand. Each is registered as <Name>-v0."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Identity(gym.Env):
+    """Shows one of four states, and pays 1 for naming it. Ten steps make an episode, so 10 is perfect."""
+
+    observation_space = spaces.Discrete(4, start=2)
+    action_space = spaces.Discrete(4, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.draw(), {}
+
+    def draw(self):
+        self.state = int(self.np_random.integers(4))
+        return self.state + 2
+
+    def step(self, action):
+        assert self.action_space.contains(action) and action.dtype == self.action_space.dtype
+        reward = float(action + 1 == self.state)
+        self.steps += 1
+        return self.draw(), reward, False, self.steps == 10, {}
+
+
+class Constant(gym.Env):
+    """One state that pays `reward` at every step, and ends after `length` steps in the way that `ending` says."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, ending="terminated", length=1, reward=1.0):
+        self.ending, self.length, self.reward = ending, length, reward
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        over = self.steps == self.length
+        terminated, truncated = (over and self.ending in (kind, "both") for kind in ("terminated", "truncated"))
+        return np.ones(1, np.float32), self.reward, terminated, truncated, {}
+
+
+class Corridor(gym.Env):
+    """Five cells. Action 1 moves on and the last cell pays 1; action 0 quits for 0.1. It reuses one buffer."""
+
+    observation_space = spaces.Box(0, 1, (5,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self):
+        self.buffer = np.zeros(5, np.float32)
+
+    def show(self):
+        self.buffer[:] = np.arange(5) == self.cell
+        return self.buffer
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return self.show(), {}
+
+    def step(self, action):
+        self.cell += int(action)
+        reward = 0.1 if action == 0 else float(self.cell == 5)
+        return self.show(), reward, reward > 0, False, {}
+
+
+class Signature(Constant):
+    """The score spells out the episode's 40 actions in binary."""
+
+    def __init__(self):
+        super().__init__(length=40)
+
+    def step(self, action):
+        self.reward = float(action) * 2.0**self.steps
+        return super().step(action)
+
+
+class Lottery(Constant):
+    """Whatever the policy, a one-step episode pays `mean` plus or minus `spread`, in turn."""
+
+    def __init__(self, mean=0.0, spread=1.0):
+        super().__init__()
+        self.mean, self.spread = mean, spread
+
+    def step(self, action):
+        self.spread = -self.spread
+        self.reward = self.mean + self.spread
+        return super().step(action)
+
+
+class Faulty(Constant):
+    """Goes wrong at its step number `at`, in the way that `fault` says."""
+
+    def __init__(self, fault="raise", at=50):
+        super().__init__(length=7)
+        self.fault, self.countdown = fault, at
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.countdown -= 1
+        if self.countdown == 0:
+            if self.fault == "raise":
+                raise RuntimeError("the simulator broke" + "!" * 100_000)
+            if self.fault == "hang":
+                time.sleep(600)
+            observation = observation * np.nan if self.fault == "observation" else observation
+            reward = np.inf if self.fault == "reward" else reward
+        return observation, reward, *rest
+
+
+for env in (Identity, Constant, Corridor, Signature, Lottery, Faulty):
+    gym.register(f"{env.__name__}-v0", env, reward_threshold=10.0 if env is Identity else None)
