@@ -1,0 +1,100 @@
+"""Steps per second on the same work and one core, against Stable-Baselines3 and SBX.
+
+The work: plain one-step DQN with Adam, one environment, a 64×64 network, batches of 64, an update every 4
+steps, a target copy every 1,000 and ε = 0.05. The contenders take turns, so drift favours none.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import statistics
+import time
+from collections.abc import Callable
+
+import gymnasium as gym
+
+from benchmarks import common
+
+STEPS, ROUNDS = 6000, 3
+WARM_UP = 1200  # A peer's untimed steps: enough for it to compile everything, the target copy included.
+
+
+def ours(backend: str, env: str, seed: int) -> float:
+    summary = common.train(
+        env=env,
+        backend=backend,
+        workers=1,
+        seed=seed,
+        steps=STEPS,
+        network={"hidden": [64, 64], "activation": "relu"},
+        optimizer={"name": "adam", "lr": 1e-3, "clip_norm": 10, "schedule": "constant"},
+        replay={"capacity": 50_000},
+        target={"tau": 1, "every": 250},
+        exploration={"start": 0.05, "end": 0.05},
+        reward={"scale": 1},
+        rescale_observations=False,
+        gamma=0.99,
+        batch_size=64,
+        update_every=4,
+        learning_starts=0,
+        n_step=1,
+        double=False,
+        dueling=False,
+        loss="huber",
+        **common.NO_EVALUATION,
+    )
+    assert summary["updates"] == STEPS // 4
+    return float(summary["steps_per_second"])
+
+
+def peer(library: str, env: str, seed: int) -> float:
+    model = importlib.import_module(library).DQN(
+        "MlpPolicy",
+        gym.make(env, disable_env_checker=True),
+        seed=seed,
+        policy_kwargs={"net_arch": [64, 64]},
+        learning_rate=1e-3,
+        buffer_size=50_000,
+        target_update_interval=1000,
+        exploration_initial_eps=0.05,
+        exploration_final_eps=0.05,
+        gamma=0.99,
+        batch_size=64,
+        train_freq=4,
+        learning_starts=0,
+        device="cpu",
+    )
+    model.learn(WARM_UP)
+    updates, began = model._n_updates, time.perf_counter()
+    model.learn(STEPS, reset_num_timesteps=False)
+    seconds = time.perf_counter() - began
+    assert model._n_updates - updates == STEPS // 4
+    return STEPS / seconds
+
+
+CONTENDERS: dict[str, Callable[[str, int], float]] = {
+    "hogwild, compiled": functools.partial(ours, "compiled"),
+    "hogwild, torch": functools.partial(ours, "torch"),
+    "Stable-Baselines3": functools.partial(peer, "stable_baselines3"),
+    "SBX": functools.partial(peer, "sbx"),
+}
+
+
+def main() -> None:
+    common.begin("stable-baselines3", "sbx-rl", "jax")
+    # Before torch and JAX load, so that they size their thread pools for one core. Children inherit it.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.environ["OMP_NUM_THREADS"] = "1"
+    common.header("environment", "trainer", "steps/s, each round", "median", "compiled is faster by")
+    for env in ("CartPole-v1", "LunarLander-v3"):
+        rounds = [{name: run(env, seed) for name, run in CONTENDERS.items()} for seed in range(ROUNDS)]
+        medians = {name: statistics.median(rates[name] for rates in rounds) for name in CONTENDERS}
+        for name, median in medians.items():
+            each = common.listed(rates[name] for rates in rounds)
+            common.row(env, name, each, f"{median:,.0f}", f"{medians['hogwild, compiled'] / median:.1f}×")
+
+
+if __name__ == "__main__":
+    main()
