@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The release that the project is tested with. It is installed first, so that a CPU build is kept.
+# The release that the project is tested with. For a CPU build, see the README.
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 

@@ -31,10 +31,21 @@ def first_step(backend: str) -> float:
     return float(startup) + common.wall_time([*common.COMMAND, "--help"])
 
 
-def peak_megabytes(workers: int, steps: int) -> float:
+def peak_megabytes(workers: int, steps: int, backend: str = "compiled") -> float:
     """The PSS of the launcher and all its descendants, at its highest while the workers run."""
     with tempfile.TemporaryDirectory() as out:
-        arguments = ["--workers", str(workers), "--steps", str(steps), "--seed", "0", "--out", out]
+        arguments = [
+            "--workers",
+            str(workers),
+            "--steps",
+            str(steps),
+            "--seed",
+            "0",
+            "--backend",
+            backend,
+            "--out",
+            out,
+        ]
         launcher, listing, peak = psutil.Popen([*common.COMMAND, *FLAGS, *arguments]), Path(out, "processes.json"), 0
         while launcher.poll() is None:
             used = machine.memory_in_use([launcher.pid, *(child.pid for child in launcher.children(recursive=True))])
@@ -64,6 +75,9 @@ def main() -> None:
     common.row(1, f"{SHORT_RUN:,}", f"{one:.0f}", "")
     common.row(8, f"{SHORT_RUN:,}", f"{eight:.0f}", f"{(eight - one) / 7:.1f} MB for each further worker")
     common.row(8, f"{10 * SHORT_RUN:,}", f"{long:.0f}", f"{long / eight:.2f}× the short run")
+    one, eight = (peak_megabytes(workers, SHORT_RUN // 4, "torch") for workers in (1, 8))
+    common.row("1, torch", f"{SHORT_RUN // 4:,}", f"{one:.0f}", "")
+    common.row("8, torch", f"{SHORT_RUN // 4:,}", f"{eight:.0f}", f"{(eight - one) / 7:.1f} MB for each further worker")
 
 
 if __name__ == "__main__":

@@ -97,7 +97,8 @@ def run_peer(seed: int, imports: float) -> float:
     network = {"hidden": [256, 256], "activation": "relu"}
     plain = {"network": network, "dueling": False, "rescale_observations": False}
     arena = Arena(make_plan(None, {"env": ENV, "seed": seed, "workers": 1, "serial": True, **plain}))
-    every = arena.plan.settings.eval.every_steps
+    # Twice as often as ours, since a good snapshot that screening misses costs the slower trainer more.
+    every = arena.plan.settings.eval.every_steps // 2
     with tempfile.TemporaryDirectory() as out:
         judge = Judge(arena, RunFolder.create(out, arena.plan.settings))
         origin, seconds = time.perf_counter() - imports, 0.0

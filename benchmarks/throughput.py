@@ -18,6 +18,7 @@ import gymnasium as gym
 from benchmarks import common
 
 STEPS, ROUNDS = 6000, 3
+LEAST_SECONDS = 3  # In each round, a contender repeats the work until it has been timed for this long.
 WARM_UP = 1200  # A peer's untimed steps: enough for it to compile everything, the target copy included.
 
 
@@ -82,6 +83,13 @@ CONTENDERS: dict[str, Callable[[str, int], float]] = {
 }
 
 
+def steady(run: Callable[[str, int], float], env: str, seed: int) -> float:
+    seconds: list[float] = []
+    while sum(seconds) < LEAST_SECONDS:
+        seconds.append(STEPS / run(env, seed))
+    return STEPS / statistics.mean(seconds)
+
+
 def main() -> None:
     common.begin("stable-baselines3", "sbx-rl", "jax")
     # Before torch and JAX load, so that they size their thread pools for one core. Children inherit it.
@@ -89,7 +97,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     common.header("environment", "trainer", "steps/s, each round", "median", "compiled is faster by")
     for env in ("CartPole-v1", "LunarLander-v3"):
-        rounds = [{name: run(env, seed) for name, run in CONTENDERS.items()} for seed in range(ROUNDS)]
+        rounds = [{name: steady(run, env, seed) for name, run in CONTENDERS.items()} for seed in range(ROUNDS)]
         medians = {name: statistics.median(rates[name] for rates in rounds) for name in CONTENDERS}
         for name, median in medians.items():
             each = common.listed(rates[name] for rates in rounds)

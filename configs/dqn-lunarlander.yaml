@@ -7,6 +7,6 @@ gamma: 0.997
 n_step: 10
 replay: {capacity: 24_000}
 reward: {scale: 0.1}
-optimizer: {lr: 0.002, schedule: linear, final_lr: 0.0005, schedule_steps: 100_000}
+optimizer: {lr: 0.002, schedule: linear, final_fraction: 0.25, schedule_steps: 100_000}
 target: {tau: 0.06, every: 4}
 exploration: {end: 0.02, over: 30_000}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hogwild.envs import factory, spaces
+from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints
@@ -69,7 +70,8 @@ def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scor
     checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
     recipe = Recipe.from_plain(checkpoint.about)
     settings = recipe.settings.model_copy(update={"env": env or recipe.settings.env})
-    with factory.EnvFactory(factory.find(settings.env), settings).checked() as made:
+    make_env = factory.EnvFactory(factory.find(settings.env), settings)
+    with seeded_globals(seed), make_env.checked() as made:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
                 raise InputError(

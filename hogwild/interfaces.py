@@ -51,6 +51,8 @@ class Block:
     shape: Perceptron
     optimizer: OptimizerSettings | None = None
     copy_of: str | None = None
+    # Whether its steps are the run's `updates`. If one update steps several blocks, only one of them counts.
+    counted: bool = True
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ def test_any_limit_replaces_the_limits_below_it(file):
 
     assert budget(resolve(env="FrozenLake-v1")) == (1_000_000, None, None)
     assert budget(resolve(seconds=5)) == (None, None, 5)
+    assert budget(resolve(episodes=None, seconds=None)) == (1_000_000, None, None)
+    assert budget(resolve(steps=None)) == (None, None, None)
     assert budget(resolve(file("episodes: 9"))) == (None, 9, None)
     assert budget(resolve(file("episodes: 9"), steps=4, seconds=5)) == (4, None, 5)
 
@@ -80,6 +82,10 @@ def test_classic_preset_is_the_classic_recipe():
 )
 def test_files_as_people_save_them(file, content):
     assert resolve(file(content)) == resolve(steps=1_000_000, optimizer={"lr": 0.0001})
+
+
+def test_leading_zeros_do_not_make_a_number_octal(file):
+    assert [resolve(file(f"steps: {text}")).steps for text in ("008", "010", "0x10")] == [8, 10, 16]
 
 
 def test_text_that_looks_like_something_else_survives_the_config_file():

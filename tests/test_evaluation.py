@@ -77,6 +77,16 @@ def test_earlier_snapshot_is_kept_if_the_last_is_worse(tmp_path):
     assert best.arrays["weights/q"].tolist() == [0] * 11 + [1]
 
 
+def test_long_run_with_no_target_saves_a_best_policy_before_its_end(tmp_path):
+    arena = make_arena(serial=True, eval={"episodes": 10})
+    judge = Judge(arena, RunFolder.create(tmp_path, arena.plan.settings))
+    for steps in (10_000, 20_000):
+        arena.workers[0, Counter.STEPS] = steps
+        while judge.turn():
+            pass
+    assert not judge.done and checkpoints.read_policy(RunFolder(tmp_path)).about["evaluation"]["episodes"] == 10
+
+
 def test_no_two_evaluation_episodes_share_a_seed(train):
     seeds = []
 

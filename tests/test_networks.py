@@ -67,10 +67,11 @@ def test_dueling_head_equals_autograds(backend, actions, rows):
 @given(shape=shapes, rows=widths)
 def test_kernels_write_nothing_past_their_arrays(shape, rows):
     weights, table = weights_for(shape), layout.layout(shape)
-    sizes = [rows * sum(shape.hidden), rows * shape.outputs, len(weights)]
+    buffers = make_network("compiled", shape, weights)._allocate(rows)
+    sizes = [*(buffer.size for buffer in buffers), len(weights)]
     fenced = [np.full(size + 64, 7, np.float32) for size in sizes]
-    hidden, y, gradient = (array[32:-32] for array in fenced)
-    x, y, scratch = normal(rows, shape.inputs), y.reshape(rows, -1), np.zeros((3, 260 * 260), np.float32)
+    hidden, y, scratch, gradient = (array[32:-32] for array in fenced)
+    x, y, scratch = normal(rows, shape.inputs), y.reshape(rows, -1), scratch.reshape(3, -1)
     activation = perceptron.ACTIVATIONS[shape.activation]
     perceptron.forward(weights, table, activation, x, hidden, y)
     perceptron.backward(weights, table, activation, x, hidden, y, scratch, gradient)

@@ -80,9 +80,9 @@ def test_statistics_of_dead_units_never_become_denormal(name):
     [("constant", [1, 1, 1, 1]), ("linear", [1, 0.8, 0.2, 0.2]), ("cosine", [1, 0.2 + 0.8 * 0.853553, 0.2, 0.2])],
 )
 def test_schedule_sets_the_size_of_the_step(schedule, rates):
-    weights, _, (optimizer,) = build(1, name="sgd", lr=1.0, final_lr=0.2, schedule=schedule, schedule_steps=100)
+    weights, _, (optimizer,) = build(1, name="sgd", lr=2.0, final_fraction=0.2, schedule=schedule, schedule_steps=100)
     for steps, rate in zip([0, 25, 100, 500], rates, strict=True):
         weights[:] = 0
         optimizer.advance(steps)
         optimizer.step(np.ones(1, np.float32), 1)
-        assert -weights[0] == pytest.approx(rate, rel=1e-5)
+        assert -weights[0] == pytest.approx(2 * rate, rel=1e-5)

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import gymnasium as gym
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 import toy_envs
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
-from support import torch_twin
+from support import TESTS, torch_twin
 
 import hogwild
 from hogwild.envs.spaces import describe, observation_encoder, rebuild
@@ -84,3 +85,12 @@ def test_policy_explores_only_when_not_deterministic(train):
     assert np.mean(policy.predict(same)[0] != best) == pytest.approx(0.25, abs=0.04)
     with pytest.raises(hogwild.InputError, match=r"shape \(4,\).*got \(3,\)"):
         policy.predict(np.zeros(3))
+    with pytest.raises(hogwild.InputError, match="not finite"):
+        policy.predict(np.full(4, np.nan))
+
+
+def test_policy_can_be_pickled_and_refuses_an_unknown_state():
+    policy = pickle.loads(pickle.dumps(hogwild.load(TESTS / "fixtures" / "format-1")))
+    assert policy.predict(3, deterministic=True)[0] == 0
+    with pytest.raises(hogwild.InputError, match="outside Discrete"):
+        policy.predict(1)

@@ -31,7 +31,7 @@ def launch(tmp_path):
 
     def run(*arguments, ready=lambda: (tmp_path / "episodes.csv").exists() and episodes(tmp_path)):
         command = [*COMMAND, "--env", "CartPole-v1", "--workers", "3", "--steps", "1e12", "--target-score", "none"]
-        options = {"env": ENVIRON, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        options = {"env": ENVIRON, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
         started.append(subprocess.Popen([*command, "--out", tmp_path, *arguments], **options))
         wait_until(ready)
         return started[-1]
@@ -60,6 +60,7 @@ def listed(path):
         (os.killpg, signal.SIGINT, ["--serial"]),
         (os.kill, signal.SIGTERM, []),
         (os.killpg, signal.SIGTERM, []),
+        (os.killpg, signal.SIGHUP, []),
     ],
 )
 def test_interruption_saves_and_leaves_no_process(launch, tmp_path, send, number, mode):
@@ -84,6 +85,23 @@ def test_ctrl_c_ends_workers_that_are_stuck(launch, tmp_path):
     process = launch("--env", "toy_envs:Faulty-v0", "--set", "env_kwargs.fault=hang")
     os.killpg(process.pid, signal.SIGINT)
     assert finish(process)[0] == 130 and summary(tmp_path)["episodes"] > 0
+
+
+def test_second_ctrl_c_breaks_out_of_a_stuck_serial_run(launch, tmp_path):
+    fault = ["--env", "toy_envs:Faulty-v0", "--set", "env_kwargs={fault: hang, at: 3}"]
+    process = launch("--serial", *fault, ready=(tmp_path / "stuck").exists)
+
+    def saved():
+        os.killpg(process.pid, signal.SIGINT)
+        return any((tmp_path / "checkpoints").iterdir())
+
+    wait_until(saved)
+    assert finish(process)[0] == 130 and summary(tmp_path)["env_steps"] == 2
+
+
+def test_worker_that_exits_quietly_fails_the_run(train):
+    with pytest.raises(hogwild.TrainingError, match="exited with status 0 before it was done"):
+        train(env="toy_envs:Faulty-v0", env_kwargs={"fault": "exit"}, serial=False)
 
 
 def test_children_do_not_outlive_a_killed_launcher(launch, tmp_path):
@@ -153,7 +171,9 @@ def test_script_with_its_own_environment_and_no_main_guard(tmp_path, method):
 
         os.environ["OMP_NUM_THREADS"] = "7"
         for reward in (2, 3):
-            print(hogwild.train(env=lambda: Mine(reward=reward), workers=2, steps=99).summary["eval_score"])
+            os.environ["REWARD"] = str(reward)
+            result = hogwild.train(env=lambda: Mine(reward=int(os.environ["REWARD"])), workers=2, steps=99)
+            print(result.summary["eval_score"])
         print(os.environ["OMP_NUM_THREADS"], "torch" in sys.modules)
     """
     (tmp_path / "script.py").write_text(textwrap.dedent(script))

@@ -36,7 +36,8 @@ class Adder:
 class WithAdder(DQN):
     def blueprint(self, settings, task):
         plain, shape = super().blueprint(settings, task), Perceptron(1, (), 1, "relu")
-        blocks = {"total": Block(shape, OptimizerSettings(name="sgd", lr=1)), "start": Block(shape, copy_of="total")}
+        total = Block(shape, OptimizerSettings(name="sgd", lr=1), counted=False)
+        blocks = {"total": total, "start": Block(shape, copy_of="total")}
         return dataclasses.replace(
             plain,
             blocks={**plain.blocks, **blocks},

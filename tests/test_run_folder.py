@@ -94,7 +94,10 @@ def test_format_1_run_folder_still_opens():
     assert make_plan(FORMAT_1 / "config.yaml", {}).settings.network.hidden == (16,)
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:100], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1])])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b[:100], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1]), lambda b: b.replace(b"[16]", b"[96]")],
+)
 def test_damaged_checkpoint_is_never_used(tmp_path, damage):
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
     best, state = sorted((tmp_path / "checkpoints").iterdir())

@@ -1,5 +1,6 @@
 """What processes see of each other through the arena."""
 
+import dataclasses
 import multiprocessing
 import pickle
 
@@ -10,6 +11,7 @@ from support import episodes, make_arena
 from hogwild.kernels import jit
 from hogwild.runtime.arena import SCORES, Arena, Counter
 from hogwild.runtime.context import ArenaContext
+from hogwild.runtime.learners import Worker
 from hogwild.runtime.metrics import staleness_figures
 
 SGD = {"name": "sgd", "lr": 1.0}
@@ -113,10 +115,28 @@ def test_all_workers_contribute_and_explore_differently(train):
 
 
 def test_workers_get_different_environments():
-    from hogwild.runtime.learners import Worker
-
     arena = make_arena(env="CartPole-v1", workers=4)
     assert len({tuple(Worker(arena, rank)._observation) for rank in range(4)}) == 4
+
+
+@pytest.mark.parametrize("source", ["python", "numpy", "actions"])
+def test_workers_draw_differently_from_generators_that_reset_does_not_seed(train, source):
+    settings = {"env": "toy_envs:Careless-v0", "env_kwargs": {"source": source}, "steps": 900}
+    scores = [row["score"] for seed in (0, 1) for row in episodes(train(serial=False, seed=seed, **settings).path)]
+    assert len(set(scores)) == 1800
+    callers = np.random.get_state()[1].copy()
+    assert train(**settings).summary["mean_score"] == train(**settings).summary["mean_score"]
+    assert np.array_equal(np.random.get_state()[1], callers)
+
+
+def test_only_counted_blocks_add_to_the_updates(monkeypatch):
+    arena = make_arena()
+    blueprint = arena.plan.blueprint
+    blueprint.blocks["q"] = dataclasses.replace(blueprint.blocks["q"], counted=False)
+    monkeypatch.setattr(type(arena.plan), "blueprint", blueprint)
+    parameters = ArenaContext(arena, 0).parameters("q")
+    assert parameters.apply(np.ones_like(parameters.shared)) == 1
+    assert arena.total(Counter.UPDATES) == arena.arrays["staleness"].sum() == 0
 
 
 def test_episodes_faster_than_the_monitor_are_all_logged(train):

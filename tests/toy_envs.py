@@ -1,5 +1,8 @@
 """Small environments whose right answers can be worked out by hand. Each is registered as <Name>-v0."""
 
+import os
+import pathlib
+import random
 import time
 
 import gymnasium as gym
@@ -98,6 +101,19 @@ class Lottery(Constant):
         return super().step(action)
 
 
+class Careless(Constant):
+    """Draws its reward from a generator that `reset` does not seed."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.action_space, self.source = spaces.Discrete(1000), source
+
+    def step(self, action):
+        sources = {"python": random.random, "numpy": np.random.rand, "actions": self.action_space.sample}
+        self.reward = sum(sources[self.source]() / 1000**power for power in range(4))
+        return super().step(action)
+
+
 class Faulty(Constant):
     """Goes wrong at its step number `at`, in the way that `fault` says."""
 
@@ -111,12 +127,15 @@ class Faulty(Constant):
         if self.countdown == 0:
             if self.fault == "raise":
                 raise RuntimeError("the simulator broke" + "!" * 100_000)
+            if self.fault == "exit":
+                os._exit(0)
             if self.fault == "hang":
+                pathlib.Path("stuck").touch()
                 time.sleep(600)
             observation = observation * np.nan if self.fault == "observation" else observation
             reward = np.inf if self.fault == "reward" else reward
         return observation, reward, *rest
 
 
-for env in (Identity, Constant, Corridor, Signature, Lottery, Faulty):
+for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Faulty):
     gym.register(f"{env.__name__}-v0", env, reward_threshold=10.0 if env is Identity else None)

@@ -20,6 +20,13 @@ class _Loader(yaml.SafeLoader):
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        # YAML 1.1 would read the 010 of a zero-padded sweep as eight.
+        return int(node.value) if node.value.lstrip("+-").isdecimal() else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+
 
 class _Dumper(yaml.SafeDumper):
     pass

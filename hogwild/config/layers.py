@@ -36,7 +36,7 @@ def stack(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """As `merge`, but a layer that sets any limit on the run's length replaces all the limits below it."""
     stacked: dict[str, Any] = {}
     for layer in layers:
-        if any(key in layer for key in BUDGET_KEYS):
+        if any(layer.get(key) is not None for key in BUDGET_KEYS):
             stacked = {key: value for key, value in stacked.items() if key not in BUDGET_KEYS}
         stacked = merge(stacked, layer)
     return stacked

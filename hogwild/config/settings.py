@@ -41,7 +41,7 @@ class OptimizerSettings(Section):
     eps: Annotated[Real, Field(ge=1e-12)] = 1e-8
     clip_norm: Positive | None = None
     schedule: Literal["constant", "linear", "cosine"] = "constant"
-    final_lr: Annotated[Real, Field(ge=0)] = 0.0
+    final_fraction: Fraction = 0.0
     schedule_steps: Count | None = None
 
     @model_validator(mode="after")

@@ -27,6 +27,8 @@ class Environment:
         self._decode = action_decoder(env.action_space)
 
     def reset(self, seed: int | None = None) -> Floats:
+        if seed is not None:
+            self._env.action_space.seed(seed)  # reset leaves it alone, and some wrappers sample it.
         observation = self._encode(self._env.reset(seed=seed)[0])
         self._check(observation, 0.0)
         return observation

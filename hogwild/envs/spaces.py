@@ -57,6 +57,10 @@ def split_batch(space: spaces.Space[Any], observation: Any) -> tuple[list[Any], 
             return [dict(zip(names, row, strict=True)) for row in rows], parts[0][1]
         return rows, parts[0][1]
     array = np.asarray(observation)
+    if isinstance(space, spaces.Discrete) and ((array < space.start) | (array >= space.start + space.n)).any():
+        raise InputError(f"The observation {observation} is outside {space}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"The observation {observation} is not finite.")
     if array.shape == space.shape:
         return [array], False
     if array.shape[1:] == space.shape:

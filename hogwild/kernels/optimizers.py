@@ -78,6 +78,8 @@ def adam(
 @kernel("vector vector real")
 def blend(target: Floats, source: Floats, tau: float) -> None:
     """Move `target` the fraction `tau` of the way to `source`. With 1 it is an exact copy."""
+    if len(target) != len(source):
+        raise ValueError("The two blocks differ in size.")
     if tau == 1:
         for i in range(target.size):
             target[i] = source[i]

@@ -6,11 +6,14 @@ import contextlib
 from collections.abc import Iterator
 
 from hogwild.interfaces import Floats, Network, Perceptron
+from hogwild.nets import layout
 from hogwild.nets.compiled import CompiledNetwork
 
 
 def make_network(backend: str, shape: Perceptron, weights: Floats) -> Network:
     """A network that computes with `weights` itself, not with a copy."""
+    if len(weights) != layout.size(shape):
+        raise ValueError(f"{shape} has {layout.size(shape)} weights, not {len(weights)}.")
     if backend == "torch":
         from hogwild.nets.autograd import AutogradNetwork  # Importing torch takes seconds.
 

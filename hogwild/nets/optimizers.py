@@ -39,10 +39,12 @@ class Optimizer:
             return
         done = min(1.0, steps / settings.schedule_steps)
         left = 1 - done if settings.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
-        self.lr = settings.final_lr + (settings.lr - settings.final_lr) * left
+        self.lr = settings.lr * (settings.final_fraction + (1 - settings.final_fraction) * left)
 
     def step(self, gradient: Floats, count: int) -> None:
         """Take this learner's step number `count`, from 1. A gradient that is not finite changes nothing."""
+        if len(gradient) != len(self._weights):
+            raise ValueError(f"A gradient of {len(gradient)} numbers cannot step {len(self._weights)} weights.")
         norm = math.sqrt(squared_norm(gradient))
         if not math.isfinite(norm):
             raise FloatingPointError(

@@ -29,27 +29,28 @@ class _Damaged(Exception):
     pass
 
 
-def _checksum(arrays: Arrays) -> int:
-    checksum = 0
+def _checksum(about: str, arrays: Arrays) -> str:
+    checksum = zlib.crc32(about.encode())
     for name in sorted(arrays):
         checksum = zlib.crc32(arrays[name].tobytes(), checksum)
-    return checksum
+    return str(checksum)
 
 
 def _write(path: Path, checkpoint: Checkpoint) -> None:
     # Copies, because workers may write to the originals between the checksum and the save.
     arrays = {name: array.copy() for name, array in checkpoint.arrays.items()}
-    about = {**checkpoint.about, "format": FORMAT, "crc32": _checksum(arrays)}
-    write_atomically(path, safetensors.numpy.save(arrays, {"hogwild": json.dumps(about)}))
+    about = json.dumps({**checkpoint.about, "format": FORMAT})
+    write_atomically(path, safetensors.numpy.save(arrays, {"hogwild": about, "crc32": _checksum(about, arrays)}))
 
 
 def read(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            about = json.loads((file.metadata() or {})["hogwild"])
+            metadata = file.metadata() or {}
+            about = json.loads(metadata["hogwild"])
             check_format(about, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if about["crc32"] != _checksum(arrays):
+        if metadata["crc32"] != _checksum(metadata["hogwild"], arrays):
             raise _Damaged(f"{path} is damaged: its checksum is wrong")
     except (OSError, KeyError, json.JSONDecodeError, safetensors.SafetensorError) as error:
         raise _Damaged(f"{path} is damaged: {error}") from None

@@ -67,6 +67,7 @@ class Policy:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         jit.load()
+        self._checkpoint = checkpoint
         recipe = Recipe.from_plain(checkpoint.about)
         self.observation_space = recipe.observation_space
         self.action_space = recipe.action_space
@@ -74,6 +75,9 @@ class Policy:
         self._encode = spaces.observation_encoder(self.observation_space, recipe.settings.rescale_observations)
         self._decode = spaces.action_decoder(self.action_space)
         self._rng = random.Random(recipe.settings.seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self._checkpoint,)
 
     def predict(
         self,

@@ -12,8 +12,9 @@ import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
+from hogwild.envs.randomness import seeded_globals
 from hogwild.kernels import jit
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
@@ -27,44 +28,62 @@ _LEARNER_NAP, _MONITOR_NAP = 0.001, 0.01
 _NICENESS = 10
 
 
-def main(plan: bytes, memory: Any, index: int, folder: RunFolder, quiet: bool, errors: Connection) -> None:
-    """Run learner number `index`, or for -1 the monitor. A traceback goes to the launcher through `errors`."""
-    is_monitor = index < 0
-    _leave_signals_to_launcher(is_monitor)
+class Orders(NamedTuple):
+    """What the launcher gives every child."""
+
+    plan: bytes  # Pickled, since loading it may run the user's code, whose errors have to be reported.
+    memory: Any
+    folder: RunFolder
+    quiet: bool
+    environ: dict[str, str]  # The fork server's own dates from the program's first run.
+
+
+def main(orders: Orders, index: int, report: Connection) -> None:
+    """Run learner number `index`, or for -1 the monitor. Then report a traceback, or "" if all went well."""
+    _leave_signals_to_launcher(is_monitor=index < 0)
     threading.Thread(target=_die_with_launcher, daemon=True).start()
     try:
+        os.environ.clear()
+        os.environ.update(orders.environ)
         jit.load()
-        arena = Arena(pickle.loads(plan), memory)
-        if not is_monitor and len(arena.plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
-            # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
-            os.nice(_NICENESS)
-        with one_thread(arena.plan.settings.backend):
-            role = Monitor(arena, folder, quiet) if is_monitor else make_learner(arena, index)
-            with contextlib.closing(role):
-                counters = arena.counters[index].data
-                counters[Counter.PID] = os.getpid()
-                while not arena.flags[Flag.GO] and not arena.flags[Flag.STOP]:
-                    time.sleep(_LEARNER_NAP)
-                began = time.process_time()
-                while not role.done:
-                    busy = role.turn()
-                    counters[Counter.CPU] = time.process_time() - began
-                    if not busy and not role.done:
-                        time.sleep(_MONITOR_NAP if is_monitor else _LEARNER_NAP)
+        _take_turns(Arena(pickle.loads(orders.plan), orders.memory), orders, index)
     except BaseException:
-        errors.send(traceback.format_exc())
+        report.send(traceback.format_exc())
         sys.exit(1)
+    report.send("")
+
+
+def _take_turns(arena: Arena, orders: Orders, index: int) -> None:
+    plan, is_monitor = arena.plan, index < 0
+    if not is_monitor and len(plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
+        # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
+        os.nice(_NICENESS)
+    name, rank = ("monitor", 0) if is_monitor else plan.learners[index]
+    with one_thread(plan.settings.backend), seeded_globals(plan.seed(name, rank, "globals")):
+        role = Monitor(arena, orders.folder, orders.quiet) if is_monitor else make_learner(arena, index)
+        with contextlib.closing(role):
+            counters = arena.counters[index].data
+            counters[Counter.PID] = os.getpid()
+            while not arena.flags[Flag.GO] and not arena.flags[Flag.STOP]:
+                time.sleep(_LEARNER_NAP)
+            began = time.process_time()
+            while not role.done:
+                busy = role.turn()
+                counters[Counter.CPU] = time.process_time() - began
+                if not busy and not role.done:
+                    time.sleep(_MONITOR_NAP if is_monitor else _LEARNER_NAP)
 
 
 def _leave_signals_to_launcher(is_monitor: bool) -> None:
-    """Ctrl-C reaches the whole process group, and SIGTERM may. The launcher decides what happens then."""
+    """Ctrl-C reaches the whole process group, and the others may. The launcher decides what happens then."""
 
     def close_and_exit(number: int, frame: object) -> None:
         raise SystemExit("ended by SIGTERM")
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # The monitor has the last scores to write, so it waits to be told.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN if is_monitor else close_and_exit)
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    if not is_monitor:  # That has the last scores to write, so it waits to be told.
+        signal.signal(signal.SIGTERM, close_and_exit)
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 

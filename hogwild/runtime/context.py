@@ -32,8 +32,10 @@ class SharedParameters:
         self._own_steps = arrays[f"optimizer_steps/{name}"][learner].data
         self._version_cell = arrays[f"version/{name}"]
         self._version = self._version_cell.data
-        self._counters = arena.counters[learner].data
-        self._staleness = arrays["staleness"][learner].data
+        counters, staleness = arena.counters[learner], arrays["staleness"][learner]
+        if not block.counted:
+            counters, staleness = counters.copy(), staleness.copy()
+        self._counters, self._staleness = counters.data, staleness.data
         self._max_staleness = math.inf if settings.max_staleness is None else settings.max_staleness
         self.pull()
 

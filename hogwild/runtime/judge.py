@@ -42,6 +42,7 @@ class Judge:
         self._screening_steps = 0
         self._due = self._settings.every_steps or math.inf
         self._runner_up: tuple[float, Snapshot] | None = None  # The best of those not played in full.
+        self._screened = 0  # Episodes of screening since a runner-up was last taken up.
         self._job: Iterator[None] | None = None
         self._closing = False
 
@@ -90,6 +91,7 @@ class Judge:
 
     def _screen(self, snapshot: Snapshot) -> Iterator[None]:
         scores = yield from self._play(snapshot, self._settings.screen_episodes, _FEWEST_TO_SCREEN_OUT)
+        self._screened += len(scores)
         if self._target is not None and scores.mean >= self._target and not self._hopeless(scores):
             self.confirming = True
             yield  # From here on the time counts as confirming.
@@ -100,17 +102,24 @@ class Judge:
                 return
         if self._runner_up is None or scores.mean >= self._runner_up[0]:
             self._runner_up = scores.mean, snapshot
+        if self._screened >= self._settings.episodes:
+            yield from self._take_up_runner_up()
 
     def _close(self) -> Iterator[None]:
         """Play the last snapshot in full, and the runner-up too if it may be better."""
         self.confirming = True
         last = self._snapshot()
         self._rank(last, (yield from self._play(last, self._settings.episodes)))
-        if self._runner_up and not self.solved:
-            score, snapshot = self._runner_up
-            if snapshot.env_steps < last.env_steps and (self.best_score is None or score > self.best_score):
-                self._rank(snapshot, (yield from self._play(snapshot, self._settings.episodes)))
+        if not self.solved and self._runner_up and self._runner_up[1].env_steps < last.env_steps:
+            yield from self._take_up_runner_up()
         self.confirming = False
+
+    def _take_up_runner_up(self) -> Iterator[None]:
+        """Play it in full if it may beat the saved policy, and start looking for the next."""
+        assert self._runner_up
+        (score, snapshot), self._runner_up, self._screened = self._runner_up, None, 0
+        if self.best_score is None or score > self.best_score:
+            self._rank(snapshot, (yield from self._play(snapshot, self._settings.episodes)))
 
     def _play(self, snapshot: Snapshot, episodes: int, fewest: float = math.inf) -> Generator[None, None, Scores]:
         """Play `episodes`, or give up after at least `fewest` if the target looks out of reach."""

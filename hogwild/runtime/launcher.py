@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import traceback
 from typing import Any, NamedTuple
 
@@ -34,8 +35,12 @@ def launch(plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: f
     settings = plan.settings
     pickled = b"" if settings.serial else _pickle(plan)
     arena = Arena(plan)
+    training_here = False
 
     def abort() -> None:
+        # A stuck worker can be killed, but a stuck serial run has to be broken out of, by a second signal.
+        if training_here and arena.flags[Flag.ABORT]:
+            raise KeyboardInterrupt
         arena.flags[Flag.ABORT] = arena.flags[Flag.STOP] = 1
 
     with signals.catching(abort) as received:
@@ -48,13 +53,17 @@ def launch(plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: f
         try:
             _prepare_kernels(arena, quiet)
             if not received and settings.serial:
+                training_here = True
                 run_serially(arena, folder, quiet)
             elif not received:
                 Supervisor(arena, folder).run(pickled, quiet)
+        except KeyboardInterrupt:
+            received.append(signal.SIGINT)
         except TrainingError as failed:
             failure, error = failed, str(failed)
         except Exception as failed:
             failure, error = failed, traceback.format_exc().rstrip()
+        training_here = False
         summary = _finish(arena, folder, began, bool(received), error)
     return Outcome(folder, summary, received[0] if received else None, failure)
 

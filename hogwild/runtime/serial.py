@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 
+from hogwild.envs.randomness import seeded_globals
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.arena import Arena, Counter, Flag
@@ -16,6 +17,7 @@ from hogwild.runtime.monitor import Monitor
 def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(one_thread(arena.plan.settings.backend))
+        stack.enter_context(seeded_globals(arena.plan.seed("launcher", 0, "globals")))
         monitor = stack.enter_context(contextlib.closing(Monitor(arena, folder, quiet)))
         learners = [
             stack.enter_context(contextlib.closing(make_learner(arena, index)))

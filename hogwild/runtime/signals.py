@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM in the launcher."""
+"""Ctrl-C, SIGTERM and a closed terminal, in the launcher."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextlib.contextmanager
@@ -20,7 +20,9 @@ def catching(on_signal: Callable[[], None]) -> Iterator[list[int]]:
         on_signal()
 
     on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handle) for number in SIGNALS if on_main_thread}
+    # nohup asks for the hangup to be ignored.
+    wanted = [n for n in SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, handle) for number in wanted if on_main_thread}
     try:
         yield received
     finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import multiprocessing.connection
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,13 +25,21 @@ class _Child:
     role: str
     rank: int
     process: Any
-    errors: Any  # Read while the child lives: a long traceback would not fit in the pipe.
-    traceback: str = ""
+    pipe: Any  # Read while the child lives: a long traceback would not fit in it.
+    report: str | None = None
 
-    def read_errors(self) -> None:
+    def read_report(self) -> None:
         with contextlib.suppress(EOFError, OSError):
-            if self.errors.poll():
-                self.traceback = self.errors.recv()
+            if self.pipe.poll():
+                self.report = self.pipe.recv()
+
+    def failure(self, code: int | None) -> str | None:
+        """What went wrong, if anything. An exit with no report is a failure whatever its status."""
+        if self.report:
+            return f"failed:\n{self.report.rstrip()}"
+        if code is None or self.report is not None:
+            return None
+        return f"was killed by signal {-code}." if code < 0 else f"exited with status {code} before it was done."
 
 
 class Supervisor:
@@ -62,31 +71,31 @@ class Supervisor:
     def _start(self, plan: bytes, quiet: bool) -> None:
         arena = self._arena
         with process_context(arena.plan) as context:
+            orders = child.Orders(plan, arena.memory, self._folder, quiet, dict(os.environ))
             for index, (role, rank) in enumerate([("monitor", 0), *arena.plan.learners], start=-1):
                 if self._flags[Flag.ABORT]:
                     break
-                errors, theirs = context.Pipe(duplex=False)
-                arguments = (plan, arena.memory, index, self._folder, quiet, theirs)
-                process = context.Process(target=child.main, args=arguments, name=f"{role}-{rank}")
+                pipe, theirs = context.Pipe(duplex=False)
+                process = context.Process(target=child.main, args=(orders, index, theirs), name=f"{role}-{rank}")
                 with theirs:
                     process.start()
-                self._live.append(_Child(role, rank, process, errors))
+                self._live.append(_Child(role, rank, process, pipe))
         listing = [{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live]
         write_json(self._folder.processes, listing)
 
     def _watch(self, timeout: float) -> None:
         """Wait for a process to end or fail. The first failure stops the run."""
-        handles = [handle for c in self._live for handle in (c.process.sentinel, c.errors)]
+        handles = [handle for c in self._live for handle in (c.process.sentinel, c.pipe)]
         ready = multiprocessing.connection.wait(handles, timeout)
-        for c in [c for c in self._live if c.process.sentinel in ready or c.errors in ready]:
-            c.read_errors()
+        for c in [c for c in self._live if c.process.sentinel in ready or c.pipe in ready]:
             c.process.join(_POLL_AT_START)
             code = c.process.exitcode
+            c.read_report()  # After the status, so that a child that has ended has also said all it will.
             if code is not None:
                 self._forget(c)
             # Once the run is being cut short, further deaths are its effects and not its cause.
-            if (code or c.traceback) and not self._flags[Flag.ABORT]:
-                self._failure = f"{c.role} {c.rank} {_fate(code, c.traceback)}"
+            if (failure := c.failure(code)) and not self._flags[Flag.ABORT]:
+                self._failure = f"{c.role} {c.rank} {failure}"
                 self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
 
     def _end(self, children: list[_Child], grace: float) -> None:
@@ -106,11 +115,5 @@ class Supervisor:
 
     def _forget(self, ended: _Child) -> None:
         self._live.remove(ended)
-        ended.errors.close()
+        ended.pipe.close()
         ended.process.close()
-
-
-def _fate(code: int | None, traceback: str) -> str:
-    if traceback:
-        return f"failed:\n{traceback.rstrip()}"
-    return f"was killed by signal {-code}." if code and code < 0 else f"exited with status {code}."
