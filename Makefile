@@ -3,6 +3,8 @@ VENV ?= .venv
 # The release that the project is tested with. For a CPU build, see the README.
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
+# By path. The default import hook loses to a folder named hogwild, such as the clone seen from its parent.
+EDITABLE := --config-settings editable_mode=compat -e
 
 .PHONY: run test bench
 
@@ -23,9 +25,9 @@ bench: $(VENV)/.installed-bench
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install $(TORCH)
-	$(BIN)/python -m pip install -e .
+	$(BIN)/python -m pip install $(EDITABLE) .
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(BIN)/python -m pip install -e ".[$*]"
+	$(BIN)/python -m pip install $(EDITABLE) ".[$*]"
 	touch $@

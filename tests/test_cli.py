@@ -75,7 +75,7 @@ def test_train_then_eval_with_a_module_in_the_current_folder(tmp_path):
     arguments = "--env mine:Identity-v0 --workers 3 --steps 1e5 --set gamma=0.5"
     trained = python("-P", "-m", "hogwild", *arguments.split(), **options)
     assert (trained.returncode, trained.stdout) == (0, ""), trained.stderr
-    assert re.search(r"steps \| .*/s \| .* elapsed \| .* left \| mean of 100 .* exploration", trained.stderr)
+    assert re.search(r"steps \| .*/s \| .* elapsed \| .* left \| mean of \d+ .* exploration", trained.stderr)
     assert "Solved" in trained.stderr and "\x1b" not in trained.stderr
     (folder,) = (tmp_path / "runs").iterdir()
     evaluated = python("-P", "-m", "hogwild", "eval", folder, "--episodes", 7, "--json", **options)
@@ -88,6 +88,13 @@ def test_eval_repeats_from_its_seed(train, capsys):
         assert main(["eval", path, "--episodes", "3", "--seed", seed]) == 0
         outputs.append(capsys.readouterr().out)
     assert outputs[0] == outputs[1] != outputs[2]
+
+
+def test_closing_message_explains_the_margin_and_an_untrained_policy(tmp_path, capsys):
+    arguments = "--env toy_envs:Lottery-v0 --set env_kwargs.mean=10.1 --target-score 10 --steps 9 --serial --out"
+    assert main([*arguments.split(), str(tmp_path)]) == 0
+    message = capsys.readouterr().err
+    assert "scored 10.1" in message and "9.9, short of the target of 10" in message and "untrained" in message
 
 
 def test_quiet_run_prints_nothing_and_set_beats_a_flag(tmp_path):
@@ -106,7 +113,7 @@ def test_terminal_gets_live_progress(tmp_path):
         while chunk := terminal.read(4096):
             screen += chunk
     assert process.wait() == 0
-    assert b"\x1b[2K" in screen and b"mean of 100" in screen  # It erases lines to draw them again.
+    assert b"\x1b[2K" in screen and b"mean of" in screen  # It erases lines to draw them again.
 
 
 def test_presets_are_listed(capsys):

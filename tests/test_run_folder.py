@@ -1,10 +1,13 @@
+import itertools
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+import toy_envs
 from support import TESTS, episodes, last_state, make_arena, summary
 
 import hogwild
@@ -45,7 +48,8 @@ def test_files_agree_with_each_other(train, serial):
     intervals = np.diff([0] + [line["seconds"] for line in lines])
     assert intervals @ [line["steps_per_second"] for line in lines] == pytest.approx(30_000)
     assert intervals @ [line["updates_per_second"] for line in lines] == pytest.approx(outcome["updates"])
-    assert lines[-1]["mean_score"] == pytest.approx(outcome["mean_score"])
+    for key in ("seconds", "env_steps", "updates", "episodes", "mean_score", "eval_score"):
+        assert lines[-1][key] == pytest.approx(outcome[key])
     assert sum(outcome["time_split"].values()) == pytest.approx(1)
     assert lines[0]["memory_mb"] > 10 and any(line["loss"] for line in lines)
 
@@ -56,6 +60,19 @@ def test_first_limit_reached_ends_the_run(train, serial):
     assert train(episodes=37, steps=10**9, **settings).summary["episodes"] == 37
     assert train(episodes=10**9, steps=2, **settings).summary["env_steps"] == 2
     assert 0.2 < train(seconds=0.5, steps=10**9, **settings).summary["seconds"] < 30
+
+
+def test_slow_environment_still_gets_its_exact_budget_and_measurements(train):
+    class Slow(toy_envs.Constant):
+        def step(self, action):
+            time.sleep(0.03)
+            return super().step(action)
+
+    result = train(env=Slow, workers=1, serial=False, steps=40, log={"every_seconds": 0.2}, eval={"episodes": 2})
+    lines = [json.loads(line) for line in (result.path / "metrics.jsonl").read_text().splitlines()]
+    busy = [now for before, now in itertools.pairwise(lines) if now["env_steps"] - before["env_steps"] > 2]
+    assert result.summary["env_steps"] == 40
+    assert busy and all(line["time_split"] and line["exploration"] for line in busy)
 
 
 def test_folder_that_holds_a_run_is_left_alone(train):

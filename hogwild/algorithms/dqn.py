@@ -46,7 +46,7 @@ class DQNSettings(Settings):
         least = self.workers * max(self.batch_size, self.n_step)
         if self.replay.capacity < least:
             raise ValueError(
-                f"the {self.workers} workers share replay.capacity, and each needs room for a batch. "
+                "replay.capacity is divided among the workers, and each needs room for a batch. "
                 f"Raise it from {self.replay.capacity} to at least {least}"
             )
         return self

@@ -22,7 +22,7 @@ def train(arguments: argparse.Namespace, began: float) -> int:
     plan = make_plan(arguments.config, layers.merge({"serial": True} if arguments.serial else {}, *overrides))
     outcome = launch(plan, arguments.out, arguments.quiet, began)
     if outcome.failure:
-        say(f"{outcome.summary['error']}\nThe run failed. What it had learned is in {outcome.folder.path}")
+        say(f"{outcome.summary['error']}\nThe run failed. Its logs and last state are in {outcome.folder.path}")
         return 1
     if not arguments.quiet:
         say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
@@ -34,9 +34,14 @@ def _verdict(summary: Mapping[str, Any]) -> str:
     if status == "solved":
         text = f"Solved at {summary['steps_to_target']:,} steps, after {summary['seconds_to_target']:.1f} s."
     else:
-        text = f"{status.capitalize()} at {summary['env_steps']:,} steps, after {summary['seconds']:.1f} s"
-        text += f", short of the target of {target:g}." if status == "finished" and target is not None else "."
-    return f"{text} The saved policy scored {_scores(evaluation)}." if evaluation else text
+        text = f"{status.capitalize()} at {summary['env_steps']:,} steps, after {summary['seconds']:.1f} s."
+    if evaluation:
+        text += f" The saved policy scored {_scores(evaluation)}."
+    if status == "finished" and target is not None:
+        text += f" Less two standard errors that is {evaluation['lower_bound']:.1f}, short of the target of {target:g}."
+    if not summary["updates"]:
+        text += " The run ended before its first update, so the policy is untrained."
+    return text
 
 
 def _scores(figures: Mapping[str, Any]) -> str:

@@ -25,6 +25,8 @@ def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[An
         return np.array(observation, np.float32)
 
     def from_any(observation: Any) -> Floats:
+        if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
+            raise InputError(f"The observation {observation} is outside {space}.")
         return np.array(spaces.flatten(space, observation), np.float32)
 
     flatten = from_vector if isinstance(space, spaces.Box) and len(space.shape) == 1 else from_any
@@ -57,8 +59,6 @@ def split_batch(space: spaces.Space[Any], observation: Any) -> tuple[list[Any], 
             return [dict(zip(names, row, strict=True)) for row in rows], parts[0][1]
         return rows, parts[0][1]
     array = np.asarray(observation)
-    if isinstance(space, spaces.Discrete) and ((array < space.start) | (array >= space.start + space.n)).any():
-        raise InputError(f"The observation {observation} is outside {space}.")
     if not np.isfinite(array).all():
         raise InputError(f"The observation {observation} is not finite.")
     if array.shape == space.shape:

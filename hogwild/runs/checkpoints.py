@@ -92,4 +92,4 @@ def read_policy(folder: RunFolder) -> Checkpoint:
         return checkpoint
     if damage:
         raise InputError(f"{damage[0]}, and no other checkpoint loads.")
-    raise InputError(f"{folder.path} holds no checkpoint. Give the folder of one run, which has its config.yaml.")
+    raise InputError(f"{folder.path} holds no checkpoint: it is not a run's folder, or the run has not saved yet.")

@@ -34,9 +34,13 @@ class Scores:
         """The sample standard deviation, or 0 for a single episode."""
         return float(np.std(self.values, ddof=1)) if len(self) > 1 else 0.0
 
+    @property
+    def lower_bound(self) -> float:
+        """The mean, less two standard errors."""
+        return self.mean - 2 * self.std / math.sqrt(len(self))
+
     def meets(self, target: float) -> bool:
-        """Whether the mean, less two standard errors, is at the target."""
-        return self.mean - 2 * self.std / math.sqrt(len(self)) >= target
+        return self.lower_bound >= target
 
     def may_meet(self, target: float, episodes: int) -> bool:
         """Whether playing on to `episodes` could plausibly end in `meets`, with one standard error of luck."""

@@ -42,7 +42,7 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
     if done:
         pace.append(f"{_clock(seconds * (1 - done) / done)} left")
     figures = {
-        "mean of 100 {:.1f}": metrics["mean_score"],
+        f"mean of {min(100, metrics['episodes'])} {{:.1f}}": metrics["mean_score"],
         "best frozen {:.1f}": metrics["eval_score"],
         "exploration {:.2f}": metrics.get("exploration"),
     }

@@ -139,7 +139,7 @@ class Judge:
         if self.solved or self.best_score is None or scores.mean > self.best_score:
             self.best_score = scores.mean
             when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
-            evaluation = scores.as_plain() | when | {"solved": self.solved}
+            evaluation = scores.as_plain() | when | {"lower_bound": scores.lower_bound, "solved": self.solved}
             about = self._arena.plan.as_plain() | {"evaluation": evaluation}
             checkpoints.save_best(self._folder, checkpoints.Checkpoint(snapshot.weights, about))
 

@@ -5,6 +5,7 @@ Each does its work in short turns. A process takes turns in a loop, and serial m
 
 from __future__ import annotations
 
+import math
 import time
 
 import numpy as np
@@ -15,6 +16,7 @@ from hogwild.runtime.arena import SCORES, Arena, Counter, Flag, now
 from hogwild.runtime.context import ArenaContext
 
 STEPS_PER_TURN = 64
+_LONGEST_TURN = 0.02  # Seconds, so that schedules and measurements keep up with a slow environment.
 _NAP = 0.001
 _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
 
@@ -34,10 +36,13 @@ class Worker:
         self._env = Environment(plan.make_env(), plan.settings)
         self._observation = self._env.reset(self._context.seed("environment"))
         self._score, self._length = 0.0, 0
+        self._claimed = 0  # Steps of the budget that the last turn left over.
+        repeatable = plan.settings.serial and plan.settings.seconds is None
+        self._longest_turn = math.inf if repeatable else _LONGEST_TURN
 
     def turn(self) -> bool:
         arena, counters, flags = self._arena, self._counters, self._arena.flags
-        steps = 0 if flags[_STOP] else arena.claim_steps(STEPS_PER_TURN)
+        steps = 0 if flags[_STOP] else self._claimed or arena.claim_steps(STEPS_PER_TURN)
         if not steps:
             self.done = True
             return False
@@ -49,7 +54,9 @@ class Worker:
         if not counters[Counter.FIRST_STEP]:
             counters[Counter.FIRST_STEP] = began
 
-        for _ in range(steps):
+        deadline = began + self._longest_turn
+        while steps and began < deadline and not flags[_STOP]:
+            steps -= 1
             action = act(observation)
             acted = now()
             next_observation, reward, terminated, truncated = step(action)
@@ -71,10 +78,8 @@ class Worker:
                 observation = self._env.reset()
                 began = now()
                 stepping += began - ended
-            if flags[_STOP]:
-                break
 
-        self._observation = observation
+        self._observation, self._claimed = observation, steps
         counters[Counter.ACTING] += acting
         counters[Counter.ENVIRONMENT] += stepping
         counters[Counter.LEARNING] += learning

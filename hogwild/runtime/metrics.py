@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.runtime import machine
-from hogwild.runtime.arena import SCORES, Arena, Counter
+from hogwild.runtime.arena import SCORES, Arena, Counter, now
 
 _MEMORY_EVERY = 5.0  # Seconds. Reading PSS walks every process's page tables.
+_SHORTEST_FOR_CPU = 0.25  # Seconds. A process reports its CPU time only once a turn.
 _PHASES = (Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING)
 
 
@@ -30,7 +31,7 @@ def time_split(totals: NDArray[np.float64]) -> dict[str, float] | None:
 
 
 class Meter:
-    """Each reading covers the interval since the one before."""
+    """Each reading covers the interval since the one before, up to the latest step."""
 
     def __init__(self, arena: Arena) -> None:
         self._arena = arena
@@ -41,21 +42,22 @@ class Meter:
     def _totals(self) -> dict[str, Any]:
         arena = self._arena
         return {
-            "seconds": np.float64(arena.seconds()),
+            "seconds": np.float64(arena.seconds_trained()),
+            "wall": np.float64(now() - (arena.first_step() or now())),
             "workers": arena.workers.sum(axis=0),
             "cpu": arena.counters[:, Counter.CPU].sum(),
             "gauges": arena.arrays["gauges"].sum(axis=0),
             "staleness": arena.arrays["staleness"].sum(axis=0),
         }
 
-    def read(self) -> dict[str, Any] | None:
-        """The figures, or None if the run's clock has not moved."""
+    def read(self) -> dict[str, Any]:
         arena, totals = self._arena, self._totals()
         change = {name: total - self._before[name] for name, total in totals.items()}
         seconds, interval = float(totals["seconds"]), float(change["seconds"])
-        if interval <= 0:
-            return None
-        self._before = totals
+        if interval > 0:
+            self._before = totals
+        else:  # No step has ended since. Whatever else has changed belongs to the next interval.
+            change, interval = {name: np.zeros_like(total) for name, total in totals.items()}, math.inf
         if seconds - self._memory_read >= _MEMORY_EVERY:
             pids = set(arena.counters[:, Counter.PID].astype(int).tolist()) - {0}
             self._memory, self._memory_read = machine.memory_in_use(list(pids)), seconds
@@ -73,6 +75,6 @@ class Meter:
             "staleness": staleness_figures(change["staleness"]),
             "time_split": time_split(change["workers"]),
             "queues": {name: sum(len(arena.channel(name, rank)) for rank in ranks) for name in self._queues},
-            "cpu_cores": float(change["cpu"] / interval),
+            "cpu_cores": float(change["cpu"] / change["wall"]) if change["wall"] >= _SHORTEST_FOR_CPU else None,
             "memory_mb": self._memory / 1e6,
         }

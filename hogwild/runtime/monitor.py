@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
@@ -24,7 +25,7 @@ class Monitor:
         self._judge = Judge(arena, folder)
         self._display = None if quiet else make_display(self._settings)
         self._logged = self._saved = 0.0
-        self._ended = False
+        self._last: dict[str, Any] | None = None
 
     def turn(self) -> bool:
         """Returns whether there is more to do at once."""
@@ -32,14 +33,13 @@ class Monitor:
         stopped = flags[Flag.STOPPED]
         self._scores.collect()
         seconds = self._arena.seconds()
-        if stopped and not self._ended:
-            self._ended = True
+        if stopped and self._last is None:
             self._scores.flush()
-            self._log("")
+            self._last = self._meter.read()  # Logged at the close, once the last evaluation is known.
         elif not flags[Flag.STOP]:
             if seconds - self._logged >= settings.log.every_seconds:
                 self._logged = seconds
-                self._log("confirming a snapshot" if self._judge.confirming else "")
+                self._log(self._meter.read(), "confirming a snapshot" if self._judge.confirming else "")
             if seconds - self._saved >= (settings.checkpoint.every_seconds or math.inf):
                 self._saved = seconds
                 checkpoints.save_state(self._folder, self._arena.state())
@@ -50,15 +50,15 @@ class Monitor:
         self.done = bool(stopped and (flags[Flag.ABORT] or self._judge.done))
         return busy
 
-    def _log(self, note: str) -> None:
-        if metrics := self._meter.read():
-            metrics |= {"mean_score": self._scores.mean, "eval_score": self._judge.best_score}
-            logs.append_metrics(self._folder, metrics)
-            if self._display:
-                self._display.show(metrics, note)
+    def _log(self, metrics: dict[str, Any], note: str) -> None:
+        metrics |= {"mean_score": self._scores.mean, "eval_score": self._judge.best_score}
+        logs.append_metrics(self._folder, metrics)
+        if self._display:
+            self._display.show(metrics, note)
 
     def close(self) -> None:
+        self._scores.flush()
+        self._log(self._last or self._meter.read(), "")
         if self._display:
             self._display.close()
-        self._scores.flush()
         self._judge.close()

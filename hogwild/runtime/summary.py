@@ -50,7 +50,8 @@ def summarize(
         "env_steps": steps,
         "updates": int(arena.total(Counter.UPDATES)),
         "dropped_updates": int(arena.total(Counter.DROPPED)),
-        "episodes": len(scores),
+        # A monitor that died took the episodes that it had not yet written with it.
+        "episodes": arena.progress().episodes if error else len(scores),
         "startup_seconds": None if first_step is None else first_step - began,
         "seconds": seconds,
         "steps_per_second": steps / seconds if seconds else 0.0,
