@@ -17,8 +17,8 @@ import gymnasium as gym
 
 from benchmarks import common
 
-STEPS, ROUNDS = 6000, 3
-LEAST_SECONDS = 3  # In each round, a contender repeats the work until it has been timed for this long.
+STEPS, ROUNDS = 20_000, 3
+LEAST_SECONDS = 8  # In each round, a contender repeats the work until it has been timed for this long.
 WARM_UP = 1200  # A peer's untimed steps: enough for it to compile everything, the target copy included.
 
 
@@ -75,7 +75,22 @@ def peer(library: str, env: str, seed: int) -> float:
     return STEPS / seconds
 
 
+def bare(env: str, seed: int) -> float:
+    """The ceiling: random actions and nothing else. A step's cost depends a little on the policy."""
+    made = gym.make(env, disable_env_checker=True)
+    made.reset(seed=seed)
+    made.action_space.seed(seed)
+    actions = [made.action_space.sample() for _ in range(STEPS)]
+    began = time.perf_counter()
+    for action in actions:
+        _, _, terminated, truncated, _ = made.step(action)
+        if terminated or truncated:
+            made.reset()
+    return STEPS / (time.perf_counter() - began)
+
+
 CONTENDERS: dict[str, Callable[[str, int], float]] = {
+    "none: the environment alone": bare,
     "hogwild, compiled": functools.partial(ours, "compiled"),
     "hogwild, torch": functools.partial(ours, "torch"),
     "Stable-Baselines3": functools.partial(peer, "stable_baselines3"),
@@ -95,13 +110,13 @@ def main() -> None:
     # Before torch and JAX load, so that they size their thread pools for one core. Children inherit it.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"
-    common.header("environment", "trainer", "steps/s, each round", "median", "compiled is faster by")
+    common.header("environment", "trainer", "steps/s, each round", "median", "compiled against it")
     for env in ("CartPole-v1", "LunarLander-v3"):
         rounds = [{name: steady(run, env, seed) for name, run in CONTENDERS.items()} for seed in range(ROUNDS)]
         medians = {name: statistics.median(rates[name] for rates in rounds) for name in CONTENDERS}
         for name, median in medians.items():
             each = common.listed(rates[name] for rates in rounds)
-            common.row(env, name, each, f"{median:,.0f}", f"{medians['hogwild, compiled'] / median:.1f}×")
+            common.row(env, name, each, f"{median:,.0f}", f"{medians['hogwild, compiled'] / median:.3g}×")
 
 
 if __name__ == "__main__":

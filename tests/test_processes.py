@@ -2,14 +2,18 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
 import textwrap
+import threading
+import time
 
 import numpy as np
 import psutil
 import pytest
+import toy_envs
 from support import COMMAND, ENVIRON, episodes, last_state, python, summary, wait_until
 
 import hogwild
@@ -102,6 +106,15 @@ def test_second_ctrl_c_breaks_out_of_a_stuck_serial_run(launch, tmp_path):
 def test_worker_that_exits_quietly_fails_the_run(train):
     with pytest.raises(hogwild.TrainingError, match="exited with status 0 before it was done"):
         train(env="toy_envs:Faulty-v0", env_kwargs={"fault": "exit"}, serial=False)
+
+
+def test_thread_left_running_by_an_environment_does_not_hang_the_run(train):
+    def leaky():
+        if multiprocessing.parent_process():
+            threading.Thread(target=time.sleep, args=(600,)).start()
+        return toy_envs.Constant()
+
+    assert train(env=leaky, serial=False, steps=100).summary["status"] == "finished"
 
 
 def test_children_do_not_outlive_a_killed_launcher(launch, tmp_path):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -53,7 +53,7 @@ def find(name: str) -> EnvSpec:
     raise InputError(f"There is no environment named {env_id}. {advice}")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class EnvFactory:
     """Makes the run's environment. It carries the spec, so other processes need not have it registered."""
 
@@ -63,7 +63,9 @@ class EnvFactory:
     def __call__(self) -> Env:
         kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps
         if isinstance(self.source, EnvSpec):
-            return gym.make(self.source, **{"max_episode_steps": limit, "disable_env_checker": True, **kwargs})
+            # The two wrappers that only check their caller cost time at every step.
+            spec = dataclasses.replace(self.source, disable_env_checker=True, order_enforce=False)
+            return gym.make(spec, **{"max_episode_steps": limit, **kwargs})
         env = self.source(**kwargs)
         if not isinstance(env, gym.Env):
             raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env")

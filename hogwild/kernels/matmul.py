@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.kernels.jit import Floats, helper
-from hogwild.kernels.tile import LANES, make_tile
+from hogwild.kernels.tile import LANES, flip, make_tile
 
 # Twelve sums, two operands and a broadcast fill AVX2's sixteen registers.
 _six_rows, _four_rows, _one_row = make_tile(6, 2), make_tile(4, 2), make_tile(1, 2)
@@ -75,10 +75,11 @@ def matmul(
 
 @helper
 def transpose(source: Floats, rows: int, columns: int, out: Floats) -> None:
-    """out[columns, rows] = source[rows, columns].T, in bands that stay in cache."""
-    for band in range(0, rows, 16):
-        height = min(16, rows - band)
-        for j in range(columns):
-            for i in range(height):
-                # Unsigned indices spare Numba's test for negative ones.
-                out[np.uint64(j * rows + band + i)] = source[np.uint64((band + i) * columns + j)]
+    """out[columns, rows] = source[rows, columns].T"""
+    square_rows, square_columns = rows - rows % LANES, columns - columns % LANES
+    for j in range(0, square_columns, LANES):
+        for i in range(0, square_rows, LANES):
+            flip(address(source) + 4 * (i * columns + j), columns, address(out) + 4 * (j * rows + i), rows)
+    for j in range(columns):
+        for i in range(square_rows if j < square_columns else 0, rows):
+            out[j * rows + i] = source[i * columns + j]

@@ -1,6 +1,6 @@
-"""The innermost loop of a matrix product: a few rows by a few SIMD vectors, summed in registers.
+"""The innermost steps of a matrix product and of a transposition: a few rows of SIMD vectors, in registers.
 
-LLVM does not find this form in plain loops, so it is emitted directly. The IR is portable: LLVM maps the
+LLVM does not find these forms in plain loops, so they are emitted. The IR is portable: LLVM maps the
 vectors onto whatever registers the CPU has.
 """
 
@@ -33,6 +33,10 @@ class _Simd:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)
+
+    def at(self, address: Any, index: Any, stride: Any) -> Any:
+        floats = self.builder.inttoptr(address, _FLOAT.as_pointer())
+        return self.builder.gep(floats, [self.builder.mul(index, stride)])
 
     def splat(self, scalar: Any) -> Any:
         empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
@@ -70,9 +74,7 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, a_row, a_step, b, c, width, depth, start, start_row, floor, columns = arguments
         simd = _Simd(builder, columns if partial else None)
-
-        def at(address: Any, index: Any, stride: Any) -> Any:
-            return builder.gep(builder.inttoptr(address, _FLOAT.as_pointer()), [builder.mul(index, stride)])
+        at = simd.at
 
         sums = {cell: cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None)) for cell in cells}
         with builder.if_then(builder.icmp_signed("!=", start, _INT(0))):
@@ -101,3 +103,24 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
         return types.void(*[types.int64] * 9, types.float32, types.int64), emit
 
     return intrinsic(tile)
+
+
+def _type_flip(typing: Any, source: Any, source_row: Any, out: Any, out_row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, source_row, out, out_row = arguments
+        simd, half = _Simd(builder, None), LANES // 2
+        rows = [simd.load(simd.at(source, _INT(i), source_row), 0) for i in range(LANES)]
+        low = [lane for i in range(half) for lane in (i, LANES + i)]
+        zips = [ir.Constant(ir.VectorType(_INT32, LANES), [lane + skip for lane in low]) for skip in (0, half)]
+        # Zipping row i with row i + half rotates the bits of each number's place by one. Half a turn transposes.
+        for _ in range(LANES.bit_length() - 1):
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], lanes) for i in range(half) for lanes in zips]
+        for i, row in enumerate(rows):
+            simd.store(row, simd.at(out, _INT(i), out_row), 0)
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 4), emit
+
+
+# flip(source, source_row, out, out_row) transposes a square of LANES, by address and row length.
+flip = intrinsic(_type_flip)

@@ -163,9 +163,9 @@ class Arena:
         first = self.first_step()
         return 0.0 if first is None else max(0.0, moment - first)
 
-    def out_of_time(self) -> bool:
+    def seconds_left(self) -> float:
         limit = self.plan.settings.seconds
-        return limit is not None and self.seconds() >= limit
+        return math.inf if limit is None else limit - self.seconds()
 
     def policy_weights(self) -> dict[str, Floats]:
         """A private copy of the blocks that acting needs."""

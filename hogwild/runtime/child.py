@@ -24,7 +24,7 @@ from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
 from hogwild.runtime.signals import SIGNALS
 
-_LEARNER_NAP, _MONITOR_NAP = 0.001, 0.01
+_LEARNER_NAP, _MONITOR_NAP = 0.001, 0.025
 _NICENESS = 10
 
 

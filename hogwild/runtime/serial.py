@@ -30,11 +30,11 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
         while not all(worker.done for worker in workers):
             for learner in learners:
                 learner.turn()
-                if arena.out_of_time():
+                if arena.seconds_left() <= 0:
                     arena.flags[Flag.STOP] = 1
             arena.counters[-1, Counter.CPU] = time.process_time() - began
             # Until it has nothing more to do, so that what it does depends on the steps and not on the clock.
-            while monitor.turn() and not arena.out_of_time():
+            while monitor.turn() and arena.seconds_left() > 0:
                 pass
 
         arena.flags[Flag.STOP] = arena.flags[Flag.STOPPED] = 1

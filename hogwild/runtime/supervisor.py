@@ -17,7 +17,7 @@ from hogwild.runtime.starting import process_context
 
 # Seconds that a process gets to end by itself before it is killed: when the run is cut short, and otherwise.
 _ABORT_GRACE, _STOP_GRACE = 1.0, 10.0
-_POLL, _POLL_AT_START = 0.02, 0.002
+_POLL, _POLL_AT_START = 0.1, 0.002
 
 
 @dataclass
@@ -27,11 +27,12 @@ class _Child:
     process: Any
     pipe: Any  # Read while the child lives: a long traceback would not fit in it.
     report: str | None = None
+    reported_at: float = math.inf
 
     def read_report(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             if self.pipe.poll():
-                self.report = self.pipe.recv()
+                self.report, self.reported_at = self.pipe.recv(), now()
 
     def failure(self, code: int | None) -> str | None:
         """What went wrong, if anything. An exit with no report is a failure whatever its status."""
@@ -56,9 +57,9 @@ class Supervisor:
                 self._watch(_POLL_AT_START)
             self._flags[Flag.GO] = 1
             while not self._flags[Flag.STOP] and any(c.role == "worker" for c in self._live):
-                self._watch(_POLL)
-                if self._arena.out_of_time():
+                if (left := self._arena.seconds_left()) <= 0:
                     break
+                self._watch(min(_POLL, left))
             self._flags[Flag.STOP] = 1
             self._end([c for c in self._live if c.role != "monitor"], _STOP_GRACE)
             self._flags[Flag.STOPPED] = 1
@@ -97,6 +98,8 @@ class Supervisor:
             if (failure := c.failure(code)) and not self._flags[Flag.ABORT]:
                 self._failure = f"{c.role} {c.rank} {failure}"
                 self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
+        # A thread that an environment left running can keep a process alive after its work is done.
+        self._kill([c for c in self._live if now() > c.reported_at + _ABORT_GRACE])
 
     def _end(self, children: list[_Child], grace: float) -> None:
         deadline = now() + grace
