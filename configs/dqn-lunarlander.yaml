@@ -2,6 +2,8 @@
 algo: dqn
 env: LunarLander-v3
 steps: 1_000_000
+# Nearly every run is solved well before this. One that is not has settled, and explores afresh.
+retry_every: 200_000
 # The trap is to hover until the step limit. A long horizon, long returns and a short memory all lead out of it.
 gamma: 0.997
 n_step: 10

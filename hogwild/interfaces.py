@@ -169,7 +169,7 @@ class Channel(Protocol):
 
 
 class Progress(NamedTuple):
-    """Totals over all the workers."""
+    """Totals over all the workers. Agents and helpers get those since the schedules last began."""
 
     steps: int
     episodes: int

@@ -5,6 +5,7 @@ from support import episodes, flat_gradient, last_state, make_arena, torch_twin
 
 from hogwild.algorithms.exploration import ExplorationSettings
 from hogwild.interfaces import Perceptron, Progress
+from hogwild.runtime.arena import Counter
 from hogwild.runtime.context import ArenaContext
 from hogwild.runtime.learners import Worker
 
@@ -98,6 +99,18 @@ def test_updates_begin_after_the_warm_up_and_keep_their_pace(train):
 )
 def test_exploration_follows_its_schedule(settings, progress, rate):
     assert ExplorationSettings(**settings).rate(progress, rank=0) == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(("target", "seen", "lr"), [(5, (250, 3), 0.75), (None, (1250, 43), 0)])
+def test_schedules_start_over_only_while_a_target_is_unmet(target, seen, lr):
+    optimizer = {"lr": 1, "schedule": "linear", "schedule_steps": 1000}
+    arena = make_arena(retry_every=1000, target_score=target, optimizer=optimizer)
+    context = ArenaContext(arena, 0)
+    parameters = context.parameters("q")
+    for steps, finished in [(990, 39), (1010, 40), (1250, 43)]:
+        arena.workers[1, Counter.STEPS], arena.arrays["episodes"][0] = steps, finished
+        progress = context.advance()
+    assert (progress, parameters.optimizer.lr) == (seen, lr)
 
 
 def test_each_worker_may_end_at_its_own_exploration_rate():

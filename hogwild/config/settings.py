@@ -87,6 +87,7 @@ class Settings(Section):
     episodes: Count | None = None
     seconds: Positive | None = None
     target_score: Real | None = None
+    retry_every: Count | None = None
     gamma: Fraction = 0.99
     max_staleness: Whole | None = None
     network: NetworkSettings = Field(default_factory=NetworkSettings)

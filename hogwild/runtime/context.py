@@ -72,6 +72,9 @@ class ArenaContext:
         self.role, self.rank = arena.plan.learners[learner]
         self.task = arena.plan.task
         self._arena, self._learner = arena, learner
+        settings = arena.plan.settings
+        self._retry_every = None if settings.target_score is None else settings.retry_every
+        self._attempt = self._earlier_episodes = 0
         self._parameters: dict[str, SharedParameters] = {}
         self._gauges = arena.arrays["gauges"][learner].data  # A sum and a count for each.
         self._gauge_index = {name: 2 * i for i, name in enumerate(arena.plan.blueprint.gauges)}
@@ -96,8 +99,13 @@ class ArenaContext:
         self._gauges[index + 1] += 1
 
     def advance(self) -> Progress:
-        """Read the run's totals, and bring the learning rates up to them."""
+        """Read how far the schedules are, and bring the learning rates up to that."""
         progress = self._arena.progress()
+        if self._retry_every:
+            attempt, steps = divmod(progress.steps, self._retry_every)
+            if attempt > self._attempt:
+                self._attempt, self._earlier_episodes = attempt, progress.episodes
+            progress = Progress(steps, progress.episodes - self._earlier_episodes)
         for parameters in self._parameters.values():
             parameters.optimizer.advance(progress.steps)
         return progress

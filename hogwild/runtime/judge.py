@@ -16,6 +16,7 @@ from hogwild.runtime.arena import Arena, Counter, Flag
 SCREENING_SHARE = 0.1
 _FEWEST_TO_SCREEN_OUT = 1  # Most snapshots are far off, and a good one that is missed has successors.
 _FEWEST_TO_GIVE_UP = 10
+_RARER_WITH_TARGET = 10
 
 
 class Snapshot(NamedTuple):
@@ -102,7 +103,8 @@ class Judge:
                 return
         if self._runner_up is None or scores.mean >= self._runner_up[0]:
             self._runner_up = scores.mean, snapshot
-        if self._screened >= self._settings.episodes:
+        # Playing it holds up the screening, which with a target to find is the more urgent.
+        if self._screened >= self._settings.episodes * (1 if self._target is None else _RARER_WITH_TARGET):
             yield from self._take_up_runner_up()
 
     def _close(self) -> Iterator[None]:

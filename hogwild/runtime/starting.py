@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import multiprocessing
 import os
 import sys
@@ -21,23 +22,22 @@ START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_met
 @contextlib.contextmanager
 def process_context(plan: Plan) -> Iterator[Any]:
     """A multiprocessing context. Start the children inside the `with` block."""
-    preload = [*plan.make_env.builtin_modules, "hogwild.runtime.preload"]
-    if plan.settings.backend == "torch":
-        import torch.multiprocessing
-
-        context: Any = torch.multiprocessing.get_context(START_METHOD)
-        preload.insert(0, "hogwild.nets.autograd")
-    else:
-        # The same module less its tensor sharing, which is not worth the seconds that importing torch takes.
-        context = multiprocessing.get_context(START_METHOD)
-    if START_METHOD == "forkserver":
-        context.set_forkserver_preload(preload)
+    with_torch = plan.settings.backend == "torch"
     if os.name == "posix":
         from multiprocessing import resource_tracker
 
         resource_tracker.ensure_running()  # Starting it unblocks the signals, so that comes first.
+    if START_METHOD == "forkserver":
+        from multiprocessing import forkserver
+
+        backend = ["hogwild.nets.autograd"] if with_torch else []
+        forkserver.set_forkserver_preload([*backend, *plan.make_env.builtin_modules, "hogwild.runtime.preload"])
+        with _one_thread_each(), _main_hidden(), signals.blocked():
+            forkserver.ensure_running()  # Now, so that it imports torch while this process does.
+    # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
+    module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
     with _one_thread_each(), _main_hidden(), signals.blocked():
-        yield context
+        yield module.get_context(START_METHOD)
 
 
 @contextlib.contextmanager
