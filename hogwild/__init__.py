@@ -5,12 +5,15 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hogwild.envs import registration as _registration
 from hogwild.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from hogwild.api import Policy, Result, load, train
 
 __all__ = ["InputError", "Policy", "Result", "TrainingError", "load", "train"]
+
+_registration.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -15,6 +15,19 @@ from hogwild.interfaces import Floats
 _UNBOUNDED = 1e30
 
 
+def _one_hot_encoder(space: spaces.Discrete[Any]) -> Callable[[Any], Floats]:
+    start, size = int(space.start), int(space.n)
+
+    def encode(observation: Any) -> Floats:
+        if not 0 <= observation - start < size:
+            raise InputError(f"The observation {observation} is outside {space}.")
+        vector = np.zeros(size, np.float32)
+        vector[observation - start] = 1
+        return vector
+
+    return encode
+
+
 def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[Any], Floats]:
     """A function from an observation to a new flat vector. New, because some environments reuse a buffer.
 
@@ -25,11 +38,12 @@ def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[An
         return np.array(observation, np.float32)
 
     def from_any(observation: Any) -> Floats:
-        if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
-            raise InputError(f"The observation {observation} is outside {space}.")
         return np.array(spaces.flatten(space, observation), np.float32)
 
+    flatten: Callable[[Any], Floats]
     flatten = from_vector if isinstance(space, spaces.Box) and len(space.shape) == 1 else from_any
+    if isinstance(space, spaces.Discrete):
+        flatten = _one_hot_encoder(space)
     if not rescale:
         return flatten
 
@@ -40,6 +54,24 @@ def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[An
     low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
     middle, gain = ((low + high) / 2).astype(np.float32), (2 / (high - low)).astype(np.float32)
     return lambda observation: (flatten(observation) - middle) * gain
+
+
+def discrete_parts(space: spaces.Space[Any] | None) -> list[int] | None:
+    """The size of each one-hot part of a flat observation, with 0 for a single bit. None if any is continuous."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return [int(size) for size in space.nvec.flat]
+    if isinstance(space, spaces.MultiBinary):
+        return [0] * spaces.flatdim(space)
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return None
+    sizes = []
+    for part in map(discrete_parts, space.values() if isinstance(space, spaces.Dict) else space):
+        if part is None:
+            return None
+        sizes += part
+    return sizes
 
 
 def action_decoder(space: spaces.Space[Any]) -> Callable[[Any], Any]:
