@@ -78,6 +78,6 @@ def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scor
                     f"{settings.env} has the {name} {getattr(made, name)}, "
                     f"but the policy was trained with {getattr(recipe, name)}."
                 )
-        jit.load()
+        jit.load(recipe.blueprint.kernels)
         scores = Evaluator(made, settings, seed).score(recipe.actor(checkpoint.arrays), episodes)
     return scores, settings.target_score

@@ -10,7 +10,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 from hogwild.config.settings import OptimizerSettings, Settings
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Totals = Mapping[str, NDArray[Any]]
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
@@ -32,6 +34,7 @@ class Task:
     name: str
     observation_size: int
     action_space: gym.Space[Any]
+    observation_space: gym.Space[Any] | None = None  # Before flattening.
 
 
 @dataclass(frozen=True)
@@ -56,19 +59,40 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Array:
+    """Plain numbers in shared memory, zero at first, which the algorithm reads and writes as it likes."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+    saved: bool = True  # Whether checkpoints hold it.
+
+
+@dataclass(frozen=True)
 class Role:
     """Processes that run beside the workers, with no environment of their own."""
 
     count: int
     make: Callable[[Context], Helper]
+    finishes: bool = False  # Whether they go on after the workers have stopped, until they find no work.
 
 
 @dataclass(frozen=True)
 class Queue:
-    """A bounded channel from each worker, of records that are `width` numbers long."""
+    """Bounded channels of records that are `width` numbers long: `count` of them, or one for each worker."""
 
     width: int
     capacity: int
+    count: int | None = None
+
+
+class Report(Protocol):
+    """A section of summary.json and of each line of metrics.jsonl. It may call no kernel."""
+
+    def totals(self, shared: Shared) -> Totals:
+        """A copy of the running totals."""
+
+    def figures(self, totals: Totals, change: Totals) -> dict[str, Any]:
+        """The section, given also how the totals changed in its interval."""
 
 
 @dataclass(frozen=True)
@@ -76,11 +100,15 @@ class Blueprint:
     """All that the runtime builds for an algorithm."""
 
     blocks: Mapping[str, Block]
-    policy: tuple[str, ...]  # The blocks that acting needs: these are snapshotted, evaluated and saved.
+    policy: tuple[str, ...]  # The blocks and arrays that acting needs: these are snapshotted, evaluated and saved.
     gauges: tuple[str, ...] = ()  # Figures whose mean over each interval goes into metrics.jsonl.
     private_bytes: int = 0  # What all the workers' buffers add up to, so that too much is refused early.
     roles: Mapping[str, Role] = field(default_factory=dict)
     queues: Mapping[str, Queue] = field(default_factory=dict)
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    reports: Mapping[str, Report] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # Settings whose default depends on the task.
+    kernels: tuple[str, ...] | None = None  # The modules of `hogwild.kernels` that it calls, or None for all.
 
 
 # What it is given.
@@ -113,11 +141,18 @@ class Parameters(Protocol):
     @property
     def shared(self) -> Floats: ...
 
+    @property
+    def version(self) -> int:
+        """How many updates the shared block has had, from all processes."""
+
     def pull(self) -> None:
         """Refresh the private copy."""
 
-    def apply(self, gradient: Floats) -> int | None:
-        """Step the shared block. Returns the update's number in the run, or None if it was too stale."""
+    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
+        """Step the shared block. Returns the update's number in the run, or None if it was too stale.
+
+        A step that is not `counted` stays out of the run's `updates` and `staleness`.
+        """
 
 
 class Target(Protocol):
@@ -158,14 +193,34 @@ class Replay(Protocol):
         """A batch that is valid until the next call."""
 
 
+Overflow = Literal["block", "drop-oldest", "drop-newest"]
+
+
+class Ledger(NamedTuple):
+    """What became of a channel's records. The last three add up to the first."""
+
+    produced: int
+    consumed: int
+    dropped: int
+    remaining: int
+
+
 class Channel(Protocol):
     """A bounded queue with one writer and one reader. Neither ever waits for the other."""
 
-    def offer(self, record: NDArray[np.float64]) -> bool:
+    def offer(self, record: Doubles) -> bool:
         """Append a record, or return False if there is no room."""
 
-    def drain(self) -> NDArray[np.float64]:
+    def offer_all(self, records: Doubles, overflow: Overflow) -> int:
+        """Append records, and return how many were dealt with: under `block` those that fit, or else all."""
+
+    def take(self, out: Doubles) -> int:
+        """Move the oldest records into `out`, and return how many."""
+
+    def drain(self) -> Doubles:
         """Remove and return all the waiting records, oldest first."""
+
+    def ledger(self) -> Ledger: ...
 
 
 class Progress(NamedTuple):
@@ -175,7 +230,15 @@ class Progress(NamedTuple):
     episodes: int
 
 
-class Context(Protocol):
+class Shared(Protocol):
+    """What the algorithm declared, as any process sees it."""
+
+    def array(self, name: str) -> NDArray[Any]: ...
+
+    def channel(self, queue: str, worker: int) -> Channel: ...
+
+
+class Context(Shared, Protocol):
     """One process's view of the run."""
 
     @property
@@ -192,9 +255,30 @@ class Context(Protocol):
 
     def target(self, block: str) -> Target: ...
 
-    def channel(self, queue: str, worker: int) -> Channel: ...
-
     def record(self, gauge: str, value: float) -> None: ...
+
+    def count_update(self) -> None:
+        """Add to the run's `updates` one that went through no `Parameters`."""
+
+    def steps(self) -> int:
+        """The run's total, which unlike `Progress` never starts over."""
+
+    def mean_score(self) -> float:
+        """Of the last 100 training episodes. NaN until 10 have ended."""
+
+    def wait(self) -> bool:
+        """Give the helpers a moment, and return False if the run is stopping. Wait for them in no other way."""
+
+    def on_finish(self, callback: Callable[[], None]) -> None:
+        """Have a worker call this after its last step."""
+
+
+class Frozen(dict[str, Network]):
+    """The blueprint's `policy`, frozen: its networks by name, and its `arrays`."""
+
+    def __init__(self, networks: Mapping[str, Network], arrays: Mapping[str, NDArray[Any]]) -> None:
+        super().__init__(networks)
+        self.arrays = arrays
 
 
 # What it provides.
@@ -247,5 +331,5 @@ class Algorithm(Protocol[SettingsT]):
 
     def agent(self, settings: SettingsT, context: Context) -> Agent: ...
 
-    def actor(self, settings: SettingsT, task: Task, networks: Mapping[str, Network]) -> Actor:
+    def actor(self, settings: SettingsT, task: Task, networks: Frozen) -> Actor:
         """The policy that the blueprint's `policy` blocks stand for."""

@@ -13,7 +13,9 @@ import torch
 
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.arena import Arena
+from hogwild.runs.logs import Episode
+from hogwild.runtime.arena import SCORES, Arena
+from hogwild.runtime.learners import HelperRunner, Worker
 from hogwild.runtime.plan import make_plan
 
 TESTS = Path(__file__).parent
@@ -40,6 +42,30 @@ def wait_until(condition, seconds=120):
 
 def make_arena(**settings):
     return Arena(make_plan(None, {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0, **settings}))
+
+
+class SerialRun:
+    """Workers and helpers taking turns, with no monitor and no folder: for tests that need many runs."""
+
+    def __init__(self, **settings):
+        self.arena, self.episodes = make_arena(serial=True, **settings), []
+        count = len(self.arena.workers)
+        self.helpers = [HelperRunner(self.arena, index) for index in range(count, len(self.arena.plan.learners))]
+        self.workers = [Worker(self.arena, index, pause=self.help) for index in range(count)]
+
+    def help(self):
+        return [helper.turn() for helper in self.helpers]
+
+    def turn(self):
+        busy = [worker.turn() for worker in self.workers] + self.help()
+        for rank in range(len(self.workers)):
+            self.episodes += map(Episode._make, self.arena.channel(SCORES, rank).drain())
+        return any(busy)
+
+    def finish(self):
+        while self.turn():
+            pass
+        return self
 
 
 def episodes(path):

@@ -143,4 +143,5 @@ def test_usable_cores_respect_the_mask_and_the_quota(tmp_path, monkeypatch, limi
 
 def test_manual_lists_every_setting_and_no_other():
     listed = set(re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE))
+    listed |= set(re.findall(r"^\| `(planning\.[\w.]+)` \|", (ROOT / "docs" / "planning.md").read_text(), re.MULTILINE))
     assert listed == {key for algorithm in ALGORITHMS.values() for key in keys(algorithm.settings_class)}

@@ -5,8 +5,7 @@ from support import ENVIRON, ROOT, python
 PROBE = """
 import numpy as np
 from hogwild.kernels import atomics, jit
-jit._declared[:] = jit._declared[:1]
-next(jit.load_stepwise())
+next(jit.load_stepwise(()))
 print(jit.cache_folder(), atomics.fetch_add(np.array([7]), 1), sum(atomics.fetch_add.stats.cache_hits.values()))
 """
 

@@ -135,6 +135,35 @@ def test_killed_child_fails_the_run_by_name(launch, tmp_path, victim):
     assert summary(tmp_path)["status"] == "failed" and last_state(tmp_path).about["env_steps"] > 0
 
 
+@pytest.mark.parametrize("overflow", ["block", "drop-oldest", "drop-newest"])
+def test_stalled_planner_grows_no_memory_and_a_dead_one_fails_the_run(launch, tmp_path, overflow):
+    planning = f"planning={{ratio: null, queue: {{overflow: {overflow}, capacity: 600}}}}"
+    process = launch("--algo", "dyna-q", "--set", planning, "--set", "replay.capacity=600")
+    pids = listed(tmp_path)
+    os.kill(pids["planner", 0], signal.SIGSTOP)
+    worker = psutil.Process(pids["worker", 0])
+
+    def after_an_interval():
+        count = len((tmp_path / "metrics.jsonl").read_text().splitlines())
+        wait_until(lambda: (tmp_path / "metrics.jsonl").read_text().count("\n") > count + 1)
+        return json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[count + 1]), worker.memory_info().rss
+
+    (first, before), (second, after) = after_an_interval(), after_an_interval()
+    assert second["planning"]["remaining"] == 600 and after < before + 1e6
+    assert (second["env_steps"] == first["env_steps"]) == (overflow == "block")
+    os.kill(pids["planner", 0], signal.SIGKILL)
+    status, stderr = finish(process)
+    assert status == 1 and "planner 0 was killed by signal 9" in stderr
+    assert summary(tmp_path)["planning"]["remaining"] == 600
+
+
+def test_ctrl_c_frees_workers_that_wait_for_a_planner(launch, tmp_path):
+    process = launch("--algo", "dyna-q", "--set", "planning.ratio=1e9", "--set", "learning_starts=300")
+    os.killpg(process.pid, signal.SIGINT)
+    status, stderr = finish(process)
+    assert status == 130 and "Traceback" not in stderr
+
+
 def test_frozen_worker_holds_up_no_other(launch, tmp_path):
     launch()
     os.kill(listed(tmp_path)["worker", 0], signal.SIGSTOP)

@@ -1,42 +1,17 @@
 """What processes see of each other through the arena."""
 
 import dataclasses
-import multiprocessing
-import pickle
 
 import numpy as np
 import pytest
 from support import episodes, make_arena
 
-from hogwild.kernels import jit
-from hogwild.runtime.arena import SCORES, Arena, Counter
+from hogwild.runtime.arena import SCORES, Counter
 from hogwild.runtime.context import ArenaContext
 from hogwild.runtime.learners import Worker
 from hogwild.runtime.metrics import staleness_figures
 
 SGD = {"name": "sgd", "lr": 1.0}
-
-
-def enter(job, plan, memory, rank):
-    jit.load()
-    job(Arena(pickle.loads(plan), memory), rank)
-
-
-@pytest.fixture
-def start():
-    """Run job(arena, rank) in a process of its own."""
-    processes = []
-
-    def run(job, arena, rank):
-        arguments = (job, pickle.dumps(arena.plan), arena.memory, rank)
-        processes.append(multiprocessing.get_context("spawn").Process(target=enter, args=arguments))
-        processes[-1].start()
-        return processes[-1]
-
-    yield run
-    for process in processes:
-        process.kill()
-        process.join()
 
 
 def step_by_one(arena, rank):

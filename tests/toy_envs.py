@@ -114,6 +114,28 @@ class Careless(Constant):
         return super().step(action)
 
 
+class Wide(Constant):
+    """Only its size matters."""
+
+    observation_space = spaces.Box(-1, 1, (1000,))
+
+
+class Glide(gym.Env):
+    """Action a moves the point by (a − 1) / 10 and pays twice its old place. It ends beyond 0.8."""
+
+    observation_space = spaces.Box(-2, 2, (1,))
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 0.8)
+        return np.array([self.place], np.float32), {}
+
+    def step(self, action):
+        reward, self.place = 2 * self.place, self.place + (action - 1) / 10
+        return np.array([self.place], np.float32), reward, self.place > 0.8, self.place < -1, {}
+
+
 class Faulty(Constant):
     """Goes wrong at its step number `at`, in the way that `fault` says."""
 
@@ -137,5 +159,5 @@ class Faulty(Constant):
         return observation, reward, *rest
 
 
-for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Faulty):
+for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Wide, Glide, Faulty):
     gym.register(f"{env.__name__}-v0", env, reward_threshold=10.0 if env is Identity else None)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from hogwild.algorithms.dqn import DQN
+from hogwild.algorithms.dyna_q import DynaQ
 from hogwild.errors import InputError, suggest
 from hogwild.interfaces import Algorithm
 
-ALGORITHMS: dict[str, Algorithm[Any]] = {"dqn": DQN()}
+ALGORITHMS: dict[str, Algorithm[Any]] = {"dqn": DQN(), "dyna-q": DynaQ()}
 
 
 def find(name: str) -> Algorithm[Any]:

@@ -13,10 +13,12 @@ from pydantic import Field, model_validator
 from hogwild.algorithms.exploration import ExplorationSettings
 from hogwild.config.settings import Count, Real, Section, Settings, Whole
 from hogwild.errors import InputError
-from hogwild.interfaces import Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
+from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
 from hogwild.nets.dueling import Dueling
 from hogwild.replay.uniform import UniformReplay, row_bytes
+
+KERNELS = ("perceptron", "q_learning", "transitions")
 
 
 class ReplaySettings(Section):
@@ -52,10 +54,10 @@ class DQNSettings(Settings):
         return self
 
 
-def _action_count(task: Task) -> int:
+def action_count(settings: Settings, task: Task) -> int:
     if not isinstance(task.action_space, Discrete):
         raise InputError(
-            f"dqn needs discrete actions, but {task.name} has {task.action_space}. "
+            f"{settings.algo} needs discrete actions, but {task.name} has {task.action_space}. "
             "Use an environment whose action space is Discrete, such as LunarLander-v3."
         )
     return int(task.action_space.n)
@@ -78,16 +80,47 @@ class EpsilonGreedy:
         return rng.randrange(self.actions) if rng.random() < self.epsilon else self.best(observation)
 
 
-class DQNAgent:
-    def __init__(self, settings: DQNSettings, context: Context) -> None:
-        actions = _action_count(context.task)
-        self.settings = settings
-        self.context = context
+class QLearner:
+    """Updates the global Q-network from batches, and moves its target. `counted` is as in `Parameters.apply`."""
+
+    def __init__(self, settings: DQNSettings, context: Context, counted: bool = True) -> None:
+        self.settings, self.counted = settings, counted
         self.parameters = context.parameters("q")
         self.target = context.target("target")
         self.q = _action_values(self.parameters.network, settings)
         self.target_q = _action_values(self.target.network, settings)
-        self.policy = EpsilonGreedy(self.q, actions, settings.exploration.start)
+        self.dvalues = np.zeros((settings.batch_size, action_count(settings, context.task)), np.float32)
+        # Of the last batch.
+        self.targets = np.zeros(settings.batch_size, np.float32)
+        self.values = np.zeros_like(self.dvalues)
+        self.loss = 0.0
+
+    def update(self, batch: Batch) -> bool:
+        """Returns False if the gradient was too stale to apply."""
+        next_values = self.target_q.forward(batch.next_observation)
+        self.parameters.pull()
+        chooser = self.q.forward(batch.next_observation) if self.settings.double else next_values
+        q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
+        self.values = self.q.forward(batch.observation)
+        self.loss = td_loss(self.values, batch.action, self.targets, self.settings.loss == "huber", self.dvalues)
+        self.q.backward(self.dvalues)
+        if number := self.parameters.apply(self.q.gradient, self.counted):
+            self.move_target("updates", number)
+        return number is not None
+
+    def move_target(self, unit: str, number: int) -> None:
+        # Only one process gets each number, so the period is the same however many there are.
+        rule = self.settings.target
+        if unit == rule.unit and number % rule.every == 0:
+            self.target.track(self.parameters, rule.tau)
+
+
+class DQNAgent:
+    def __init__(self, settings: DQNSettings, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+        self.learner = QLearner(settings, context)
+        self.policy = EpsilonGreedy(self.learner.q, action_count(settings, context.task), settings.exploration.start)
         self.rng = random.Random(context.seed("exploration"))
         self.replay = UniformReplay(
             settings.replay.capacity // settings.workers,
@@ -99,8 +132,6 @@ class DQNAgent:
         )
         # Each worker fills its own buffer with its share of the warm-up before it learns.
         self.steps_to_update = max(settings.learning_starts // settings.workers, settings.update_every)
-        self.targets = np.zeros(settings.batch_size, np.float32)
-        self.dvalues = np.zeros((settings.batch_size, actions), np.float32)
 
     def advance(self, progress: Progress) -> None:
         self.policy.epsilon = self.settings.exploration.rate(progress, self.context.rank)
@@ -124,40 +155,27 @@ class DQNAgent:
             self.steps_to_update = self.settings.update_every
             self.learn()
 
-    def learn(self) -> None:
-        batch = self.replay.sample()
-        next_values = self.target_q.forward(batch.next_observation)
-        self.parameters.pull()
-        chooser = self.q.forward(batch.next_observation) if self.settings.double else next_values
-        q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
-        values = self.q.forward(batch.observation)
-        loss = td_loss(values, batch.action, self.targets, self.settings.loss == "huber", self.dvalues)
-        self.q.backward(self.dvalues)
-        if number := self.parameters.apply(self.q.gradient):
-            self.move_target("updates", number)
-        self.context.record("loss", loss)
+    def learn(self) -> bool:
+        applied = self.learner.update(self.replay.sample())
+        self.context.record("loss", self.learner.loss)
+        return applied
 
     def end_episode(self, number: int) -> None:
-        self.move_target("episodes", number)
-
-    def move_target(self, unit: str, number: int) -> None:
-        # Only one worker gets each number, so the period is the same however many workers there are.
-        rule = self.settings.target
-        if unit == rule.unit and number % rule.every == 0:
-            self.target.track(self.parameters, rule.tau)
+        self.learner.move_target("episodes", number)
 
 
 class DQN:
     settings_class = DQNSettings
 
     def blueprint(self, settings: DQNSettings, task: Task) -> Blueprint:
-        outputs = _action_count(task) + settings.dueling
+        outputs = action_count(settings, task) + settings.dueling
         shape = Perceptron(task.observation_size, settings.network.hidden, outputs, settings.network.activation)
         return Blueprint(
             blocks={"q": Block(shape, settings.optimizer), "target": Block(shape, copy_of="q")},
             policy=("q",),
             gauges=("loss", "exploration"),
             private_bytes=settings.replay.capacity * row_bytes(task.observation_size),
+            kernels=KERNELS,
         )
 
     def agent(self, settings: DQNSettings, context: Context) -> DQNAgent:
@@ -165,4 +183,4 @@ class DQN:
 
     def actor(self, settings: DQNSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
         q = _action_values(networks["q"], settings)
-        return EpsilonGreedy(q, _action_count(task), min(settings.exploration.end))
+        return EpsilonGreedy(q, action_count(settings, task), min(settings.exploration.end))

@@ -34,6 +34,7 @@ def load(name_or_path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def tuned(algo: str, env: str) -> dict[str, Any]:
     """The preset that applies by itself to this pair, if any: dqn-cartpole for dqn on CartPole-v1."""
-    path = paths().get(f"{algo}-{env.rsplit('-v', 1)[0]}".lower())
+    family = env.rpartition("/")[2].rsplit("-v", 1)[0]
+    path = paths().get(f"{algo}-{family}".lower())
     values = files.read(path) if path else {}
     return values if values.get("env") == env else {}

@@ -61,6 +61,7 @@ class EvalSettings(Section):
     every_steps: Count | None = 2000
     episodes: Annotated[Integer, Field(ge=2)] = 100
     screen_episodes: Count = 5
+    screen_share: Positive | None = 0.1
     max_episode_steps: Count = 10_000
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 import importlib
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,12 +29,16 @@ _FASTMATH = {"contract", "reassoc", "nsz"}
 _SHORT_TYPES = {
     "vector": "float32[::1]",
     "matrix": "float32[:, ::1]",
+    "doubles": "float64[::1]",
+    "records": "float64[:, ::1]",
+    "random": "uint64[::1]",
     "ints": "int64[::1]",
     "table": "int64[:, ::1]",
     "real": "float32",
     "int": "int64",
 }
-_declared: list[tuple[Any, str]] = []
+_ALWAYS = ("atomics", "rings", "optimizers")
+_declared: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
 
 
 @functools.cache
@@ -80,35 +86,46 @@ def kernel(arguments: str) -> Callable[[Function], Function]:
         finally:
             numba.config.CACHE_DIR = callers_folder
         types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
-        _declared.append((dispatcher, f"({types})"))
+        dispatcher._can_compile = False  # A call before `load` would compile for whatever types it passed.
+        _declared[function.__module__].append((dispatcher, f"({types})"))
         return cast(Function, dispatcher)
 
     return declare
 
 
-def is_cached() -> bool:
-    """Whether `load` will find every kernel on disk."""
+def _modules(wanted: Sequence[str] | None) -> list[str]:
+    if wanted is None:
+        return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    return [*_ALWAYS, *wanted]
+
+
+def is_cached(modules: Sequence[str] | None = None) -> bool:
+    """Whether `load` will find these modules' kernels on disk."""
     folder = cache_folder()
-    return folder is not None and (folder / "complete").exists()
+    return folder is not None and all((folder / f"{name}.complete").exists() for name in _modules(modules))
 
 
-def load_stepwise() -> Iterator[None]:
+def load_stepwise(modules: Sequence[str] | None = None) -> Iterator[None]:
     """Do what `load` does, pausing after each kernel so that the caller can give up."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
-    while _declared:
-        dispatcher, signature = _declared[0]
-        dispatcher.compile(signature)
-        # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
-        dispatcher.disable_compile()
-        del _declared[0]
-        yield
     folder = cache_folder()
-    if folder is not None and not is_cached():
-        (folder / "complete").touch()
+    for name in _modules(modules):
+        waiting = _declared[importlib.import_module(f"{__package__}.{name}").__name__]
+        while waiting:
+            dispatcher, signature = waiting[0]
+            dispatcher.disable_compile(False)
+            dispatcher.compile(signature)
+            # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
+            dispatcher.disable_compile()
+            del waiting[0]
+            yield
+        if folder is not None and not (marker := folder / f"{name}.complete").exists():
+            marker.touch()
 
 
-def load() -> None:
-    """Compile every kernel, or read it from the cache. Call this before calling one."""
-    for _ in load_stepwise():
+def load(modules: Sequence[str] | None = None) -> None:
+    """Compile kernels, or read them from the cache: the runtime's and those of `modules`, or else all.
+
+    Call this before calling one. It takes a list so that no run waits for another algorithm's kernels.
+    """
+    for _ in load_stepwise(modules):
         pass

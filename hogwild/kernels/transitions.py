@@ -7,24 +7,11 @@ discount, action.
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hogwild.kernels.jit import Floats, Ints, helper, kernel
+from hogwild.kernels.jit import Floats, Ints, kernel
+from hogwild.kernels.randomness import State, below
 
 SCALARS = 3
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MIX1, _MIX2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-
-
-@helper
-def _random_below(state: NDArray[np.uint64], bound: int) -> int:
-    """A uniform integer from SplitMix64 (Steele, Lea and Flood 2014), whose whole state is one word."""
-    state[0] += _GOLDEN
-    z = state[0]
-    z = (z ^ (z >> np.uint64(30))) * _MIX1
-    z = (z ^ (z >> np.uint64(27))) * _MIX2
-    z ^= z >> np.uint64(31)
-    return int(np.int64(z >> np.uint64(11)) * 2.0**-53 * bound)
 
 
 @kernel("matrix int int vector int real vector real")
@@ -54,26 +41,30 @@ def store(
         row[2 * size + 1] *= discount
 
 
-@kernel("matrix int uint64[::1] matrix ints vector matrix vector")
+@kernel("matrix int random ints matrix ints vector matrix vector")
 def sample(
     rows: Floats,
     filled: int,
-    random_state: NDArray[np.uint64],
+    random_state: State,
+    chosen: Ints,
     observation: Floats,
     action: Ints,
     reward: Floats,
     next_observation: Floats,
     discount: Floats,
 ) -> None:
-    """Fill the last five arrays from the first `filled` rows, uniformly and with replacement."""
+    """Fill the last five arrays from the first `filled` rows, uniformly and with replacement.
+
+    `chosen` gets the rows' indices.
+    """
     size = observation.shape[1]
-    # Short loops over the whole batch let its cache misses overlap. `action` holds the indices meanwhile.
+    # Short loops over the whole batch let its cache misses overlap.
     for b in range(len(action)):
-        action[b] = _random_below(random_state, filled)
+        chosen[b] = below(random_state, filled)
     for b in range(len(action)):
-        observation[b, 0], discount[b] = rows[action[b], 0], rows[action[b], 2 * size + 1]
+        observation[b, 0], discount[b] = rows[chosen[b], 0], rows[chosen[b], 2 * size + 1]
     for b in range(len(action)):
-        row = rows[action[b]]
+        row = rows[chosen[b]]
         for i in range(size):
             observation[b, i] = row[i]
             next_observation[b, i] = row[np.uint64(size + i)]

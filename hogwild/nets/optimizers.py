@@ -18,6 +18,15 @@ def state_shape(settings: OptimizerSettings, weights: int, learners: int) -> tup
     return 1 if settings.name == "rmsprop" else learners, 2 if settings.name == "adam" else 1, weights
 
 
+def learning_rate(settings: OptimizerSettings, steps: int) -> float:
+    """The rate for a run that has taken this many environment steps."""
+    if settings.schedule == "constant" or settings.schedule_steps is None:
+        return settings.lr
+    done = min(1.0, steps / settings.schedule_steps)
+    left = 1 - done if settings.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+    return settings.lr * (settings.final_fraction + (1 - settings.final_fraction) * left)
+
+
 class Optimizer:
     """Steps `weights` with one learner's part of `state`, which has the shape that `state_shape` gives."""
 
@@ -33,13 +42,7 @@ class Optimizer:
         self._decay = settings.decay or (0.999 if settings.name == "adam" else 0.99)
 
     def advance(self, steps: int) -> None:
-        """Set the learning rate for a run that has taken this many environment steps."""
-        settings = self._settings
-        if settings.schedule == "constant" or settings.schedule_steps is None:
-            return
-        done = min(1.0, steps / settings.schedule_steps)
-        left = 1 - done if settings.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
-        self.lr = settings.lr * (settings.final_fraction + (1 - settings.final_fraction) * left)
+        self.lr = learning_rate(self._settings, steps)
 
     def step(self, gradient: Floats, count: int) -> None:
         """Take this learner's step number `count`, from 1. A gradient that is not finite changes nothing."""

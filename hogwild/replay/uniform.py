@@ -5,12 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.interfaces import Batch, Floats
+from hogwild.kernels.randomness import seeded
 from hogwild.kernels.transitions import SCALARS, sample, store
 
 
 def row_bytes(observation_size: int) -> int:
     """The memory that one transition takes."""
     return 4 * (2 * observation_size + SCALARS)
+
+
+def empty_batch(batch_size: int, observation_size: int) -> Batch:
+    return Batch(
+        observation=np.zeros((batch_size, observation_size), np.float32),
+        action=np.zeros(batch_size, np.int64),
+        reward=np.zeros(batch_size, np.float32),
+        next_observation=np.zeros((batch_size, observation_size), np.float32),
+        discount=np.zeros(batch_size, np.float32),
+    )
 
 
 class UniformReplay:
@@ -23,22 +34,17 @@ class UniformReplay:
     def __init__(
         self, capacity: int, observation_size: int, batch_size: int, gamma: float, n_step: int, seed: int
     ) -> None:
-        self._rows = np.zeros((capacity, 2 * observation_size + SCALARS), np.float32)
+        self.rows = np.zeros((capacity, 2 * observation_size + SCALARS), np.float32)
         self._capacity, self._gamma = capacity, gamma
         self._most_open = min(n_step, capacity) - 1
-        self._added = 0
+        self.added = 0
         self._open = 0  # How many of the latest rows still have room to grow.
-        self._random_state = np.array([seed], np.uint64)
-        self._batch = Batch(
-            observation=np.zeros((batch_size, observation_size), np.float32),
-            action=np.zeros(batch_size, np.int64),
-            reward=np.zeros(batch_size, np.float32),
-            next_observation=np.zeros((batch_size, observation_size), np.float32),
-            discount=np.zeros(batch_size, np.float32),
-        )
+        self._random_state = seeded(seed)
+        self.chosen = np.zeros(batch_size, np.int64)  # The rows of the last sample.
+        self._batch = empty_batch(batch_size, observation_size)
 
     def __len__(self) -> int:
-        return min(self._added, self._capacity)
+        return min(self.added, self._capacity)
 
     def add(
         self,
@@ -49,15 +55,15 @@ class UniformReplay:
         terminated: bool,
         truncated: bool,
     ) -> None:
-        index = self._added % self._capacity
+        index = self.added % self._capacity
         discount = 0.0 if terminated else self._gamma
-        store(self._rows, index, self._open, observation, action, reward, next_observation, discount)
-        self._added += 1
+        store(self.rows, index, self._open, observation, action, reward, next_observation, discount)
+        self.added += 1
         if terminated or truncated:
             self._open = 0
         elif self._open < self._most_open:
             self._open += 1
 
     def sample(self) -> Batch:
-        sample(self._rows, len(self), self._random_state, *self._batch)
+        sample(self.rows, len(self), self._random_state, self.chosen, *self._batch)
         return self._batch

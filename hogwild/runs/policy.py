@@ -15,7 +15,7 @@ from hogwild import algorithms
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
 from hogwild.envs import spaces
-from hogwild.interfaces import Actor, Algorithm, Blueprint, Floats, Task
+from hogwild.interfaces import Actor, Algorithm, Blueprint, Floats, Frozen, Task
 from hogwild.kernels import jit
 from hogwild.nets.backends import make_network
 from hogwild.runs.checkpoints import Checkpoint
@@ -46,29 +46,32 @@ class Recipe:
 
     @property
     def task(self) -> Task:
-        return Task(self.settings.env, gym.spaces.flatdim(self.observation_space), self.action_space)
+        size = gym.spaces.flatdim(self.observation_space)
+        return Task(self.settings.env, size, self.action_space, self.observation_space)
 
     @property
     def blueprint(self) -> Blueprint:
         return self.algorithm.blueprint(self.settings, self.task)
 
     def actor(self, arrays: Mapping[str, Floats]) -> Actor:
-        """The policy whose blocks are arrays["weights/<block>"]."""
+        """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
         blueprint, backend = self.blueprint, self.settings.backend
         networks = {
             name: make_network(backend, blueprint.blocks[name].shape, arrays[f"weights/{name}"])
             for name in blueprint.policy
+            if name in blueprint.blocks
         }
-        return self.algorithm.actor(self.settings, self.task, networks)
+        plain = {name: arrays[f"arrays/{name}"] for name in blueprint.policy if name in blueprint.arrays}
+        return self.algorithm.actor(self.settings, self.task, Frozen(networks, plain))
 
 
 class Policy:
     """A trained policy, from `hogwild.load`. It takes and gives what its environment does."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        jit.load()
         self._checkpoint = checkpoint
         recipe = Recipe.from_plain(checkpoint.about)
+        jit.load(recipe.blueprint.kernels)
         self.observation_space = recipe.observation_space
         self.action_space = recipe.action_space
         self._actor = recipe.actor(checkpoint.arrays)

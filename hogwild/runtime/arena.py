@@ -45,6 +45,7 @@ class Counter(IntEnum):
     WAITING = 10
     SCREENING = 11  # The monitor's CPU time, as is the next.
     CONFIRMING = 12
+    DONE = 13  # 1 once a worker has taken its last step.
 
 
 class Flag(IntEnum):
@@ -60,13 +61,18 @@ def _queues(plan: Plan) -> dict[str, Queue]:
     return {SCORES: Queue(len(Episode._fields), 1024), **plan.blueprint.queues}
 
 
+def _channels(plan: Plan, queue: Queue) -> int:
+    return plan.settings.workers if queue.count is None else queue.count
+
+
 def _shapes(plan: Plan) -> _Shapes:
-    blueprint, learners, workers = plan.blueprint, len(plan.learners), plan.settings.workers
+    blueprint, learners = plan.blueprint, len(plan.learners)
     # Rows are whole cache lines, so that one process's writes do not slow down another's.
     shapes = {
         "flags": ((_LINE,), "int64"),
         "claimed_steps": ((1,), "int64"),
         "episodes": ((1,), "int64"),
+        "mean_score": ((1,), "float64"),
         "counters": ((learners + 1, _LINE), "float64"),
         "gauges": ((learners, _LINE * math.ceil(2 * len(blueprint.gauges) / _LINE)), "float64"),
         "staleness": ((learners, STALENESS_BINS), "int64"),
@@ -79,8 +85,10 @@ def _shapes(plan: Plan) -> _Shapes:
             shapes[f"optimizer_steps/{name}"] = ((learners, _LINE), "int64")
             shapes[f"version/{name}"] = ((1,), "int64")
     for name, queue in _queues(plan).items():
-        shapes[f"slots/{name}"] = ((workers, queue.capacity, queue.width), "float64")
-        shapes[f"cursors/{name}"] = ((workers, 2, _LINE), "int64")
+        shapes[f"slots/{name}"] = ((_channels(plan, queue), queue.capacity, queue.width), "float64")
+        shapes[f"cursors/{name}"] = ((_channels(plan, queue), 2, _LINE), "int64")
+    for name, array in blueprint.arrays.items():
+        shapes[f"arrays/{name}"] = (array.shape, array.dtype)
     return shapes
 
 
@@ -111,11 +119,19 @@ class Arena:
             self._initialize()
 
     def _initialize(self) -> None:
+        self.arrays["mean_score"][0] = math.nan
         blocks = self.plan.blueprint.blocks
         for name, block in blocks.items():
             # The same seed gives a copy the same weights.
             seed = self.plan.seed("launcher", 0, f"weights/{block.copy_of or name}")
             layout.initialize(block.shape, self.arrays[f"weights/{name}"], seed)
+
+    def array(self, name: str) -> NDArray[Any]:
+        return self.arrays[f"arrays/{name}"]
+
+    def depth(self, queue: str) -> int:
+        """The records that wait in all of a queue's channels."""
+        return sum(len(self.channel(queue, index)) for index in range(len(self.arrays[f"slots/{queue}"])))
 
     def channel(self, queue: str, worker: int) -> Ring:
         return Ring(self.arrays[f"slots/{queue}"][worker], self.arrays[f"cursors/{queue}"][worker])
@@ -153,13 +169,13 @@ class Arena:
 
     def seconds_trained(self) -> float:
         """Time from the first step to the latest."""
-        return self._since_first_step(float(self.workers[:, Counter.LAST_STEP].max()))
+        return self.since_first_step(float(self.workers[:, Counter.LAST_STEP].max()))
 
     def seconds(self) -> float:
         """The run's clock: time since the first step, which stands still once the workers have stopped."""
-        return self.seconds_trained() if self.flags[Flag.STOPPED] else self._since_first_step(now())
+        return self.seconds_trained() if self.flags[Flag.STOPPED] else self.since_first_step(now())
 
-    def _since_first_step(self, moment: float) -> float:
+    def since_first_step(self, moment: float) -> float:
         first = self.first_step()
         return 0.0 if first is None else max(0.0, moment - first)
 
@@ -168,13 +184,15 @@ class Arena:
         return math.inf if limit is None else limit - self.seconds()
 
     def policy_weights(self) -> dict[str, Floats]:
-        """A private copy of the blocks that acting needs."""
-        names = [f"weights/{name}" for name in self.plan.blueprint.policy]
+        """A private copy of the blocks and arrays that acting needs."""
+        blueprint = self.plan.blueprint
+        names = [f"{'weights' if name in blueprint.blocks else 'arrays'}/{name}" for name in blueprint.policy]
         return {name: self.arrays[name].copy() for name in names}
 
     def state(self) -> Checkpoint:
         """What learning has built up so far."""
-        arrays = {}
+        declared = self.plan.blueprint.arrays
+        arrays = {f"arrays/{name}": self.array(name) for name, array in declared.items() if array.saved}
         for name, array in self.arrays.items():
             if name.startswith(("weights/", "optimizer/", "version/")):
                 arrays[name] = array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import pickle
@@ -22,6 +23,7 @@ from hogwild.runtime import machine
 from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
+from hogwild.runtime.naps import Napper
 from hogwild.runtime.signals import SIGNALS
 
 _LEARNER_NAP, _MONITOR_NAP = 0.001, 0.025
@@ -45,8 +47,9 @@ def main(orders: Orders, index: int, report: Connection) -> None:
     try:
         os.environ.clear()
         os.environ.update(orders.environ)
-        jit.load()
-        _take_turns(Arena(pickle.loads(orders.plan), orders.memory), orders, index)
+        plan = pickle.loads(orders.plan)
+        jit.load(plan.blueprint.kernels)
+        _take_turns(Arena(plan, orders.memory), orders, index)
     except BaseException:
         report.send(traceback.format_exc())
         sys.exit(1)
@@ -66,12 +69,13 @@ def _take_turns(arena: Arena, orders: Orders, index: int) -> None:
             counters[Counter.PID] = os.getpid()
             while not arena.flags[Flag.GO] and not arena.flags[Flag.STOP]:
                 time.sleep(_LEARNER_NAP)
+            nap = functools.partial(time.sleep, _MONITOR_NAP) if is_monitor else Napper().nap
             began = time.process_time()
             while not role.done:
                 busy = role.turn()
                 counters[Counter.CPU] = time.process_time() - began
                 if not busy and not role.done:
-                    time.sleep(_MONITOR_NAP if is_monitor else _LEARNER_NAP)
+                    nap()
 
 
 def _leave_signals_to_launcher(is_monitor: bool) -> None:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
 
 from hogwild.interfaces import Channel, Floats, Parameters, Progress
 from hogwild.kernels.atomics import fetch_add
@@ -10,7 +14,8 @@ from hogwild.kernels.optimizers import blend
 from hogwild.nets.backends import make_network
 from hogwild.nets.layout import aligned
 from hogwild.nets.optimizers import Optimizer
-from hogwild.runtime.arena import STALENESS_BINS, Arena, Counter
+from hogwild.runtime.arena import STALENESS_BINS, Arena, Counter, Flag, now
+from hogwild.runtime.naps import Napper
 
 _UPDATES, _DROPPED = int(Counter.UPDATES), int(Counter.DROPPED)
 
@@ -32,27 +37,29 @@ class SharedParameters:
         self._own_steps = arrays[f"optimizer_steps/{name}"][learner].data
         self._version_cell = arrays[f"version/{name}"]
         self._version = self._version_cell.data
-        counters, staleness = arena.counters[learner], arrays["staleness"][learner]
-        if not block.counted:
-            counters, staleness = counters.copy(), staleness.copy()
-        self._counters, self._staleness = counters.data, staleness.data
+        self._counters, self._staleness = arena.counters[learner].data, arrays["staleness"][learner].data
+        self._counted = block.counted
         self._max_staleness = math.inf if settings.max_staleness is None else settings.max_staleness
         self.pull()
+
+    @property
+    def version(self) -> int:
+        return self._version[0]
 
     def pull(self) -> None:
         self._pulled = self._version[0]
         blend(self._private, self.shared, 1.0)
 
-    def apply(self, gradient: Floats) -> int | None:
-        staleness = self._version[0] - self._pulled
-        self._staleness[staleness if staleness < STALENESS_BINS else -1] += 1
+    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
+        staleness, counted = self._version[0] - self._pulled, counted and self._counted
+        self._staleness[staleness if staleness < STALENESS_BINS else -1] += counted
         if staleness > self._max_staleness:
-            self._counters[_DROPPED] += 1
+            self._counters[_DROPPED] += counted
             return None
         count = self._own_steps[0] + 1
         self.optimizer.step(gradient, count)
         self._own_steps[0] = count
-        self._counters[_UPDATES] += 1
+        self._counters[_UPDATES] += counted
         self._pulled += 1  # Staleness counts only the updates of others.
         return fetch_add(self._version_cell, 1) + 1
 
@@ -68,7 +75,11 @@ class SharedTarget:
 
 
 class ArenaContext:
-    def __init__(self, arena: Arena, learner: int) -> None:
+    def __init__(self, arena: Arena, learner: int, pause: Callable[[], object] | None = None) -> None:
+        """`pause` is what waiting does. In serial mode, where a nap would change nothing, it runs the helpers."""
+        self.finishers: list[Callable[[], None]] = []
+        self._pause = pause or Napper().nap
+        self._counters = arena.counters[learner].data
         self.role, self.rank = arena.plan.learners[learner]
         self.task = arena.plan.task
         self._arena, self._learner = arena, learner
@@ -90,6 +101,9 @@ class ArenaContext:
     def target(self, block: str) -> SharedTarget:
         return SharedTarget(self._arena, block)
 
+    def array(self, name: str) -> NDArray[Any]:
+        return self._arena.array(name)
+
     def channel(self, queue: str, worker: int) -> Channel:
         return self._arena.channel(queue, worker)
 
@@ -97,6 +111,26 @@ class ArenaContext:
         index = self._gauge_index[gauge]
         self._gauges[index] += value
         self._gauges[index + 1] += 1
+
+    def count_update(self) -> None:
+        self._counters[_UPDATES] += 1
+
+    def steps(self) -> int:
+        return self._arena.steps()
+
+    def mean_score(self) -> float:
+        return float(self._arena.arrays["mean_score"][0])
+
+    def wait(self) -> bool:
+        if self._arena.flags[Flag.STOP]:
+            return False
+        began = now()
+        self._pause()
+        self._counters[Counter.WAITING] += now() - began
+        return True
+
+    def on_finish(self, callback: Callable[[], None]) -> None:
+        self.finishers.append(callback)
 
     def advance(self) -> Progress:
         """Read how far the schedules are, and bring the learning rates up to that."""

@@ -13,7 +13,6 @@ from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.arena import Arena, Counter, Flag
 
-SCREENING_SHARE = 0.1
 _FEWEST_TO_SCREEN_OUT = 1  # Most snapshots are far off, and a good one that is missed has successors.
 _FEWEST_TO_GIVE_UP = 10
 _RARER_WITH_TARGET = 10
@@ -76,11 +75,14 @@ class Judge:
         return True
 
     def _may_screen(self) -> bool:
+        share = self._settings.screen_share
+        if share is None:
+            return True
         # Serial mode must not depend on a clock. It counts steps, since playing one is cheaper than training.
         if self._arena.plan.settings.serial:
-            return self._screening_steps < SCREENING_SHARE * self._arena.steps()
+            return self._screening_steps < share * self._arena.steps()
         learning = self._arena.counters[:-1, Counter.CPU].sum()
-        return bool(self._counters[Counter.SCREENING] < SCREENING_SHARE * learning)
+        return bool(self._counters[Counter.SCREENING] < share * learning)
 
     def _snapshot(self) -> Snapshot:
         weights = self._arena.policy_weights()

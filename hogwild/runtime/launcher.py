@@ -81,20 +81,22 @@ def _pickle(plan: Plan) -> bytes:
 def _announcement(plan: Plan, folder: RunFolder) -> str:
     settings = plan.settings
     workers = f"{settings.workers} {'serial ' * settings.serial}worker{'s' * (settings.workers > 1)}"
+    helpers = (f", {role.count} {name}{'s' * (role.count > 1)}" for name, role in plan.blueprint.roles.items())
     target = "no target" if settings.target_score is None else f"target {settings.target_score:g}"
     return (
-        f"{settings.algo} on {settings.env}: {workers}, {settings.backend} back end, {target}, "
+        f"{settings.algo} on {settings.env}: {workers}{''.join(helpers)}, {settings.backend} back end, {target}, "
         f"seed {settings.seed}\nRun folder: {folder.path}"
     )
 
 
 def _prepare_kernels(arena: Arena, quiet: bool) -> None:
     """Compile here, once, rather than in every child. Once they are cached, only serial mode needs them."""
-    cached = jit.is_cached()
+    kernels = arena.plan.blueprint.kernels
+    cached = jit.is_cached(kernels)
     if not cached and not quiet:
         say("Compiling the kernels. Later runs reuse them." if jit.cache_folder() else "Compiling the kernels.")
     if not cached or arena.plan.settings.serial:
-        for _ in jit.load_stepwise():
+        for _ in jit.load_stepwise(kernels):
             if arena.flags[Flag.ABORT]:
                 break
 
@@ -105,7 +107,7 @@ def _finish(arena: Arena, folder: RunFolder, began: float, interrupted: bool, er
     write_json(folder.processes, [])
     leftovers = ScoreCollector(arena, folder)
     if leftovers.unread:  # The monitor died.
-        jit.load()
+        jit.load(())
         leftovers.flush()
     episodes = logs.read_episodes(folder)
     summary = summarize(arena, folder, episodes["score"], began, interrupted, error)

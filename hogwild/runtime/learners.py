@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,12 +25,12 @@ _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag
 class Worker:
     """Steps its own environment with its own agent."""
 
-    def __init__(self, arena: Arena, learner: int) -> None:
+    def __init__(self, arena: Arena, learner: int, pause: Callable[[], object] | None = None) -> None:
         plan = arena.plan
         self.done = False
         self._arena = arena
         self._counters = arena.counters[learner].data
-        self._context = ArenaContext(arena, learner)
+        self._context = ArenaContext(arena, learner, pause)
         self._scores = arena.channel(SCORES, self._context.rank)
         self._shape_reward = reward_shaper(plan.settings.reward)
         self._agent = plan.algorithm.agent(plan.settings, self._context)
@@ -44,13 +45,13 @@ class Worker:
         arena, counters, flags = self._arena, self._counters, self._arena.flags
         steps = 0 if flags[_STOP] else self._claimed or arena.claim_steps(STEPS_PER_TURN)
         if not steps:
-            self.done = True
+            self._finish()
             return False
         self._agent.advance(self._context.advance())
         act, step, observe, shape = self._agent.act, self._env.step, self._agent.observe, self._shape_reward
         observation = self._observation
         acting = stepping = learning = 0.0
-        began = now()
+        waited, began = counters[Counter.WAITING], now()
         if not counters[Counter.FIRST_STEP]:
             counters[Counter.FIRST_STEP] = began
 
@@ -73,7 +74,7 @@ class Worker:
             learning += learned - stepped
             observation, began = next_observation, learned
             if terminated or truncated:
-                self._end_episode(learned)
+                waited += self._end_episode(learned)
                 ended = now()
                 observation = self._env.reset()
                 began = now()
@@ -82,11 +83,17 @@ class Worker:
         self._observation, self._claimed = observation, steps
         counters[Counter.ACTING] += acting
         counters[Counter.ENVIRONMENT] += stepping
-        counters[Counter.LEARNING] += learning
+        counters[Counter.LEARNING] += learning - (counters[Counter.WAITING] - waited)
         return True
 
-    def _end_episode(self, moment: float) -> None:
-        arena, steps = self._arena, self._arena.steps()
+    def _finish(self) -> None:
+        while self._context.finishers:
+            self._context.finishers.pop()()
+        self.done, self._counters[Counter.DONE] = True, 1
+
+    def _end_episode(self, moment: float) -> float:
+        """Report the episode, and return the seconds that this had to wait."""
+        arena, steps, waited = self._arena, self._arena.steps(), self._counters[Counter.WAITING]
         if number := arena.number_episode():
             self._agent.end_episode(number)
             record = np.array(Episode(moment, steps, self._context.rank, self._score, self._length))
@@ -95,23 +102,32 @@ class Worker:
                 time.sleep(_NAP)
                 self._counters[Counter.WAITING] += now() - asleep
         self._score, self._length = 0.0, 0
+        return float(self._counters[Counter.WAITING] - waited)
 
     def close(self) -> None:
         self._env.close()
 
 
 class HelperRunner:
-    """Runs one process of a role that the algorithm declared, for as long as the workers run."""
+    """Runs one process of a role that the algorithm declared."""
 
     def __init__(self, arena: Arena, learner: int) -> None:
         self.done = False
         self._flags = arena.flags
         self._context = ArenaContext(arena, learner)
-        self._helper = arena.plan.blueprint.roles[self._context.role].make(self._context)
+        self._workers_done = arena.workers[:, Counter.DONE]
+        role = arena.plan.blueprint.roles[self._context.role]
+        self._helper, self._finishes = role.make(self._context), role.finishes
 
     def turn(self) -> bool:
-        self.done = bool(self._flags[_STOP])
-        return not self.done and self._helper.work(self._context.advance())
+        stopping = self._flags[_STOP]
+        if self._flags[Flag.ABORT] or (stopping and not self._finishes):
+            self.done = True
+            return False
+        last_call = stopping and self._workers_done.all()  # Read first: a worker may yet leave it work.
+        busy = self._helper.work(self._context.advance())
+        self.done = bool(last_call and not busy)
+        return busy
 
     def close(self) -> None:
         pass

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hogwild.interfaces import Report, Totals
 from hogwild.runtime import machine
 from hogwild.runtime.arena import SCORES, Arena, Counter, now
 
@@ -30,6 +31,19 @@ def time_split(totals: NDArray[np.float64]) -> dict[str, float] | None:
     return {phase.name.lower(): float(totals[phase] / whole) for phase in _PHASES} if whole > 0 else None
 
 
+class ReportReader:
+    """Each reading covers the interval since the one before. The first covers the run so far."""
+
+    def __init__(self, report: Report, arena: Arena) -> None:
+        self._report, self._arena = report, arena
+        self._before: Totals = {}
+
+    def read(self) -> dict[str, Any]:
+        before, totals = self._before, self._report.totals(self._arena)
+        self._before = totals
+        return self._report.figures(totals, {name: total - before.get(name, 0) for name, total in totals.items()})
+
+
 class Meter:
     """Each reading covers the interval since the one before, up to the latest step."""
 
@@ -37,17 +51,18 @@ class Meter:
         self._arena = arena
         self._gauges, self._queues = arena.plan.blueprint.gauges, [SCORES, *arena.plan.blueprint.queues]
         self._before = {name: np.zeros_like(total) for name, total in self._totals().items()}
+        self._reports = {name: ReportReader(report, arena) for name, report in arena.plan.blueprint.reports.items()}
         self._memory, self._memory_read = 0, -math.inf
 
     def _totals(self) -> dict[str, Any]:
         arena = self._arena
         return {
             "seconds": np.float64(arena.seconds_trained()),
-            "wall": np.float64(now() - (arena.first_step() or now())),
+            "wall": np.float64(arena.since_first_step(now())),
             "workers": arena.workers.sum(axis=0),
             "cpu": arena.counters[:, Counter.CPU].sum(),
             "gauges": arena.arrays["gauges"].sum(axis=0),
-            "staleness": arena.arrays["staleness"].sum(axis=0),
+            "staleness": arena.arrays["staleness"][: len(arena.workers)].sum(axis=0),
         }
 
     def read(self) -> dict[str, Any]:
@@ -62,7 +77,6 @@ class Meter:
             pids = set(arena.counters[:, Counter.PID].astype(int).tolist()) - {0}
             self._memory, self._memory_read = machine.memory_in_use(list(pids)), seconds
         gauges = zip(self._gauges, change["gauges"].reshape(-1, 2).tolist(), strict=False)
-        ranks = range(len(arena.workers))
         return {
             "seconds": seconds,
             "env_steps": int(totals["workers"][Counter.STEPS]),
@@ -74,7 +88,8 @@ class Meter:
             **{name: total / n if n and math.isfinite(total) else None for name, (total, n) in gauges},
             "staleness": staleness_figures(change["staleness"]),
             "time_split": time_split(change["workers"]),
-            "queues": {name: sum(len(arena.channel(name, rank)) for rank in ranks) for name in self._queues},
+            "queues": {name: arena.depth(name) for name in self._queues},
             "cpu_cores": float(change["cpu"] / change["wall"]) if change["wall"] >= _SHORTEST_FOR_CPU else None,
             "memory_mb": self._memory / 1e6,
+            **{name: reader.read() for name, reader in self._reports.items()},
         }

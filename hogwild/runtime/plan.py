@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import secrets
 import zlib
@@ -76,10 +77,11 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         values["backend"] = "compiled"
     if settings.optimizer.schedule != "constant" and not settings.optimizer.schedule_steps:
         values = layers.merge(values, {"optimizer.schedule_steps": settings.steps})
-    settings = validate(algorithm.settings_class, values)
 
     # Going through the saved form proves now that the policy will load later.
     seen, taken = (spaces.rebuild(spaces.describe(space)) for space in (seen, taken))
+    values = layers.merge(Recipe(algorithm, settings, seen, taken).blueprint.defaults, values)
+    settings = validate(algorithm.settings_class, values)
     plan = Plan(algorithm, settings, seen, taken, factory.EnvFactory(source, settings))
     _check_memory(plan)
     return plan
@@ -89,10 +91,12 @@ def _check_memory(plan: Plan) -> None:
     blueprint = plan.blueprint
     weights = sum(layout.size(block.shape) for block in blueprint.blocks.values() if block.optimizer)
     networks = 4 * weights * _COPIES_PER_WORKER * len(plan.learners)
+    buffers = blueprint.private_bytes + sum(8 * math.prod(array.shape) for array in blueprint.arrays.values())
+    buffers += sum(8 * q.width * q.capacity * (q.count or plan.settings.workers) for q in blueprint.queues.values())
     memory = psutil.virtual_memory().total
-    if networks + blueprint.private_bytes > memory:
+    if networks + buffers > memory:
         raise InputError(
-            f"This run needs about {networks / 1e9:,.1f} GB for networks and {blueprint.private_bytes / 1e9:,.1f} "
+            f"This run needs about {networks / 1e9:,.1f} GB for networks and {buffers / 1e9:,.1f} "
             f"GB for buffers, but the machine has {memory / 1e9:,.1f} GB. "
-            "Lower network.hidden, workers or replay.capacity."
+            "Lower network.hidden, workers, replay.capacity or another capacity."
         )

@@ -12,6 +12,7 @@ from hogwild.runtime.arena import SCORES, Arena
 
 # Episodes wait this many seconds before they are written, so that those of different workers can be sorted.
 _SETTLING = 0.25
+_FEWEST_FOR_A_MEAN = 10  # That learners act on: one lucky episode should decide nothing.
 
 
 class ScoreCollector:
@@ -37,6 +38,8 @@ class ScoreCollector:
         origin = self._arena.first_step() or 0.0
         for moment, steps, worker, score, length in records:
             self._waiting.append(logs.Episode(moment - origin, int(steps), int(worker), score, int(length)))
+        if records and len(self._latest) + len(self._waiting) >= _FEWEST_FOR_A_MEAN:
+            self._arena.arrays["mean_score"][0] = self.mean
         seconds = self._arena.seconds()
         if self._waiting and self._waiting[0].seconds <= seconds - 2 * settling:
             self._waiting.sort()

@@ -10,7 +10,7 @@ from hogwild.envs.randomness import seeded_globals
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.arena import Arena, Counter, Flag
-from hogwild.runtime.learners import make_learner
+from hogwild.runtime.learners import HelperRunner, Worker
 from hogwild.runtime.monitor import Monitor
 
 
@@ -19,25 +19,34 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
         stack.enter_context(one_thread(arena.plan.settings.backend))
         stack.enter_context(seeded_globals(arena.plan.seed("launcher", 0, "globals")))
         monitor = stack.enter_context(contextlib.closing(Monitor(arena, folder, quiet)))
-        learners = [
-            stack.enter_context(contextlib.closing(make_learner(arena, index)))
-            for index in range(len(arena.plan.learners))
+        helpers = [HelperRunner(arena, index) for index in range(len(arena.workers), len(arena.plan.learners))]
+
+        def run_helpers() -> None:
+            for helper in helpers:
+                helper.turn()
+            if arena.seconds_left() <= 0:
+                arena.flags[Flag.STOP] = 1
+
+        workers = [
+            stack.enter_context(contextlib.closing(Worker(arena, index, pause=run_helpers)))
+            for index in range(len(arena.workers))
         ]
-        workers = learners[: len(arena.workers)]
         arena.counters[-1, Counter.PID] = os.getpid()
         began = time.process_time()
 
         while not all(worker.done for worker in workers):
-            for learner in learners:
-                learner.turn()
-                if arena.seconds_left() <= 0:
-                    arena.flags[Flag.STOP] = 1
+            for worker in workers:
+                worker.turn()
+                run_helpers()
             arena.counters[-1, Counter.CPU] = time.process_time() - began
             # Until it has nothing more to do, so that what it does depends on the steps and not on the clock.
             while monitor.turn() and arena.seconds_left() > 0:
                 pass
 
-        arena.flags[Flag.STOP] = arena.flags[Flag.STOPPED] = 1
+        arena.flags[Flag.STOP] = 1
+        while not all(helper.done for helper in helpers):
+            run_helpers()
+        arena.flags[Flag.STOPPED] = 1
         while not monitor.done:
             monitor.turn()
         arena.counters[-1, Counter.CPU] = time.process_time() - began

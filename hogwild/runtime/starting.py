@@ -14,7 +14,11 @@ from typing import Any
 from hogwild.runtime import signals
 from hogwild.runtime.plan import Plan
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+KERNELS_VARIABLE = "HOGWILD_PRELOAD_KERNELS"  # Tells the fork server, which takes no arguments, what to load.
+# Libraries size their thread pools as they load, so the limit has to be in the children's environment.
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
 # A plain fork after a torch operation can hang.
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 
@@ -32,19 +36,19 @@ def process_context(plan: Plan) -> Iterator[Any]:
 
         backend = ["hogwild.nets.autograd"] if with_torch else []
         forkserver.set_forkserver_preload([*backend, *plan.make_env.builtin_modules, "hogwild.runtime.preload"])
-        with _one_thread_each(), _main_hidden(), signals.blocked():
+        kernels = {KERNELS_VARIABLE: " ".join(plan.blueprint.kernels or ())}
+        with _environment(_ONE_THREAD | kernels), _main_hidden(), signals.blocked():
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
     # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
     module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
-    with _one_thread_each(), _main_hidden(), signals.blocked():
+    with _environment(_ONE_THREAD), _main_hidden(), signals.blocked():
         yield module.get_context(START_METHOD)
 
 
 @contextlib.contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """Libraries size their thread pools as they load, so the limit has to be in the children's environment."""
-    previous = {name: os.environ.get(name) for name in _THREAD_LIMITS}
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    previous = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
     try:
         yield
     finally:

@@ -13,7 +13,7 @@ from hogwild.runs import checkpoints
 from hogwild.runs.folder import FORMAT, RunFolder
 from hogwild.runtime import machine
 from hogwild.runtime.arena import Arena, Counter
-from hogwild.runtime.metrics import staleness_figures, time_split
+from hogwild.runtime.metrics import ReportReader, staleness_figures, time_split
 
 
 def _versions() -> dict[str, str | None]:
@@ -65,13 +65,14 @@ def summarize(
         "evaluation": evaluation,
         "worker_steps": arena.workers[:, Counter.STEPS].astype(int).tolist(),
         "worker_updates": arena.workers[:, Counter.UPDATES].astype(int).tolist(),
-        "staleness": staleness_figures(arena.arrays["staleness"].sum(axis=0)),
+        "staleness": staleness_figures(arena.arrays["staleness"][: settings.workers].sum(axis=0)),
         "time_split": time_split(arena.workers.sum(axis=0)),
         "cpu_seconds": {
             "total": float(arena.counters[:, Counter.CPU].sum()),
             "screening": float(arena.counters[-1, Counter.SCREENING]),
             "confirming": float(arena.counters[-1, Counter.CONFIRMING]),
         },
+        **{name: ReportReader(report, arena).read() for name, report in arena.plan.blueprint.reports.items()},
         "versions": _versions(),
         "hardware": machine.hardware(),
     }

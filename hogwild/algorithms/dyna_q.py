@@ -1,0 +1,112 @@
+"""Dyna-Q (Sutton 1990): workers learn from real steps, and planners from a model that is fitted to them."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from hogwild.algorithms.dqn import DQN, KERNELS, action_count
+from hogwild.algorithms.planning import accounts, deep, dynamics, tabular
+from hogwild.algorithms.planning.planner import Planner
+from hogwild.algorithms.planning.settings import DynaSettings
+from hogwild.errors import InputError
+from hogwild.interfaces import Actor, Agent, Blueprint, Context, Frozen, Queue, Role, Task
+from hogwild.kernels import items
+
+_MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
+_TABULAR_MODELS = ("table", "counts")
+
+
+def _table_states(settings: DynaSettings, task: Task) -> int | None:
+    """How many states the Q-table has, or None if the run learns a Q-network."""
+    states, model = tabular.state_count(task), settings.planning.model
+    fits = states is not None and states * action_count(settings, task) <= _MOST_PAIRS
+    if model in _TABULAR_MODELS and not fits:
+        problem = "discrete observations" if states is None else f"at most {_MOST_PAIRS:,} state-action pairs"
+        raise InputError(
+            f"planning.model={model} needs {problem}, but {task.name} has {task.observation_space}. "
+            "Use network, ensemble or replay."
+        )
+    return states if fits and model not in ("network", "ensemble") else None
+
+
+def _check_model(settings: DynaSettings, model: str) -> None:
+    planning = settings.planning
+    if planning.mode == "off" or model in _TABULAR_MODELS:
+        return
+    if planning.order == "predecessors":
+        raise InputError(
+            f"planning.order=predecessors needs a model that lists what leads to a state, and {model} does not. "
+            "Use the order priority, or with discrete observations set planning.model to table or counts."
+        )
+    if planning.bonus and model == "network":
+        raise InputError(
+            "planning.bonus rewards what a model is unsure of, which a single network cannot tell. "
+            "Set planning.model to ensemble, or planning.bonus to 0."
+        )
+
+
+def _table_blueprint(settings: DynaSettings, task: Task, states: int) -> Blueprint:
+    if settings.optimizer.lr > 1:
+        raise InputError(f"optimizer.lr is a Q-table's step size, so it cannot be {settings.optimizer.lr}: at most 1.")
+    model = "counts" if settings.planning.model == "auto" else settings.planning.model
+    _check_model(settings, model)
+    defaults: dict[str, Any] = {"planning.model": model, "optimizer": {"name": "sgd", "lr": 0.1}}
+    if model != "replay":
+        pairs = states * action_count(settings, task)
+        defaults["planning.memory"] = min(pairs * (states + 1), max(8 * pairs, 32_768))
+    arrays = tabular.arrays(settings, task, states)
+    return Blueprint(
+        {},
+        policy=("q",),
+        gauges=("loss", "exploration"),
+        arrays=arrays,
+        defaults=defaults,
+        kernels=("items", "agenda", "tables"),
+    )
+
+
+def _network_blueprint(settings: DynaSettings, task: Task) -> Blueprint:
+    model = "network" if settings.planning.model == "auto" else settings.planning.model
+    _check_model(settings, model)
+    kernels = (*KERNELS, "items", "agenda", "moments", "dynamics", "rollouts")
+    plain = dataclasses.replace(DQN().blueprint(settings, task), defaults={"planning.model": model}, kernels=kernels)
+    if model == "replay" or not settings.planners:
+        return plain
+    return dataclasses.replace(
+        plain,
+        blocks={**plain.blocks, **dynamics.blocks(settings, task)},
+        arrays=dynamics.arrays(settings, task),
+        private_bytes=2 * plain.private_bytes,
+    )
+
+
+class DynaQ:
+    settings_class = DynaSettings
+
+    def blueprint(self, settings: DynaSettings, task: Task) -> Blueprint:
+        planning, states = settings.planning, _table_states(settings, task)
+        base = _table_blueprint(settings, task, states) if states else _network_blueprint(settings, task)
+        make_engine = tabular.make_engine if states else deep.DeepEngine
+        width = tabular.WIDTH if states else items.width(task.observation_size)
+
+        def make_planner(context: Context) -> Planner:
+            return Planner(settings, context, make_engine(settings, context))
+
+        planners = Role(planning.planners, make_planner, finishes=planning.ratio is not None)
+        return dataclasses.replace(
+            base,
+            roles={"planner": planners} if planning.mode == "queue" else {},
+            queues={accounts.QUEUE: Queue(width, settings.lane_capacity, settings.lanes)},
+            arrays={**base.arrays, **accounts.arrays(settings)},
+            reports={"planning": accounts.PlanningReport(settings, tabular=bool(states))},
+            private_bytes=base.private_bytes + settings.planners * planning.memory * 8 * (width + 4),
+        )
+
+    def agent(self, settings: DynaSettings, context: Context) -> Agent:
+        return (tabular.TabularAgent if _table_states(settings, context.task) else deep.DeepAgent)(settings, context)
+
+    def actor(self, settings: DynaSettings, task: Task, networks: Frozen) -> Actor:
+        if _table_states(settings, task):
+            return tabular.TablePolicy(networks.arrays["q"], task, min(settings.exploration.end))
+        return DQN().actor(settings, task, networks)

@@ -1,0 +1,1 @@
+"""The parts of Dyna-Q: its queues, planners, models and measurements."""

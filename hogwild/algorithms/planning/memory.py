@@ -1,0 +1,34 @@
+"""The latest items that a planner has taken, which it plans from in the chosen order."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+
+from hogwild.algorithms.planning import accounts
+from hogwild.algorithms.planning.settings import PlanningSettings
+from hogwild.interfaces import Context, Doubles
+from hogwild.kernels import agenda, randomness
+from hogwild.kernels.items import tally_ages
+
+
+class Memory:
+    def __init__(self, settings: PlanningSettings, context: Context, width: int, most_at_once: int) -> None:
+        self.rows = np.zeros((settings.memory, width))
+        self.count = 0
+        self._tree, self._order = agenda.empty(settings.memory), agenda.ORDERS[settings.order]
+        self._random_state = randomness.seeded(context.seed("agenda"))
+        self._out, self._chosen = np.zeros((most_at_once, width)), np.zeros(most_at_once, np.int64)
+        self._ages = context.array("ages")[context.rank, accounts.USES]
+
+    def add(self, items: Doubles) -> None:
+        agenda.remember(self.rows, self._tree, self._order, self.count, items)
+        self.count += len(items)
+
+    def recall(self, count: int, version: int) -> Doubles:
+        """The next items to plan from, valid until the next call."""
+        items = self._out[:count]
+        agenda.recall(self.rows, self._tree, self._order, self._random_state, self._chosen, items)
+        tally_ages(self._ages, items, time.perf_counter(), version)
+        return items

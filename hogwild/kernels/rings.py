@@ -1,0 +1,67 @@
+"""A ring of records with one writer and one reader.
+
+Row 0 of `cursors` is the writer's and row 1 the reader's. Each begins with a position, which moves only after
+the copying that it announces, with release ordering, so a record is seen whole or not at all. The other columns
+count records, each at the place where their fate is decided.
+"""
+
+from __future__ import annotations
+
+from hogwild.kernels.atomics import acquire, add, swap
+from hogwild.kernels.jit import Doubles, Ints, kernel
+
+POSITION, PRODUCED, DROPPED = 0, 1, 2
+CONSUMED = 1
+OVERFLOWS = {"block": 0, "drop-oldest": 1, "drop-newest": 2}
+_BLOCK, _DROP_OLDEST = OVERFLOWS["block"], OVERFLOWS["drop-oldest"]
+
+
+@kernel("records table records int")
+def push(slots: Doubles, cursors: Ints, records: Doubles, overflow: int) -> int:
+    """Append records, and return how many were stored or dropped. Under `block`, none is dropped."""
+    if records.shape[1] != slots.shape[1]:
+        raise ValueError("The record's width is not the channel's.")
+    written, read, capacity = cursors[0, POSITION], acquire(cursors[1]), len(slots)
+    first, evicted = 0, 0
+    if overflow == _DROP_OLDEST:
+        count = min(len(records), capacity)
+        first = len(records) - count
+        # The writer takes the oldest records as the reader would, so only one of the two can get each.
+        while written + count - read > capacity:
+            if swap(cursors[1], read, written + count - capacity):
+                evicted = written + count - capacity - read
+                break
+            read = acquire(cursors[1])
+    else:
+        count = min(len(records), capacity - (written - read))
+    slot = written % capacity
+    for n in range(first, first + count):
+        source, copy = records[n], slots[slot]
+        for i in range(len(source)):
+            copy[i] = source[i]
+        slot = slot + 1 if slot + 1 < capacity else 0
+    offered = count if overflow == _BLOCK else len(records)
+    cursors[0, PRODUCED] += offered
+    cursors[0, DROPPED] += offered - count + evicted
+    add(cursors[0], count)
+    return int(offered)
+
+
+@kernel("records table records")
+def pop(slots: Doubles, cursors: Ints, out: Doubles) -> int:
+    """Move the oldest records into `out`, and return how many."""
+    if out.shape[1] != slots.shape[1]:
+        raise ValueError("The record's width is not the channel's.")
+    while True:
+        read = acquire(cursors[1])
+        count = min(acquire(cursors[0]) - read, len(out))
+        if count <= 0:
+            return 0
+        for n in range(count):
+            source, copy = slots[(read + n) % len(slots)], out[n]
+            for i in range(len(source)):
+                copy[i] = source[i]
+        # This fails if the writer has dropped any of them meanwhile, and the copy may then be torn.
+        if swap(cursors[1], read, read + count):
+            cursors[1, CONSUMED] += count
+            return int(count)

@@ -1,0 +1,70 @@
+"""Turning a learned model's predictions into transitions to learn from.
+
+Rollouts go in step, one to a row. trails[b] is rollout b's length, whether it is live, how many of its latest
+returns may still grow, and from STEPS on, where its transitions are.
+"""
+
+from __future__ import annotations
+
+from hogwild.kernels.dynamics import expected_reward
+from hogwild.kernels.items import ACTION, DISCOUNT, OBSERVATION, REWARD
+from hogwild.kernels.jit import Doubles, Floats, Ints, kernel
+from hogwild.kernels.randomness import State, below, uniform
+
+LENGTH, LIVE, GROWING, STEPS = range(4)
+
+
+@kernel("matrix float64 random table ints")
+def choose(values: Floats, epsilon: float, random_state: State, trails: Ints, action: Ints) -> None:
+    """Take ε-greedy actions. An exploring one says nothing of the greedy policy, so returns end before it."""
+    for b in range(len(values)):
+        best = 0
+        for a in range(1, values.shape[1]):
+            best = a if values[b, a] > values[b, best] else best
+        action[b] = below(random_state, values.shape[1]) if uniform(random_state) < epsilon else best
+        if action[b] != best:
+            trails[b, GROWING] = 0
+
+
+@kernel("records int table matrix ints matrix matrix vector float64 float64 float64 int")
+def extend(
+    items: Doubles,
+    filled: int,
+    trails: Ints,
+    observation: Floats,
+    action: Ints,
+    following: Floats,
+    predicted: Floats,
+    disagreement: Floats,
+    limit: float,
+    bonus: float,
+    gamma: float,
+    n_step: int,
+) -> int:
+    """Add each live rollout's step to `items`, lengthen its earlier returns by it, and return the new `filled`.
+
+    A step is discounted by its chance of terminating, and is its rollout's last if that is over a half. One
+    whose disagreement is over the limit is left out, and ends its rollout.
+    """
+    size = observation.shape[1]
+    for b in range(len(trails)):
+        trail = trails[b]
+        if not (trail[LIVE] and disagreement[b] <= limit):
+            trail[LIVE] = 0
+            continue
+        reward, ending = expected_reward(predicted[b]) + bonus * disagreement[b], predicted[b, -1]
+        item, newest = items[filled], STEPS + trail[LENGTH]
+        item[ACTION], item[REWARD], item[DISCOUNT] = action[b], 0, 1
+        for i in range(size):
+            item[OBSERVATION + i] = observation[b, i]
+        trail[newest], trail[GROWING] = filled, min(trail[GROWING] + 1, n_step)
+        for back in range(trail[GROWING]):
+            item = items[trail[newest - back]]
+            item[REWARD] += item[DISCOUNT] * reward
+            item[DISCOUNT] *= gamma * (1 - ending)
+            end = item[OBSERVATION + size :]
+            for i in range(size):
+                end[i] = following[b, i]
+        trail[LENGTH], trail[LIVE] = trail[LENGTH] + 1, ending <= 0.5
+        filled += 1
+    return filled

@@ -1,0 +1,263 @@
+"""Tabular Q-learning, and planning with a tabular model (Sutton and Barto 2018, chapter 8).
+
+`q` is [states, actions], and `version` counts its updates. A model is two arrays whose links are row numbers,
+with 0 for none. `pairs` has a row for each state × actions + action. `outcomes` has one for each thing that a
+pair was seen to lead to, after a row 0 that holds the model's totals.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hogwild.kernels.agenda import ARRIVED, PLANNED, PREDECESSORS, enter, pick
+from hogwild.kernels.atomics import add
+from hogwild.kernels.items import ACTION, DISCOUNT, ERROR, OBSERVATION, REWARD, TIME, VERSION, tally_age
+from hogwild.kernels.jit import Doubles, Floats, Ints, helper, kernel
+from hogwild.kernels.randomness import State, below, uniform
+
+# The columns of `pairs`, after the TIME and VERSION of its latest item.
+_TRIES, _TRIED_AT, _KNOWN, _FIRST_OUTCOME = range(2, 6)
+_FIRST_ARRIVAL = 6  # In a state's first pair: the list of outcomes that lead to that state.
+PAIR_COLUMNS = 7
+# The columns of `outcomes`. Its next state is −1 if the episode terminated.
+_PAIR, _NEXT_STATE, _COUNT, _MEAN_REWARD, _NEXT_OUTCOME, _NEXT_ARRIVAL = range(6)
+OUTCOME_COLUMNS = 6
+_USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
+# The numbers in `rules`.
+ALPHA, GAMMA, EPSILON, BONUS, THRESHOLD = range(5)
+
+
+@kernel("vector ints")
+def state_number(observation: Floats, parts: Ints) -> int:
+    """The number of a flat observation. Its parts are one-hot with these sizes, or for 0, a single bit."""
+    number, start = 0, 0
+    for size in parts:
+        value = int(observation[start] > 0) if size == 0 else 0
+        for i in range(size):
+            value += i * (observation[start + i] > 0)
+        number, start = number * (size or 2) + value, start + max(size, 1)
+    return number
+
+
+@helper
+def _value(q: Doubles, state: int) -> float:
+    best = q[state, 0]
+    for action in range(1, q.shape[1]):
+        best = max(best, q[state, action])
+    return float(best)
+
+
+@kernel("records int float64 random")
+def epsilon_greedy(q: Doubles, state: int, epsilon: float, random_state: State) -> int:
+    """Ties are broken at random."""
+    if uniform(random_state) < epsilon:
+        return below(random_state, q.shape[1])
+    chosen, best, ties = 0, q[state, 0], 1
+    for action in range(1, q.shape[1]):
+        value = q[state, action]
+        if value >= best:
+            ties = ties + 1 if value == best else 1
+            best = value
+            if ties == 1 or below(random_state, ties) == 0:
+                chosen = action
+    return chosen
+
+
+@helper
+def _step(q: Doubles, state: int, action: int, target: float, alpha: float) -> float:
+    """Move a value toward its target, and return the TD error."""
+    value = q[state, action]
+    if not abs(target - value) < np.inf:
+        raise FloatingPointError("A value is not finite, so it was kept from the Q-table. Lower reward.scale.")
+    q[state, action] = value + alpha * (target - value)
+    return float(target - value)
+
+
+@helper
+def _learn(q: Doubles, item: Doubles, rules: Doubles) -> float:
+    target = item[REWARD] + rules[GAMMA] * item[DISCOUNT] * _value(q, int(item[OBSERVATION + 1]))
+    return _step(q, int(item[OBSERVATION]), int(item[ACTION]), target, rules[ALPHA])
+
+
+@kernel("records ints doubles records int int int float64 int boolean float64")
+def learn(
+    q: Doubles,
+    version: Ints,
+    rules: Doubles,
+    items: Doubles,
+    index: int,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    time: float,
+) -> float:
+    """One step of Q-learning, which is also written to items[index]. Returns the TD error."""
+    item = items[index]
+    item[OBSERVATION], item[OBSERVATION + 1] = state, next_state
+    item[ACTION], item[REWARD], item[DISCOUNT] = action, reward, not terminated
+    item[ERROR] = _learn(q, item, rules)
+    item[TIME], item[VERSION] = time, add(version, 1) + 1
+    return float(item[ERROR])
+
+
+@kernel("records ints doubles records")
+def replay(q: Doubles, version: Ints, rules: Doubles, items: Doubles) -> float:
+    """Q-learning on each item again. Returns the sum of the squared TD errors."""
+    total = 0.0
+    for n in range(len(items)):
+        total += _learn(q, items[n], rules) ** 2
+    add(version, len(items))
+    return total
+
+
+@helper
+def _target(q: Doubles, pairs: Doubles, outcomes: Doubles, rules: Doubles, pair: int) -> float:
+    """The model's expectation of a pair's target. One that was never tried stays put and earns nothing."""
+    total, row = 0.0, int(pairs[pair, _FIRST_OUTCOME])
+    if not row:
+        total = rules[GAMMA] * _value(q, pair // q.shape[1])
+    while row:
+        state = int(outcomes[row, _NEXT_STATE])
+        target = outcomes[row, _MEAN_REWARD] + (rules[GAMMA] * _value(q, state) if state >= 0 else 0.0)
+        total += outcomes[row, _COUNT] / pairs[pair, _TRIES] * target
+        row = int(outcomes[row, _NEXT_OUTCOME])
+    return float(total + rules[BONUS] * np.sqrt(outcomes[0, _CLOCK] - pairs[pair, _TRIED_AT]))
+
+
+@helper
+def _sweep(q: Doubles, pairs: Doubles, outcomes: Doubles, rules: Doubles, tree: Doubles, order: int, pair: int) -> None:
+    """After a pair's update, give it and all that lead to its state their errors as priorities."""
+    actions = q.shape[1]
+    row = int(pairs[pair - pair % actions, _FIRST_ARRIVAL])
+    while True:
+        error = _target(q, pairs, outcomes, rules, pair) - q[pair // actions, pair % actions]
+        enter(tree, order, pair, error if abs(error) > rules[THRESHOLD] else 0.0, ARRIVED)
+        if not row:
+            return
+        pair, row = int(outcomes[row, _PAIR]), int(outcomes[row, _NEXT_ARRIVAL])
+
+
+@helper
+def _test(pairs: Doubles, outcomes: Doubles, pair: int, item: Doubles, state: int, errors: Doubles) -> int:
+    """Add the model's errors on an item to `errors`, and return the row of its outcome, if there is one."""
+    found, row = 0, int(pairs[pair, _FIRST_OUTCOME])
+    right = reward = ends = 0.0
+    while row:
+        chance = outcomes[row, _COUNT] / pairs[pair, _TRIES]
+        reward += chance * outcomes[row, _MEAN_REWARD]
+        ends += chance * (outcomes[row, _NEXT_STATE] < 0)
+        if outcomes[row, _NEXT_STATE] == state:
+            found, right = row, chance
+        row = int(outcomes[row, _NEXT_OUTCOME])
+    errors[0] += 1
+    errors[1] += 1 - right
+    errors[2] += (reward - item[REWARD]) ** 2
+    errors[3] += (ends - (state < 0)) ** 2
+    return found
+
+
+@helper
+def _new_outcome(pairs: Doubles, outcomes: Doubles, actions: int, pair: int, state: int) -> int:
+    row = int(outcomes[0, _USED]) + 1
+    if row == len(outcomes):
+        raise MemoryError("The tabular model has no room for another outcome. Raise planning.memory.")
+    outcomes[0, _USED], outcomes[row, _PAIR], outcomes[row, _NEXT_STATE] = row, pair, state
+    outcomes[row, _NEXT_OUTCOME], pairs[pair, _FIRST_OUTCOME] = pairs[pair, _FIRST_OUTCOME], row
+    if state >= 0:
+        first = state * actions
+        outcomes[row, _NEXT_ARRIVAL], pairs[first, _FIRST_ARRIVAL] = pairs[first, _FIRST_ARRIVAL], row
+    return row
+
+
+@kernel("records records records doubles doubles int boolean records doubles")
+def fit(
+    q: Doubles,
+    pairs: Doubles,
+    outcomes: Doubles,
+    rules: Doubles,
+    tree: Doubles,
+    order: int,
+    last_only: bool,
+    items: Doubles,
+    errors: Doubles,
+) -> None:
+    """Test the model on each item, add the item to it, and put its pair on the agenda."""
+    actions = q.shape[1]
+    for n in range(len(items)):
+        item = items[n]
+        first = int(item[OBSERVATION]) * actions
+        pair, state = first + int(item[ACTION]), int(item[OBSERVATION + 1]) if item[DISCOUNT] else -1
+        row = _test(pairs, outcomes, pair, item, state, errors) or _new_outcome(pairs, outcomes, actions, pair, state)
+        other = int(pairs[pair, _FIRST_OUTCOME]) if last_only else 0
+        while other:
+            pairs[pair, _TRIES] = outcomes[other, _COUNT] = 0
+            other = int(outcomes[other, _NEXT_OUTCOME])
+        pairs[pair, _TRIES] += 1
+        outcomes[row, _COUNT] += 1
+        outcomes[row, _MEAN_REWARD] += (item[REWARD] - outcomes[row, _MEAN_REWARD]) / outcomes[row, _COUNT]
+        outcomes[0, _CLOCK] += 1
+        pairs[pair, _TRIED_AT] = outcomes[0, _CLOCK]
+        for each in range(first, first + actions):
+            # Dyna-Q+ plans for the untried actions of a visited state too.
+            if each == pair or (rules[BONUS] > 0 and not pairs[each, _KNOWN]):
+                pairs[each, TIME], pairs[each, VERSION], pairs[each, _KNOWN] = item[TIME], item[VERSION], 1
+                enter(tree, order, each, item[ERROR], ARRIVED)
+        if order == PREDECESSORS:
+            _sweep(q, pairs, outcomes, rules, tree, order, pair)
+
+
+@helper
+def _follow(q: Doubles, pairs: Doubles, outcomes: Doubles, rules: Doubles, random_state: State, pair: int) -> int:
+    """The next pair of a rollout, or −1 if it has terminated or left what the model knows."""
+    row, draw = int(pairs[pair, _FIRST_OUTCOME]), uniform(random_state) * pairs[pair, _TRIES]
+    state = pair // q.shape[1]
+    while row and draw >= 0:
+        state, draw = int(outcomes[row, _NEXT_STATE]), draw - outcomes[row, _COUNT]
+        row = int(outcomes[row, _NEXT_OUTCOME])
+    if state < 0:
+        return -1
+    pair = state * q.shape[1] + epsilon_greedy(q, state, rules[EPSILON], random_state)
+    return pair if pairs[pair, _KNOWN] else -1
+
+
+@kernel("records records records doubles doubles int ints random ints int int table float64")
+def plan(
+    q: Doubles,
+    pairs: Doubles,
+    outcomes: Doubles,
+    rules: Doubles,
+    tree: Doubles,
+    order: int,
+    version: Ints,
+    random_state: State,
+    rollout: Ints,
+    longest: int,
+    updates: int,
+    ages: Ints,
+    time: float,
+) -> tuple[int, int, float]:
+    """Make up to `updates` expected updates. Returns how many, the rollouts begun, and the summed squared errors.
+
+    `rollout` carries one from call to call: its next pair, and the steps that it has left.
+    """
+    pair, left, actions, before = rollout[0], rollout[1], q.shape[1], version[0]
+    made, begun, total = 0, 0, 0.0
+    while made < updates:
+        if left == 0 or pair < 0:
+            if tree[1] == 0:
+                break
+            pair, left, begun = pick(tree, order, random_state), longest, begun + 1
+            tally_age(ages, pairs[pair], time, before + made)
+        error = _step(q, pair // actions, pair % actions, _target(q, pairs, outcomes, rules, pair), rules[ALPHA])
+        if order == PREDECESSORS:
+            _sweep(q, pairs, outcomes, rules, tree, order, pair)
+        else:
+            enter(tree, order, pair, (1 - rules[ALPHA]) * error, PLANNED)
+        made, left, total = made + 1, left - 1, total + error * error
+        if left:
+            pair = _follow(q, pairs, outcomes, rules, random_state, pair)
+    rollout[0], rollout[1] = pair, left
+    add(version, made)
+    return made, begun, total
