@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+import multiprocessing
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from typing import Any
 
+import gymnasium as gym
 import psutil
 
 import hogwild
@@ -33,6 +40,30 @@ def begin(*peers: str) -> None:
 def train(**settings: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as out:
         return hogwild.train(out=out, quiet=True, **settings).summary
+
+
+def without_preset(env: str) -> Callable[[], gym.Env[Any, Any]]:
+    """The environment as a function, to which no tuned preset applies."""
+    return functools.partial(gym.make, env, disable_env_checker=True)
+
+
+def _attempt(settings: dict[str, Any]) -> dict[str, Any]:
+    return train(**settings, serial=True)
+
+
+def train_serially(runs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Serial runs, as many at once as there are cores. Their steps and scores do not depend on the clock."""
+    with ProcessPoolExecutor(machine.usable_cores(), multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(_attempt, runs))
+
+
+def median_and_interval(values: Sequence[float], form: str = ",.0f") -> str:
+    """With the narrowest interval between two of the values that holds the true median at least 95% of the time."""
+    ordered, count = sorted(values), len(values)
+    outside = itertools.accumulate(2 * math.comb(count, below) / 2**count for below in range(count))
+    skip = max(0, sum(chance <= 0.05 for chance in outside) - 1)
+    figures = statistics.median(ordered), ordered[skip], ordered[-1 - skip]
+    return "{} ({} to {})".format(*(format(figure, form) for figure in figures)).replace("inf", "unsolved")
 
 
 def wall_time(command: Sequence[str]) -> float:
