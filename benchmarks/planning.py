@@ -27,6 +27,8 @@ def sides(env: str) -> dict[str, dict[str, Any]]:
         "replay": found["replay"],
         "off": found["off"],
         "model, one step": layers.merge(model, {"planning.rollout": 1}),
+        # A bonus explores, which the control cannot, so its part in any win is shown apart.
+        **({"model, no bonus": layers.merge(model, {"planning.bonus": 0})} if model["planning"].get("bonus") else {}),
     }
 
 

@@ -140,7 +140,7 @@ def test_ensemble_that_is_never_trusted_leaves_the_real_transitions():
     (batch,) = made.imagination.batches(starts.copy())
     starts[:, items.DISCOUNT] *= 0.9
     np.testing.assert_array_equal(batch[batch[:, items.SERIAL].argsort()], starts)
-    assert report(arena)["rollout_length"] == 0
+    assert (report(arena)["rollout_length"], report(arena)["real_share"]) == (0, 1)
 
 
 def follow(steps, n_step, bonus=0.0):
@@ -216,6 +216,8 @@ def test_deep_dyna_q_learns_in_real_processes_and_its_policy_loads(train, backen
         ("CartPole-v1", {"mode": "inline", "ratio": None}, "cannot run free"),
         ("CartPole-v1", {"queue": {"overflow": "drop_oldest"}}, "Did you mean drop-oldest"),
         ("CartPole-v1", {"queue": {"capacity": 10**13}}, "GB"),
+        ("FrozenLake-v1", {"tabular": False, "model": "counts"}, "plans for a Q-table"),
+        ("CartPole-v1", {"tabular": True, "model": "replay"}, "planning.tabular needs discrete"),
         ("Pendulum-v1", {}, "dyna-q needs discrete actions"),
     ],
 )
@@ -231,4 +233,5 @@ def test_defaults_follow_the_kind_of_observation():
 
     assert resolved("Blackjack-v1") == ("counts", 0.1, "queue")
     assert resolved("FrozenLake-v1", model="network") == ("network", 0.001, "queue")
+    assert resolved("FrozenLake-v1", model="replay", tabular=False) == ("replay", 0.001, "queue")
     assert resolved("toy_envs:Glide-v0", mode=False) == ("network", 0.001, "off")  # As YAML reads `mode: off`.

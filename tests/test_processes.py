@@ -157,6 +157,13 @@ def test_stalled_planner_grows_no_memory_and_a_dead_one_fails_the_run(launch, tm
     assert summary(tmp_path)["planning"]["remaining"] == 600
 
 
+def test_planner_that_never_settles_its_debt_fails_the_run(launch, tmp_path):
+    process = launch("--algo", "dyna-q", "--set", "planning.slack=1e9", "--seconds", "2")
+    os.kill(listed(tmp_path)["planner", 0], signal.SIGSTOP)
+    status, stderr = finish(process)
+    assert status == 1 and "planner 0 had not finished" in stderr
+
+
 def test_ctrl_c_frees_workers_that_wait_for_a_planner(launch, tmp_path):
     process = launch("--algo", "dyna-q", "--set", "planning.ratio=1e9", "--set", "learning_starts=300")
     os.killpg(process.pid, signal.SIGINT)

@@ -121,13 +121,28 @@ def test_ratio_is_met_exactly(train, task, serial, workers, planning):
 
 
 @pytest.mark.parametrize("task", TASKS, ids=["table", "network"])
-def test_worker_runs_no_further_ahead_than_its_slack(task):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_worker_runs_no_further_ahead_than_the_pooled_slack(task, workers):
     def stop():
         arena.flags[Flag.STOP] = 1
 
-    arena = make_arena(algo="dyna-q", **task, workers=1, learning_starts=0, planning={"ratio": 2, "slack": 6})
+    arena = make_arena(algo="dyna-q", **task, workers=workers, learning_starts=0, planning={"ratio": 2, "slack": 6})
     Worker(arena, 0, pause=stop).turn()
-    assert 4 <= arena.total(Counter.UPDATES) <= 7  # The last is the update that it has to wait after.
+    # It waits after the update that goes too far. Workers with tables keep half of their slack for items not yet sent.
+    assert 3 * workers < arena.total(Counter.UPDATES) <= 6 * workers + 1
+
+
+def test_planner_gets_as_long_as_it_takes_to_catch_up(train, monkeypatch):
+    monkeypatch.setattr("hogwild.runtime.supervisor._STOP_GRACE", 1.0)
+    planning = {"ratio": 100_000, "slack": 1000}
+    summary = train(algo="dyna-q", **TASKS[0], serial=False, steps=500, planning=planning).summary
+    assert (summary["status"], summary["planning"]["updates"]) == ("finished", 50_000_000)
+
+
+def test_budget_of_time_ends_a_debt_that_cannot_be_paid(train, monkeypatch):
+    monkeypatch.setattr("hogwild.runtime.learners._OVERTIME", 0.1)
+    summary = train(algo="dyna-q", **TASKS[0], seconds=0.2, planning={"ratio": 1e12}).summary
+    assert summary["status"] == "finished" and 0 < summary["planning"]["ratio"] < 1e12
 
 
 def test_off_is_dqn_bit_for_bit():

@@ -5,6 +5,8 @@ import functools
 import gymnasium as gym
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import SerialRun, last_state, make_arena
 
 import hogwild
@@ -65,8 +67,11 @@ def test_only_dyna_q_plus_finds_the_shortcut(mode, bonus, fewest, most):
 
 
 def test_dyna_q_plus_gets_round_a_new_wall():
-    runs = [maze("BlockingMaze", seed, {}).finish() for seed in range(10)]
-    assert np.median([sum(episode.env_steps > 2000 for episode in run.episodes) for run in runs]) > 30
+    def late_rewards(bonus):
+        runs = [maze("BlockingMaze", seed, {"bonus": bonus}).finish() for seed in range(20)]
+        return np.mean([sum(episode.env_steps > 2000 for episode in run.episodes) for run in runs])
+
+    assert late_rewards(1e-4) > max(30, 1.3 * late_rewards(0))  # As in figure 8.4.
 
 
 def greedy_path(q):
@@ -159,6 +164,26 @@ def test_sweeping_goes_backward_from_a_reward_and_then_rests():
     planner.absorb(transitions(*steps), 0)
     assert (planner.plan(100), planner.plan(100)) == (5, None)
     assert arena.array("q")[[4, 3, 2, 1, 7, 9], 0].tolist() == [8, 4, 2, 1, 0.5, 0]
+
+
+@given(st.lists(st.tuples(st.integers(1, 5), st.none() | st.integers(1, 5)), min_size=1, max_size=40))
+def test_table_model_sweeps_only_each_pairs_last_outcome_and_needs_one_row_for_it(steps):
+    planner, arena = engine(model="table", order="predecessors", memory=6, threshold=0)
+    planner.absorb(transitions(*[(state, 0, 0, after) for state, after in steps]), 0)
+    planner.absorb(transitions((1, 1, 64, None)), 0)
+    planner.plan(1000)
+    values = np.zeros(6)
+    for _ in range(6):
+        for state, after in dict(steps).items():
+            values[state] = 0.5 * (64 if after == 1 else values[after or 0])
+    assert arena.array("q")[:6, 0].tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("observation", [[2, -2], [3, 0], [4, 2]])
+def test_observation_outside_its_space_reaches_no_row(observation):
+    flat = observation_encoder(gym.spaces.MultiDiscrete([3, 3]), False)(np.array(observation))
+    with pytest.raises(ValueError, match="outside its space"):
+        tables.state_number(flat, np.array([3, 3]))
 
 
 def test_rollout_follows_the_greedy_action_until_it_terminates():

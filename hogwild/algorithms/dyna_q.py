@@ -8,31 +8,31 @@ from typing import Any
 from hogwild.algorithms.dqn import DQN, KERNELS, action_count
 from hogwild.algorithms.planning import accounts, deep, dynamics, tabular
 from hogwild.algorithms.planning.planner import Planner
-from hogwild.algorithms.planning.settings import DynaSettings
+from hogwild.algorithms.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Agent, Blueprint, Context, Frozen, Queue, Role, Task
 from hogwild.kernels import items
 
 _MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
-_TABULAR_MODELS = ("table", "counts")
 
 
 def _table_states(settings: DynaSettings, task: Task) -> int | None:
     """How many states the Q-table has, or None if the run learns a Q-network."""
-    states, model = tabular.state_count(task), settings.planning.model
+    states, model, wanted = tabular.state_count(task), settings.planning.model, settings.planning.tabular
     fits = states is not None and states * action_count(settings, task) <= _MOST_PAIRS
-    if model in _TABULAR_MODELS and not fits:
+    if (wanted or model in TABULAR_MODELS) and not fits:
+        name = "planning.tabular" if wanted else f"planning.model={model}"
         problem = "discrete observations" if states is None else f"at most {_MOST_PAIRS:,} state-action pairs"
         raise InputError(
-            f"planning.model={model} needs {problem}, but {task.name} has {task.observation_space}. "
-            "Use network, ensemble or replay."
+            f"{name} needs {problem}, but {task.name} has {task.observation_space}. "
+            "Learn a Q-network, with the model network, ensemble or replay."
         )
-    return states if fits and model not in ("network", "ensemble") else None
+    return states if fits and model not in NETWORK_MODELS and wanted is not False else None
 
 
 def _check_model(settings: DynaSettings, model: str) -> None:
     planning = settings.planning
-    if planning.mode == "off" or model in _TABULAR_MODELS:
+    if planning.mode == "off" or model in TABULAR_MODELS:
         return
     if planning.order == "predecessors":
         raise InputError(
@@ -54,7 +54,7 @@ def _table_blueprint(settings: DynaSettings, task: Task, states: int) -> Bluepri
     defaults: dict[str, Any] = {"planning.model": model, "optimizer": {"name": "sgd", "lr": 0.1}}
     if model != "replay":
         pairs = states * action_count(settings, task)
-        defaults["planning.memory"] = min(pairs * (states + 1), max(8 * pairs, 32_768))
+        defaults["planning.memory"] = pairs if model == "table" else min(pairs * (states + 1), max(8 * pairs, 32_768))
     arrays = tabular.arrays(settings, task, states)
     return Blueprint(
         {},

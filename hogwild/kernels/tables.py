@@ -32,9 +32,11 @@ def state_number(observation: Floats, parts: Ints) -> int:
     """The number of a flat observation. Its parts are one-hot with these sizes, or for 0, a single bit."""
     number, start = 0, 0
     for size in parts:
-        value = int(observation[start] > 0) if size == 0 else 0
+        value, ones = (int(observation[start] > 0), 1) if size == 0 else (0, 0)
         for i in range(size):
-            value += i * (observation[start + i] > 0)
+            value, ones = value + i * (observation[start + i] > 0), ones + (observation[start + i] > 0)
+        if ones != 1 and size > 1:
+            raise ValueError("An observation is outside its space, so the Q-table has no row for it.")
         number, start = number * (size or 2) + value, start + max(size, 1)
     return number
 
@@ -159,12 +161,29 @@ def _test(pairs: Doubles, outcomes: Doubles, pair: int, item: Doubles, state: in
 
 
 @helper
-def _new_outcome(pairs: Doubles, outcomes: Doubles, actions: int, pair: int, state: int) -> int:
-    row = int(outcomes[0, _USED]) + 1
-    if row == len(outcomes):
-        raise MemoryError("The tabular model has no room for another outcome. Raise planning.memory.")
-    outcomes[0, _USED], outcomes[row, _PAIR], outcomes[row, _NEXT_STATE] = row, pair, state
-    outcomes[row, _NEXT_OUTCOME], pairs[pair, _FIRST_OUTCOME] = pairs[pair, _FIRST_OUTCOME], row
+def _unlist_arrival(pairs: Doubles, outcomes: Doubles, first: int, row: int) -> None:
+    before = int(pairs[first, _FIRST_ARRIVAL])
+    if before == row:
+        pairs[first, _FIRST_ARRIVAL] = outcomes[row, _NEXT_ARRIVAL]
+        return
+    while outcomes[before, _NEXT_ARRIVAL] != row:
+        before = int(outcomes[before, _NEXT_ARRIVAL])
+    outcomes[before, _NEXT_ARRIVAL] = outcomes[row, _NEXT_ARRIVAL]
+
+
+@helper
+def _new_outcome(pairs: Doubles, outcomes: Doubles, actions: int, pair: int, state: int, last_only: bool) -> int:
+    """The row for an outcome that the pair does not have: a further one, or with `last_only` the one it had."""
+    row = int(pairs[pair, _FIRST_OUTCOME])
+    if not (row and last_only):
+        row = int(outcomes[0, _USED]) + 1
+        if row == len(outcomes):
+            raise MemoryError("The tabular model has no room for another outcome. Raise planning.memory.")
+        outcomes[0, _USED], outcomes[row, _PAIR] = row, pair
+        outcomes[row, _NEXT_OUTCOME], pairs[pair, _FIRST_OUTCOME] = pairs[pair, _FIRST_OUTCOME], row
+    elif outcomes[row, _NEXT_STATE] >= 0:
+        _unlist_arrival(pairs, outcomes, int(outcomes[row, _NEXT_STATE]) * actions, row)
+    outcomes[row, _NEXT_STATE] = state
     if state >= 0:
         first = state * actions
         outcomes[row, _NEXT_ARRIVAL], pairs[first, _FIRST_ARRIVAL] = pairs[first, _FIRST_ARRIVAL], row
@@ -189,11 +208,10 @@ def fit(
         item = items[n]
         first = int(item[OBSERVATION]) * actions
         pair, state = first + int(item[ACTION]), int(item[OBSERVATION + 1]) if item[DISCOUNT] else -1
-        row = _test(pairs, outcomes, pair, item, state, errors) or _new_outcome(pairs, outcomes, actions, pair, state)
-        other = int(pairs[pair, _FIRST_OUTCOME]) if last_only else 0
-        while other:
-            pairs[pair, _TRIES] = outcomes[other, _COUNT] = 0
-            other = int(outcomes[other, _NEXT_OUTCOME])
+        row = _test(pairs, outcomes, pair, item, state, errors)
+        row = row or _new_outcome(pairs, outcomes, actions, pair, state, last_only)
+        if last_only:
+            pairs[pair, _TRIES] = outcomes[row, _COUNT] = 0
         pairs[pair, _TRIES] += 1
         outcomes[row, _COUNT] += 1
         outcomes[row, _MEAN_REWARD] += (item[REWARD] - outcomes[row, _MEAN_REWARD]) / outcomes[row, _COUNT]

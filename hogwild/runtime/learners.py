@@ -19,6 +19,7 @@ from hogwild.runtime.context import ArenaContext
 STEPS_PER_TURN = 64
 _LONGEST_TURN = 0.02  # Seconds, so that schedules and measurements keep up with a slow environment.
 _NAP = 0.001
+_OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finish.
 _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
 
 
@@ -113,7 +114,7 @@ class HelperRunner:
 
     def __init__(self, arena: Arena, learner: int) -> None:
         self.done = False
-        self._flags = arena.flags
+        self._flags, self._seconds_left = arena.flags, arena.seconds_left
         self._context = ArenaContext(arena, learner)
         self._workers_done = arena.workers[:, Counter.DONE]
         role = arena.plan.blueprint.roles[self._context.role]
@@ -121,7 +122,7 @@ class HelperRunner:
 
     def turn(self) -> bool:
         stopping = self._flags[_STOP]
-        if self._flags[Flag.ABORT] or (stopping and not self._finishes):
+        if self._flags[Flag.ABORT] or (stopping and (not self._finishes or self._seconds_left() < -_OVERTIME)):
             self.done = True
             return False
         last_call = stopping and self._workers_done.all()  # Read first: a worker may yet leave it work.

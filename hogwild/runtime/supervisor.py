@@ -61,7 +61,9 @@ class Supervisor:
                     break
                 self._watch(min(_POLL, left))
             self._flags[Flag.STOP] = 1
-            self._end([c for c in self._live if c.role != "monitor"], _STOP_GRACE)
+            self._end([c for c in self._live if c.role == "worker"], _STOP_GRACE)
+            self._arena.workers[:, Counter.DONE] = 1  # Also those that had to be killed.
+            self._end_helpers()
             self._flags[Flag.STOPPED] = 1
             self._end(list(self._live), math.inf)  # The last evaluation takes as long as it takes.
         finally:
@@ -100,6 +102,19 @@ class Supervisor:
                 self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
         # A thread that an environment left running can keep a process alive after its work is done.
         self._kill([c for c in self._live if now() > c.reported_at + _ABORT_GRACE])
+
+    def _end_helpers(self) -> None:
+        """They may have work to finish, and get as long as that takes. One that has stalled fails the run."""
+        spent, deadline = None, math.inf
+        while (left := [c for c in self._live if c.role != "monitor"]) and not self._flags[Flag.ABORT]:
+            before, spent = spent, self._arena.counters[:-1, Counter.CPU].sum()
+            if spent != before:
+                deadline = now() + _STOP_GRACE
+            elif now() > deadline:
+                self._failure = f"{left[0].role} {left[0].rank} had not finished, and stalled for {_STOP_GRACE:g} s."
+                self._flags[Flag.ABORT] = 1
+            self._watch(_POLL)
+        self._end(left, _ABORT_GRACE)
 
     def _end(self, children: list[_Child], grace: float) -> None:
         deadline = now() + grace

@@ -25,7 +25,8 @@ ENDED_AT = 3  # The run's steps when this worker saw the score that ends plannin
 # The columns of `plans`.
 UPDATES, DROPPED_UPDATES, IDLE, LOSS, ROLLOUTS, IMAGINED = range(6)
 SETTLED = 6  # The updates made, and those that the ratio asked for when there was nothing to sweep.
-TESTED = 7  # How many transitions the model was tested on. Its summed errors follow.
+STAND_INS = 7  # Real transitions that took the place of rollouts.
+TESTED = 8  # How many transitions the model was tested on. Its summed errors follow.
 MODEL_ERRORS = slice(TESTED, TESTED + 4)
 
 # The rows of `ages`: two for when an item left its queue, and two for each time that it was planned from.
@@ -77,6 +78,7 @@ class PlanningReport:
             "ratio": _mean(plans[UPDATES], offers[REAL_UPDATES]),
             "loss": _mean(plans[LOSS], plans[UPDATES]),
             "rollout_length": _mean(plans[IMAGINED], plans[ROLLOUTS]),
+            "real_share": _mean(plans[STAND_INS], plans[STAND_INS] + plans[IMAGINED]),
             "wait": _ages(change["ages"][WAITS]),
             "age": _ages(change["ages"][USES]),
             "blocked_seconds": blocked,

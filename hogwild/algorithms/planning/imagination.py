@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from hogwild.algorithms.dqn import QLearner
-from hogwild.algorithms.planning.accounts import IMAGINED, ROLLOUTS
+from hogwild.algorithms.planning.accounts import IMAGINED, ROLLOUTS, STAND_INS
 from hogwild.algorithms.planning.dynamics import LearnedModel
 from hogwild.algorithms.planning.settings import DynaSettings
 from hogwild.interfaces import Context, Doubles
@@ -61,6 +61,7 @@ class Imagination:
 
         # Where not even the first step is trusted, the real one stands in. So there is always a batch to learn from.
         real = starts[trails[:, rollouts.LENGTH] == 0]
+        self._plans[STAND_INS] += len(real)
         real[:, items.DISCOUNT] *= self._gamma
         self._items[filled : filled + len(real)] = real
         return self._items[: filled + len(real)]

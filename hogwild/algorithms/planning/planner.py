@@ -70,6 +70,8 @@ class Planner:
         self._idle_since: float | None = None
 
     def work(self, progress: Progress) -> bool:
+        if any(offers[ENDED_AT] for offers in self._offers):
+            return False
         began, rounds = time.perf_counter(), 0
         self.advance(progress)
         if self._idle_since is not None:
@@ -81,11 +83,7 @@ class Planner:
 
     def round(self) -> bool:
         """Take some items and plan a little. Returns whether there was either to do."""
-        real_updates = 0
-        for offers in self._offers:
-            if offers[ENDED_AT]:
-                return False
-            real_updates += offers[REAL_UPDATES]
+        real_updates = sum([offers[REAL_UPDATES] for offers in self._offers])
         engine, plans, ratio = self._engine, self._plans, self._ratio
         if ratio is None:
             return (self._take(), engine.plan(engine.burst)) != (0, None)

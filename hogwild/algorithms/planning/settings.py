@@ -10,6 +10,7 @@ from hogwild.algorithms.dqn import DQNSettings
 from hogwild.config.settings import MAX_WORKERS, Count, Fraction, Integer, Positive, Real, Section, Whole
 from hogwild.interfaces import Overflow
 
+TABULAR_MODELS, NETWORK_MODELS = ("table", "counts"), ("network", "ensemble")
 NonNegative = Annotated[Real, Field(ge=0)]
 
 
@@ -37,6 +38,7 @@ class PlanningSettings(Section):
     mode: Annotated[Literal["queue", "inline", "off"], BeforeValidator(_off)] = "queue"
     planners: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     model: Literal["auto", "network", "ensemble", "replay", "table", "counts"] = "auto"
+    tabular: bool | None = None
     order: Literal["fifo", "uniform", "priority", "predecessors"] = "uniform"
     ratio: NonNegative | None = 1.0
     slack: Whole = 16
@@ -57,6 +59,11 @@ class PlanningSettings(Section):
             raise ValueError(
                 "an inline planner cannot run free, since it plans in its worker's time. "
                 "Set planning.ratio, or planning.mode to queue"
+            )
+        if self.tabular is not None and self.model in (NETWORK_MODELS if self.tabular else TABULAR_MODELS):
+            raise ValueError(
+                f"the model {self.model} plans for a {'Q-network' if self.tabular else 'Q-table'}. "
+                "Set planning.tabular to null, or choose another planning.model"
             )
         if self.bonus and self.order == "predecessors":
             raise ValueError(

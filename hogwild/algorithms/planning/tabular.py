@@ -33,8 +33,12 @@ def arrays(settings: DynaSettings, task: Task, states: int) -> dict[str, Array]:
     actions = action_count(settings, task)
     declared = {"q": Array((states, actions)), "version": Array((1,), "int64")}
     if settings.planners and settings.planning.model != "replay":
-        declared["model_pairs"] = Array((settings.planners, states * actions, tables.PAIR_COLUMNS))
-        declared["model_outcomes"] = Array((settings.planners, settings.planning.memory + 1, tables.OUTCOME_COLUMNS))
+        pairs, outcomes = (
+            (states * actions, tables.PAIR_COLUMNS),
+            (settings.planning.memory + 1, tables.OUTCOME_COLUMNS),
+        )
+        declared["model_pairs"] = Array((settings.planners, *pairs), saved=False)
+        declared["model_outcomes"] = Array((settings.planners, *outcomes), saved=False)
     return declared
 
 
