@@ -24,8 +24,7 @@ def sides(env: str) -> dict[str, dict[str, Any]]:
     found, model = files.read(Path(__file__).with_suffix(".yaml"))[env], presets.tuned("dyna-q", env)
     return {
         "model": model,
-        "replay": found["replay"],
-        "off": found["off"],
+        **found,
         "model, one step": layers.merge(model, {"planning.rollout": 1}),
         # A bonus explores, which the control cannot, so its part in any win is shown apart.
         **({"model, no bonus": layers.merge(model, {"planning.bonus": 0})} if model["planning"].get("bonus") else {}),
@@ -37,7 +36,12 @@ def main() -> None:
     names = "environment", "planning", "real steps to the target", "against the model", "thousands, by seed"
     common.header(*names)
     for env in sys.argv[1:] or BUDGETS:
-        fixed = {"env": common.without_preset(env), "steps": BUDGETS[env], "eval.episodes": 100}
+        fixed = {
+            "env": common.without_preset(env),
+            "steps": BUDGETS[env],
+            "eval.episodes": 100,
+            "eval.screen_episodes": 5,
+        }
         medians = []
         for side, settings in sides(env).items():
             runs = [layers.merge(SEARCHES[env].fixed, settings, COMMON, fixed, {"seed": seed}) for seed in SEEDS]

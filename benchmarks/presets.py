@@ -1,9 +1,10 @@
-"""Every preset on ten seeds that its tuning never saw. LunarLander's is in race.py."""
+"""The presets that have a target, or those named, on ten seeds that their tuning never saw."""
 
 from __future__ import annotations
 
 import math
 import statistics
+import sys
 
 from benchmarks import common
 from hogwild.config import presets
@@ -14,10 +15,11 @@ SEEDS = range(10)
 def main() -> None:
     common.begin()
     common.header("preset", "solved", "median steps", "median seconds", "seconds to the target, by seed")
-    for name in presets.paths():
-        if name == "dqn-lunarlander":
-            continue
-        runs = [common.train(config=name, seed=seed) for seed in SEEDS]
+    # race.py has dqn-lunarlander.
+    for name in sys.argv[1:] or [name for name in presets.paths() if name != "dqn-lunarlander" and "maze" not in name]:
+        workers = 8 if name.endswith("lunarlander") else 2
+        runs = [common.train(config=name, workers=workers, seed=seed) for seed in SEEDS]
+        assert all(run["planning"]["updates"] >= run["updates"] for run in runs if "planning" in run)
         steps, seconds = ([run[key] or math.inf for run in runs] for key in ("steps_to_target", "seconds_to_target"))
         common.row(
             f"`{name}`",
