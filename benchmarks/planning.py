@@ -22,13 +22,10 @@ BUDGETS = {"CartPole-v1": 20_000, "Acrobot-v1": 20_000, "LunarLander-v3": 100_00
 
 def sides(env: str) -> dict[str, dict[str, Any]]:
     found, model = files.read(Path(__file__).with_suffix(".yaml"))[env], presets.tuned("dyna-q", env)
-    return {
-        "model": model,
-        **found,
-        "model, one step": layers.merge(model, {"planning.rollout": 1}),
-        # A bonus explores, which the control cannot, so its part in any win is shown apart.
-        **({"model, no bonus": layers.merge(model, {"planning.bonus": 0})} if model["planning"].get("bonus") else {}),
-    }
+    compared = {"model": model, **found, "model, one step": layers.merge(model, {"planning.rollout": 1})}
+    if model["planning"]["ensemble"].get("bonus"):  # It explores, which the control cannot, so its part is shown.
+        compared["model, no bonus"] = layers.merge(model, {"planning.ensemble.bonus": 0})
+    return compared
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ SIDES: dict[str, dict[str, list[Any]]] = {
         "planning.ensemble.max_disagreement": [0.05, 0.1, 0.3],
         "planning.rollout": [10, 20, 30],
         "planning.exploration": [0.03, 0.1],
-        "planning.bonus": [0, 0, 0.1, 0.3],
+        "planning.ensemble.bonus": [0, 0, 0.1, 0.3],
     },
 }
 # The same for all: the step counts are of learning, and not of how much screening a run could afford.

@@ -16,5 +16,4 @@ planning:
   ratio: 4
   rollout: 10
   # The model is least sure where the arm swings highest, so the bonus leads toward the goal.
-  bonus: 0.1
-  ensemble: {size: 2, max_disagreement: 0.1}
+  ensemble: {size: 2, max_disagreement: 0.1, bonus: 0.1}

@@ -16,5 +16,4 @@ planning:
   ratio: 4
   rollout: 30
   exploration: 0.03
-  bonus: 0.1
-  ensemble: {size: 2, max_disagreement: 0.1}
+  ensemble: {size: 2, max_disagreement: 0.1, bonus: 0.1}

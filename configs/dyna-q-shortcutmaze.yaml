@@ -9,4 +9,4 @@ optimizer: {lr: 1}
 exploration: {start: 0.1, end: 0.1}
 planning: {model: table, ratio: 50, bonus: 1e-3}
 # Every path to the goal scores 1, so a score cannot tell a better policy from an earlier one.
-eval: {every_steps: null, max_episode_steps: 100}
+eval: {every_steps: null, max_episode_steps: 100, env_kwargs: {change_after: 0}}

@@ -70,7 +70,7 @@ def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scor
     checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
     recipe = Recipe.from_plain(checkpoint.about)
     settings = recipe.settings.model_copy(update={"env": env or recipe.settings.env})
-    make_env = factory.EnvFactory(factory.find(settings.env), settings)
+    make_env = factory.EnvFactory(factory.find(settings.env), settings).for_evaluation()
     with seeded_globals(seed), make_env.checked() as made:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(made, name)) != checkpoint.about[name]:

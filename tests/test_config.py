@@ -109,6 +109,16 @@ def test_bad_file_gets_its_key_or_line(file, content, message):
         resolve(file(content))
 
 
+def test_setting_of_another_algorithm_says_whose_it_is():
+    with pytest.raises(InputError, match=r"planning\.ratio\. It belongs to --algo dyna-q"):
+        resolve(planning={"ratio": 4})
+
+
+def test_evaluation_may_not_change_the_spaces():
+    with pytest.raises(InputError, match="changes the observation_space"):
+        resolve(env="FrozenLake-v1", eval={"env_kwargs": {"map_name": "8x8"}})
+
+
 def test_unusable_environments_are_refused_with_the_reason():
     import gymnasium as gym
     import toy_envs

@@ -212,7 +212,7 @@ def test_deep_dyna_q_learns_in_real_processes_and_its_policy_loads(train, backen
         ("CartPole-v1", {"order": "predecessors"}, "lists what leads to a state"),
         ("FrozenLake-v1", {"order": "predecessors", "model": "replay"}, "replay does not"),
         ("FrozenLake-v1", {"order": "predecessors", "bonus": 0.1}, "never visits"),
-        ("toy_envs:Glide-v0", {"bonus": 0.1}, "single network cannot tell"),
+        ("toy_envs:Glide-v0", {"bonus": 0.1}, "the model network does not keep"),
         ("CartPole-v1", {"mode": "inline", "ratio": None}, "cannot run free"),
         ("CartPole-v1", {"queue": {"overflow": "drop_oldest"}}, "Did you mean drop-oldest"),
         ("CartPole-v1", {"queue": {"capacity": 10**13}}, "GB"),

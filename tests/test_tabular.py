@@ -74,6 +74,12 @@ def test_dyna_q_plus_gets_round_a_new_wall():
     assert late_rewards(1e-4) > max(30, 1.3 * late_rewards(0))  # As in figure 8.4.
 
 
+@pytest.mark.parametrize("name", ["dynamaze", "blockingmaze", "shortcutmaze"])
+def test_maze_presets_policy_reaches_the_goal_in_the_maze_as_it_ends_up(train, name):
+    result = train(config=f"dyna-q-{name}", workers=1)
+    assert result.summary["eval_score"] == 1 == hogwild.api.evaluate(result.path, 2, 0, None)[0].mean
+
+
 def greedy_path(q):
     env = gym.make("hogwild/DynaMaze-v0").unwrapped
     state, _ = env.reset()

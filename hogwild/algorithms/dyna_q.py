@@ -39,10 +39,10 @@ def _check_model(settings: DynaSettings, model: str) -> None:
             f"planning.order=predecessors needs a model that lists what leads to a state, and {model} does not. "
             "Use the order priority, or with discrete observations set planning.model to table or counts."
         )
-    if planning.bonus and model == "network":
+    if planning.bonus and model in NETWORK_MODELS:
         raise InputError(
-            "planning.bonus rewards what a model is unsure of, which a single network cannot tell. "
-            "Set planning.model to ensemble, or planning.bonus to 0."
+            f"planning.bonus needs the time since each pair was tried, which the model {model} does not keep. "
+            "Set it to 0. An ensemble has planning.ensemble.bonus."
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MAX_WORKERS = 1024
 
@@ -16,6 +16,18 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _storable(value: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "config.yaml can hold only numbers, text, lists and dicts. "
+            "For anything else, pass a function that makes the environment as env"
+        ) from None
+    return value
+
+
+Keywords = Annotated[dict[str, Any], AfterValidator(_storable)]
 Integer = Annotated[int, BeforeValidator(_number), Field(lt=2**63)]
 Count = Annotated[Integer, Field(ge=1)]
 Whole = Annotated[Integer, Field(ge=0)]
@@ -63,6 +75,7 @@ class EvalSettings(Section):
     screen_episodes: Count = 5
     screen_share: Positive | None = 0.1
     max_episode_steps: Count = 10_000
+    env_kwargs: Keywords = Field(default_factory=dict)
 
 
 class CheckpointSettings(Section):
@@ -76,7 +89,7 @@ class LogSettings(Section):
 class Settings(Section):
     algo: str
     env: str
-    env_kwargs: dict[str, Any] = {}
+    env_kwargs: Keywords = Field(default_factory=dict)
     max_episode_steps: Count | None = None
     rescale_observations: bool = False
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
@@ -97,18 +110,6 @@ class Settings(Section):
     eval: EvalSettings = Field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
     log: LogSettings = Field(default_factory=LogSettings)
-
-    @field_validator("env_kwargs")
-    @classmethod
-    def _check_storable(cls, value: dict[str, Any]) -> dict[str, Any]:
-        try:
-            json.dumps(value)
-        except (TypeError, ValueError):
-            raise ValueError(
-                "config.yaml can hold only numbers, text, lists and dicts. "
-                "For anything else, pass a function that makes the environment as env"
-            ) from None
-        return value
 
     def as_plain(self) -> dict[str, Any]:
         """Every setting, in the types that JSON and YAML have."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from hogwild.errors import InputError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
+Models = Mapping[str, type[BaseModel]]
 
 
 def keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -22,14 +23,15 @@ def keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+def validate(model: type[Model], values: Mapping[str, Any], others: Models | None = None) -> Model:
+    """`others` are the algorithms' models by name, for a message about a key that belongs to another."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise InputError(_explain(model, error.errors()[0])) from None
+        raise InputError(_explain(model, error.errors()[0], others or {})) from None
 
 
-def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
+def _explain(model: type[BaseModel], problem: Mapping[str, Any], others: Models) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     value, known = problem["input"], list(keys(model))
     if problem["type"] == "extra_forbidden":
@@ -38,6 +40,8 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
             key = f"{key}.{inner}"
         namesakes = [name for name in known if name.endswith(f".{key.rsplit('.', 1)[-1]}")]
         advice = f"Did you mean {namesakes[0]}?" if len(namesakes) == 1 else suggest(key, known)
+        if owners := [name for name, other in others.items() if key in keys(other)]:
+            advice = f"It belongs to --algo {' and '.join(owners)}."
         return f"There is no setting named {key}. {advice}"
     if problem["type"] == "model_type":
         inside = [name for name in known if name.startswith(f"{key}.")]
@@ -49,5 +53,5 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
         return f"{key} cannot be {value!r}: it should be a list, such as [64, 64]."
     reason = re.sub(r"^Input ", "it ", problem["msg"].removeprefix("Value error, "))
     if key not in known:
-        return f"{reason[0].upper()}{reason[1:]}."
+        return f"{reason}." if reason.split()[0] in known else f"{reason[0].upper()}{reason[1:]}."
     return f"{key} cannot be {value!r}: {reason}."

@@ -71,6 +71,10 @@ class EnvFactory:
             raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env")
         return gym.wrappers.TimeLimit(env, limit) if limit else env
 
+    def for_evaluation(self) -> EnvFactory:
+        kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs
+        return EnvFactory(self.source, self.settings.model_copy(update={"env_kwargs": kwargs}))
+
     def checked(self) -> Env:
         """Make the environment, and blame the input if that fails."""
         try:

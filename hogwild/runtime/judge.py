@@ -37,7 +37,8 @@ class Judge:
         self.confirming = False
         self._arena, self._folder = arena, folder
         self._settings, self._target = plan.settings.eval, plan.settings.target_score
-        self._evaluator = Evaluator(plan.make_env(), plan.settings, plan.seed("monitor", 0, "evaluation"))
+        env = plan.make_env.for_evaluation()()
+        self._evaluator = Evaluator(env, plan.settings, plan.seed("monitor", 0, "evaluation"))
         self._counters = arena.counters[-1]
         self._screening_steps = 0
         self._due = self._settings.every_steps or math.inf

@@ -66,7 +66,9 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         values["seed"] = secrets.randbelow(2**31)
     if values.get("target_score") == "none":
         values["target_score"] = None
-    settings = validate(algorithm.settings_class, values)
+    settings = validate(
+        algorithm.settings_class, values, {n: a.settings_class for n, a in algorithms.ALGORITHMS.items()}
+    )
 
     with factory.EnvFactory(source, settings).checked() as probe:
         seen, taken = getattr(probe, "observation_space", None), getattr(probe, "action_space", None)
@@ -83,8 +85,18 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     values = layers.merge(Recipe(algorithm, settings, seen, taken).blueprint.defaults, values)
     settings = validate(algorithm.settings_class, values)
     plan = Plan(algorithm, settings, seen, taken, factory.EnvFactory(source, settings))
+    _check_evaluation(plan)
     _check_memory(plan)
     return plan
+
+
+def _check_evaluation(plan: Plan) -> None:
+    if not plan.settings.eval.env_kwargs:
+        return
+    with plan.make_env.for_evaluation().checked() as probe:
+        for name in ("observation_space", "action_space"):
+            if spaces.describe(getattr(probe, name)) != spaces.describe(getattr(plan, name)):
+                raise InputError(f"eval.env_kwargs changes the {name} of {plan.settings.env}, so no policy could play.")
 
 
 def _check_memory(plan: Plan) -> None:

@@ -23,7 +23,7 @@ class Imagination:
         self.model = model
         self._planning, self._gamma, self._learner = planning, settings.gamma, learner
         limit = planning.ensemble.max_disagreement if planning.model == "ensemble" else math.inf
-        self._rules = limit, planning.bonus, settings.gamma, planning.n_step or planning.rollout
+        self._rules = limit, planning.ensemble.bonus, settings.gamma, planning.n_step or planning.rollout
         self._starts = empty_batch(rows, size)
         self._trails = np.zeros((rows, rollouts.STEPS + planning.rollout), np.int64)
         self._items = np.zeros((rows * planning.rollout, items.width(size)))

@@ -32,6 +32,7 @@ class ModelNetworkSettings(Section):
 class EnsembleSettings(Section):
     size: Annotated[Integer, Field(ge=2, le=64)] = 3
     max_disagreement: NonNegative = 0.1
+    bonus: NonNegative = 0.0
 
 
 class PlanningSettings(Section):
