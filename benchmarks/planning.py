@@ -1,7 +1,7 @@
 """Does a learned model save real steps, against no planning and against replay with as many updates?
 
-Each side has the settings that planning_search.py found for it, on other seeds: the model's are the presets, and the
-others' are in planning.yaml.
+Each side was tuned on other seeds by planning_search.py. The model's settings are the presets, and the others' are in
+planning.yaml.
 """
 
 from __future__ import annotations
@@ -22,8 +22,10 @@ BUDGETS = {"CartPole-v1": 20_000, "Acrobot-v1": 20_000, "LunarLander-v3": 100_00
 
 def sides(env: str) -> dict[str, dict[str, Any]]:
     found, model = files.read(Path(__file__).with_suffix(".yaml"))[env], presets.tuned("dyna-q", env)
-    compared = {"model": model, **found, "model, one step": layers.merge(model, {"planning.rollout": 1})}
-    if model["planning"]["ensemble"].get("bonus"):  # It explores, which the control cannot, so its part is shown.
+    compared = {"model": model, **found}
+    if env != "LunarLander-v3":  # Where a run takes seconds, the parts are measured too.
+        compared["model, one step"] = layers.merge(model, {"planning.rollout": 1})
+        # The bonus explores, which the control cannot.
         compared["model, no bonus"] = layers.merge(model, {"planning.ensemble.bonus": 0})
     return compared
 

@@ -1,4 +1,4 @@
-# The settings that planning_search.py found for the sides that have no model.
+# The settings that planning_search.py found, apart from those that are presets.
 CartPole-v1:
   'replay':
     optimizer.lr: 0.002
@@ -62,7 +62,16 @@ LunarLander-v3:
     replay.capacity: 24000
     planning.mode: off
     update_every: 1
-  # So few runs leave the search noisy here. This was found by hand, starting from DQN's preset.
+  # So few runs leave the search noisy here. The preset was found by hand, as was the last of these.
+  'model, by the search':
+    optimizer.lr: 0.002
+    target.tau: 0.03
+    n_step: 10
+    gamma: 0.995
+    exploration.end: 0.02
+    exploration.over: 8000
+    replay.capacity: 24000
+    planning: {model: ensemble, rollout: 10, exploration: 0.03, ensemble: {size: 2, max_disagreement: 0.1}}
   'off, by hand':
     optimizer.lr: 0.001
     target.tau: 0.06

@@ -2,19 +2,19 @@
 algo: dyna-q
 env: LunarLander-v3
 steps: 1_000_000
-retry_every: 150_000
+retry_every: 100_000
 gamma: 0.995
 n_step: 10
 update_every: 2
-replay: {capacity: 24_000}
+replay: {capacity: 50_000}
 reward: {scale: 0.1}
-optimizer: {lr: 0.002}
-target: {tau: 0.03}
-exploration: {end: 0.02, over: 8000}
+optimizer: {lr: 0.001}
+target: {tau: 0.06}
+exploration: {end: 0.02, over: 5000}
 eval: {every_steps: 1000}
 planning:
   model: ensemble
   ratio: 2
-  rollout: 10
-  exploration: 0.03
-  ensemble: {size: 2, max_disagreement: 0.1}
+  rollout: 30
+  exploration: 0.05
+  ensemble: {size: 2, max_disagreement: 0.05}
