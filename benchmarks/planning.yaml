@@ -62,7 +62,7 @@ LunarLander-v3:
     replay.capacity: 24000
     planning.mode: off
     update_every: 1
-  # So few runs leave the search noisy here. The preset was found by hand, as was the last of these.
+  # So few runs leave the search noisy here. The preset was found by hand, as were the last two.
   'model, by the search':
     optimizer.lr: 0.002
     target.tau: 0.03
@@ -82,3 +82,12 @@ LunarLander-v3:
     replay.capacity: 24000
     planning.mode: off
     update_every: 1
+  'replay, by hand':
+    optimizer.lr: 0.001
+    target.tau: 0.06
+    n_step: 10
+    gamma: 0.997
+    exploration.end: 0.02
+    exploration.over: 10000
+    replay.capacity: 24000
+    planning.model: replay
