@@ -11,7 +11,7 @@ import importlib
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 import gymnasium as gym
 
@@ -105,18 +105,22 @@ def steady(run: Callable[[str, int], float], env: str, seed: int) -> float:
     return STEPS / statistics.mean(seconds)
 
 
-def main() -> None:
-    common.begin("stable-baselines3", "sbx-rl", "jax")
+def compare(contenders: Mapping[str, Callable[[str, int], float]], envs: Iterable[str]) -> None:
     # Before torch and JAX load, so that they size their thread pools for one core. Children inherit it.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"
     common.header("environment", "trainer", "steps/s, each round", "median", "compiled against it")
-    for env in ("CartPole-v1", "LunarLander-v3"):
-        rounds = [{name: steady(run, env, seed) for name, run in CONTENDERS.items()} for seed in range(ROUNDS)]
-        medians = {name: statistics.median(rates[name] for rates in rounds) for name in CONTENDERS}
+    for env in envs:
+        rounds = [{name: steady(run, env, seed) for name, run in contenders.items()} for seed in range(ROUNDS)]
+        medians = {name: statistics.median(rates[name] for rates in rounds) for name in contenders}
         for name, median in medians.items():
             each = common.listed(rates[name] for rates in rounds)
             common.row(env, name, each, f"{median:,.0f}", f"{medians['hogwild, compiled'] / median:.3g}×")
+
+
+def main() -> None:
+    common.begin("stable-baselines3", "sbx-rl", "jax")
+    compare(CONTENDERS, ["CartPole-v1", "LunarLander-v3"])
 
 
 if __name__ == "__main__":

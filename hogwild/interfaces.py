@@ -285,7 +285,10 @@ class Frozen(dict[str, Network]):
 
 
 class Agent(Protocol):
-    """One worker's share of the algorithm. Discrete actions count from 0."""
+    """One worker's share of the algorithm. Discrete actions count from 0.
+
+    Each `act` is followed by its `observe`. With several environments, the steps go round them in a fixed order.
+    """
 
     def advance(self, progress: Progress) -> None:
         """Follow the run's schedules. Called before the first step, and then every few dozen."""

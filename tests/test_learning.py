@@ -1,5 +1,7 @@
 import pytest
+from support import episodes
 
+import hogwild
 from hogwild.algorithms import ALGORITHMS
 
 
@@ -30,3 +32,20 @@ def test_dqn_passes_up_a_quick_reward_for_a_later_one(train, variant):
 def test_preset_solves_cartpole(train, config):
     summary = train(config=config, eval={"episodes": 100}).summary
     assert summary["status"] == "solved" and summary["eval_score"] >= 475
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_algorithm_learns_with_several_environments_in_a_worker(train, algo):
+    result = train(algo=algo, env="toy_envs:Corridor-v0", envs_per_worker=3, steps=60_000, target_score=1)
+    assert (result.summary["status"], result.summary["eval_score"]) == ("solved", 1)
+    # A step that went to the wrong episode's account would give some other length or score.
+    assert {(row["score"], row["length"]) for row in episodes(result.path)} <= {
+        (1, 5),
+        *((0.1, n) for n in range(1, 6)),
+    }
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_observation_of_the_wrong_size_fails_the_run(train, algo):
+    with pytest.raises(hogwild.TrainingError, match="does not fit Box"):
+        train(algo=algo, env="toy_envs:Faulty-v0", env_kwargs={"fault": "size", "at": 7})

@@ -68,3 +68,13 @@ def test_sampling_is_uniform_and_moves_on():
     first = replay.sample().action.copy()
     assert np.bincount(first) == pytest.approx([5000] * 10, abs=300)  # 4.5 standard deviations.
     assert np.mean(first == replay.sample().action) == pytest.approx(0.1, abs=0.01)
+
+
+@given(st.lists(st.sampled_from([NO, NO, NO, TERMINATED, TRUNCATED]), min_size=1, max_size=50), st.integers(9, 20))
+def test_several_environments_get_the_returns_that_each_would_alone(endings, capacity):
+    together, apart = UniformReplay(capacity, 2, 2000, 0.5, 3, 0, envs=3), [fill([], n_step=3) for _ in range(3)]
+    for t, ending in enumerate(endings):
+        for replay in (together, apart[t % 3]):
+            replay.add(np.array([t, -t], np.float32), t, t % 7, np.array([t + 0.5, 9], np.float32), *ending)
+    expected = {t: row for replay in apart if len(replay) for t, row in contents(replay).items()}
+    assert contents(together) == {t: expected[t] for t in range(len(endings))[-capacity:]}

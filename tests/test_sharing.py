@@ -90,8 +90,8 @@ def test_all_workers_contribute_and_explore_differently(train):
 
 
 def test_workers_get_different_environments():
-    arena = make_arena(env="CartPole-v1", workers=4)
-    assert len({tuple(Worker(arena, rank)._observation) for rank in range(4)}) == 4
+    arena = make_arena(env="CartPole-v1", workers=4, envs_per_worker=3)
+    assert len({tuple(game.observation) for rank in range(4) for game in Worker(arena, rank)._games}) == 12
 
 
 @pytest.mark.parametrize("source", ["python", "numpy", "actions"])

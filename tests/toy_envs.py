@@ -136,6 +136,23 @@ class Glide(gym.Env):
         return np.array([self.place], np.float32), reward, self.place > 0.8, self.place < -1, {}
 
 
+class Aim(gym.Env):
+    """Shows 1000 + x. The best action is (10 + 10x, x), and a miss costs its size, in half-widths of the bounds."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+    action_space = spaces.Box(np.float32([[0], [-1]]), np.float32([[20], [1]]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-0.8, 0.8)
+        return np.float32([1000 + self.x]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        miss = abs(action[0, 0] / 10 - 1 - self.x) + abs(action[1, 0] - self.x)
+        return np.float32([1000]), -miss, True, False, {}
+
+
 class Faulty(Constant):
     """Goes wrong at its step number `at`, in the way that `fault` says."""
 
@@ -155,9 +172,10 @@ class Faulty(Constant):
                 pathlib.Path("stuck").touch()
                 time.sleep(600)
             observation = observation * np.nan if self.fault == "observation" else observation
+            observation = np.ones(9000) if self.fault == "size" else observation
             reward = np.inf if self.fault == "reward" else reward
         return observation, reward, *rest
 
 
-for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Wide, Glide, Faulty):
+for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Wide, Glide, Aim, Faulty):
     gym.register(f"{env.__name__}-v0", env, reward_threshold=10.0 if env is Identity else None)

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
+from hogwild.algorithms.a3c import A3C, ActorCriticSettings
 from hogwild.algorithms.dqn import DQN
 from hogwild.algorithms.dyna_q import DynaQ
+from hogwild.algorithms.n_step_q import NStepQ
+from hogwild.algorithms.sarsa import Sarsa
+from hogwild.algorithms.vtrace import VTrace
 from hogwild.errors import InputError, suggest
 from hogwild.interfaces import Algorithm
 
-ALGORITHMS: dict[str, Algorithm[Any]] = {"dqn": DQN(), "dyna-q": DynaQ()}
+ALGORITHMS: dict[str, Algorithm[Any]] = {
+    "dqn": DQN(),
+    "dyna-q": DynaQ(),
+    "a3c": A3C(),
+    "actor-critic": A3C(ActorCriticSettings),
+    "vtrace": VTrace(),
+    "n-step-q": NStepQ(),
+    "sarsa": Sarsa(),
+}
 
 
 def find(name: str) -> Algorithm[Any]:

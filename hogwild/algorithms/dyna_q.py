@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from hogwild.algorithms.dqn import DQN, KERNELS, action_count
+from hogwild.algorithms.dqn import DQN
 from hogwild.algorithms.planning import accounts, deep, dynamics, tabular
 from hogwild.algorithms.planning.planner import Planner
 from hogwild.algorithms.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings
+from hogwild.algorithms.q_network import KERNELS, action_count
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Agent, Blueprint, Context, Frozen, Queue, Role, Task
 from hogwild.kernels import items

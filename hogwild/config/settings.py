@@ -63,6 +63,14 @@ class OptimizerSettings(Section):
         return self
 
 
+class SharedRMSprop(OptimizerSettings):
+    """The defaults of the algorithms that learn from rollouts."""
+
+    name: Literal["sgd", "rmsprop", "adam"] = "rmsprop"
+    eps: Annotated[Real, Field(ge=1e-12)] = 1e-5
+    clip_norm: Positive | None = 5.0
+
+
 class RewardSettings(Section):
     scale: Positive = 1.0
     clip: Positive | None = None
@@ -93,6 +101,7 @@ class Settings(Section):
     max_episode_steps: Count | None = None
     rescale_observations: bool = False
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
+    envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     seed: Whole
     serial: bool = False
     backend: Literal["auto", "compiled", "torch"] = "auto"

@@ -41,7 +41,7 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any], others: Models)
         namesakes = [name for name in known if name.endswith(f".{key.rsplit('.', 1)[-1]}")]
         advice = f"Did you mean {namesakes[0]}?" if len(namesakes) == 1 else suggest(key, known)
         if owners := [name for name, other in others.items() if key in keys(other)]:
-            advice = f"It belongs to --algo {' and '.join(owners)}."
+            advice = f"It belongs to --algo {', '.join(owners)}."
         return f"There is no setting named {key}. {advice}"
     if problem["type"] == "model_type":
         inside = [name for name in known if name.startswith(f"{key}.")]

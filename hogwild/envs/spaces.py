@@ -9,10 +9,18 @@ import numpy as np
 from gymnasium import spaces
 
 from hogwild.errors import InputError
-from hogwild.interfaces import Floats
+from hogwild.interfaces import Doubles, Floats
 
 # Some environments say "unbounded" with the largest float rather than with infinity.
 _UNBOUNDED = 1e30
+
+
+def middle_and_half_width(box: spaces.Box) -> tuple[Doubles, Doubles]:
+    """Of each dimension, flat. One that has no finite range gets 0 and 1."""
+    low, high = box.low.astype(np.float64).ravel(), box.high.astype(np.float64).ravel()
+    bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED) & (low < high)
+    low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+    return (low + high) / 2, (high - low) / 2
 
 
 def _one_hot_encoder(space: spaces.Discrete[Any]) -> Callable[[Any], Floats]:
@@ -34,11 +42,18 @@ def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[An
     Discrete parts become one-hot. With `rescale`, each bounded number is mapped onto [−1, 1].
     """
 
+    shape = (spaces.flatdim(space),)
+
+    def refuse(vector: Floats) -> Floats:
+        # Kernels check no bounds, so no other size may reach them.
+        raise InputError(f"An observation of shape {vector.shape} does not fit {space}.")
+
     def from_vector(observation: Any) -> Floats:
-        return np.array(observation, np.float32)
+        vector = np.array(observation, np.float32)
+        return vector if vector.shape == shape else refuse(vector)
 
     def from_any(observation: Any) -> Floats:
-        return np.array(spaces.flatten(space, observation), np.float32)
+        return from_vector(spaces.flatten(space, observation))
 
     flatten: Callable[[Any], Floats]
     flatten = from_vector if isinstance(space, spaces.Box) and len(space.shape) == 1 else from_any
@@ -49,10 +64,8 @@ def observation_encoder(space: spaces.Space[Any], rescale: bool) -> Callable[[An
 
     box = spaces.flatten_space(space)
     assert isinstance(box, spaces.Box)
-    low, high = box.low.astype(np.float64), box.high.astype(np.float64)
-    bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED) & (low < high)
-    low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
-    middle, gain = ((low + high) / 2).astype(np.float32), (2 / (high - low)).astype(np.float32)
+    centre, half_width = middle_and_half_width(box)
+    middle, gain = centre.astype(np.float32), (1 / half_width).astype(np.float32)
     return lambda observation: (flatten(observation) - middle) * gain
 
 

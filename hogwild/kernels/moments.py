@@ -1,7 +1,7 @@
 """Running means and variances, for standardizing a network's inputs and targets.
 
 `moments` has three rows: each column's mean, its variance, and its count of values. An update
-blends the old figures with a batch's, so processes that race on them lose a batch at worst.
+blends the old figures with a batch's, so a race between two leaves them finite and the variance positive.
 """
 
 from __future__ import annotations
@@ -26,8 +26,24 @@ def observe(moments: Doubles, x: Floats) -> None:
             seen = moments[2, i] + count
             share, shift = count / seen, total / count
             variance = max(0.0, squares / count - shift**2)
-            moments[0, i], moments[2, i] = before + share * shift, seen
+            moments[0, i] = before + share * shift
             moments[1, i] = (1 - share) * (moments[1, i] + share * shift**2) + share * variance
+            moments[2, i] = seen
+
+
+@kernel("float64[:,:,::1] records")
+def pool(parts: Doubles, moments: Doubles) -> None:
+    """Set `moments` to those of all the parts' values together. With no values, standardizing changes nothing."""
+    for i in range(moments.shape[1]):
+        count, mean, variance = 0.0, 0.0, 1.0
+        for part in range(len(parts)):
+            more = parts[part, 2, i]
+            if more:
+                count += more
+                share, shift = more / count, parts[part, 0, i] - mean
+                mean += share * shift
+                variance = (1 - share) * (variance + share * shift**2) + share * parts[part, 1, i]
+        moments[0, i], moments[1, i], moments[2, i] = mean, variance, count
 
 
 @helper

@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.interfaces import Batch, Floats
 from hogwild.kernels.randomness import seeded
-from hogwild.kernels.transitions import SCALARS, sample, store
+from hogwild.kernels.transitions import SCALARS, gather, sample, store
 
 
 def row_bytes(observation_size: int) -> int:
@@ -29,18 +29,21 @@ class UniformReplay:
 
     A transition enters as a one-step return and is lengthened by each later step of its episode, up to
     `n_step`. So every row is a valid target at all times, and the end of an episode needs no flushing.
+    The steps come from `envs` environments in turn.
     """
 
     def __init__(
-        self, capacity: int, observation_size: int, batch_size: int, gamma: float, n_step: int, seed: int
+        self, capacity: int, observation_size: int, batch_size: int, gamma: float, n_step: int, seed: int, envs: int = 1
     ) -> None:
         self.rows = np.zeros((capacity, 2 * observation_size + SCALARS), np.float32)
         self._capacity, self._gamma = capacity, gamma
-        self._most_open = min(n_step, capacity) - 1
+        self._most_open = min(n_step, capacity // envs) - 1
         self.added = 0
-        self._open = 0  # How many of the latest rows still have room to grow.
+        self._envs = envs
+        self._open = [0] * envs  # How many of each one's latest rows still have room to grow.
         self._random_state = seeded(seed)
         self.chosen = np.zeros(batch_size, np.int64)  # The rows of the last sample.
+        self._in_order = np.arange(min(batch_size, capacity))
         self._batch = empty_batch(batch_size, observation_size)
 
     def __len__(self) -> int:
@@ -55,15 +58,20 @@ class UniformReplay:
         terminated: bool,
         truncated: bool,
     ) -> None:
-        index = self.added % self._capacity
+        index, env = self.added % self._capacity, self.added % self._envs
         discount = 0.0 if terminated else self._gamma
-        store(self.rows, index, self._open, observation, action, reward, next_observation, discount)
+        store(self.rows, index, self._open[env], self._envs, observation, action, reward, next_observation, discount)
         self.added += 1
         if terminated or truncated:
-            self._open = 0
-        elif self._open < self._most_open:
-            self._open += 1
+            self._open[env] = 0
+        elif self._open[env] < self._most_open:
+            self._open[env] += 1
 
     def sample(self) -> Batch:
         sample(self.rows, len(self), self._random_state, self.chosen, *self._batch)
+        return self._batch
+
+    def whole(self) -> Batch:
+        """Every row in order, of a full buffer that is one batch long."""
+        gather(self.rows, self._in_order, *self._batch)
         return self._batch

@@ -92,7 +92,7 @@ class Policy:
         """The action for one observation, or the actions for a batch, and `state` unchanged.
 
         The signature is Stable-Baselines3's. Scores are measured with `deterministic=True`; without it, the
-        policy explores as it does at the end of its schedule.
+        policy explores: an actor-critic samples, and the others use their lowest final rate.
         """
         items, batched = spaces.split_batch(self.observation_space, observation)
         actions = [

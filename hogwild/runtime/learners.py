@@ -5,6 +5,7 @@ Each does its work in short turns. A process takes turns in a loop, and serial m
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -23,8 +24,19 @@ _OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finis
 _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
 
 
+class _Game:
+    """One of a worker's environments, and its episode so far."""
+
+    following: _Game
+
+    def __init__(self, env: Environment, seed: int) -> None:
+        self.env, self.step = env, env.step
+        self.observation = env.reset(seed)
+        self.score, self.length = 0.0, 0
+
+
 class Worker:
-    """Steps its own environment with its own agent."""
+    """Steps its own environments in turn, with its own agent."""
 
     def __init__(self, arena: Arena, learner: int, pause: Callable[[], object] | None = None) -> None:
         plan = arena.plan
@@ -35,9 +47,11 @@ class Worker:
         self._scores = arena.channel(SCORES, self._context.rank)
         self._shape_reward = reward_shaper(plan.settings.reward)
         self._agent = plan.algorithm.agent(plan.settings, self._context)
-        self._env = Environment(plan.make_env(), plan.settings)
-        self._observation = self._env.reset(self._context.seed("environment"))
-        self._score, self._length = 0.0, 0
+        seeds = [self._context.seed(f"environment{index or ''}") for index in range(plan.settings.envs_per_worker)]
+        self._games = [_Game(Environment(plan.make_env(), plan.settings), seed) for seed in seeds]
+        for game, following in itertools.pairwise([*self._games, self._games[0]]):
+            game.following = following
+        self._game = self._games[0]
         self._claimed = 0  # Steps of the budget that the last turn left over.
         repeatable = plan.settings.serial and plan.settings.seconds is None
         self._longest_turn = math.inf if repeatable else _LONGEST_TURN
@@ -49,8 +63,7 @@ class Worker:
             self._finish()
             return False
         self._agent.advance(self._context.advance())
-        act, step, observe, shape = self._agent.act, self._env.step, self._agent.observe, self._shape_reward
-        observation = self._observation
+        act, observe, shape, game = self._agent.act, self._agent.observe, self._shape_reward, self._game
         acting = stepping = learning = 0.0
         waited, began = counters[Counter.WAITING], now()
         if not counters[Counter.FIRST_STEP]:
@@ -59,13 +72,14 @@ class Worker:
         deadline = began + self._longest_turn
         while steps and began < deadline and not flags[_STOP]:
             steps -= 1
+            observation = game.observation
             action = act(observation)
             acted = now()
-            next_observation, reward, terminated, truncated = step(action)
+            next_observation, reward, terminated, truncated = game.step(action)
             stepped = now()
             counters[_STEPS] += 1
-            self._score += reward
-            self._length += 1
+            game.score += reward
+            game.length += 1
             if shape:
                 reward = shape(reward, terminated)
             observe(observation, action, reward, next_observation, terminated, truncated)
@@ -73,15 +87,16 @@ class Worker:
             acting += acted - began
             stepping += stepped - acted
             learning += learned - stepped
-            observation, began = next_observation, learned
+            game.observation, began = next_observation, learned
             if terminated or truncated:
-                waited += self._end_episode(learned)
+                waited += self._end_episode(game, learned)
                 ended = now()
-                observation = self._env.reset()
+                game.observation = game.env.reset()
                 began = now()
                 stepping += began - ended
+            game = game.following
 
-        self._observation, self._claimed = observation, steps
+        self._game, self._claimed = game, steps
         counters[Counter.ACTING] += acting
         counters[Counter.ENVIRONMENT] += stepping
         counters[Counter.LEARNING] += learning - (counters[Counter.WAITING] - waited)
@@ -92,21 +107,22 @@ class Worker:
             self._context.finishers.pop()()
         self.done, self._counters[Counter.DONE] = True, 1
 
-    def _end_episode(self, moment: float) -> float:
+    def _end_episode(self, game: _Game, moment: float) -> float:
         """Report the episode, and return the seconds that this had to wait."""
         arena, steps, waited = self._arena, self._arena.steps(), self._counters[Counter.WAITING]
         if number := arena.number_episode():
             self._agent.end_episode(number)
-            record = np.array(Episode(moment, steps, self._context.rank, self._score, self._length))
+            record = np.array(Episode(moment, steps, self._context.rank, game.score, game.length))
             while not self._scores.offer(record) and not arena.flags[Flag.ABORT]:
                 asleep = now()
                 time.sleep(_NAP)
                 self._counters[Counter.WAITING] += now() - asleep
-        self._score, self._length = 0.0, 0
+        game.score, game.length = 0.0, 0
         return float(self._counters[Counter.WAITING] - waited)
 
     def close(self) -> None:
-        self._env.close()
+        for game in self._games:
+            game.env.close()
 
 
 class HelperRunner:

@@ -72,6 +72,8 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
 
     with factory.EnvFactory(source, settings).checked() as probe:
         seen, taken = getattr(probe, "observation_space", None), getattr(probe, "action_space", None)
+        if settings.envs_per_worker > 1 and callable(source):
+            _check_fresh(factory.EnvFactory(source, settings), probe)
         values.setdefault("target_score", probe.spec and probe.spec.reward_threshold)
     if seen is None or taken is None:
         raise InputError(f"{env} must set both observation_space and action_space.")
@@ -97,6 +99,15 @@ def _check_evaluation(plan: Plan) -> None:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(probe, name)) != spaces.describe(getattr(plan, name)):
                 raise InputError(f"eval.env_kwargs changes the {name} of {plan.settings.env}, so no policy could play.")
+
+
+def _check_fresh(make_env: factory.EnvFactory, first: factory.Env) -> None:
+    with make_env.checked() as second:
+        if second.unwrapped is first.unwrapped:
+            raise InputError(
+                f"{make_env.settings.env} returns the same environment each time, so envs_per_worker would mix "
+                "several episodes up in it. Make a new one inside the function."
+            )
 
 
 def _check_memory(plan: Plan) -> None:

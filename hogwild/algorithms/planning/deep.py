@@ -6,13 +6,14 @@ import time
 
 import numpy as np
 
-from hogwild.algorithms.dqn import DQNAgent, QLearner
+from hogwild.algorithms.dqn import DQNAgent
 from hogwild.algorithms.planning.accounts import DROPPED_UPDATES, LOSS, UPDATES
 from hogwild.algorithms.planning.dynamics import LearnedModel
 from hogwild.algorithms.planning.imagination import Imagination
 from hogwild.algorithms.planning.memory import Memory
 from hogwild.algorithms.planning.outbox import Outbox
 from hogwild.algorithms.planning.settings import DynaSettings
+from hogwild.algorithms.q_network import QLearner
 from hogwild.interfaces import Context, Doubles, Floats, Progress
 from hogwild.kernels import items
 from hogwild.replay.uniform import UniformReplay, empty_batch
@@ -69,7 +70,7 @@ class DeepEngine:
         size = context.task.observation_size
         self.width = items.width(size)
         self.intake = self.items_per_update = settings.batch_size
-        self.learner = QLearner(settings, context, counted=False)
+        self.learner = QLearner(settings, context, settings.batch_size, settings.double, counted=False)
         self.memory = Memory(settings.planning, context, self.width, settings.batch_size)
         self.imagination = None
         if settings.planning.model != "replay":

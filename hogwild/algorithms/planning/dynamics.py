@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.algorithms.dqn import action_count
 from hogwild.algorithms.planning.accounts import MODEL_ERRORS
 from hogwild.algorithms.planning.memory import Memory
 from hogwild.algorithms.planning.settings import DynaSettings
+from hogwild.algorithms.q_network import action_count
 from hogwild.config.settings import OptimizerSettings
 from hogwild.interfaces import Array, Block, Context, Doubles, Floats, Perceptron, Task
 from hogwild.kernels import dynamics, items, moments

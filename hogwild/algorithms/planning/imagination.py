@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from hogwild.algorithms.dqn import QLearner
 from hogwild.algorithms.planning.accounts import IMAGINED, ROLLOUTS, STAND_INS
 from hogwild.algorithms.planning.dynamics import LearnedModel
 from hogwild.algorithms.planning.settings import DynaSettings
+from hogwild.algorithms.q_network import QLearner
 from hogwild.interfaces import Context, Doubles
 from hogwild.kernels import items, randomness, rollouts
 from hogwild.replay.uniform import empty_batch

@@ -8,12 +8,12 @@ import time
 
 import numpy as np
 
-from hogwild.algorithms.dqn import action_count
 from hogwild.algorithms.planning import accounts
 from hogwild.algorithms.planning.accounts import IMAGINED, LOSS, ROLLOUTS, UPDATES
 from hogwild.algorithms.planning.memory import Memory
 from hogwild.algorithms.planning.outbox import Outbox
 from hogwild.algorithms.planning.settings import DynaSettings
+from hogwild.algorithms.q_network import action_count
 from hogwild.envs.spaces import discrete_parts
 from hogwild.interfaces import Array, Context, Doubles, Floats, Progress, Task
 from hogwild.kernels import agenda, items, randomness, tables

@@ -1,0 +1,71 @@
+"""An actor-critic that also learns from a local replay of rollouts, corrected by V-trace (Espeholt et al. 2018)."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from hogwild.algorithms.a3c import A3C, A3CAgent, A3CSettings
+from hogwild.algorithms.policies import StochasticActor, distribution
+from hogwild.config.settings import Count, Positive, Section, Whole
+from hogwild.interfaces import Blueprint, Context, Frozen, Task
+from hogwild.replay.rollouts import RolloutReplay, Rollouts, rollout_bytes
+
+
+class RolloutReplaySettings(Section):
+    capacity: Count = 20_000
+    rollouts: Whole = 3
+
+
+class VTraceSettings(A3CSettings):
+    replay: RolloutReplaySettings = Field(default_factory=RolloutReplaySettings)
+    rho_limit: Positive = 1.0
+    c_limit: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        least = self.workers * self.envs_per_worker * self.rollout_steps
+        if self.replay.capacity < least:
+            raise ValueError(
+                "replay.capacity is divided among the workers, and each needs room for a rollout from each of its "
+                f"environments. Raise it from {self.replay.capacity} to at least {least}"
+            )
+        if self.c_limit > self.rho_limit:
+            raise ValueError("V-trace converges only if c_limit is at most rho_limit. Lower c_limit")
+        return self
+
+
+class VTraceAgent(A3CAgent):
+    """The stored log-probabilities are only those of the policy that acted. The learner's are computed afresh."""
+
+    def __init__(self, settings: VTraceSettings, context: Context) -> None:
+        super().__init__(settings, context, settings.envs_per_worker + settings.replay.rollouts)
+        self.limits, self.replayed = (settings.rho_limit, settings.c_limit), settings.replay.rollouts
+        capacity = settings.replay.capacity // (settings.workers * settings.rollout_steps)
+        self.replay = RolloutReplay(capacity, settings.rollout_steps, self.recorder.rollouts, context.seed("replay"))
+
+    def learn(self, rollouts: Rollouts) -> None:
+        self.replay.add(rollouts)
+        batch = self.replay.sample(self.replayed)
+        self.pull()  # The correction allows for it, so the gradient may as well be fresh.
+        super().learn(batch)
+
+
+class VTrace:
+    settings_class = VTraceSettings
+
+    def blueprint(self, settings: VTraceSettings, task: Task) -> Blueprint:
+        plain, length = A3C().blueprint(settings, task), settings.rollout_steps
+        each = rollout_bytes(length, task.observation_size, distribution(settings, task).columns)
+        batches = (
+            plain.private_bytes * (settings.envs_per_worker + settings.replay.rollouts) // settings.envs_per_worker
+        )
+        return dataclasses.replace(plain, private_bytes=batches + settings.replay.capacity // length * each)
+
+    def agent(self, settings: VTraceSettings, context: Context) -> VTraceAgent:
+        return VTraceAgent(settings, context)
+
+    def actor(self, settings: VTraceSettings, task: Task, networks: Frozen) -> StochasticActor:
+        return A3C().actor(settings, task, networks)

@@ -1,0 +1,41 @@
+"""Observation normalization for a network of either back end."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hogwild.interfaces import Doubles, Floats, Network
+from hogwild.kernels.moments import observe, pool, standardize
+
+
+class Normalizer:
+    """Running moments that all workers share, and a private copy that holds still from an action to its gradient.
+
+    `shared` has a set of moments for each worker, which only that worker writes, so none is lost to a race.
+    """
+
+    def __init__(self, shared: Doubles) -> None:
+        self._shared, self.moments = shared, np.zeros(shared.shape[1:])
+        pool(shared, self.moments)
+
+    def update(self, rank: int, observations: Floats) -> None:
+        """Add to a worker's moments, and refresh the copy."""
+        observe(self._shared[rank], observations)
+        pool(self._shared, self.moments)
+
+
+class Standardized:
+    def __init__(self, network: Network, normalizer: Normalizer) -> None:
+        self.gradient, self.backward = network.gradient, network.backward
+        self._network, self._moments = network, normalizer.moments
+        self._one = np.zeros((1, self._moments.shape[1]), np.float32)
+        self._row = self._one[0]
+
+    def predict(self, x: Floats) -> Floats:
+        standardize(self._moments, x[None], self._one)
+        return self._network.predict(self._row)
+
+    def forward(self, x: Floats) -> Floats:
+        inputs = np.empty_like(x)
+        standardize(self._moments, x, inputs)
+        return self._network.forward(inputs)
