@@ -1,7 +1,7 @@
 """Does a learned model save real steps, against no planning and against replay with as many updates?
 
-Each side was tuned on other seeds by planning_search.py. The model's settings are the presets, and the others' are in
-planning.yaml.
+Each side was tuned on other seeds by planning_search.py. Its settings are in planning.yaml, or for a model that is
+not there, in the preset.
 """
 
 from __future__ import annotations

@@ -42,6 +42,16 @@ Acrobot-v1:
     planning.mode: off
     update_every: 1
 LunarLander-v3:
+  # For few steps. The preset is for a short time with many workers, so it plans half as much.
+  'model':
+    optimizer.lr: 0.001
+    target.tau: 0.06
+    n_step: 10
+    gamma: 0.995
+    exploration.end: 0.02
+    exploration.over: 5000
+    replay.capacity: 50000
+    planning: {model: ensemble, rollout: 30, exploration: 0.05, ensemble: {size: 2, max_disagreement: 0.05}}
   'replay':
     optimizer.lr: 0.0005
     target.tau: 0.12
@@ -62,7 +72,7 @@ LunarLander-v3:
     replay.capacity: 24000
     planning.mode: off
     update_every: 1
-  # So few runs leave the search noisy here. The preset was found by hand, as were the last two.
+  # So few runs leave the search noisy here. The model's settings above were found by hand, as were the last two.
   'model, by the search':
     optimizer.lr: 0.002
     target.tau: 0.03

@@ -18,7 +18,10 @@ def main() -> None:
     # race.py has dqn-lunarlander.
     for name in sys.argv[1:] or [name for name in presets.paths() if name != "dqn-lunarlander" and "maze" not in name]:
         workers = 8 if name.endswith("lunarlander") else 2
-        runs = [common.train(config=name, workers=workers, seed=seed) for seed in SEEDS]
+        runs = []
+        for seed in SEEDS:
+            runs.append(common.train(config=name, workers=workers, seed=seed))
+            print(f"{name}, seed {seed}: {runs[-1]['status']} after {runs[-1]['seconds']:.1f} s", file=sys.stderr)
         assert all(run["planning"]["updates"] >= run["updates"] for run in runs if "planning" in run)
         steps, seconds = ([run[key] or math.inf for run in runs] for key in ("steps_to_target", "seconds_to_target"))
         common.row(
