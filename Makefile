@@ -19,7 +19,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
 bench: $(VENV)/.installed-bench
-	for name in kernels throughput a3c_throughput scaling footprint presets planning planning_speed race; do \
+	for name in kernels throughput a3c_throughput scaling "scaling a3c" footprint presets planning planning_speed race; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 $(VENV)/.installed: setup.cfg

@@ -1,8 +1,9 @@
-"""Steps per second by worker count, with each environment's preset and no evaluation."""
+"""Steps per second by worker count, with each environment's preset and no evaluation. It takes an algorithm's name."""
 
 from __future__ import annotations
 
 import statistics
+import sys
 
 from benchmarks import common
 
@@ -10,7 +11,7 @@ BUDGETS = {"LunarLander-v3": 60_000, "CartPole-v1": 150_000}
 WORKERS, ROUNDS = (1, 2, 8), 3
 
 
-def main() -> None:
+def main(algo: str = "dqn") -> None:
     common.begin()
     common.header("environment", "workers", "steps/s, each round", "median", "against the row above")
     for env, steps in BUDGETS.items():
@@ -18,7 +19,8 @@ def main() -> None:
         for seed in range(ROUNDS):
             for workers in WORKERS:
                 # With no warm-up, every step of every run carries its share of the updates.
-                settings = {"env": env, "workers": workers, "seed": seed, "steps": steps, "learning_starts": 0}
+                settings = {"env": env, "workers": workers, "seed": seed, "steps": steps, "algo": algo}
+                settings |= {"learning_starts": 0} if algo == "dqn" else {}
                 rates[workers].append(common.train(**settings, **common.NO_EVALUATION)["steps_per_second"])
         above = None
         for workers, each in rates.items():
@@ -28,4 +30,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -179,6 +179,9 @@ def test_continuous_policy_learns_from_raw_observations_and_is_saved_with_their_
     policy, observations = hogwild.load(result.path), np.float32([[1000.5], [999.5]])
     actions, _ = policy.predict(observations, deterministic=True)
     np.testing.assert_allclose(actions, [[[15], [0.5]], [[5], [-0.5]]], rtol=0.3, atol=0.3)
+    assert policy.predict(observations[:0])[0].shape == (0, 2, 1)
+    with pytest.raises(InputError, match="takes an observation from"):
+        policy.predict((observations[0], {}))  # All that reset returns.
     drawn = policy.predict(observations.repeat(50, axis=0))[0]
     assert all(map(toy_envs.Aim.action_space.contains, drawn)) and len(np.unique(drawn)) > 50
 
@@ -186,8 +189,7 @@ def test_continuous_policy_learns_from_raw_observations_and_is_saved_with_their_
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"algo": "a3c", "network": {"shared": True}, "critic_lr": 0.1}, "shared trunk has one learning rate"),
-        ({"algo": "a3c", "replay": {"capacity": 5}}, "no setting named replay.capacity"),
+        ({"algo": "a3c", "replay": {"capacity": 5}}, "replay.capacity. It belongs to"),
         ({"algo": "a3c", "rollout_steps": 10**12}, "GB"),
         ({"algo": "vtrace", "replay": {"capacity": 5}, "workers": 2}, "at least 40"),
         ({"algo": "vtrace", "c_limit": 2}, "at most rho_limit"),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from hogwild.algorithms.policies import StochasticActor, distribution
 from hogwild.config.settings import Count, Fraction, NetworkSettings, Positive, Real, Settings, SharedRMSprop
@@ -31,15 +31,6 @@ class A3CSettings(Settings):
     entropy_bonus: Annotated[Real, Field(ge=0)] = 0.01
     value_weight: Positive = 0.5
     normalize_observations: bool = False
-
-    @model_validator(mode="after")
-    def _check_critic(self) -> Self:
-        if self.network.shared and self.critic_lr:
-            raise ValueError(
-                "a shared trunk has one learning rate. Set critic_lr to null and use value_weight, "
-                "or set network.shared to false"
-            )
-        return self
 
 
 class ActorCriticSettings(A3CSettings):

@@ -33,7 +33,7 @@ class VTraceSettings(A3CSettings):
                 f"environments. Raise it from {self.replay.capacity} to at least {least}"
             )
         if self.c_limit > self.rho_limit:
-            raise ValueError("V-trace converges only if c_limit is at most rho_limit. Lower c_limit")
+            raise ValueError(f"V-trace needs c_limit, now {self.c_limit:g}, to be at most rho_limit. Lower it")
         return self
 
 

@@ -103,8 +103,12 @@ def split_batch(space: spaces.Space[Any], observation: Any) -> tuple[list[Any], 
         if isinstance(space, spaces.Dict):
             return [dict(zip(names, row, strict=True)) for row in rows], parts[0][1]
         return rows, parts[0][1]
-    array = np.asarray(observation)
-    if not np.isfinite(array).all():
+    try:
+        array = np.asarray(observation)
+        finite = np.isfinite(array).all()
+    except (TypeError, ValueError):
+        raise InputError(f"The policy takes an observation from {space}, but got {observation!r}.") from None
+    if not finite:
         raise InputError(f"The observation {observation} is not finite.")
     if array.shape == space.shape:
         return [array], False

@@ -99,4 +99,5 @@ class Policy:
             self._decode(self._actor.best(x) if deterministic else self._actor.sample(x, self._rng))
             for x in map(self._encode, items)
         ]
-        return np.array(actions if batched else actions[0], self.action_space.dtype), state
+        shape = (len(actions),) * batched + (self.action_space.shape or ())
+        return np.array(actions, self.action_space.dtype).reshape(shape), state

@@ -1,0 +1,9 @@
+# A3C tuned for CartPole-v1. Applies by itself.
+algo: a3c
+env: CartPole-v1
+steps: 500_000
+normalize_observations: true
+reward: {scale: 0.1}
+gae_lambda: 0.95
+optimizer: {lr: 0.002}
+eval: {every_steps: 1000, screen_episodes: 2}
