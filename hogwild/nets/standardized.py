@@ -28,7 +28,7 @@ class Standardized:
     def __init__(self, network: Network, normalizer: Normalizer) -> None:
         self.gradient, self.backward = network.gradient, network.backward
         self._network, self._moments = network, normalizer.moments
-        self._one = np.zeros((1, self._moments.shape[1]), np.float32)
+        self._one = np.zeros_like(self._moments[:1], np.float32)
         self._row = self._one[0]
 
     def predict(self, x: Floats) -> Floats:
