@@ -1,4 +1,4 @@
-# A3C tuned for LunarLander-v3. Applies by itself.
+# A3C on LunarLander-v3, which it solves only on some seeds. Applies by itself.
 algo: a3c
 env: LunarLander-v3
 steps: 1_000_000
