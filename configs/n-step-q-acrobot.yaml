@@ -1,4 +1,4 @@
-# n-step Q-learning tuned for Acrobot-v1. Applies by itself.
+# A starting point for n-step Q-learning on Acrobot-v1. Applies by itself.
 algo: n-step-q
 env: Acrobot-v1
 steps: 400_000
