@@ -61,10 +61,6 @@ def _queues(plan: Plan) -> dict[str, Queue]:
     return {SCORES: Queue(len(Episode._fields), 1024), **plan.blueprint.queues}
 
 
-def _channels(plan: Plan, queue: Queue) -> int:
-    return plan.settings.workers if queue.count is None else queue.count
-
-
 def _shapes(plan: Plan) -> _Shapes:
     blueprint, learners = plan.blueprint, len(plan.learners)
     # Rows are whole cache lines, so that one process's writes do not slow down another's.
@@ -85,8 +81,8 @@ def _shapes(plan: Plan) -> _Shapes:
             shapes[f"optimizer_steps/{name}"] = ((learners, _LINE), "int64")
             shapes[f"version/{name}"] = ((1,), "int64")
     for name, queue in _queues(plan).items():
-        shapes[f"slots/{name}"] = ((_channels(plan, queue), queue.capacity, queue.width), "float64")
-        shapes[f"cursors/{name}"] = ((_channels(plan, queue), 2, _LINE), "int64")
+        shapes[f"slots/{name}"] = ((plan.channels(queue), queue.capacity, queue.width), "float64")
+        shapes[f"cursors/{name}"] = ((plan.channels(queue), 2, _LINE), "int64")
     for name, array in blueprint.arrays.items():
         shapes[f"arrays/{name}"] = (array.shape, array.dtype)
     return shapes

@@ -18,6 +18,7 @@ from hogwild.config import layers, presets
 from hogwild.config.validation import validate
 from hogwild.envs import factory, spaces
 from hogwild.errors import InputError
+from hogwild.interfaces import Queue
 from hogwild.nets import layout
 from hogwild.runs.policy import Recipe
 from hogwild.runtime import machine
@@ -34,6 +35,9 @@ class Plan(Recipe):
         """A seed of its own for each use in each process, derived from the run's."""
         key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()))
         return int(np.random.SeedSequence(self.settings.seed, spawn_key=key).generate_state(1)[0])
+
+    def channels(self, queue: Queue) -> int:
+        return self.settings.workers if queue.count is None else queue.count
 
     @property
     def learners(self) -> list[tuple[str, int]]:
@@ -115,7 +119,7 @@ def _check_memory(plan: Plan) -> None:
     weights = sum(layout.size(block.shape) for block in blueprint.blocks.values() if block.optimizer)
     networks = 4 * weights * _COPIES_PER_WORKER * len(plan.learners)
     buffers = blueprint.private_bytes + sum(8 * math.prod(array.shape) for array in blueprint.arrays.values())
-    buffers += sum(8 * q.width * q.capacity * (q.count or plan.settings.workers) for q in blueprint.queues.values())
+    buffers += sum(8 * q.width * q.capacity * plan.channels(q) for q in blueprint.queues.values())
     memory = psutil.virtual_memory().total
     if networks + buffers > memory:
         raise InputError(
