@@ -40,7 +40,7 @@ def distribution(outputs, continuous):
 
 
 def textbook_loss(actor, critic, behaviour, steps, continuous, decay, prepare):
-    """Policy gradient, entropy and value loss, step by step. The ratios are 1 if `behaviour` is the actor."""
+    """Policy gradient, entropy, output penalty and value loss, step by step. The ratios are 1 if `behaviour` is the actor."""
     loss = 0
     for env in range(2):
         later = 0
@@ -53,9 +53,8 @@ def textbook_loss(actor, critic, behaviour, steps, continuous, decay, prepare):
             rho = min(1, log_ratio.exp().item())
             delta = reward + GAMMA * (t not in TERMINATED) * critic(following)[-1].item() - value.item()
             later = rho * (delta + GAMMA * decay * later * (t not in TERMINATED | TRUNCATED))
-            loss += (
-                -later * policy.log_prob(action) - 0.3 * policy.entropy() + 0.7 * (value.item() + later - value) ** 2
-            )
+            loss += -later * policy.log_prob(action) - 0.3 * policy.entropy()
+            loss += 0.2 * actor(observation)[:2].square().sum() + 0.7 * (value.item() + later - value) ** 2
     return loss / (2 * LENGTH)
 
 
@@ -77,6 +76,7 @@ def test_update_equals_the_textbook_one_under_autograd(backend, continuous, algo
         "rollout_steps": LENGTH,
         "envs_per_worker": 2,
         "entropy_bonus": 0.3,
+        "output_penalty": 0.2,
         "value_weight": 0.7,
     }
     settings |= {"network": {"shared": shared}, "normalize_observations": normalized, "backend": backend}

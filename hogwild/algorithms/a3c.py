@@ -29,6 +29,7 @@ class A3CSettings(Settings):
     rollout_steps: Count = 20
     gae_lambda: Fraction = 1.0
     entropy_bonus: Annotated[Real, Field(ge=0)] = 0.01
+    output_penalty: Annotated[Real, Field(ge=0)] = 0.0
     value_weight: Positive = 0.5
     normalize_observations: bool = False
 
@@ -106,6 +107,10 @@ class A3CAgent:
         returns.v_trace(steps, *estimates, settings.gae_lambda, *self.limits, self.errors, self.advantages)
         bonus = settings.entropy_bonus
         entropy = actions.gradient(policy, actions.size, steps, self.advantages, bonus, self.share, self.dpolicy)
+        if settings.output_penalty:
+            # Saturated logits, or a mean far past its bounds, get no other gradient that would bring them back.
+            slope = 2 * settings.output_penalty * self.share * steps[:, returns.LIVE, None]
+            self.dpolicy[:, : actions.size] += slope * policy[:, : actions.size]
         loss = returns.value_loss(self.errors, settings.value_weight * self.share, self.dvalues)
 
         self.actor.backward(self.dpolicy)
