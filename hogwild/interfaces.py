@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -109,6 +110,7 @@ class Blueprint:
     reports: Mapping[str, Report] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Settings whose default depends on the task.
     kernels: tuple[str, ...] | None = None  # The modules of `hogwild.kernels` that it calls, or None for all.
+    in_step: bool = True  # Whether all workers make the same updates in the same order, as a barrier needs.
 
 
 # What it is given.
@@ -151,6 +153,7 @@ class Parameters(Protocol):
     def apply(self, gradient: Floats, counted: bool = True) -> int | None:
         """Step the shared block. Returns the update's number in the run, or None if it was too stale.
 
+        Each number goes to one caller. It is 0 for a gradient that another caller's step will take along.
         A step that is not `counted` stays out of the run's `updates` and `staleness`.
         """
 
@@ -253,6 +256,12 @@ class Context(Shared, Protocol):
 
     def parameters(self, block: str) -> Parameters: ...
 
+    def exclusive(self, *refresh: Parameters) -> AbstractContextManager[None]:
+        """To enter around each read, compute and write. It does nothing unless `sync` is `locked`.
+
+        Then it holds the lock, and first pulls `refresh`: the blocks that the update does not pull for itself.
+        """
+
     def target(self, block: str) -> Target: ...
 
     def record(self, gauge: str, value: float) -> None: ...
@@ -262,6 +271,9 @@ class Context(Shared, Protocol):
 
     def steps(self) -> int:
         """The run's total, which unlike `Progress` never starts over."""
+
+    def clock(self) -> float:
+        """Seconds from an origin that all processes share. It stands still while the run does."""
 
     def mean_score(self) -> float:
         """Of the last 100 training episodes. NaN until 10 have ended."""

@@ -40,7 +40,7 @@ def distribution(outputs, continuous):
 
 
 def textbook_loss(actor, critic, behaviour, steps, continuous, decay, prepare):
-    """Policy gradient, entropy, output penalty and value loss, step by step. The ratios are 1 if `behaviour` is the actor."""
+    """The whole loss, step by step. The ratios are 1 if `behaviour` is the actor."""
     loss = 0
     for env in range(2):
         later = 0

@@ -53,6 +53,7 @@ class A3CAgent:
         self.actions = distribution(settings, context.task)
         self.normalizer = Normalizer(context.array(_MOMENTS)) if settings.normalize_observations else None
         self.blocks = [context.parameters(name) for name in ("actor", "critic")[: 2 - settings.network.shared]]
+        self.exclusive = context.exclusive(*self.blocks)
         # With a shared trunk these are one network, whose last output is the value.
         networks = [_normalized(block.network, self.normalizer) for block in self.blocks]
         self.actor, self.critic = networks[0], networks[-1]
@@ -95,6 +96,10 @@ class A3CAgent:
             block.pull()
 
     def learn(self, rollouts: Rollouts) -> None:
+        with self.exclusive:
+            self.update(rollouts)
+
+    def update(self, rollouts: Rollouts) -> None:
         settings, actions, steps = self.settings, self.actions, rollouts.steps
         policy = self.actor.forward(rollouts.observations)
         outputs = policy if self.critic is self.actor else self.critic.forward(rollouts.observations)
@@ -114,7 +119,7 @@ class A3CAgent:
         loss = returns.value_loss(self.errors, settings.value_weight * self.share, self.dvalues)
 
         self.actor.backward(self.dpolicy)
-        if self.blocks[0].apply(self.actor.gradient) and self.critic is not self.actor:
+        if self.blocks[0].apply(self.actor.gradient) is not None and self.critic is not self.actor:
             self.critic.backward(self.dvalues)
             self.blocks[1].apply(self.critic.gradient)
         self.context.record("loss", loss)

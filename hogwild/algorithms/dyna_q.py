@@ -97,6 +97,7 @@ class DynaQ:
         planners = Role(planning.planners, make_planner, finishes=planning.ratio is not None)
         return dataclasses.replace(
             base,
+            in_step=planning.mode == "off",
             roles={"planner": planners} if planning.mode == "queue" else {},
             queues={accounts.QUEUE: Queue(width, settings.lane_capacity, settings.lanes)},
             arrays={**base.arrays, **accounts.arrays(settings)},

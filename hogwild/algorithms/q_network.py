@@ -66,6 +66,7 @@ class QLearner:
     def __init__(self, settings: QSettings, context: Context, rows: int, double: bool, counted: bool = True) -> None:
         self.settings, self.double, self.counted = settings, double, counted
         self.parameters = context.parameters("q")
+        self.exclusive = context.exclusive()
         self.target = context.target("target")
         self.q = _action_values(self.parameters.network, settings)
         self.target_q = _action_values(self.target.network, settings)
@@ -81,15 +82,16 @@ class QLearner:
         Each row bootstraps from the next action that is highest in `chooser`, by default the best one.
         """
         next_values = self.target_q.forward(batch.next_observation)
-        self.parameters.pull()
-        if chooser is None:
-            chooser = self.q.forward(batch.next_observation) if self.double else next_values
-        q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
-        self.values = self.q.forward(batch.observation)
-        self.loss = td_loss(self.values, batch.action, self.targets, self.settings.loss == "huber", self.dvalues)
-        self.q.backward(self.dvalues)
-        if number := self.parameters.apply(self.q.gradient, self.counted):
-            self.move_target("updates", number)
+        with self.exclusive:
+            self.parameters.pull()
+            if chooser is None:
+                chooser = self.q.forward(batch.next_observation) if self.double else next_values
+            q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
+            self.values = self.q.forward(batch.observation)
+            self.loss = td_loss(self.values, batch.action, self.targets, self.settings.loss == "huber", self.dvalues)
+            self.q.backward(self.dvalues)
+            if number := self.parameters.apply(self.q.gradient, self.counted):
+                self.move_target("updates", number)
         return number is not None
 
     def move_target(self, unit: str, number: int) -> None:

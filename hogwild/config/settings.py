@@ -82,6 +82,7 @@ class EvalSettings(Section):
     episodes: Annotated[Integer, Field(ge=2)] = 100
     screen_episodes: Count = 5
     screen_share: Positive | None = 0.1
+    stop_clock: bool = False
     max_episode_steps: Count = 10_000
     env_kwargs: Keywords = Field(default_factory=dict)
 
@@ -99,17 +100,22 @@ class Settings(Section):
     env: str
     env_kwargs: Keywords = Field(default_factory=dict)
     max_episode_steps: Count | None = None
+    step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
     rescale_observations: bool = False
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
     envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     seed: Whole
     serial: bool = False
+    sync: Literal["hogwild", "locked", "synchronous", "independent"] = "hogwild"
+    gradient_delay: Whole | None = None
+    pin: bool = False
     backend: Literal["auto", "compiled", "torch"] = "auto"
     device: Literal["cpu"] = "cpu"
     steps: Count | None = None
     episodes: Count | None = None
     seconds: Positive | None = None
     target_score: Real | None = None
+    stop_at_target: bool = True
     retry_every: Count | None = None
     gamma: Fraction = 0.99
     max_staleness: Whole | None = None
@@ -131,4 +137,12 @@ class Settings(Section):
             raise ValueError(
                 f"a {self.optimizer.schedule} learning rate needs an end. Set optimizer.schedule_steps or steps"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_mode(self) -> Self:
+        if self.gradient_delay is not None and (not self.serial or self.sync != "hogwild"):
+            raise ValueError("gradient_delay stands in for real lock-free workers. It needs --serial and sync=hogwild")
+        if self.pin and self.serial:
+            raise ValueError("pin gives each process a core, and a serial run starts none. Set it to false")
         return self

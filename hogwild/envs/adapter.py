@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from math import isfinite
 from typing import Any
@@ -13,6 +14,8 @@ from hogwild.envs.factory import Env
 from hogwild.envs.spaces import action_decoder, observation_encoder
 from hogwild.interfaces import Floats
 from hogwild.kernels.optimizers import squared_norm
+
+Step = Callable[[Any], tuple[Floats, float, bool, bool]]
 
 
 class Environment:
@@ -46,6 +49,18 @@ class Environment:
             raise FloatingPointError(f"{self._name} returned a reward of {reward}.")
         if not np.isfinite(observation).all():
             raise FloatingPointError(f"{self._name} returned an observation that is not finite: {observation}")
+
+
+def with_cost(step: Step, seconds: float) -> Step:
+    """The step, made dearer by so much CPU time. A process that has no core meanwhile pays none of it."""
+
+    def dearer(action: Any) -> tuple[Floats, float, bool, bool]:
+        until = time.thread_time() + seconds
+        while time.thread_time() < until:
+            pass
+        return step(action)
+
+    return dearer if seconds else step
 
 
 def reward_shaper(settings: RewardSettings) -> Callable[[float, bool], float] | None:

@@ -45,3 +45,9 @@ add, acquire, swap = intrinsic(_type_add), intrinsic(_type_acquire), intrinsic(_
 def fetch_add(cell: Ints, amount: int) -> int:
     """Add to cell[0], and return what it held. No two callers get the same number."""
     return int(add(cell, amount))
+
+
+@kernel("ints int int")
+def compare_and_swap(cell: Ints, expected: int, new: int) -> bool:
+    """Set cell[0] to `new` if it holds `expected`, and return whether it did."""
+    return bool(swap(cell, expected, new))

@@ -47,3 +47,9 @@ def read_episodes(folder: RunFolder) -> dict[str, NDArray[np.float64]]:
         values = (float(cell) for line in file if line[0].isdigit() and line[-1] == "\n" for cell in line.split(","))
         table = np.fromiter(values, np.float64).reshape(-1, len(Episode._fields))
     return dict(zip(Episode._fields, table.T, strict=True))
+
+
+def read_metrics(folder: RunFolder) -> list[dict[str, Any]]:
+    """The lines of metrics.jsonl, less any that a crash cut short."""
+    with folder.metrics.open() as file:
+        return [json.loads(line) for line in file if line[-1] == "\n"]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import collections
 import math
-import time
 from collections.abc import Mapping
 from enum import IntEnum
 from multiprocessing.sharedctypes import RawArray
@@ -17,6 +17,7 @@ from hogwild.kernels.atomics import fetch_add
 from hogwild.nets import layout, optimizers
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.logs import Episode
+from hogwild.runtime import clock
 from hogwild.runtime.channels import Ring
 from hogwild.runtime.plan import Plan
 
@@ -24,9 +25,6 @@ SCORES = "scores"  # The queue of finished episodes that every run has.
 STALENESS_BINS = 1024
 _LINE = layout.CACHE_LINE // 8  # In 8-byte numbers.
 _Shapes = Mapping[str, tuple[tuple[int, ...], str]]
-
-# One clock for all processes: since Python 3.10 it is system-wide on every platform.
-now = time.perf_counter
 
 
 class Counter(IntEnum):
@@ -36,7 +34,7 @@ class Counter(IntEnum):
     UPDATES = 1
     DROPPED = 2  # Gradients that were too stale to apply.
     PID = 3  # Set once the process is ready to start.
-    FIRST_STEP = 4  # By `now`, as is the next.
+    FIRST_STEP = 4  # By the run's clock, as is the next.
     LAST_STEP = 5
     CPU = 6  # This and the following are in seconds.
     ENVIRONMENT = 7
@@ -45,7 +43,9 @@ class Counter(IntEnum):
     WAITING = 10
     SCREENING = 11  # The monitor's CPU time, as is the next.
     CONFIRMING = 12
-    DONE = 13  # 1 once a worker has taken its last step.
+    DONE = 13  # 1 once a learner has finished.
+    HALTED = 14  # The number of the latest intermission that it has stopped for.
+    HALTED_CPU = 15  # What waiting for their ends has cost, which CPU leaves out.
 
 
 class Flag(IntEnum):
@@ -55,6 +55,7 @@ class Flag(IntEnum):
     STOP = 1  # Learners are to stop.
     STOPPED = 2  # They have, and the monitor may finish.
     ABORT = 3  # Finish with no more evaluation.
+    WEIGHED = 4  # The learners' memory has been read for the last time, so they may exit.
 
 
 def _queues(plan: Plan) -> dict[str, Queue]:
@@ -69,6 +70,9 @@ def _shapes(plan: Plan) -> _Shapes:
         "claimed_steps": ((1,), "int64"),
         "episodes": ((1,), "int64"),
         "mean_score": ((1,), "float64"),
+        "peak_memory": ((1,), "int64"),
+        "clock": ((clock.CELLS,), "float64"),
+        "lock": ((1,), "int64"),
         "counters": ((learners + 1, _LINE), "float64"),
         "gauges": ((learners, _LINE * math.ceil(2 * len(blueprint.gauges) / _LINE)), "float64"),
         "staleness": ((learners, STALENESS_BINS), "int64"),
@@ -80,6 +84,10 @@ def _shapes(plan: Plan) -> _Shapes:
             shapes[f"optimizer/{name}"] = (optimizers.state_shape(block.optimizer, size, learners), "float32")
             shapes[f"optimizer_steps/{name}"] = ((learners, _LINE), "int64")
             shapes[f"version/{name}"] = ((1,), "int64")
+            if plan.settings.sync == "synchronous":
+                shapes[f"gradients/{name}"] = ((learners, _padded_bytes((size,), "float32") // 4), "float32")
+                shapes[f"rounds/{name}"] = ((learners, _LINE), "int64")
+                shapes[f"barrier/{name}"] = ((1,), "int64")
     for name, queue in _queues(plan).items():
         shapes[f"slots/{name}"] = ((plan.channels(queue), queue.capacity, queue.width), "float64")
         shapes[f"cursors/{name}"] = ((plan.channels(queue), 2, _LINE), "int64")
@@ -111,6 +119,9 @@ class Arena:
         self.counters = self.arrays["counters"]  # A row per learner, then the monitor's.
         self.workers = self.counters[: plan.settings.workers]
         self._steps = self.workers[:, Counter.STEPS]
+        self.clock = clock.Clock(self.arrays["clock"])
+        # Each block's delayed gradients. Only serial mode has any, so they need not be in the mapping.
+        self.in_flight: dict[str, collections.deque[Any]] = collections.defaultdict(collections.deque)
         if memory is None:
             self._initialize()
 
@@ -169,7 +180,7 @@ class Arena:
 
     def seconds(self) -> float:
         """The run's clock: time since the first step, which stands still once the workers have stopped."""
-        return self.seconds_trained() if self.flags[Flag.STOPPED] else self.since_first_step(now())
+        return self.seconds_trained() if self.flags[Flag.STOPPED] else self.since_first_step(self.clock.read())
 
     def since_first_step(self, moment: float) -> float:
         first = self.first_step()
@@ -185,15 +196,14 @@ class Arena:
         names = [f"{'weights' if name in blueprint.blocks else 'arrays'}/{name}" for name in blueprint.policy]
         return {name: self.arrays[name].copy() for name in names}
 
+    def learned(self) -> dict[str, NDArray[Any]]:
+        """The arrays that hold what learning has built up."""
+        saved = {f"arrays/{name}" for name, array in self.plan.blueprint.arrays.items() if array.saved}
+        kinds = "weights/", "optimizer/", "optimizer_steps/", "version/"
+        return {name: array for name, array in self.arrays.items() if name in saved or name.startswith(kinds)}
+
     def state(self) -> Checkpoint:
-        """What learning has built up so far."""
-        declared = self.plan.blueprint.arrays
-        arrays = {f"arrays/{name}": self.array(name) for name, array in declared.items() if array.saved}
-        for name, array in self.arrays.items():
-            if name.startswith(("weights/", "optimizer/", "version/")):
-                arrays[name] = array
-            elif name.startswith("optimizer_steps/"):
-                arrays[name] = array[:, 0]
+        arrays = {name: a[:, 0] if name.startswith("optimizer_steps/") else a for name, a in self.learned().items()}
         steps, episodes = self.progress()
         about = {
             "env_steps": steps,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import multiprocessing
 import os
 import pickle
@@ -23,10 +22,11 @@ from hogwild.runtime import machine
 from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
-from hogwild.runtime.naps import Napper
 from hogwild.runtime.signals import SIGNALS
+from hogwild.runtime.waiting import Napper
 
-_LEARNER_NAP, _MONITOR_NAP = 0.001, 0.025
+_NAP = 0.001
+_LINGERING = 0.5  # The most seconds that a learner stays for its memory to be read.
 _NICENESS = 10
 
 
@@ -37,7 +37,8 @@ class Orders(NamedTuple):
     memory: Any
     folder: RunFolder
     quiet: bool
-    environ: dict[str, str]  # The fork server's own dates from the program's first run.
+    environ: dict[str, str]  # The fork server's own dates from the program's first run, as does its affinity mask.
+    cores: list[int] | None
 
 
 def main(orders: Orders, index: int, report: Connection) -> None:
@@ -61,6 +62,9 @@ def _take_turns(arena: Arena, orders: Orders, index: int) -> None:
     if not is_monitor and len(plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
         # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
         os.nice(_NICENESS)
+    if orders.cores:
+        pinned = plan.settings.pin and not is_monitor
+        os.sched_setaffinity(0, [orders.cores[index % len(orders.cores)]] if pinned else orders.cores)
     name, rank = ("monitor", 0) if is_monitor else plan.learners[index]
     with one_thread(plan.settings.backend), seeded_globals(plan.seed(name, rank, "globals")):
         role = Monitor(arena, orders.folder, orders.quiet) if is_monitor else make_learner(arena, index)
@@ -68,14 +72,17 @@ def _take_turns(arena: Arena, orders: Orders, index: int) -> None:
             counters = arena.counters[index].data
             counters[Counter.PID] = os.getpid()
             while not arena.flags[Flag.GO] and not arena.flags[Flag.STOP]:
-                time.sleep(_LEARNER_NAP)
-            nap = functools.partial(time.sleep, _MONITOR_NAP) if is_monitor else Napper().nap
+                time.sleep(_NAP)
+            nap = role.nap if isinstance(role, Monitor) else Napper().nap
             began = time.process_time()
             while not role.done:
                 busy = role.turn()
-                counters[Counter.CPU] = time.process_time() - began
+                counters[Counter.CPU] = time.process_time() - began - counters[Counter.HALTED_CPU]
                 if not busy and not role.done:
                     nap()
+            counters[Counter.DONE], until = 1, time.monotonic() + _LINGERING
+            while not (arena.flags[Flag.WEIGHED] or arena.flags[Flag.ABORT]) and time.monotonic() < until:
+                time.sleep(_NAP)
 
 
 def _leave_signals_to_launcher(is_monitor: bool) -> None:

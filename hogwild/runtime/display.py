@@ -26,7 +26,7 @@ def share_done(metrics: Mapping[str, Any], settings: Settings) -> float | None:
     return max((min(1.0, metrics[name] / limit) for name, limit in limits.items() if limit), default=None)
 
 
-def _clock(seconds: float) -> str:
+def as_clock(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
 
@@ -37,10 +37,10 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
     pace = [
         f"{metrics['env_steps']:,} steps",
         f"{metrics['steps_per_second']:,.0f}/s",
-        f"{_clock(seconds)} elapsed",
+        f"{as_clock(seconds)} elapsed",
     ]
     if done:
-        pace.append(f"{_clock(seconds * (1 - done) / done)} left")
+        pace.append(f"{as_clock(seconds * (1 - done) / done)} left")
     figures = {
         f"mean of {min(100, metrics['episodes'])} {{:.1f}}": metrics["mean_score"],
         "best frozen {:.1f}": metrics["eval_score"],

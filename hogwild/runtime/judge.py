@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import time
 from collections.abc import Generator, Iterator
@@ -35,13 +36,14 @@ class Judge:
         self.best_score: float | None = None
         self.solved = False
         self.confirming = False
+        self.waiting: collections.deque[Snapshot] = collections.deque()
         self._arena, self._folder = arena, folder
         self._settings, self._target = plan.settings.eval, plan.settings.target_score
         env = plan.make_env.for_evaluation()()
         self._evaluator = Evaluator(env, plan.settings, plan.seed("monitor", 0, "evaluation"))
         self._counters = arena.counters[-1]
         self._screening_steps = 0
-        self._due = self._settings.every_steps or math.inf
+        self.due = self._settings.every_steps or math.inf
         self._runner_up: tuple[float, Snapshot] | None = None  # The best of those not played in full.
         self._screened = 0  # Episodes of screening since a runner-up was last taken up.
         self._job: Iterator[None] | None = None
@@ -51,16 +53,28 @@ class Judge:
     def done(self) -> bool:
         return self.solved or (self._closing and self._job is None)
 
+    @property
+    def busy(self) -> bool:
+        return bool(self.waiting) or self._job is not None
+
+    def take_snapshot_if_due(self) -> None:
+        # With the clock stopped, looking for the target costs the run nothing.
+        free = self._settings.stop_clock and self._target is not None
+        if self._arena.steps() >= self.due and (free or self._may_screen()):
+            self.waiting.append(self._snapshot())
+
     def turn(self) -> bool:
         """Play a few steps if any are due and allowed, and return whether it did."""
         stopped = self._arena.flags[Flag.STOPPED]
-        if self.done or not (stopped or self.confirming or self._may_screen()):
+        if self.done or not (stopped or self.confirming or self._settings.stop_clock or self._may_screen()):
             return False
         if self._job is None:
-            if stopped:
+            if not stopped and not self._settings.stop_clock:
+                self.take_snapshot_if_due()
+            if self.waiting:
+                self._job = self._screen(self.waiting.popleft())
+            elif stopped:
                 self._closing, self._job = True, self._close()
-            elif self._arena.steps() >= self._due:
-                self._job = self._screen(self._snapshot())
             else:
                 return False
         # A screening that the end of the run overtakes is finished as part of the last evaluation.
@@ -90,7 +104,7 @@ class Judge:
         # Read after the copy, so that the time to the target is never understated.
         steps, seconds = self._arena.steps(), self._arena.seconds_trained()
         if every := self._settings.every_steps:
-            self._due = (steps // every + 1) * every
+            self.due = (steps // every + 1) * every
         return Snapshot(weights, steps, seconds)
 
     def _screen(self, snapshot: Snapshot) -> Iterator[None]:
@@ -139,7 +153,7 @@ class Judge:
     def _rank(self, snapshot: Snapshot, scores: Scores) -> None:
         """Save a snapshot that has played in full, if it solves the task or is the best so far."""
         self.solved = self._target is not None and scores.meets(self._target)
-        if self.solved:
+        if self.solved and self._arena.plan.settings.stop_at_target:
             self._arena.flags[Flag.STOP] = 1
         if self.solved or self.best_score is None or scores.mean > self.best_score:
             self.best_score = scores.mean

@@ -111,6 +111,8 @@ def _finish(arena: Arena, folder: RunFolder, began: float, interrupted: bool, er
         leftovers.flush()
     episodes = logs.read_episodes(folder)
     summary = summarize(arena, folder, episodes["score"], began, interrupted, error)
-    write_json(folder.summary, summary)
-    write_atomically(folder.curve, curve.draw(episodes, summary))
+    try:
+        write_atomically(folder.curve, curve.draw(episodes, summary))
+    finally:
+        write_json(folder.summary, summary)  # Last, so that a folder that has it is whole.
     return summary

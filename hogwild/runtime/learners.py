@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Callable
 
 import numpy as np
 
-from hogwild.envs.adapter import Environment, reward_shaper
+from hogwild.envs.adapter import Environment, reward_shaper, with_cost
 from hogwild.runs.logs import Episode
-from hogwild.runtime.arena import SCORES, Arena, Counter, Flag, now
+from hogwild.runtime.arena import SCORES, Arena, Counter, Flag
+from hogwild.runtime.clock import BEHIND, HALT, now
 from hogwild.runtime.context import ArenaContext
 
 STEPS_PER_TURN = 64
 _LONGEST_TURN = 0.02  # Seconds, so that schedules and measurements keep up with a slow environment.
-_NAP = 0.001
 _OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finish.
 _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
 
@@ -29,8 +28,8 @@ class _Game:
 
     following: _Game
 
-    def __init__(self, env: Environment, seed: int) -> None:
-        self.env, self.step = env, env.step
+    def __init__(self, env: Environment, seed: int, step_cost: float) -> None:
+        self.env, self.step = env, with_cost(env.step, step_cost)
         self.observation = env.reset(seed)
         self.score, self.length = 0.0, 0
 
@@ -39,60 +38,68 @@ class Worker:
     """Steps its own environments in turn, with its own agent."""
 
     def __init__(self, arena: Arena, learner: int, pause: Callable[[], object] | None = None) -> None:
-        plan = arena.plan
+        plan, settings = arena.plan, arena.plan.settings
         self.done = False
         self._arena = arena
         self._counters = arena.counters[learner].data
         self._context = ArenaContext(arena, learner, pause)
         self._scores = arena.channel(SCORES, self._context.rank)
-        self._shape_reward = reward_shaper(plan.settings.reward)
-        self._agent = plan.algorithm.agent(plan.settings, self._context)
-        seeds = [self._context.seed(f"environment{index or ''}") for index in range(plan.settings.envs_per_worker)]
-        self._games = [_Game(Environment(plan.make_env(), plan.settings), seed) for seed in seeds]
+        self._shape_reward = reward_shaper(settings.reward)
+        self._agent = plan.algorithm.agent(settings, self._context)
+        seeds = [self._context.seed(f"environment{index or ''}") for index in range(settings.envs_per_worker)]
+        self._games = [_Game(Environment(plan.make_env(), settings), seed, settings.step_cost) for seed in seeds]
         for game, following in itertools.pairwise([*self._games, self._games[0]]):
             game.following = following
         self._game = self._games[0]
         self._claimed = 0  # Steps of the budget that the last turn left over.
-        repeatable = plan.settings.serial and plan.settings.seconds is None
+        # Single steps interleave serial workers as real ones are interleaved.
+        in_step = settings.serial and (settings.sync == "synchronous" or settings.gradient_delay is not None)
+        self._steps_per_turn = 1 if in_step else STEPS_PER_TURN
+        repeatable = settings.serial and settings.seconds is None
         self._longest_turn = math.inf if repeatable else _LONGEST_TURN
 
     def turn(self) -> bool:
         arena, counters, flags = self._arena, self._counters, self._arena.flags
-        steps = 0 if flags[_STOP] else self._claimed or arena.claim_steps(STEPS_PER_TURN)
+        self._context.waiter.sit_out_intermission()
+        steps = 0 if flags[_STOP] else self._claimed or arena.claim_steps(self._steps_per_turn)
         if not steps:
             self._finish()
             return False
         self._agent.advance(self._context.advance())
         act, observe, shape, game = self._agent.act, self._agent.observe, self._shape_reward, self._game
         acting = stepping = learning = 0.0
-        waited, began = counters[Counter.WAITING], now()
+        clock = arena.clock.cells
+        behind = clock[BEHIND]
+        waited, began = counters[Counter.WAITING], now() - behind
         if not counters[Counter.FIRST_STEP]:
             counters[Counter.FIRST_STEP] = began
 
         deadline = began + self._longest_turn
-        while steps and began < deadline and not flags[_STOP]:
+        while steps and began < deadline and not flags[_STOP] and not clock[HALT]:
             steps -= 1
             observation = game.observation
             action = act(observation)
-            acted = now()
+            acted = now() - behind
             next_observation, reward, terminated, truncated = game.step(action)
-            stepped = now()
+            stepped = now() - behind
             counters[_STEPS] += 1
             game.score += reward
             game.length += 1
             if shape:
                 reward = shape(reward, terminated)
             observe(observation, action, reward, next_observation, terminated, truncated)
-            counters[_LAST_STEP] = learned = now()
+            behind = clock[BEHIND]  # An agent that waited may have sat out an intermission.
+            counters[_LAST_STEP] = learned = now() - behind
             acting += acted - began
             stepping += stepped - acted
             learning += learned - stepped
             game.observation, began = next_observation, learned
             if terminated or truncated:
                 waited += self._end_episode(game, learned)
-                ended = now()
+                behind = clock[BEHIND]
+                ended = now() - behind
                 game.observation = game.env.reset()
-                began = now()
+                began = now() - behind
                 stepping += began - ended
             game = game.following
 
@@ -113,10 +120,8 @@ class Worker:
         if number := arena.number_episode():
             self._agent.end_episode(number)
             record = np.array(Episode(moment, steps, self._context.rank, game.score, game.length))
-            while not self._scores.offer(record) and not arena.flags[Flag.ABORT]:
-                asleep = now()
-                time.sleep(_NAP)
-                self._counters[Counter.WAITING] += now() - asleep
+            while not self._scores.offer(record) and self._context.waiter.wait(Flag.ABORT):
+                pass
         game.score, game.length = 0.0, 0
         return float(self._counters[Counter.WAITING] - waited)
 
@@ -137,6 +142,7 @@ class HelperRunner:
         self._helper, self._finishes = role.make(self._context), role.finishes
 
     def turn(self) -> bool:
+        self._context.waiter.sit_out_intermission()
         stopping = self._flags[_STOP]
         if self._flags[Flag.ABORT] or (stopping and (not self._finishes or self._seconds_left() < -_OVERTIME)):
             self.done = True

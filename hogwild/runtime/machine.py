@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
 import os
 import platform
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -38,6 +40,22 @@ def usable_cores(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/
     return max(1, math.floor(min([cores, *_cpu_quotas(root, membership)])))
 
 
+def allowed_cores(root: Path = Path("/sys/devices/system/cpu")) -> list[int] | None:
+    """The affinity mask, if the system has them, with one thread of every core before any core's second."""
+    if not hasattr(os, "sched_getaffinity"):
+        return None
+    taken: collections.Counter[str] = collections.Counter()
+    places = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        try:
+            core = (root / f"cpu{cpu}/topology/thread_siblings_list").read_text()
+        except OSError:
+            core = str(cpu)
+        places[cpu] = taken[core]
+        taken[core] += 1
+    return sorted(places, key=places.__getitem__)
+
+
 def memory_in_use(pids: list[int]) -> int:
     """Bytes, with a shared page divided among its users (PSS) where the system can tell."""
     total = 0
@@ -46,6 +64,28 @@ def memory_in_use(pids: list[int]) -> int:
             info = psutil.Process(pid).memory_full_info()
             total += getattr(info, "pss", info.uss)
     return total
+
+
+class OtherLoad:
+    """What other programs have taken of this process's cores since this was made."""
+
+    def __init__(self) -> None:
+        self._began, self._before = time.perf_counter(), self._seconds()
+
+    @staticmethod
+    def _seconds() -> float:
+        cores, times, me = allowed_cores(), psutil.cpu_times(percpu=True), psutil.Process()
+        busy = sum(
+            t.user + t.system + getattr(t, "nice", 0) for cpu, t in enumerate(times) if not cores or cpu in cores
+        )
+        for process in (me, *me.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                busy -= sum(process.cpu_times()[:4])  # Its own, and that of its children that have ended.
+        return float(busy)
+
+    def cores(self) -> float:
+        # The system counts in ticks, so a short interval is taken as a second.
+        return max(0.0, (self._seconds() - self._before) / max(1.0, time.perf_counter() - self._began))
 
 
 def hardware() -> dict[str, Any]:

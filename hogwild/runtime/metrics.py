@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from hogwild.interfaces import Report, Totals
 from hogwild.runtime import machine
-from hogwild.runtime.arena import SCORES, Arena, Counter, now
+from hogwild.runtime.arena import SCORES, Arena, Counter
+from hogwild.runtime.clock import now
 
-_MEMORY_EVERY = 5.0  # Seconds. Reading PSS walks every process's page tables.
+# Reading PSS walks every process's page tables, so it is rare, and rarer with many processes.
+_MEMORY_EVERY, _MEMORY_SHARE = 5.0, 0.005  # Seconds, and of the time.
 _SHORTEST_FOR_CPU = 0.25  # Seconds. A process reports its CPU time only once a turn.
 _PHASES = (Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING)
 
@@ -52,18 +54,28 @@ class Meter:
         self._gauges, self._queues = arena.plan.blueprint.gauges, [SCORES, *arena.plan.blueprint.queues]
         self._before = {name: np.zeros_like(total) for name, total in self._totals().items()}
         self._reports = {name: ReportReader(report, arena) for name, report in arena.plan.blueprint.reports.items()}
-        self._memory, self._memory_read = 0, -math.inf
+        self._memory, self._memory_due = 0, 0.0
 
     def _totals(self) -> dict[str, Any]:
         arena = self._arena
+        judging = arena.counters[-1, [Counter.SCREENING, Counter.CONFIRMING]].sum()
         return {
             "seconds": np.float64(arena.seconds_trained()),
-            "wall": np.float64(arena.since_first_step(now())),
+            "wall": np.float64(arena.since_first_step(arena.clock.read())),
             "workers": arena.workers.sum(axis=0),
-            "cpu": arena.counters[:, Counter.CPU].sum(),
+            "cpu": arena.counters[:, Counter.CPU].sum() - (judging if arena.plan.settings.eval.stop_clock else 0),
             "gauges": arena.arrays["gauges"].sum(axis=0),
             "staleness": arena.arrays["staleness"][: len(arena.workers)].sum(axis=0),
         }
+
+    def weigh(self, even_if_not_due: bool = False) -> None:
+        """Read the memory that the run's processes use."""
+        arena, began = self._arena, now()
+        if even_if_not_due or arena.seconds() >= self._memory_due:
+            pids = set(arena.counters[:, Counter.PID].astype(int).tolist()) - {0}
+            self._memory = machine.memory_in_use(list(pids))
+            self._memory_due = arena.seconds() + max(_MEMORY_EVERY, (now() - began) / _MEMORY_SHARE)
+            arena.arrays["peak_memory"][0] = max(self._memory, arena.arrays["peak_memory"][0])
 
     def read(self) -> dict[str, Any]:
         arena, totals = self._arena, self._totals()
@@ -73,9 +85,6 @@ class Meter:
             self._before = totals
         else:  # No step has ended since. Whatever else has changed belongs to the next interval.
             change, interval = {name: np.zeros_like(total) for name, total in totals.items()}, math.inf
-        if seconds - self._memory_read >= _MEMORY_EVERY:
-            pids = set(arena.counters[:, Counter.PID].astype(int).tolist()) - {0}
-            self._memory, self._memory_read = machine.memory_in_use(list(pids)), seconds
         gauges = zip(self._gauges, change["gauges"].reshape(-1, 2).tolist(), strict=False)
         return {
             "seconds": seconds,
@@ -90,6 +99,6 @@ class Meter:
             "time_split": time_split(change["workers"]),
             "queues": {name: arena.depth(name) for name in self._queues},
             "cpu_cores": float(change["cpu"] / change["wall"]) if change["wall"] >= _SHORTEST_FOR_CPU else None,
-            "memory_mb": self._memory / 1e6,
+            "memory_mb": self._memory / 1e6 or None,
             **{name: reader.read() for name, reader in self._reports.items()},
         }

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import Any
 
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.arena import Arena, Flag, now
+from hogwild.runtime.arena import Arena, Counter, Flag
+from hogwild.runtime.clock import now
 from hogwild.runtime.display import make_display
+from hogwild.runtime.intermissions import Intermissions
 from hogwild.runtime.judge import Judge
 from hogwild.runtime.metrics import Meter
 from hogwild.runtime.scores import ScoreCollector
 
 _JUDGING_PER_TURN = 0.01  # Seconds, so that a long evaluation does not hold up the scores.
+_NAP = 0.025
 
 
 class Monitor:
@@ -23,6 +27,7 @@ class Monitor:
         self._scores = ScoreCollector(arena, folder)
         self._meter = Meter(arena)
         self._judge = Judge(arena, folder)
+        self._intermissions = Intermissions(arena, self._judge) if self._settings.eval.stop_clock else None
         self._display = None if quiet else make_display(self._settings)
         self._logged = self._saved = 0.0
         self._last: dict[str, Any] | None = None
@@ -31,7 +36,13 @@ class Monitor:
         """Returns whether there is more to do at once."""
         flags, settings = self._arena.flags, self._settings
         stopped = flags[Flag.STOPPED]
+        free = self._intermissions is None or self._intermissions.turn()  # To spend time.
         self._scores.collect()
+        if not flags[Flag.WEIGHED] and (stopped or self._arena.workers[:, Counter.DONE].all()):
+            self._meter.weigh(even_if_not_due=True)
+            flags[Flag.WEIGHED] = 1
+        elif free and not flags[Flag.WEIGHED] and self._arena.seconds() >= settings.log.every_seconds:
+            self._meter.weigh()
         seconds = self._arena.seconds()
         if stopped and self._last is None:
             self._scores.flush()
@@ -45,10 +56,13 @@ class Monitor:
                 checkpoints.save_state(self._folder, self._arena.state())
 
         busy, until = False, now() + _JUDGING_PER_TURN
-        while not flags[Flag.ABORT] and (busy := self._judge.turn()) and now() < until:
+        while (free or stopped) and not flags[Flag.ABORT] and (busy := self._judge.turn()) and now() < until:
             pass
         self.done = bool(stopped and (flags[Flag.ABORT] or self._judge.done))
-        return busy
+        return busy or self._arena.clock.stopped
+
+    def nap(self) -> None:
+        time.sleep(min(_NAP, self._intermissions.seconds_to_spare() if self._intermissions else _NAP))
 
     def _log(self, metrics: dict[str, Any], note: str) -> None:
         metrics |= {"mean_score": self._scores.mean, "eval_score": self._judge.best_score}
@@ -57,6 +71,7 @@ class Monitor:
             self._display.show(metrics, note)
 
     def close(self) -> None:
+        self._arena.clock.resume()
         self._scores.flush()
         self._log(self._last or self._meter.read(), "")
         if self._display:

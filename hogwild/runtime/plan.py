@@ -18,7 +18,7 @@ from hogwild.config import layers, presets
 from hogwild.config.validation import validate
 from hogwild.envs import factory, spaces
 from hogwild.errors import InputError
-from hogwild.interfaces import Queue
+from hogwild.interfaces import Blueprint, Queue
 from hogwild.nets import layout
 from hogwild.runs.policy import Recipe
 from hogwild.runtime import machine
@@ -91,9 +91,31 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     values = layers.merge(Recipe(algorithm, settings, seen, taken).blueprint.defaults, values)
     settings = validate(algorithm.settings_class, values)
     plan = Plan(algorithm, settings, seen, taken, factory.EnvFactory(source, settings))
+    _check_controls(plan)
     _check_evaluation(plan)
     _check_memory(plan)
     return plan
+
+
+def why_not_sync(blueprint: Blueprint, sync: str) -> str | None:
+    """Why this value of `sync` cannot work for the blueprint, if it cannot."""
+    if sync in ("locked", "synchronous") and not any(block.optimizer for block in blueprint.blocks.values()):
+        return "it acts on the gradients of networks, and this run has none"
+    if sync in ("synchronous", "independent") and blueprint.roles:
+        return f"it is for workers alone, and this run also has a {next(iter(blueprint.roles))} process"
+    if sync == "synchronous" and not blueprint.in_step:
+        return "this run's workers do not all make the same updates in the same order"
+    return None
+
+
+def _check_controls(plan: Plan) -> None:
+    settings, blueprint = plan.settings, plan.blueprint
+    if reason := why_not_sync(blueprint, settings.sync):
+        raise InputError(f"sync cannot be {settings.sync}: {reason}. Use hogwild.")
+    if settings.gradient_delay and not blueprint.blocks:
+        raise InputError("gradient_delay acts on the gradients of networks, and this run has none. Set it to null.")
+    if settings.pin and not machine.allowed_cores():
+        raise InputError("This system cannot pin a process to a core. Set pin to false.")
 
 
 def _check_evaluation(plan: Plan) -> None:
@@ -117,7 +139,7 @@ def _check_fresh(make_env: factory.EnvFactory, first: factory.Env) -> None:
 def _check_memory(plan: Plan) -> None:
     blueprint = plan.blueprint
     weights = sum(layout.size(block.shape) for block in blueprint.blocks.values() if block.optimizer)
-    networks = 4 * weights * _COPIES_PER_WORKER * len(plan.learners)
+    networks = 4 * weights * (_COPIES_PER_WORKER * len(plan.learners) + (plan.settings.gradient_delay or 0))
     buffers = blueprint.private_bytes + sum(8 * math.prod(array.shape) for array in blueprint.arrays.values())
     buffers += sum(8 * q.width * q.capacity * plan.channels(q) for q in blueprint.queues.values())
     memory = psutil.virtual_memory().total

@@ -40,7 +40,7 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
                 run_helpers()
             arena.counters[-1, Counter.CPU] = time.process_time() - began
             # Until it has nothing more to do, so that what it does depends on the steps and not on the clock.
-            while monitor.turn() and arena.seconds_left() > 0:
+            while monitor.turn() and (arena.seconds_left() > 0 or arena.clock.stopped):
                 pass
 
         arena.flags[Flag.STOP] = 1

@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hogwild.runtime import signals
@@ -23,10 +23,8 @@ _ONE_THREAD = dict.fromkeys(
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 
 
-@contextlib.contextmanager
-def process_context(plan: Plan) -> Iterator[Any]:
-    """A multiprocessing context. Start the children inside the `with` block."""
-    with_torch = plan.settings.backend == "torch"
+def start_server(plans: Sequence[Plan]) -> None:
+    """Start the fork server with what these runs need, unless it is running."""
     if os.name == "posix":
         from multiprocessing import resource_tracker
 
@@ -34,11 +32,19 @@ def process_context(plan: Plan) -> Iterator[Any]:
     if START_METHOD == "forkserver":
         from multiprocessing import forkserver
 
-        backend = ["hogwild.nets.autograd"] if with_torch else []
-        forkserver.set_forkserver_preload([*backend, *plan.make_env.builtin_modules, "hogwild.runtime.preload"])
-        kernels = {KERNELS_VARIABLE: " ".join(plan.blueprint.kernels or ())}
+        backend = ["hogwild.nets.autograd"] if any(plan.settings.backend == "torch" for plan in plans) else []
+        environments = sorted({name for plan in plans for name in plan.make_env.builtin_modules})
+        forkserver.set_forkserver_preload([*backend, *environments, "hogwild.runtime.preload"])
+        kernels = {KERNELS_VARIABLE: " ".join({name for plan in plans for name in plan.blueprint.kernels or ()})}
         with _environment(_ONE_THREAD | kernels), _main_hidden(), signals.blocked():
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
+
+
+@contextlib.contextmanager
+def process_context(plan: Plan) -> Iterator[Any]:
+    """A multiprocessing context. Start the children inside the `with` block."""
+    with_torch = plan.settings.backend == "torch"
+    start_server([plan])
     # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
     module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
     with _environment(_ONE_THREAD), _main_hidden(), signals.blocked():

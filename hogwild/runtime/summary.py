@@ -46,6 +46,7 @@ def summarize(
         "env": settings.env,
         "backend": settings.backend,
         "workers": settings.workers,
+        "learners": 1 if settings.serial else len(arena.plan.learners),
         "seed": settings.seed,
         "env_steps": steps,
         "updates": int(arena.total(Counter.UPDATES)),
@@ -67,6 +68,7 @@ def summarize(
         "worker_updates": arena.workers[:, Counter.UPDATES].astype(int).tolist(),
         "staleness": staleness_figures(arena.arrays["staleness"][: settings.workers].sum(axis=0)),
         "time_split": time_split(arena.workers.sum(axis=0)),
+        "memory_mb": int(arena.arrays["peak_memory"][0]) / 1e6 or None,
         "cpu_seconds": {
             "total": float(arena.counters[:, Counter.CPU].sum()),
             "screening": float(arena.counters[-1, Counter.SCREENING]),

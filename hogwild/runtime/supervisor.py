@@ -11,8 +11,9 @@ from typing import Any
 
 from hogwild.errors import TrainingError
 from hogwild.runs.folder import RunFolder, write_json
-from hogwild.runtime import child
-from hogwild.runtime.arena import Arena, Counter, Flag, now
+from hogwild.runtime import child, machine
+from hogwild.runtime.arena import Arena, Counter, Flag
+from hogwild.runtime.clock import now
 from hogwild.runtime.starting import process_context
 
 # Seconds that a process gets to end by itself before it is killed: when the run is cut short, and otherwise.
@@ -74,7 +75,7 @@ class Supervisor:
     def _start(self, plan: bytes, quiet: bool) -> None:
         arena = self._arena
         with process_context(arena.plan) as context:
-            orders = child.Orders(plan, arena.memory, self._folder, quiet, dict(os.environ))
+            orders = child.Orders(plan, arena.memory, self._folder, quiet, dict(os.environ), machine.allowed_cores())
             for index, (role, rank) in enumerate([("monitor", 0), *arena.plan.learners], start=-1):
                 if self._flags[Flag.ABORT]:
                     break
@@ -132,6 +133,8 @@ class Supervisor:
             self._forget(c)
 
     def _forget(self, ended: _Child) -> None:
+        if ended.role == "monitor":
+            self._arena.clock.resume()
         self._live.remove(ended)
         ended.pipe.close()
         ended.process.close()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 import numpy as np
 
 from hogwild.algorithms.dqn import DQNAgent
@@ -53,7 +51,7 @@ class DeepAgent(DQNAgent):
         applied = DQNAgent.learn(self)
         if self.outbox.open:
             learner, replay = self.learner, self.replay
-            stamps = time.perf_counter(), learner.parameters.version
+            stamps = self.context.clock(), learner.parameters.version
             items.pack(
                 self.offered.rows, replay.chosen, replay.added, learner.values, learner.targets, *stamps, self.items
             )

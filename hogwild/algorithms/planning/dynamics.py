@@ -44,6 +44,7 @@ class LearnedModel:
         self.predicted = np.zeros((rows, size + 3), np.float32)
         self.disagreement = np.zeros(rows, np.float32)
         self._memory, self._updates = memory, settings.planning.network.updates
+        self._exclusive = context.exclusive()
         self._rng = np.random.default_rng(context.seed("model"))
         self._input_moments, self._output_moments = context.array("model_inputs"), context.array("model_outputs")
         self._extent, self._seen = context.array("model_extent"), context.array("model_seen")
@@ -100,11 +101,12 @@ class LearnedModel:
         for member, rows in zip(self.members, draws, strict=True):
             self._load(memory.rows.take(rows, axis=0))
             self._encode(batch.observation, batch.action)
-            member.pull()
-            outputs = member.network.forward(self._inputs)
-            dynamics.model_gradient(self._output_moments, outputs, self._actual, batch.discount, self._gradient)
-            member.network.backward(self._gradient)
-            member.apply(member.network.gradient)
+            with self._exclusive:
+                member.pull()
+                outputs = member.network.forward(self._inputs)
+                dynamics.model_gradient(self._output_moments, outputs, self._actual, batch.discount, self._gradient)
+                member.network.backward(self._gradient)
+                member.apply(member.network.gradient)
 
     def _load(self, taken: Doubles) -> None:
         batch = self._batch

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 import numpy as np
 
 from hogwild.algorithms.planning import accounts
@@ -16,7 +14,7 @@ from hogwild.kernels.items import tally_ages
 class Memory:
     def __init__(self, settings: PlanningSettings, context: Context, width: int, most_at_once: int) -> None:
         self.rows = np.zeros((settings.memory, width))
-        self.count = 0
+        self.count, self._clock = 0, context.clock
         self._tree, self._order = agenda.empty(settings.memory), agenda.ORDERS[settings.order]
         self._random_state = randomness.seeded(context.seed("agenda"))
         self._out, self._chosen = np.zeros((most_at_once, width)), np.zeros(most_at_once, np.int64)
@@ -30,5 +28,5 @@ class Memory:
         """The next items to plan from, valid until the next call."""
         items = self._out[:count]
         agenda.recall(self.rows, self._tree, self._order, self._random_state, self._chosen, items)
-        tally_ages(self._ages, items, time.perf_counter(), version)
+        tally_ages(self._ages, items, self._clock(), version)
         return items

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Callable
 
 from hogwild.algorithms.planning import accounts
@@ -73,8 +72,8 @@ class Outbox:
         """Returns False if the wait is over because planning or the run is."""
         if self._inline:
             return self._inline.round()
-        began = time.perf_counter()
+        began = self._context.clock()
         going_on = self._context.wait()
-        lane.offers[reason] += time.perf_counter() - began
+        lane.offers[reason] += self._context.clock() - began
         self._check_score()
         return going_on and self.open

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from typing import Protocol
 
 import numpy as np
@@ -57,7 +56,7 @@ def owed(ratio: float, real_updates: float) -> int:
 
 class Planner:
     def __init__(self, settings: DynaSettings, context: Context, engine: Engine) -> None:
-        self._ratio, self._engine = settings.planning.ratio, engine
+        self._ratio, self._engine, self._clock = settings.planning.ratio, engine, context.clock
         self._lanes = range(context.rank, settings.lanes, settings.planners)
         self._channels = [context.channel(accounts.QUEUE, lane) for lane in self._lanes]
         self._offers = [context.array("offers")[lane].data for lane in self._lanes]
@@ -72,13 +71,13 @@ class Planner:
     def work(self, progress: Progress) -> bool:
         if any(offers[ENDED_AT] for offers in self._offers):
             return False
-        began, rounds = time.perf_counter(), 0
+        began, rounds = self._clock(), 0
         self.advance(progress)
         if self._idle_since is not None:
             self._plans[IDLE] += began - self._idle_since
         while rounds < _ROUNDS_PER_TURN and self.round():
             rounds += 1
-        self._idle_since = None if rounds == _ROUNDS_PER_TURN else time.perf_counter() if rounds else began
+        self._idle_since = None if rounds == _ROUNDS_PER_TURN else self._clock() if rounds else began
         return rounds > 0
 
     def round(self) -> bool:
@@ -110,7 +109,7 @@ class Planner:
             turn, self._next = self._next, (self._next + 1) % len(self._lanes)
             if count := self._channels[turn].take(self._items):
                 items, version = self._items[:count], self._engine.version
-                tally_ages(self._waits, items, time.perf_counter(), version)
+                tally_ages(self._waits, items, self._clock(), version)
                 self._engine.absorb(items, self._lanes[turn])
                 return count
         return 0

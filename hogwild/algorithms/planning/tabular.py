@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import random
-import time
 
 import numpy as np
 
@@ -97,7 +96,7 @@ class TabularAgent:
         truncated: bool,
     ) -> None:
         step = self.state, action, reward, tables.state_number(next_observation, self.policy.parts), terminated
-        error = tables.learn(self.q, self.version, self.rules, self.items, self.count, *step, time.perf_counter())
+        error = tables.learn(self.q, self.version, self.rules, self.items, self.count, *step, self.context.clock())
         self.context.count_update()
         self.context.record("loss", error * error)
         self.count += 1
@@ -117,7 +116,7 @@ class _TableEngine:
     width, items_per_update, intake, burst = WIDTH, 1, 256, 1024
 
     def __init__(self, settings: DynaSettings, context: Context) -> None:
-        self._settings = settings
+        self._settings, self._clock = settings, context.clock
         self._q, self._version, self._rules = context.array("q"), context.array("version"), _rules(settings)
         self._plans = context.array("plans")[context.rank].data
 
@@ -146,7 +145,7 @@ class ModelEngine(_TableEngine):
         tables.fit(*self._model, self._last_only, taken, self._errors)
 
     def plan(self, updates: int) -> int | None:
-        now = time.perf_counter()
+        now = self._clock()
         made, rollouts, loss = tables.plan(*self._model, self._version, *self._search, updates, self._ages, now)
         plans = self._plans
         plans[UPDATES] += made
