@@ -8,8 +8,16 @@ import sys
 import time
 from collections.abc import Sequence
 
-from hogwild.cli import commands, parser
+from hogwild.cli import commands, parser, sweeps
 from hogwild.errors import InputError
+
+_COMMANDS = {
+    "eval": commands.evaluate,
+    "scale": sweeps.scale,
+    "study": sweeps.study,
+    "report": sweeps.report,
+    "presets": commands.presets,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parser.parse(sys.argv[1:] if argv is None else argv)
         if arguments.command == "train":
             return commands.train(arguments, began)
-        status = commands.evaluate(arguments) if arguments.command == "eval" else commands.presets()
+        status = _COMMANDS[arguments.command](arguments)
         sys.stdout.flush()
         return status
     except InputError as error:

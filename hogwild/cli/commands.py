@@ -10,17 +10,22 @@ from typing import Any
 from hogwild.cli.parser import SETTING_FLAGS
 
 
-def train(arguments: argparse.Namespace, began: float) -> int:
+def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the flags give."""
     from hogwild.config import files, layers
+
+    flags = [(key, getattr(arguments, key)) for key in SETTING_FLAGS if getattr(arguments, key, None) is not None]
+    assignments = [*flags, *map(layers.split_assignment, arguments.set)]
+    values = [{key: files.parse(text, f"the value of {key}")} for key, text in assignments]
+    return layers.merge({"serial": True} if getattr(arguments, "serial", False) else {}, *values)
+
+
+def train(arguments: argparse.Namespace, began: float) -> int:
     from hogwild.runtime.display import say
     from hogwild.runtime.launcher import launch
     from hogwild.runtime.plan import make_plan
 
-    flags = [(key, getattr(arguments, key)) for key in SETTING_FLAGS if getattr(arguments, key) is not None]
-    assignments = [*flags, *map(layers.split_assignment, arguments.set)]
-    overrides = [{key: files.parse(text, f"the value of {key}")} for key, text in assignments]
-    plan = make_plan(arguments.config, layers.merge({"serial": True} if arguments.serial else {}, *overrides))
-    outcome = launch(plan, arguments.out, arguments.quiet, began)
+    outcome = launch(make_plan(arguments.config, overrides(arguments)), arguments.out, arguments.quiet, began)
     if outcome.failure:
         say(f"{outcome.summary['error']}\nThe run failed. Its logs and last state are in {outcome.folder.path}")
         return 1
@@ -60,11 +65,11 @@ def evaluate(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def presets() -> int:
+def presets(arguments: argparse.Namespace) -> int:
     from hogwild.config import presets
 
     names = presets.paths()
     width = max(map(len, names))
-    for name in names:
-        print(f"{name:{width}}  {presets.description(name)}")
+    for name, path in names.items():
+        print(f"{name:{width}}  {presets.description(path)}")
     return 0

@@ -27,6 +27,9 @@ SETTING_FLAGS = {
 _COMMANDS = {
     "train": "Train an agent. This is the default command.",
     "eval": "Play a run's saved policy and print its scores.",
+    "scale": "Measure how the rate and the time to the target scale with the workers, and write a report.",
+    "study": "Run every condition of a study on every seed, and write a report.",
+    "report": "Rebuild a sweep's report from its files, or compare plain runs.",
     "presets": "List the presets that --config takes.",
 }
 
@@ -45,12 +48,22 @@ def _at_least(least: int) -> Callable[[str], int]:
     return convert
 
 
-def _add_train(parser: _Parser) -> None:
+def _words(text: str) -> list[str]:
+    return [] if text.lower() == "none" else [word.strip() for word in text.split(",")]
+
+
+def _counts(text: str) -> list[int]:
+    return [_at_least(1)(word.strip()) for word in text.split(",")]
+
+
+def _add_settings(parser: _Parser, but: str = "") -> None:
     parser.add_argument("--config", metavar="PRESET|FILE", help="a preset's name or a YAML file of settings")
     for key, (metavar, text) in SETTING_FLAGS.items():
-        parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
-    parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
-    parser.add_argument("--serial", action="store_true", help="run in one process, repeatably from the seed")
+        if key not in but.split():
+            parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
+
+
+def _add_set_and_quiet(parser: _Parser) -> None:
     parser.add_argument(
         "--set",
         action="append",
@@ -58,7 +71,14 @@ def _add_train(parser: _Parser) -> None:
         metavar="KEY=VALUE",
         help="any setting, such as optimizer.lr=1e-3; may be repeated",
     )
-    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    parser.add_argument("--quiet", action="store_true", help="print no progress")
+
+
+def _add_train(parser: _Parser) -> None:
+    _add_settings(parser)
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
+    parser.add_argument("--serial", action="store_true", help="run in one process, repeatably from the seed")
+    _add_set_and_quiet(parser)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items())
 
@@ -71,19 +91,54 @@ def _add_eval(parser: _Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print episodes, mean, std, min and max as JSON")
 
 
+def _add_sweep(parser: _Parser, seeds: int | None) -> None:
+    usual = f"runs of each condition (default: {seeds or 'as the study says'})"
+    parser.add_argument("--seeds", type=_at_least(1), default=seeds, metavar="N", help=usual)
+    parser.add_argument(
+        "--out", required=True, metavar="DIR", help="the sweep's folder; one that is begun is continued"
+    )
+    _add_set_and_quiet(parser)
+
+
+def _add_scale(parser: _Parser) -> None:
+    counts = "worker counts (default: doubling up to the usable cores)"
+    parser.add_argument("--workers", dest="counts", type=_counts, default=[], metavar="1,2,4,8", help=counts)
+    controls = "any of locked,synchronous,independent (default: all that suit the algorithm)"
+    parser.add_argument("--controls", type=_words, metavar="LIST|none", help=controls)
+    _add_sweep(parser, 5)
+    parser.add_argument("--seed", metavar="N", help="the first seed (default: 0)")
+    _add_settings(parser, but="workers seed")
+
+
+def _add_study(parser: _Parser) -> None:
+    from hogwild.config import presets
+
+    parser.add_argument("study", metavar="PRESET|FILE", help="a shipped study's name, or a YAML file")
+    _add_sweep(parser, None)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    shipped = (f"  {name:18}{presets.description(path)}" for name, path in presets.studies().items())
+    parser.epilog = "shipped studies:\n" + "\n".join(shipped)
+
+
+def _add_report(parser: _Parser) -> None:
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="a sweep's folder, a run's, or one that holds runs")
+    parser.add_argument("--out", metavar="DIR", help="where to write (default: the first folder)")
+
+
+_FLAGS = {"train": _add_train, "eval": _add_eval, "scale": _add_scale, "study": _add_study, "report": _add_report}
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     command, rest = (argv[0], argv[1:]) if argv and not argv[0].startswith("-") else ("train", argv)
     if command not in _COMMANDS:
         raise InputError(f"There is no command named {command}. {suggest(command, _COMMANDS)}")
     # No abbreviations: one that works today would break when a later flag begins the same way.
     parser = _Parser(prog=f"hogwild {command}", description=_COMMANDS[command], allow_abbrev=False)
-    if command == "train":
-        _add_train(parser)
-    elif command == "eval":
-        _add_eval(parser)
+    if command in _FLAGS:
+        _FLAGS[command](parser)
     arguments, unknown = parser.parse_known_args(rest, argparse.Namespace(command=command))
     if unknown:
-        flags = [word.strip("[]") for word in parser.format_usage().split() if word.startswith("[-")]
+        flags = [word.strip("[]") for word in parser.format_usage().split() if word.lstrip("[").startswith("-")]
         word = unknown[0].partition("=")[0]
         raise InputError(f"{command} does not take {word}. {suggest(word, flags)}")
     return arguments

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +11,37 @@ from hogwild.config import files
 from hogwild.errors import InputError, suggest
 
 
-def paths() -> dict[str, Path]:
+def _shipped(pattern: str) -> dict[str, Path]:
     # The checkout's configs/ becomes hogwild/presets/ in the wheel.
     package = Path(__file__).parents[1]
     folder = package / "presets" if (package / "presets").is_dir() else package.parent / "configs"
-    return dict(sorted((path.stem, path) for path in folder.glob("*.yaml")))
+    return dict(sorted((path.stem, path) for path in folder.glob(pattern)))
 
 
-def description(name: str) -> str:
+def paths() -> dict[str, Path]:
+    return _shipped("*.yaml")
+
+
+def studies() -> dict[str, Path]:
+    return _shipped("studies/*.yaml")
+
+
+def description(path: Path) -> str:
     """The comment on a preset's first line."""
-    return paths()[name].read_text("utf-8").splitlines()[0].lstrip("# ")
+    return path.read_text("utf-8").splitlines()[0].lstrip("# ")
+
+
+def find(name: str, shipped: Mapping[str, Path], kind: str) -> Path:
+    """The file, or else the shipped one of that name."""
+    if name.lower() in shipped and not os.path.isfile(name):
+        return shipped[name.lower()]
+    if not os.path.exists(name):
+        raise InputError(f"There is no file or {kind} named {name}. {suggest(name, shipped)}")
+    return Path(name)
 
 
 def load(name_or_path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The settings in a file, or else in the preset of that name."""
-    name, presets = os.fspath(name_or_path), paths()
-    if name.lower() in presets and not os.path.isfile(name):
-        return files.read(presets[name.lower()])
-    if not os.path.exists(name):
-        raise InputError(f"There is no file or preset named {name}. {suggest(name, presets)}")
-    return files.read(Path(name))
+    return files.read(find(os.fspath(name_or_path), paths(), "preset"))
 
 
 def tuned(algo: str, env: str) -> dict[str, Any]:

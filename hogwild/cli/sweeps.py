@@ -1,0 +1,61 @@
+"""What `scale`, `study` and `report` call and print. Each returns the exit status."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hogwild.cli.commands import overrides
+
+if TYPE_CHECKING:
+    from hogwild.studies.design import Study
+    from hogwild.studies.records import Results
+
+
+def scale(arguments: argparse.Namespace) -> int:
+    from hogwild.studies import scaling
+
+    given = overrides(arguments)
+    return _sweep(
+        scaling.design(arguments.config, given, arguments.counts, arguments.seeds, arguments.controls), arguments
+    )
+
+
+def study(arguments: argparse.Namespace) -> int:
+    from hogwild.studies import study_file
+
+    return _sweep(study_file.load(arguments.study, arguments.seeds, overrides(arguments)), arguments)
+
+
+def report(arguments: argparse.Namespace) -> int:
+    from hogwild.studies import report
+
+    for results, out in report.gather(arguments.folders, arguments.out):
+        _publish(results, out)
+    return 0
+
+
+def _sweep(study: Study, arguments: argparse.Namespace) -> int:
+    from hogwild.runtime.display import say
+    from hogwild.studies import records, spreadsheets, sweep
+
+    folder, signal = sweep.run(study, arguments.out, arguments.quiet)
+    results = records.read_study(folder)
+    if signal:
+        spreadsheets.write_results(folder.path, results)
+        say(f"Interrupted. The {len(results.runs)} runs that ended are kept: repeat the command to continue.")
+        return 128 + signal
+    _publish(results, folder.path)
+    return int(any(run.failed for run in results.runs))
+
+
+def _publish(results: Results, out: Path) -> None:
+    from hogwild.studies import report
+
+    made = report.build(results, out)
+    legend = "Interquartile means over runs, with 95% intervals."
+    text = "\n\n".join([*map(str, made.main), "\n".join([legend, *made.notes, f"Report: {made.path}"])])
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))

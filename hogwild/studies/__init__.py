@@ -1,0 +1,1 @@
+"""Sweeps of runs, their statistics, and their reports."""

@@ -1,0 +1,78 @@
+"""What a sweep is to run: conditions, each with its settings, and the seeds that all of them share."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hogwild.config import layers
+from hogwild.errors import InputError
+from hogwild.runtime.plan import Plan, make_plan
+
+MOST_CONDITIONS, MOST_RUNS = 1000, 20_000
+# Evaluation would otherwise take cores from some conditions, and not from those that leave one free.
+DEFAULTS = {"eval.stop_clock": True, "log.every_seconds": 0.25}
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    varied: dict[str, Any]  # The settings that set it apart, by dotted key.
+    settings: dict[str, Any]  # All that are given. `config` among them names a preset or a file.
+    group: str | None = None  # The panel that shows it. With none, all do.
+
+    @property
+    def title(self) -> str:
+        return f"{self.group}: {self.name}" if self.group else self.name
+
+    def plan(self, seed: int) -> Plan:
+        settings = layers.merge(self.settings, {"seed": seed})
+        return make_plan(settings.pop("config", None), settings)
+
+
+@dataclass(frozen=True)
+class Study:
+    kind: Literal["study", "scale", "runs"]
+    title: str
+    conditions: list[Condition]
+    seeds: list[int]
+    description: str = ""
+    curves: dict[str, list[str]] = field(default_factory=dict)  # By group, with "" for all that are not named.
+
+    def order(self) -> Iterator[tuple[int, int]]:
+        """(condition, seed) in rounds. Each has every condition once, shuffled, so that drift favours none."""
+        for seed in self.seeds:
+            indices = list(range(len(self.conditions)))
+            random.Random(seed).shuffle(indices)
+            yield from ((index, seed) for index in indices)
+
+    def plans(self) -> list[Plan]:
+        """Each condition's, for the first seed. Raises InputError, naming the condition, if one cannot run."""
+        plans = []
+        for condition in self.conditions:
+            try:
+                plan = condition.plan(self.seeds[0])
+                if not any(getattr(plan.settings, key) for key in layers.BUDGET_KEYS):
+                    raise InputError("it might never end. Give it a budget of steps, episodes or seconds.")
+            except InputError as error:
+                raise InputError(f'In the condition "{condition.title}": {error}') from None
+            plans.append(plan)
+        return plans
+
+
+def check_size(conditions: int, seeds: int) -> None:
+    if conditions > MOST_CONDITIONS or conditions * seeds > MOST_RUNS:
+        raise InputError(
+            f"That makes {conditions:,} conditions and {conditions * seeds:,} runs. The most are {MOST_CONDITIONS:,} "
+            f"and {MOST_RUNS:,}. Vary one setting at a time, or use fewer seeds."
+        )
+
+
+def check_distinct(what: str, values: Sequence[Any]) -> None:
+    seen = set()
+    for value in values:
+        if value in seen:
+            raise InputError(f"{what} {value!r} is there twice. Each must differ from the others.")
+        seen.add(value)

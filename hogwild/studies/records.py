@@ -1,0 +1,164 @@
+"""Stored runs, as a report reads them. Nothing here needs an environment or a kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hogwild.config import files
+from hogwild.errors import InputError
+from hogwild.runs.folder import RunFolder, check_format
+from hogwild.studies import statistics
+from hogwild.studies.design import Condition, Study
+from hogwild.studies.folder import StudyFolder, differences
+from hogwild.studies.statistics import Estimate, Sample
+
+CIRCUMSTANCES = "circumstances.json"
+# A run that never reached the target would have needed more than this figure of its summary.
+_CENSORED_AT = {"steps_to_target": "env_steps", "seconds_to_target": "seconds"}
+
+
+def lookup(values: Any, key: str) -> Any:
+    """What a dotted key leads to, or None."""
+    for part in key.split("."):
+        values = values.get(part) if isinstance(values, dict) else None
+    return values
+
+
+def _share(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+class Run:
+    def __init__(self, folder: RunFolder, summary: dict[str, Any]) -> None:
+        self.folder, self.summary = folder, summary
+        self.failed = summary["status"] == "failed"
+        self.reached = summary.get("steps_to_target") is not None
+        with contextlib.suppress(OSError, ValueError):
+            summary |= json.loads((folder.path / CIRCUMSTANCES).read_text())
+        cpu, seconds = summary.get("cpu_seconds"), summary.get("seconds")
+        summary["updates_per_second"] = _share(summary.get("updates"), seconds)
+        summary["cpu_cores"] = cpu and _share(cpu["total"] - cpu["screening"] - cpu["confirming"], seconds)
+        if planning := summary.get("planning"):
+            planning["dropped_share"] = _share(planning["dropped"], planning["produced"])
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Run | None:
+        """None if it has no summary that can be read."""
+        try:
+            summary = json.loads(folder.summary.read_text("utf-8"))
+            check_format(summary, folder.summary)
+            return cls(folder, summary)
+        except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
+            return None
+
+    @classmethod
+    def finished(cls, folder: RunFolder) -> Run | None:
+        run = cls.read(folder)
+        return run if run and run.summary["status"] != "interrupted" else None
+
+    def figure(self, key: str) -> Any:
+        return lookup(self.summary, key)
+
+    @property
+    def last_words(self) -> str:
+        return str(self.summary.get("error") or "no reason was given").splitlines()[-1][:300]
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """A condition, its settings as resolved, and those of its runs that have ended."""
+
+    condition: Condition
+    settings: dict[str, Any]
+    runs: list[Run]
+
+    @property
+    def has_target(self) -> bool:
+        return self.settings.get("target_score") is not None
+
+    @property
+    def oversubscribed(self) -> bool:
+        """Whether it had more processes that learn than cores."""
+        return any((run.figure("learners") or 0) > (run.figure("hardware.usable_cores") or 1) for run in self.runs)
+
+    @property
+    def title(self) -> str:
+        return self.condition.title + " *" * self.oversubscribed
+
+    def runs_with(self, key: str) -> list[Run]:
+        """Those that count toward a figure. One that failed counts only as having missed the target."""
+        if key in _CENSORED_AT:
+            return self.runs if self.has_target else []
+        return [run for run in self.runs if not run.failed and run.figure(key) is not None]
+
+    def sample(self, key: str) -> Sample:
+        runs = self.runs_with(key)
+        if key not in _CENSORED_AT:
+            return Sample.of([run.figure(key) for run in runs])
+        values = [run.figure(key if run.reached else _CENSORED_AT[key]) or 0 for run in runs]
+        return Sample.of(values, [not run.reached for run in runs])
+
+    def estimate(self, key: str) -> Estimate | None:
+        return statistics.estimate(self.sample(key))
+
+    def over(self, other: Arm, key: str) -> Estimate | None:
+        """This one's figure divided by the other's. Runs of the same seed shared a round, and so the machine's mood."""
+        mine, theirs = ([run.figure("seed") for run in arm.runs_with(key)] for arm in (self, other))
+        return statistics.ratio(self.sample(key), other.sample(key), paired=mine == theirs)
+
+
+@dataclass(frozen=True)
+class Results:
+    study: Study
+    arms: list[Arm]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for arm in self.arms for run in arm.runs]
+
+    def has(self, key: str) -> bool:
+        return any(arm.runs_with(key) for arm in self.arms)
+
+    def panels(self) -> dict[str, list[Arm]]:
+        """Each group's arms, with those of no group."""
+        groups = dict.fromkeys(arm.condition.group for arm in self.arms if arm.condition.group) or {"": None}
+        return {group: [arm for arm in self.arms if arm.condition.group in (None, group)] for group in groups}
+
+
+def read_study(folder: StudyFolder) -> Results:
+    study, resolved = folder.read()
+    arms = []
+    for index, (condition, settings) in enumerate(zip(study.conditions, resolved, strict=True)):
+        runs = (Run.finished(folder.run(index, condition, seed)) for seed in study.seeds)
+        arms.append(Arm(condition, settings, list(filter(None, runs))))
+    return Results(study, arms)
+
+
+def read_runs(paths: Sequence[Path]) -> Results:
+    """Plain run folders. Those whose settings differ only in the seed are one condition."""
+    kinds: dict[str, tuple[dict[str, Any], list[Run]]] = {}
+    for folder in map(RunFolder, paths):
+        if not (run := Run.read(folder)):
+            raise InputError(f"{folder.summary} is missing or damaged. A run has one once it has ended.")
+        settings = files.read(folder.config) | {"seed": None}
+        kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(run)
+    every = [settings for settings, _ in kinds.values()]
+    keys = dict.fromkeys(key for a in every for b in every for key, _, _ in differences(a, b))
+    several_tasks = "env" in keys
+    arms = []
+    for settings, runs in kinds.values():
+        varied = {key: lookup(settings, key) for key in keys}
+        name = _name([run.folder.path for run in runs], paths)
+        arms.append(Arm(Condition(name, varied, settings, settings["env"] if several_tasks else None), settings, runs))
+    return Results(Study("runs", "Runs compared", [arm.condition for arm in arms], []), arms)
+
+
+def _name(own: Sequence[Path], every: Iterable[Path]) -> str:
+    first = own[0]
+    name = first.name if sum(path.name == first.name for path in every) == 1 else f"{first.parent.name}/{first.name}"
+    return name if len(own) == 1 else f"{name} and {len(own) - 1} more"

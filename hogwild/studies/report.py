@@ -1,0 +1,129 @@
+"""report.html, its figures and its spreadsheets, from stored files alone."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+
+from hogwild.config import files
+from hogwild.errors import InputError
+from hogwild.runs.folder import RunFolder, write_atomically
+from hogwild.studies import drawing, figures, records, spreadsheets, statistics, tables
+from hogwild.studies.folder import StudyFolder, differences
+from hogwild.studies.records import Results
+from hogwild.studies.study_file import label
+
+_BUSY = 0.25  # Cores' worth of other work, from which a run's times are in doubt.
+_FEWEST_TO_TRUST = 10
+
+
+class Report(NamedTuple):
+    path: Path
+    main: list[tables.Table]
+    notes: list[str]
+
+
+def _notes(results: Results) -> Iterator[str]:
+    """What a reader has to know before trusting the figures."""
+    runs, arms = results.runs, results.arms
+    if (planned := len(arms) * len(results.study.seeds)) > len(runs):
+        yield f"Only {len(runs)} of the {planned} runs have ended. Repeat the sweep's command to continue it."
+    if failed := sum(run.failed for run in runs):
+        yield f"{failed} of the {len(runs)} runs failed. They count as missing the target, and toward no other figure."
+    if any(arm.oversubscribed for arm in arms):
+        yield "* Oversubscribed: more workers and helpers than usable cores. Such times say nothing about more cores."
+    if missed := sum(not run.reached for arm in arms if arm.has_target for run in arm.runs):
+        yield f"{missed} of the {len(runs)} runs missed the target and are censored there. ≥ and ≤ mark bounds."
+    if 0 < min(len(arm.runs) for arm in arms) < _FEWEST_TO_TRUST and results.study.seeds:
+        yield f"With fewer than {_FEWEST_TO_TRUST} runs to a condition, intervals are missing or tend to be too narrow."
+    if busy := sum((run.figure("other_cores") or 0) > _BUSY for run in runs):
+        yield f"Other programs used over {_BUSY} cores during {busy} of the {len(runs)} runs, whose times are in doubt."
+    if len({str(run.figure("hardware")) for run in runs if run.figure("hardware")}) > 1:
+        yield "The runs were not all made on the same hardware, so their times cannot be compared."
+
+
+def _method(results: Results) -> dict[str, Any]:
+    first, runs = results.arms[0].settings, results.runs
+    return {
+        "machines": list(dict.fromkeys(label(run.figure("hardware")) for run in runs if run.figure("hardware"))),
+        "versions": list(dict.fromkeys(label(run.figure("versions")) for run in runs if run.figure("versions"))),
+        "seeds": ", ".join(map(str, sorted({run.figure("seed") for run in runs}))),
+        "stop_clock": all(records.lookup(arm.settings, "eval.stop_clock") for arm in results.arms),
+        "settings": files.dump({key: value for key, value in first.items() if key != "seed"}),
+        "conditions": [
+            (arm.condition.title, label({key: value for key, value, _ in differences(arm.settings, first)}))
+            for arm in results.arms
+        ],
+        "resamples": statistics.RESAMPLES,
+    }
+
+
+def _draw(results: Results, folder: Path) -> list[dict[str, str]]:
+    lead = figures.speed_up if results.study.kind == "scale" else figures.outcomes
+    kinds = (lead, figures.learning, figures.planning, figures.resources) if results.runs else ()
+    folder.mkdir(exist_ok=True)
+    drawn = []
+    with matplotlib.rc_context(drawing.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables still show the name in full.
+        for plot in itertools.chain.from_iterable(kind(results) for kind in kinds):
+            images = {kind: drawing.render(plot.figure, kind) for kind in ("png", "svg")}
+            for kind, image in images.items():
+                write_atomically(folder / f"{plot.name}.{kind}", image)
+            drawn.append({"name": plot.name, "caption": plot.caption, "svg": base64.b64encode(images["svg"]).decode()})
+    return drawn
+
+
+def build(results: Results, out: Path) -> Report:
+    if results.study.kind == "scale":
+        main, rest = tables.scaling(results), []
+    else:
+        main, rest = tables.outcomes(results), tables.comparisons(results)
+    rest += tables.planning(results) + tables.resources(results)
+    notes = list(_notes(results))
+    failures = [(arm.condition.title, run) for arm in results.arms for run in arm.runs if run.failed]
+    source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).from_string(
+        source
+    )
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        spreadsheets.write_results(out, results)
+        spreadsheets.write_statistics(out, main + rest)
+        parts = {"study": results.study, "notes": notes, "main": main, "rest": rest, "failures": failures}
+        page = template.render(plots=_draw(results, out / "figures"), method=_method(results), **parts)
+        write_atomically(out / "report.html", page.encode())
+    except OSError as error:
+        raise InputError(f"Cannot make the report in {out}: {error}.") from None
+    return Report(out / "report.html", main, notes)
+
+
+def gather(folders: Sequence[str], out: str | None) -> list[tuple[Results, Path]]:
+    """What to report, and where: each sweep by itself, and all the plain runs together."""
+    paths = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
+    sweeps, plain = [path for path in paths if StudyFolder(path).manifest.exists()], []
+    others = [path for path in paths if path not in sweeps]
+    for path in others:
+        if not path.is_dir():
+            raise InputError(f"There is no folder at {path}.")
+        inside = [path] if RunFolder(path).config.exists() else sorted(p.parent for p in path.glob("*/summary.json"))
+        if not inside:
+            raise InputError(f"{path} is not the folder of a sweep or of a run, and holds no runs that have ended.")
+        plain += inside
+    wanted = [(records.read_study(StudyFolder(path)), path) for path in sweeps]
+    wanted += [(records.read_runs(list(dict.fromkeys(plain))), others[0])] if plain else []
+    if out is None:
+        return wanted
+    if len(wanted) > 1:
+        raise InputError("Each sweep has a report of its own, so --out takes one sweep, or only plain runs.")
+    place = Path(out).expanduser().resolve()
+    if StudyFolder(place).manifest.exists() and place not in sweeps:
+        raise InputError(f"{out} holds a sweep, whose report this one would replace. Choose another --out.")
+    return [(wanted[0][0], place)]

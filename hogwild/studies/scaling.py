@@ -1,0 +1,57 @@
+"""The study that `hogwild scale` runs: worker counts, for lock-free updates and for each control."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hogwild.config import layers
+from hogwild.errors import InputError, suggest
+from hogwild.runtime import machine
+from hogwild.runtime.plan import why_not_sync
+from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
+
+CONTROLS = ("locked", "synchronous", "independent")
+
+
+def _default_counts() -> list[int]:
+    cores = machine.usable_cores()
+    return sorted({*(2**power for power in range(cores.bit_length())), max(2, cores)})
+
+
+def design(
+    config: str | None, overrides: Mapping[str, Any], counts: Sequence[int], seeds: int, controls: Sequence[str] | None
+) -> Study:
+    """With no `counts`, they double up to the usable cores. With None for `controls`, all that suit are run."""
+    base = layers.stack(DEFAULTS, overrides, {"config": config} if config else {})
+    for key, flag in (("workers", "--workers"), ("sync", "--controls")):
+        if key in base:
+            raise InputError(f"scale varies {key} itself. Use {flag}.")
+    counts = sorted(counts) or _default_counts()
+    check_distinct("The worker count", counts)
+    check_distinct("The control", controls or ())
+    for control in controls or ():
+        if control not in CONTROLS:
+            raise InputError(f"There is no control named {control}. {suggest(control, CONTROLS)}")
+
+    def condition(sync: str, workers: int) -> Condition:
+        varied = {"sync": sync, "workers": workers}
+        return Condition(f"{workers} worker{'s' * (workers > 1)}", varied, base | varied, sync)
+
+    first_seed = base.pop("seed", None) or 0
+    plan = condition("hogwild", counts[0]).plan(first_seed)
+    if plan.settings.serial:
+        raise InputError("scale measures real processes, and a serial run has only one. Leave serial out.")
+    notes = []
+    if controls is None:
+        reasons = {control: why_not_sync(plan.blueprint, control) for control in CONTROLS}
+        controls = [control for control, reason in reasons.items() if not reason]
+        notes = [f"The control {control} is left out: {reason}." for control, reason in reasons.items() if reason]
+    # A lone learner shares nothing, so it is its own control.
+    sharing = [workers for workers in counts if workers > 1 or plan.blueprint.roles]
+    conditions = [condition("hogwild", workers) for workers in counts]
+    conditions += [condition(control, workers) for control in controls for workers in sharing]
+    check_size(len(conditions), seeds)
+    title = f"Scaling of {plan.settings.algo} on {plan.settings.env}"
+    seed_list = list(range(plan.settings.seed, plan.settings.seed + seeds))
+    return Study("scale", title, conditions, seed_list, " ".join(notes))

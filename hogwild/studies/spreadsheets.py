@@ -1,0 +1,76 @@
+"""results.csv, with a row for each run, and statistics.csv, with one for each figure of the tables."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hogwild.runs.folder import write_atomically
+from hogwild.studies.records import Results, lookup
+from hogwild.studies.statistics import Estimate
+from hogwild.studies.study_file import as_text
+from hogwild.studies.tables import Table
+
+_LEFT_OUT = ("format", "error", "evaluation", "versions", "hardware", "worker_steps", "worker_updates")
+_ECHOED = ("algo", "env", "backend", "workers", "target_score")  # Settings that a summary repeats.
+
+
+def _cell(value: Any) -> Any:
+    if value is None or (isinstance(value, int | float) and not isinstance(value, bool)):
+        return value
+    text = as_text(value)
+    # A spreadsheet would run such text as a formula.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def _write(path: Path, rows: Sequence[Mapping[str, Any]], first: Iterable[str]) -> None:
+    keys = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerows([map(_cell, keys), *([_cell(row.get(key)) for key in keys] for row in rows)])
+    write_atomically(path, text.getvalue().encode())
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value is not None or key.endswith("_to_target"):
+            yield prefix + key, value
+
+
+def write_results(folder: Path, results: Results) -> None:
+    varied = list(dict.fromkeys(key for arm in results.arms for key in arm.condition.varied))
+    rows = []
+    for arm in results.arms:
+        settings = {
+            key: lookup(arm.settings, key) if key != "config" else arm.condition.varied.get(key) for key in varied
+        }
+        for run in arm.runs:
+            figures = dict(_flat({key: value for key, value in run.summary.items() if key not in _LEFT_OUT}))
+            # The ratio that was asked for, say, and the one that was measured.
+            twins = {key: figures.pop(key) for key in varied if key in figures and key not in _ECHOED}
+            place = run.folder.path
+            rows.append(
+                {"condition": arm.condition.name, "group": arm.condition.group}
+                | figures
+                | settings
+                | {f"measured.{key}": value for key, value in twins.items()}
+                | {"oversubscribed": arm.oversubscribed, "error": run.last_words if run.failed else None}
+                | {"folder": (place.relative_to(folder) if place.is_relative_to(folder) else place).as_posix()}
+            )
+    _write(folder / "results.csv", rows, ["condition", "group", *varied, "seed", "status"])
+
+
+def write_statistics(folder: Path, tables: Iterable[Table]) -> None:
+    rows = [
+        {"condition": arm.condition.name, "group": arm.condition.group, "figure": column.heading, **cell._asdict()}
+        for table in tables
+        for arm, cells in table.rows
+        for column, cell in zip(table.columns, cells, strict=True)
+        if isinstance(cell, Estimate)
+    ]
+    _write(folder / "statistics.csv", rows, ["condition", "group", "figure", *Estimate._fields])

@@ -1,0 +1,113 @@
+"""From a study's YAML file to its conditions."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from hogwild.config import files, layers, presets
+from hogwild.config.settings import Count, Positive, Section, Whole
+from hogwild.config.validation import validate
+from hogwild.errors import InputError, suggest
+from hogwild.studies import curves
+from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
+
+
+class _Budget(Section):
+    steps: Count | None = None
+    episodes: Count | None = None
+    seconds: Positive | None = None
+
+
+class StudyFile(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    title: str | None = None
+    description: str = ""
+    base: dict[str, Any] = Field(default_factory=dict)
+    variations: list[dict[str, Any]] = Field(default_factory=list)
+    grid: dict[str, Any] = Field(default_factory=dict)
+    seeds: Count | list[Whole] = 5
+    budget: _Budget = Field(default_factory=_Budget)
+    curves: list[str] | dict[str, list[str]] = Field(default_factory=list)
+
+
+def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping) and value:
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def label(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={as_text(value)}" for key, value in _dotted(settings))
+
+
+def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
+    axes = dict(_dotted(grid))
+    for key, values in axes.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"grid.{key} cannot be {values!r}: it should be a list of values to try, such as [1, 2].")
+    return axes
+
+
+def _condition(
+    base: Mapping[str, Any], variation: Mapping[str, Any], point: Mapping[str, Any], path: Path
+) -> Condition:
+    own = {key: value for key, value in variation.items() if key not in ("name", "group")}
+    name, group = (None if variation.get(key) is None else as_text(variation[key]) for key in ("name", "group"))
+    name = ", ".join(filter(None, [name or label(own), label(point)])) or "base"
+    if not f"{name}{group}".isprintable():
+        raise InputError(f"The name and group of {name!r} must each be one line of printable text.")
+    settings = layers.stack(base, own, point)
+    if "seed" in settings:
+        raise InputError("A study gives each run its seed. In place of seed, set seeds to a count or to a list.")
+    config = settings.get("config")
+    if config is not None:
+        beside = path.parent / as_text(config)
+        settings["config"] = str(beside.absolute()) if beside.is_file() else as_text(config)
+    return Condition(name, dict(_dotted(layers.merge(own, point))), settings, group or None)
+
+
+def load(name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None) -> Study:
+    """A shipped study or a file. `overrides` go on top of its base and budget, and below its variations."""
+    path = presets.find(name_or_path, presets.studies(), "study")
+    values = files.read(path)
+    if values.get("seeds") == []:
+        raise InputError("seeds cannot be an empty list. Give a count, or the seeds themselves.")
+    if strays := [str(key) for key in values if key not in StudyFile.model_fields]:
+        raise InputError(
+            f"A study has no key named {strays[0]}. {suggest(strays[0], StudyFile.model_fields)} "
+            "The settings of its runs go under base."
+        )
+    given = validate(StudyFile, {key: value for key, value in values.items() if value is not None})
+    axes, variations, wanted = _axes(given.grid), given.variations or [{}], seeds or given.seeds
+    check_size(len(variations) * math.prod(map(len, axes.values())), wanted if isinstance(wanted, int) else len(wanted))
+
+    base = layers.stack(DEFAULTS, given.base, given.budget.model_dump(exclude_none=True), overrides or {})
+    points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
+    conditions = [_condition(base, variation, point, path) for variation in variations for point in points]
+    check_distinct("The condition", [condition.title for condition in conditions])
+    seed_list = list(range(wanted)) if isinstance(wanted, int) else wanted
+    check_distinct("The seed", seed_list)
+
+    by_group = given.curves if isinstance(given.curves, dict) else {"": given.curves}
+    groups = {condition.group or "" for condition in conditions}
+    for group, names in by_group.items():
+        if group and group not in groups:
+            raise InputError(f"curves names the group {group}, which no variation has.")
+        for name in names:
+            if name not in curves.NAMES:
+                raise InputError(f"curves cannot hold {name!r}. {suggest(name, curves.NAMES)}")
+    return Study("study", given.title or path.stem, conditions, seed_list, given.description, by_group)
