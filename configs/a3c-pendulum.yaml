@@ -11,6 +11,7 @@ rollout_steps: 8
 gamma: 0.93
 gae_lambda: 0.9
 entropy_bonus: 0.001
+output_penalty: 0.01
 network: {activation: relu}
 optimizer: {lr: 0.001, schedule: linear, final_fraction: 0.1, schedule_steps: 200_000}
 critic_lr: 0.003

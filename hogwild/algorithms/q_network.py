@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 from pydantic import Field
 
 from hogwild.algorithms.exploration import ExplorationSettings
-from hogwild.config.settings import Count, Real, Section, Settings
+from hogwild.config.settings import Count, Real, Section, Settings, stride
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
@@ -25,6 +25,11 @@ class TargetSettings(Section):
     tau: Annotated[Real, Field(gt=0, le=1)] = 0.04
     every: Count = 4
     unit: Literal["updates", "episodes"] = "updates"
+
+    def amortized(self, workers: int) -> tuple[int, float]:
+        """(period, tau). Each move evicts the target from every core, so many workers merge several soft ones."""
+        merged = 1 if self.tau == 1 or self.unit == "episodes" else stride(workers)
+        return self.every * merged, self.tau if merged == 1 else 1 - (1 - self.tau) ** merged
 
 
 class QSettings(Settings):
@@ -68,6 +73,7 @@ class QLearner:
         self.parameters = context.parameters("q")
         self.exclusive = context.exclusive()
         self.target = context.target("target")
+        self.target_period, self.tau = settings.target.amortized(settings.workers)
         self.q = _action_values(self.parameters.network, settings)
         self.target_q = _action_values(self.target.network, settings)
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
@@ -95,10 +101,9 @@ class QLearner:
         return number is not None
 
     def move_target(self, unit: str, number: int) -> None:
-        # Only one process gets each number, so the period is the same however many there are.
-        rule = self.settings.target
-        if unit == rule.unit and number % rule.every == 0:
-            self.target.track(self.parameters, rule.tau)
+        # Only one process gets each number, so each move is made once.
+        if unit == self.settings.target.unit and number % self.target_period == 0:
+            self.target.track(self.parameters, self.tau)
 
 
 class QAgent:

@@ -10,6 +10,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 MAX_WORKERS = 1024
 
 
+def stride(workers: int) -> int:
+    """How much rarer to make work whose cost grows with the workers, so that it costs no more than with 15."""
+    return max(1, workers // 8)
+
+
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"it must be a number, not {str(value).lower()}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hogwild.config.settings import stride
 from hogwild.interfaces import Doubles, Floats, Network
 from hogwild.kernels.moments import observe, pool, standardize
 
@@ -16,12 +17,15 @@ class Normalizer:
 
     def __init__(self, shared: Doubles) -> None:
         self._shared, self.moments = shared, np.zeros(shared.shape[1:])
+        self._updates, self._stride = 0, stride(len(shared))
         pool(shared, self.moments)
 
     def update(self, rank: int, observations: Floats) -> None:
-        """Add to a worker's moments, and refresh the copy."""
+        """Add to a worker's moments, and refresh the copy. That reads every worker's, so with many it is rarer."""
         observe(self._shared[rank], observations)
-        pool(self._shared, self.moments)
+        if self._updates % self._stride == 0:
+            pool(self._shared, self.moments)
+        self._updates += 1
 
 
 class Standardized:

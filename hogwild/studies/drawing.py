@@ -61,6 +61,12 @@ def panels(count: int, height: float = 3.3) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
+def share_heights(every: Sequence[Axes]) -> None:
+    limits = [axes.get_ylim() for axes in every if axes.lines]
+    for axes in every if limits else ():
+        axes.set_ylim(min(low for low, _ in limits), max(high for _, high in limits))
+
+
 def legend(axes: Axes, entries: Sequence[tuple[Any, str]]) -> None:
     """Below the panel, where it hides nothing."""
     if not entries:

@@ -37,6 +37,8 @@ def _curves(panels: Panels, x: str, y: str, curve: Callable[[Arm], curves.Curve 
         targets = {arm.settings.get("target_score") if target else None for arm in arms}
         drawing.lines(axes, [(_label(arm), curve(arm)) for arm in arms], targets.pop() if len(targets) == 1 else None)
         axes.set(title=drawing.short(group), xlabel=x, ylabel=y)
+    if len({arm.settings["env"] for arms in panels.values() for arm in arms}) == 1:
+        drawing.share_heights(every)
     return figure
 
 
@@ -48,6 +50,7 @@ def _learning(name: str, panels: Panels, planned: bool) -> Plot:
         low, high = axes.dataLim.intervaly
         if y == "length" and high > 20 * low > 0:
             axes.set_yscale("log")
+            axes.set_ylim(low / 1.2, high * 1.2)
             drawing.plain_ticks(axes.yaxis, log=True)
     caption = f"{curves.OF_EPISODES[y].capitalize()} by {along}."
     if y != "total" and x != "episodes":
@@ -95,13 +98,14 @@ def _speed_ups(axes: Axes, results: Results, speed_up: Callable[[Arm, Arm], Esti
     base, counts = results.arms[0], sorted({arm.settings["workers"] for arm in results.arms})
     ideal = axes.plot(counts, [count / counts[0] for count in counts], "--", color="gray", linewidth=1)
     entries: list[tuple[Any, str]] = [(ideal[0], "ideal")]
-    for sync, arms in results.panels().items():
+    for arms in results.panels().values():
+        sync = arms[-1].settings["sync"]
         index = _SYNCS.index(sync)
         colour, nudge = (
             drawing.COLOURS[index],
             1.012 ** (0, -1, -2, 1)[index],
         )  # So that intervals do not hide each other.
-        points = [(counts[0], 1.0)] if arms[0].settings["workers"] > counts[0] or arms[0] is base else []
+        points = [(counts[0], 1.0)] if arms[0] is base else []
         for arm in arms:
             if arm is not base:
                 place = arm.settings["workers"] * nudge

@@ -34,9 +34,9 @@ def design(
         if control not in CONTROLS:
             raise InputError(f"There is no control named {control}. {suggest(control, CONTROLS)}")
 
-    def condition(sync: str, workers: int) -> Condition:
+    def condition(sync: str, workers: int, grouped: bool = True) -> Condition:
         varied = {"sync": sync, "workers": workers}
-        return Condition(f"{workers} worker{'s' * (workers > 1)}", varied, base | varied, sync)
+        return Condition(f"{workers} worker{'s' * (workers > 1)}", varied, base | varied, sync if grouped else None)
 
     first_seed = base.pop("seed", None) or 0
     plan = condition("hogwild", counts[0]).plan(first_seed)
@@ -49,7 +49,7 @@ def design(
         notes = [f"The control {control} is left out: {reason}." for control, reason in reasons.items() if reason]
     # A lone learner shares nothing, so it is its own control.
     sharing = [workers for workers in counts if workers > 1 or plan.blueprint.roles]
-    conditions = [condition("hogwild", workers) for workers in counts]
+    conditions = [condition("hogwild", workers, grouped=workers in sharing) for workers in counts]
     conditions += [condition(control, workers) for control in controls for workers in sharing]
     check_size(len(conditions), seeds)
     title = f"Scaling of {plan.settings.algo} on {plan.settings.env}"
