@@ -39,7 +39,7 @@ def written_bytes(arena: Arena) -> float:
         if block.optimizer:
             total += size * (2 if block.optimizer.name == "rmsprop" else 1)
         else:
-            total += size / settings.target.amortized(settings.workers)[0]
+            total += size / settings.target.amortized(settings.crowding)[0]
     return total
 
 
@@ -76,10 +76,13 @@ def write_costs(algo: str) -> tuple[list[float], list[float]]:
     )
     plans, turn, results = [pickle.dumps(arena.plan) for arena in arenas], context.RawValue("q"), context.Queue()
     memories = [arena.memory for arena in arenas]
-    processes = [context.Process(target=touch_weights, args=(plans, memories, rank, turn, results)) for rank in (0, 1)]
+    processes = [
+        context.Process(target=touch_weights, args=(plans, memories, rank, turn, results), daemon=True)
+        for rank in (0, 1)
+    ]
     for process in processes:
         process.start()
-    timings = [results.get() for _ in range(4 * ROUNDS)]
+    timings = [results.get(timeout=120) for _ in range(4 * ROUNDS)]
     for process in processes:
         process.join()
     return [t for index, t in timings if index == 0], [t for index, t in timings if index == 1]
@@ -119,25 +122,38 @@ def monitor_rate(workers: int) -> float:
 
 def main() -> None:
     common.begin()
+    assert machine.usable_cores() > 1, "contention takes two cores"
     measured = {}
     common.header("algorithm", "kB written", "µs an update, with its steps", "pull and step, µs: private", "contended")
     for algo in ALGOS:
         (private, contended), (cycle, episodes) = write_costs(algo), lone_worker(algo)
-        measured[algo] = cycle, statistics.median(contended) - statistics.median(private), episodes
+        measured[algo] = cycle, statistics.median(private), statistics.median(contended), episodes
         costs = (common.median_and_interval([1e6 * t for t in side], ".1f") for side in (private, contended))
         common.row(algo, f"{written_bytes(make_arena(algo, 2)) / 1e3:.1f}", f"{1e6 * cycle:.0f}", *costs)
 
     print("\nProjections, for a core each:")
     common.header(
-        "algorithm", "workers", "rate", "GB/s written", "episodes/s at first", "the monitor's greatest, measured"
+        "algorithm",
+        "workers",
+        "rate, if transfers overlap",
+        "if none do",
+        "GB/s written",
+        "episodes/s at first",
+        "the monitor's greatest, measured",
     )
     for workers in MANY:
         most = monitor_rate(workers)
-        for algo, (cycle, extra, episodes) in measured.items():
-            speed_up = workers * cycle / (cycle + extra)
+        for algo, (cycle, own, shared, episodes) in measured.items():
+            speed_up = workers * cycle / (cycle + shared - own)
             traffic = speed_up / cycle * written_bytes(make_arena(algo, workers)) / 1e9
             common.row(
-                algo, workers, f"{speed_up:.0f}×", f"{traffic:.1f}", f"{speed_up * episodes:,.0f}", f"{most:,.0f}"
+                algo,
+                workers,
+                f"{speed_up:.0f}×",
+                f"{min(speed_up, cycle / (shared - own)):.0f}×",
+                f"{traffic:.1f}",
+                f"{speed_up * episodes:,.0f}",
+                f"{most:,.0f}",
             )
 
 

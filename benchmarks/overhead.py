@@ -1,4 +1,4 @@
-"""What measuring costs a run: a worker against one with no timers or tallies, and the monitor's share."""
+"""What measuring costs a run: a worker against one with no timers or tallies, and a sweep's watching."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from unittest import mock
 
 from benchmarks import common
 from hogwild.interfaces import Floats
-from hogwild.runtime import context
+from hogwild.runtime import context, launcher
 from hogwild.runtime.arena import SCORES, Arena, Counter
 from hogwild.runtime.learners import STEPS_PER_TURN, Worker
 from hogwild.runtime.parameters import SharedParameters
 from hogwild.runtime.plan import make_plan
-from hogwild.runtime.summary import summarize
 from hogwild.studies.design import DEFAULTS
 
-TASKS = [("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("dqn", "LunarLander-v3")]
-ROUNDS, TURNS = 21, 100
+TASKS = [("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("dyna-q", "CartPole-v1"), ("dqn", "LunarLander-v3")]
+ROUNDS, TURNS = 11, 60
 
 
 class BareParameters(SharedParameters):
@@ -72,25 +71,32 @@ def worker_costs(settings: dict[str, Any]) -> list[float]:
     return shares
 
 
-def monitor_share(settings: dict[str, Any]) -> float:
-    """Of the CPU time of two workers under a sweep's settings, with snapshots taken to the end."""
-    with mock.patch("hogwild.runtime.launcher.summarize", _with_monitor):
-        return float(common.train(**settings, **DEFAULTS, workers=2, seconds=6, target_score=1e9)["monitor_share"])
+def watching_costs(settings: dict[str, Any]) -> list[float]:
+    """A sweep's snapshots, intermissions and logs, as the share of the learners' clock time for which they lack a core.
 
+    Rates drift by far more than this, so it compares CPU time with wall time, against runs with none of those.
+    """
 
-def _with_monitor(arena: Arena, *rest: Any) -> dict[str, Any]:
-    own = arena.counters[-1, Counter.CPU] - arena.counters[-1, [Counter.SCREENING, Counter.CONFIRMING]].sum()
-    return summarize(arena, *rest) | {"monitor_share": own / (own + arena.total(Counter.CPU))}
+    def busy(watching: dict[str, Any]) -> float:
+        arenas = []
+        with mock.patch.object(launcher, "Arena", lambda plan: arenas.append(Arena(plan)) or arenas[-1]):
+            seconds = common.train(**settings, **watching, seconds=2.5)["seconds"]
+        return arenas[0].total(Counter.CPU) / seconds
+
+    unwatched = common.NO_EVALUATION | {"log.every_seconds": 1000}
+    return [1 - busy(DEFAULTS | {"target_score": 1e9}) / busy(unwatched) for _ in range(5)]
 
 
 def main() -> None:
     common.begin()
-    common.header("algorithm", "environment", "timers and tallies in a worker", "the monitor")
+    common.header("algorithm", "environment", "timers and tallies in a worker", "a sweep's watching")
     for algo, env in TASKS:
-        settings = {"algo": algo, "env": env, "seed": 0}
-        common.row(
-            algo, env, common.median_and_interval(worker_costs(settings), ".1%"), f"{monitor_share(settings):.1%}"
-        )
+        settings: dict[str, Any] = {"algo": algo, "env": env, "seed": 0}
+        # Either way, two processes learn.
+        busy = {"workers": 1, "planning.ratio": None, "eval.every_steps": 250} if algo == "dyna-q" else {"workers": 2}
+        alone = worker_costs(settings | ({"planning.ratio": None} if algo == "dyna-q" else {}))
+        costs = alone, watching_costs(settings | busy)
+        common.row(algo, env, *(common.median_and_interval(shares, ".1%") for shares in costs))
 
 
 if __name__ == "__main__":

@@ -275,6 +275,9 @@ class Context(Shared, Protocol):
     def clock(self) -> float:
         """Seconds from an origin that all processes share. It stands still while the run does."""
 
+    def halting(self) -> bool:
+        """Whether the run is waiting for this helper's turn to end."""
+
     def mean_score(self) -> float:
         """Of the last 100 training episodes. NaN until 10 have ended."""
 

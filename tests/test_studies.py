@@ -86,6 +86,8 @@ def test_every_round_has_every_condition_and_none_keeps_its_place(tmp_path):
         ("grid: {gamma: 0.5}", "grid.gamma cannot be 0.5: it should be a list"),
         ("grid: {gamma: [0.5, 0.5]}", "'gamma=0.5' is there twice"),
         (f"grid: {{a: {[*range(900)]}, b: {[*range(900)]}, c: {[*range(900)]}}}", "729,000,000 conditions"),
+        ("grid: {gamma: [1]}\nvariations: [{gamma: 0}]", "both in a variation and in the grid"),
+        ("grid: {network.hidden: [8, 8]}", "itself a list"),
         ("seeds: 1e9", "1,000,000,000 runs"),
         ("seeds: [1, 1]", "The seed 1 is there twice"),
         ("seeds: []", "empty list"),
@@ -123,7 +125,7 @@ def test_failed_run_is_recorded_and_users_text_stays_text(tmp_path, capsys):
     assert (table[0]["condition"], table[0]["eval_score"]) == (f"'{HOSTILE}", "-2.0")
     assert table[2]["error"].startswith("RuntimeError: the simulator broke")
     assert not page.tags["script"] and page.text.count(HOSTILE) >= 4 and "outcomes" in figure_names(tmp_path)
-    assert re.search(r"2 \(2 failed\) +\| 0 of 2 +\| ≥ 49 ", capsys.readouterr().out)
+    assert re.search(r"† +\| 2 \(2 failed\) +\| 0 of 2 +\| – ", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
@@ -182,6 +184,15 @@ def test_more_learners_than_cores_are_marked(tmp_path, capsys, monkeypatch):
     assert main([*command, "--workers", "2,3", "--out", str(tmp_path)]) == 0
     assert [row["oversubscribed"] for row in rows(tmp_path)] == ["false", "true"]
     assert "3 workers *" in capsys.readouterr().out
+
+
+def test_ways_to_different_targets_get_no_ratio(tmp_path, capsys):
+    text = BASE + "seeds: 1\nvariations: [{target_score: 1}, {target_score: 0}, {target_score: 1, gamma: 0}]"
+    assert main(["study", written(tmp_path, text), "--out", str(tmp_path)]) == 0
+    compared = [row["condition"] for row in rows(tmp_path, "statistics.csv") if row["figure"] == "steps needed"]
+    assert (
+        compared == ["target_score=1, gamma=0"] and "differ in their environment or target" in capsys.readouterr().out
+    )
 
 
 def test_planning_study_has_its_figures(tmp_path):

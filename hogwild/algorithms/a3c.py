@@ -39,6 +39,11 @@ class ActorCriticSettings(A3CSettings):
     gae_lambda: Fraction = 0.0
 
 
+def _damped(settings: A3CSettings, lr: float) -> SharedRMSprop:
+    """A gradient lands after one from every other worker, and all push the same way before any sees the result."""
+    return settings.optimizer.model_copy(update={"lr": lr / settings.crowding ** (2 / 3)})
+
+
 def _normalized(network: Network, normalizer: Normalizer | None) -> Network:
     return Standardized(network, normalizer) if normalizer else network
 
@@ -51,7 +56,9 @@ class A3CAgent:
     def __init__(self, settings: A3CSettings, context: Context, rollouts_per_batch: int | None = None) -> None:
         self.settings, self.context = settings, context
         self.actions = distribution(settings, context.task)
-        self.normalizer = Normalizer(context.array(_MOMENTS)) if settings.normalize_observations else None
+        self.normalizer = None
+        if settings.normalize_observations:
+            self.normalizer = Normalizer(context.array(_MOMENTS), int(settings.crowding))
         self.blocks = [context.parameters(name) for name in ("actor", "critic")[: 2 - settings.network.shared]]
         self.exclusive = context.exclusive(*self.blocks)
         # With a shared trunk these are one network, whose last output is the value.
@@ -136,9 +143,9 @@ class A3C:
     def blueprint(self, settings: A3CSettings, task: Task) -> Blueprint:
         actions, network, size = distribution(settings, task), settings.network, task.observation_size
         shape = Perceptron(size, network.hidden, actions.outputs + network.shared, network.activation)
-        blocks = {"actor": Block(shape, settings.optimizer)}
+        blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr))}
         if not network.shared:
-            optimizer = settings.optimizer.model_copy(update={"lr": settings.critic_lr or settings.optimizer.lr})
+            optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr)
             blocks["critic"] = Block(Perceptron(size, network.hidden, 1, network.activation), optimizer, counted=False)
         arrays = {_MOMENTS: Array((settings.workers, 3, size))} if settings.normalize_observations else {}
         rollouts = settings.workers * settings.envs_per_worker

@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 from pydantic import Field
 
 from hogwild.algorithms.exploration import ExplorationSettings
-from hogwild.config.settings import Count, Real, Section, Settings, stride
+from hogwild.config.settings import Count, Real, Section, Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
@@ -26,9 +26,9 @@ class TargetSettings(Section):
     every: Count = 4
     unit: Literal["updates", "episodes"] = "updates"
 
-    def amortized(self, workers: int) -> tuple[int, float]:
+    def amortized(self, crowding: float) -> tuple[int, float]:
         """(period, tau). Each move evicts the target from every core, so many workers merge several soft ones."""
-        merged = 1 if self.tau == 1 or self.unit == "episodes" else stride(workers)
+        merged = 1 if self.tau == 1 or self.unit == "episodes" else int(crowding)
         return self.every * merged, self.tau if merged == 1 else 1 - (1 - self.tau) ** merged
 
 
@@ -73,7 +73,7 @@ class QLearner:
         self.parameters = context.parameters("q")
         self.exclusive = context.exclusive()
         self.target = context.target("target")
-        self.target_period, self.tau = settings.target.amortized(settings.workers)
+        self.target_period, self.tau = settings.target.amortized(settings.crowding)
         self.q = _action_values(self.parameters.network, settings)
         self.target_q = _action_values(self.target.network, settings)
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
@@ -87,8 +87,8 @@ class QLearner:
 
         Each row bootstraps from the next action that is highest in `chooser`, by default the best one.
         """
-        next_values = self.target_q.forward(batch.next_observation)
         with self.exclusive:
+            next_values = self.target_q.forward(batch.next_observation)
             self.parameters.pull()
             if chooser is None:
                 chooser = self.q.forward(batch.next_observation) if self.double else next_values

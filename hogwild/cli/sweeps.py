@@ -30,19 +30,19 @@ def study(arguments: argparse.Namespace) -> int:
 
 
 def report(arguments: argparse.Namespace) -> int:
-    from hogwild.studies import report
+    from hogwild.studies import loading
 
-    for results, out in report.gather(arguments.folders, arguments.out):
+    for results, out in loading.gather(arguments.folders, arguments.out):
         _publish(results, out)
     return 0
 
 
 def _sweep(study: Study, arguments: argparse.Namespace) -> int:
     from hogwild.runtime.display import say
-    from hogwild.studies import records, spreadsheets, sweep
+    from hogwild.studies import loading, spreadsheets, sweep
 
     folder, signal = sweep.run(study, arguments.out, arguments.quiet)
-    results = records.read_study(folder)
+    results = loading.read_study(folder)
     if signal:
         spreadsheets.write_results(folder.path, results)
         say(f"Interrupted. The {len(results.runs)} runs that ended are kept: repeat the command to continue.")
@@ -55,7 +55,7 @@ def _publish(results: Results, out: Path) -> None:
     from hogwild.studies import report
 
     made = report.build(results, out)
-    legend = "Interquartile means over runs, with 95% intervals."
+    legend = "Figures are interquartile means over runs, and any brackets are 95% intervals."
     text = "\n\n".join([*map(str, made.main), "\n".join([legend, *made.notes, f"Report: {made.path}"])])
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding))

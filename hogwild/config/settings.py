@@ -10,11 +10,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 MAX_WORKERS = 1024
 
 
-def stride(workers: int) -> int:
-    """How much rarer to make work whose cost grows with the workers, so that it costs no more than with 15."""
-    return max(1, workers // 8)
-
-
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"it must be a number, not {str(value).lower()}")
@@ -114,6 +109,7 @@ class Settings(Section):
     sync: Literal["hogwild", "locked", "synchronous", "independent"] = "hogwild"
     gradient_delay: Whole | None = None
     pin: bool = False
+    adapt_to_workers: bool = True
     backend: Literal["auto", "compiled", "torch"] = "auto"
     device: Literal["cpu"] = "cpu"
     steps: Count | None = None
@@ -131,6 +127,11 @@ class Settings(Section):
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
     log: LogSettings = Field(default_factory=LogSettings)
 
+    @property
+    def crowding(self) -> float:
+        """How many times 8 workers race for the weights, and at least 1. Algorithms adapt to it."""
+        return max(1.0, self.workers / 8) if self.adapt_to_workers and self.sync == "hogwild" else 1.0
+
     def as_plain(self) -> dict[str, Any]:
         """Every setting, in the types that JSON and YAML have."""
         plain: dict[str, Any] = json.loads(json.dumps(self.model_dump()))
@@ -147,7 +148,9 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_mode(self) -> Self:
         if self.gradient_delay is not None and (not self.serial or self.sync != "hogwild"):
-            raise ValueError("gradient_delay stands in for real lock-free workers. It needs --serial and sync=hogwild")
+            raise ValueError(
+                "gradient_delay stands in for real lock-free workers. Set serial to true and sync to hogwild"
+            )
         if self.pin and self.serial:
             raise ValueError("pin gives each process a core, and a serial run starts none. Set it to false")
         return self

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.config.settings import stride
 from hogwild.interfaces import Doubles, Floats, Network
 from hogwild.kernels.moments import observe, pool, standardize
 
@@ -15,13 +14,13 @@ class Normalizer:
     `shared` has a set of moments for each worker, which only that worker writes, so none is lost to a race.
     """
 
-    def __init__(self, shared: Doubles) -> None:
+    def __init__(self, shared: Doubles, stride: int = 1) -> None:
         self._shared, self.moments = shared, np.zeros(shared.shape[1:])
-        self._updates, self._stride = 0, stride(len(shared))
+        self._updates, self._stride = 0, stride
         pool(shared, self.moments)
 
     def update(self, rank: int, observations: Floats) -> None:
-        """Add to a worker's moments, and refresh the copy. That reads every worker's, so with many it is rarer."""
+        """Add to a worker's moments, and every `stride` times refresh the copy, which reads every worker's."""
         observe(self._shared[rank], observations)
         if self._updates % self._stride == 0:
             pool(self._shared, self.moments)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hogwild.interfaces import Channel, Parameters, Progress
 from hogwild.runtime import controls
 from hogwild.runtime.arena import Arena, Counter
+from hogwild.runtime.clock import HALT
 from hogwild.runtime.parameters import SharedParameters, SharedTarget
 from hogwild.runtime.waiting import Waiter
 
@@ -76,6 +77,9 @@ class ArenaContext:
     def steps(self) -> int:
         return self._arena.steps()
 
+    def halting(self) -> bool:
+        return bool(self._arena.clock.cells[HALT])
+
     def mean_score(self) -> float:
         return float(self._arena.arrays["mean_score"][0])
 
@@ -85,7 +89,7 @@ class ArenaContext:
     def advance(self) -> Progress:
         """Read how far the schedules are, and bring the learning rates up to that."""
         progress = self._arena.progress()
-        if self._settings.sync == "independent":  # Each learns as a lone worker would.
+        if self._settings.sync == "independent":  # Otherwise more workers would hurry each one's schedules.
             progress = Progress(int(self._counters[Counter.STEPS]), progress.episodes // self._settings.workers)
         if self._retry_every:
             attempt, steps = divmod(progress.steps, self._retry_every)

@@ -7,7 +7,7 @@ import os
 import secrets
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,10 @@ class Plan(Recipe):
         """A seed of its own for each use in each process, derived from the run's."""
         key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()))
         return int(np.random.SeedSequence(self.settings.seed, spawn_key=key).generate_state(1)[0])
+
+    def reseeded(self, seed: int) -> Plan:
+        settings = self.settings.model_copy(update={"seed": seed})
+        return replace(self, settings=settings, make_env=replace(self.make_env, settings=settings))
 
     def channels(self, queue: Queue) -> int:
         return self.settings.workers if queue.count is None else queue.count

@@ -93,7 +93,7 @@ def lines(axes: Axes, curves: Iterable[tuple[str, Curve | None]], target: float 
     if not entries:
         axes.text(0.5, 0.5, "nothing was recorded", ha="center", color="gray", transform=axes.transAxes)
     elif target is not None:
-        entries.append((axes.axhline(target, color="gray", linestyle="--", linewidth=1), "target"))
+        entries.append((axes.axhline(target, color="gray", linestyle="--", linewidth=1), "frozen policy's target"))
     axes.set_xlim(left=0)
     plain_ticks(axes.xaxis)
     plain_ticks(axes.yaxis)

@@ -27,7 +27,7 @@ class Plot(NamedTuple):
 
 
 def _label(arm: Arm) -> str:
-    return arm.condition.name + " *" * arm.oversubscribed
+    return arm.condition.name + arm.marks
 
 
 def _curves(panels: Panels, x: str, y: str, curve: Callable[[Arm], curves.Curve | None], target: bool) -> Figure:
@@ -120,7 +120,8 @@ def _speed_ups(axes: Axes, results: Results, speed_up: Callable[[Arm, Arm], Esti
         entries.append((axes.axvspan(edge, right, color="gray", alpha=0.12, linewidth=0), "oversubscribed"))
         axes.set_xlim(left, right)
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(ticker.LogLocator(2, (1, 1.25, 1.5, 1.75) if high < 6 * low else (1,)))
+    fine = [tick for tick in (0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6) if low <= tick <= high]
+    axes.yaxis.set_major_locator(ticker.FixedLocator(fine) if high < 6 * low else ticker.LogLocator(2))
     axes.set_xticks(counts)
     drawing.plain_ticks(axes.xaxis)
     drawing.plain_ticks(axes.yaxis)
@@ -129,12 +130,12 @@ def _speed_ups(axes: Axes, results: Results, speed_up: Callable[[Arm, Arm], Esti
 
 def speed_up(results: Results) -> Iterator[Plot]:
     kinds = {"Rate: steps per second": tables.rate_speed_up}
-    if results.has("seconds_to_target"):
+    if any(run.reached for run in results.runs):
         kinds["Time to the target"] = tables.time_speed_up
     figure, every = drawing.panels(len(kinds), 4.4)
     for axes, (title, ratio) in zip(every, kinds.items(), strict=True):
         _speed_ups(axes, results, ratio)
-        axes.set(title=title, xlabel="workers", ylabel=f"speed-up over {results.arms[0].condition.name}")
+        axes.set(title=title, xlabel="workers", ylabel=f"speed-up over {results.arms[0].condition.title}")
     caption = "Speed-up, against the ideal and the controls."
     if len(kinds) > 1:
         caption += f" More steps a second help only as far as the time to the target falls. {_BOUNDS}"

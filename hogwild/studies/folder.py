@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -79,8 +80,11 @@ class StudyFolder:
     def _continued(self, study: Study, resolved: Sequence[Mapping[str, Any]]) -> Study:
         earlier, settings = self.read()
         refusal = f"{self.path} holds another sweep: {{}}. Repeat its command to continue it, or choose another --out."
-        if [c.title for c in earlier.conditions] != [c.title for c in study.conditions]:
-            raise InputError(refusal.replace("{}", "its conditions are not these"))
+        for old, new in itertools.zip_longest(*([c.title for c in each.conditions] for each in (earlier, study))):
+            if old != new:
+                raise InputError(
+                    refusal.replace("{}", f"it has {old or 'no condition'} where this has {new or 'none'}")
+                )
         for condition, stored, now in zip(study.conditions, settings, resolved, strict=True):
             for key, was, value in differences(stored, now):
                 raise InputError(refusal.replace("{}", f'in "{condition.title}", {key} is {was!r} and not {value!r}'))

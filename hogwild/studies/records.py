@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from hogwild.config import files
-from hogwild.errors import InputError
 from hogwild.runs.folder import RunFolder, check_format
 from hogwild.studies import statistics
 from hogwild.studies.design import Condition, Study
-from hogwild.studies.folder import StudyFolder, differences
 from hogwild.studies.statistics import Estimate, Sample
 
 CIRCUMSTANCES = "circumstances.json"
@@ -87,13 +82,17 @@ class Arm:
         return any((run.figure("learners") or 0) > (run.figure("hardware.usable_cores") or 1) for run in self.runs)
 
     @property
+    def marks(self) -> str:
+        return " *" * self.oversubscribed + " †" * any(run.failed for run in self.runs)
+
+    @property
     def title(self) -> str:
-        return self.condition.title + " *" * self.oversubscribed
+        return self.condition.title + self.marks
 
     def runs_with(self, key: str) -> list[Run]:
         """Those that count toward a figure. One that failed counts only as having missed the target."""
         if key in _CENSORED_AT:
-            return self.runs if self.has_target else []
+            return self.runs if self.has_target and not all(run.failed for run in self.runs) else []
         return [run for run in self.runs if not run.failed and run.figure(key) is not None]
 
     def sample(self, key: str) -> Sample:
@@ -108,6 +107,8 @@ class Arm:
 
     def over(self, other: Arm, key: str) -> Estimate | None:
         """This one's figure divided by the other's. Runs of the same seed shared a round, and so the machine's mood."""
+        if key in _CENSORED_AT and any(self.settings[name] != other.settings[name] for name in ("env", "target_score")):
+            return None
         mine, theirs = ([run.figure("seed") for run in arm.runs_with(key)] for arm in (self, other))
         return statistics.ratio(self.sample(key), other.sample(key), paired=mine == theirs)
 
@@ -128,37 +129,3 @@ class Results:
         """Each group's arms, with those of no group."""
         groups = dict.fromkeys(arm.condition.group for arm in self.arms if arm.condition.group) or {"": None}
         return {group: [arm for arm in self.arms if arm.condition.group in (None, group)] for group in groups}
-
-
-def read_study(folder: StudyFolder) -> Results:
-    study, resolved = folder.read()
-    arms = []
-    for index, (condition, settings) in enumerate(zip(study.conditions, resolved, strict=True)):
-        runs = (Run.finished(folder.run(index, condition, seed)) for seed in study.seeds)
-        arms.append(Arm(condition, settings, list(filter(None, runs))))
-    return Results(study, arms)
-
-
-def read_runs(paths: Sequence[Path]) -> Results:
-    """Plain run folders. Those whose settings differ only in the seed are one condition."""
-    kinds: dict[str, tuple[dict[str, Any], list[Run]]] = {}
-    for folder in map(RunFolder, paths):
-        if not (run := Run.read(folder)):
-            raise InputError(f"{folder.summary} is missing or damaged. A run has one once it has ended.")
-        settings = files.read(folder.config) | {"seed": None}
-        kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(run)
-    every = [settings for settings, _ in kinds.values()]
-    keys = dict.fromkeys(key for a in every for b in every for key, _, _ in differences(a, b))
-    several_tasks = "env" in keys
-    arms = []
-    for settings, runs in kinds.values():
-        varied = {key: lookup(settings, key) for key in keys}
-        name = _name([run.folder.path for run in runs], paths)
-        arms.append(Arm(Condition(name, varied, settings, settings["env"] if several_tasks else None), settings, runs))
-    return Results(Study("runs", "Runs compared", [arm.condition for arm in arms], []), arms)
-
-
-def _name(own: Sequence[Path], every: Iterable[Path]) -> str:
-    first = own[0]
-    name = first.name if sum(path.name == first.name for path in every) == 1 else f"{first.parent.name}/{first.name}"
-    return name if len(own) == 1 else f"{name} and {len(own) - 1} more"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +15,12 @@ import matplotlib
 
 from hogwild.config import files
 from hogwild.errors import InputError
-from hogwild.runs.folder import RunFolder, write_atomically
+from hogwild.runs.folder import write_atomically
+from hogwild.runtime.arena import STALENESS_BINS
 from hogwild.studies import drawing, figures, records, spreadsheets, statistics, tables
-from hogwild.studies.folder import StudyFolder, differences
+from hogwild.studies.folder import differences
+from hogwild.studies.labels import label
 from hogwild.studies.records import Results
-from hogwild.studies.study_file import label
 
 _BUSY = 0.25  # Cores' worth of other work, from which a run's times are in doubt.
 _FEWEST_TO_TRUST = 10
@@ -37,12 +38,18 @@ def _notes(results: Results) -> Iterator[str]:
     if (planned := len(arms) * len(results.study.seeds)) > len(runs):
         yield f"Only {len(runs)} of the {planned} runs have ended. Repeat the sweep's command to continue it."
     if failed := sum(run.failed for run in runs):
-        yield f"{failed} of the {len(runs)} runs failed. They count as missing the target, and toward no other figure."
+        yield f"† {failed} of the {len(runs)} runs failed. They count as missing the target, and toward nothing else."
     if any(arm.oversubscribed for arm in arms):
         yield "* Oversubscribed: more workers and helpers than usable cores. Such times say nothing about more cores."
     if missed := sum(not run.reached for arm in arms if arm.has_target for run in arm.runs):
         yield f"{missed} of the {len(runs)} runs missed the target and are censored there. ≥ and ≤ mark bounds."
-    if 0 < min(len(arm.runs) for arm in arms) < _FEWEST_TO_TRUST and results.study.seeds:
+    if len({(arm.settings["env"], arm.settings["target_score"]) for arm in arms if arm.has_target}) > 1:
+        yield "The conditions differ in their environment or target. Ways to different targets get no ratio."
+    if len({records.lookup(arm.settings, "eval.stop_clock") or False for arm in arms}) > 1:
+        yield "Only some conditions stopped the clock for evaluation, so their times are not measured alike."
+    if any(run.figure("staleness.p99") == STALENESS_BINS - 1 for run in runs):
+        yield f"A staleness of {STALENESS_BINS - 1:,} stands for that or more."
+    if any(0 < len(arm.runs) < _FEWEST_TO_TRUST for arm in arms):
         yield f"With fewer than {_FEWEST_TO_TRUST} runs to a condition, intervals are missing or tend to be too narrow."
     if busy := sum((run.figure("other_cores") or 0) > _BUSY for run in runs):
         yield f"Other programs used over {_BUSY} cores during {busy} of the {len(runs)} runs, whose times are in doubt."
@@ -103,27 +110,3 @@ def build(results: Results, out: Path) -> Report:
     except OSError as error:
         raise InputError(f"Cannot make the report in {out}: {error}.") from None
     return Report(out / "report.html", main, notes)
-
-
-def gather(folders: Sequence[str], out: str | None) -> list[tuple[Results, Path]]:
-    """What to report, and where: each sweep by itself, and all the plain runs together."""
-    paths = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
-    sweeps, plain = [path for path in paths if StudyFolder(path).manifest.exists()], []
-    others = [path for path in paths if path not in sweeps]
-    for path in others:
-        if not path.is_dir():
-            raise InputError(f"There is no folder at {path}.")
-        inside = [path] if RunFolder(path).config.exists() else sorted(p.parent for p in path.glob("*/summary.json"))
-        if not inside:
-            raise InputError(f"{path} is not the folder of a sweep or of a run, and holds no runs that have ended.")
-        plain += inside
-    wanted = [(records.read_study(StudyFolder(path)), path) for path in sweeps]
-    wanted += [(records.read_runs(list(dict.fromkeys(plain))), others[0])] if plain else []
-    if out is None:
-        return wanted
-    if len(wanted) > 1:
-        raise InputError("Each sweep has a report of its own, so --out takes one sweep, or only plain runs.")
-    place = Path(out).expanduser().resolve()
-    if StudyFolder(place).manifest.exists() and place not in sweeps:
-        raise InputError(f"{out} holds a sweep, whose report this one would replace. Choose another --out.")
-    return [(wanted[0][0], place)]

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hogwild.runs.folder import write_atomically
+from hogwild.studies.labels import spelled
 from hogwild.studies.records import Results, lookup
 from hogwild.studies.statistics import Estimate
-from hogwild.studies.study_file import as_text
 from hogwild.studies.tables import Table
 
 _LEFT_OUT = ("format", "error", "evaluation", "versions", "hardware", "worker_steps", "worker_updates")
@@ -21,7 +21,7 @@ _ECHOED = ("algo", "env", "backend", "workers", "target_score")  # Settings that
 def _cell(value: Any) -> Any:
     if value is None or (isinstance(value, int | float) and not isinstance(value, bool)):
         return value
-    text = as_text(value)
+    text = spelled(value)
     # A spreadsheet would run such text as a formula.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 

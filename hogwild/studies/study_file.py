@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from hogwild.config.validation import validate
 from hogwild.errors import InputError, suggest
 from hogwild.studies import curves
 from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
+from hogwild.studies.labels import dotted, label, spelled
 
 
 class _Budget(Section):
@@ -38,27 +38,13 @@ class StudyFile(Section):
     curves: list[str] | dict[str, list[str]] = Field(default_factory=list)
 
 
-def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping) and value:
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def label(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={as_text(value)}" for key, value in _dotted(settings))
-
-
 def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
-    axes = dict(_dotted(grid))
+    axes = dict(dotted(grid))
     for key, values in axes.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"grid.{key} cannot be {values!r}: it should be a list of values to try, such as [1, 2].")
+        if key.endswith(".hidden") and not all(isinstance(value, list) for value in values):
+            raise InputError(f"Each value of grid.{key} is itself a list of widths, as in [[32], [64, 64]].")
     return axes
 
 
@@ -66,18 +52,20 @@ def _condition(
     base: Mapping[str, Any], variation: Mapping[str, Any], point: Mapping[str, Any], path: Path
 ) -> Condition:
     own = {key: value for key, value in variation.items() if key not in ("name", "group")}
-    name, group = (None if variation.get(key) is None else as_text(variation[key]) for key in ("name", "group"))
+    name, group = (None if variation.get(key) is None else spelled(variation[key]) for key in ("name", "group"))
     name = ", ".join(filter(None, [name or label(own), label(point)])) or "base"
     if not f"{name}{group}".isprintable():
         raise InputError(f"The name and group of {name!r} must each be one line of printable text.")
+    for key in dict(dotted(own)).keys() & point.keys():
+        raise InputError(f"{key} is both in a variation and in the grid, which would replace it. Keep one.")
     settings = layers.stack(base, own, point)
     if "seed" in settings:
         raise InputError("A study gives each run its seed. In place of seed, set seeds to a count or to a list.")
     config = settings.get("config")
     if config is not None:
-        beside = path.parent / as_text(config)
-        settings["config"] = str(beside.absolute()) if beside.is_file() else as_text(config)
-    return Condition(name, dict(_dotted(layers.merge(own, point))), settings, group or None)
+        beside = path.parent / spelled(config)
+        settings["config"] = str(beside.absolute()) if beside.is_file() else spelled(config)
+    return Condition(name, dict(dotted(layers.merge(own, point))), settings, group or None)
 
 
 def load(name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -99,6 +87,9 @@ def load(name_or_path: str, seeds: int | None = None, overrides: Mapping[str, An
     points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
     conditions = [_condition(base, variation, point, path) for variation in variations for point in points]
     check_distinct("The condition", [condition.title for condition in conditions])
+    for key, _ in dotted(overrides or {}):
+        if all(key in condition.varied for condition in conditions):
+            raise InputError(f"--set {key} would change nothing, since every condition sets it.")
     seed_list = list(range(wanted)) if isinstance(wanted, int) else wanted
     check_distinct("The seed", seed_list)
 

@@ -17,7 +17,7 @@ from hogwild.runtime import machine, starting
 from hogwild.runtime.display import as_clock, say
 from hogwild.runtime.launcher import launch
 from hogwild.runtime.plan import Plan
-from hogwild.studies.design import Condition, Study
+from hogwild.studies.design import Study
 from hogwild.studies.folder import StudyFolder
 from hogwild.studies.records import CIRCUMSTANCES, Run
 
@@ -36,14 +36,14 @@ def run(study: Study, out: str, quiet: bool) -> tuple[StudyFolder, int | None]:
             elif seconds := earlier.figure("wall_seconds"):
                 took[index].append(seconds)
         done = f", of which {len(places) - len(left)} are done" if len(left) < len(places) else ""
-        tell(f"{study.title}: {len(study.conditions)} conditions, {len(study.seeds)} seeds, {len(places)} runs{done}")
+        tell(f"{study.title}: conditions × seeds = {len(study.conditions)} × {len(study.seeds)} = {len(places)}{done}")
         if left:
             _warm_up(plans, quiet)
         while left:
             pace = _time_left([index for index, _ in left], took)
             index, seed = left.popleft()
             tell(f"[{len(places) - len(left)}/{len(places)}{pace}] {study.conditions[index].title}, seed {seed}")
-            if number := _attempt(study.conditions[index], seed, places[index, seed]):
+            if number := _attempt(plans[index].reseeded(seed), places[index, seed]):
                 return folder, number
             finished = Run.finished(places[index, seed])
             assert finished
@@ -73,15 +73,15 @@ def _warm_up(plans: Sequence[Plan], quiet: bool) -> None:
         starting.start_server(parallel)
 
 
-def _attempt(condition: Condition, seed: int, place: RunFolder) -> int | None:
+def _attempt(plan: Plan, place: RunFolder) -> int | None:
     """Leave a summary, whatever goes wrong. Returns the signal that interrupted the run, if one did."""
     shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
     load, began, number = machine.OtherLoad(), time.perf_counter(), None
     try:
-        number = launch(condition.plan(seed), place.path, True, began).signal
+        number = launch(plan, place.path, True, began).signal
     except Exception as error:
         text = str(error) if isinstance(error, InputError) else traceback.format_exc().rstrip()
         place.path.mkdir(parents=True, exist_ok=True)
-        write_json(place.summary, {"format": FORMAT, "status": "failed", "seed": seed, "error": text})
+        write_json(place.summary, {"format": FORMAT, "status": "failed", "seed": plan.settings.seed, "error": text})
     write_json(place.path / CIRCUMSTANCES, {"wall_seconds": time.perf_counter() - began, "other_cores": load.cores()})
     return number

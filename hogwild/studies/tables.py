@@ -39,7 +39,7 @@ class Table(NamedTuple):
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         rows = ("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
-        return "\n".join([self.title, "", *rows])
+        return "\n".join([self.title, "", *rows, "", self.note])
 
 
 def _number(value: float, form: str) -> str:
@@ -119,17 +119,18 @@ def scaling(results: Results) -> list[Table]:
         return None if ceiling is arm else rate_speed_up(arm, ceiling)
 
     against = f"Speed-ups are against {base.condition.title}. Efficiency divides them by the factor of more workers."
+    alone = "Under independent, one worker is judged, with only its share of the warm-up, the buffer and the budget."
     rate = [_RUNS, _RATE, _figure("updates/s", "updates_per_second", "plain"), *_speed_up("rate", base, rate_speed_up)]
     time = [_REACHED, *_TO_TARGET, *_speed_up("time", base, time_speed_up)]
     return [
         *_table("Rate", against, arms, [*rate, Column("of independent's rate", of_ceiling, "share")]),
-        *_table("Time to the target", f"{against} Under independent, only the first worker is judged.", arms, time),
+        *_table("Time to the target", f"{against} {alone}", arms, time),
     ]
 
 
 def outcomes(results: Results) -> list[Table]:
-    scores = _figure("last training score", "mean_score"), _figure("best frozen score", "eval_score", "plain")
-    note = "The training score is the mean of a run's last 100 episodes."
+    scores = _figure("last 100 episodes", "mean_score"), _figure("saved policy", "eval_score", "plain")
+    note = "The last two are scores: in training, and of the frozen policy that first met the target, or else the best."
     return _table("Outcomes", note, results.arms, [_RUNS, _REACHED, *_TO_TARGET, _RATE, *scores])
 
 
