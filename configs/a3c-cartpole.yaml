@@ -4,6 +4,7 @@ env: CartPole-v1
 steps: 500_000
 normalize_observations: true
 reward: {scale: 0.1}
-gae_lambda: 0.95
-optimizer: {lr: 0.002}
+gae_lambda: 0.8
+optimizer: {lr: 0.0005}
+critic_lr: 0.004
 eval: {every_steps: 1000, screen_episodes: 2}

@@ -2,7 +2,9 @@
 algo: dqn
 env: CartPole-v1
 steps: 500_000
+gamma: 0.99
 n_step: 1
+dueling: false
 double: false
 loss: squared
 update_every: 1
