@@ -144,7 +144,8 @@ class HelperRunner:
     def turn(self) -> bool:
         self._context.waiter.sit_out_intermission()
         stopping = self._flags[_STOP]
-        if self._flags[Flag.ABORT] or (stopping and (not self._finishes or self._seconds_left() < -_OVERTIME)):
+        over = self._seconds_left() < -_OVERTIME if stopping and self._finishes else stopping
+        if self._flags[Flag.ABORT] or over or (not self._finishes and self._workers_done.all()):
             self.done = True
             return False
         last_call = stopping and self._workers_done.all()  # Read first: a worker may yet leave it work.

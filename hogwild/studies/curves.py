@@ -15,7 +15,7 @@ from hogwild.studies.records import Run, lookup
 OF_EPISODES = {"score": "training score", "length": "steps per episode", "total": "cumulative reward"}
 AXES = {"steps": "real steps", "updates": "updates, real and planned", "seconds": "seconds", "episodes": "episodes"}
 NAMES = [f"{y} by {x}" for y in OF_EPISODES for x in AXES]
-WINDOW = 10
+WINDOW = 3  # Episodes. More would lag far behind where they are long, and the mean over runs smooths anyway.
 _POINTS, _RESAMPLES = 100, 1000
 
 
@@ -51,7 +51,9 @@ def _of_episodes(run: Run, y: str, x: str) -> History:
 
 
 def _of_metrics(run: Run, key: str) -> History:
-    pairs = [(line["env_steps"], lookup(line, key)) for line in logs.read_metrics(run.folder)]
+    lines = logs.read_metrics(run.folder)
+    # The last line is read once the workers have stopped, when a queue may have drained.
+    pairs = [(line["env_steps"], lookup(line, key)) for line in lines[:-1] or lines]
     x, y = np.array([pair for pair in pairs if pair[1] is not None], np.float64).reshape(-1, 2).T
     return History(x, y, run.figure("env_steps"))
 

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hogwild.studies.curves import Curve
 from hogwild.studies.statistics import Estimate
@@ -57,7 +58,10 @@ def plain_ticks(axis: Any, log: bool = False) -> None:
 def panels(count: int, height: float = 3.3) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2 if count == 4 else 3)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=({1: 6.5, 2: 10, 3: 12}[columns], height * rows), layout="constrained")
+    figure = Figure(
+        figsize=({1: 6.5, 2: 10, 3: 12}[columns], height * rows),
+        layout=ConstrainedLayoutEngine(hspace=0.08, wspace=0.04),
+    )
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
@@ -65,6 +69,15 @@ def share_heights(every: Sequence[Axes]) -> None:
     limits = [axes.get_ylim() for axes in every if axes.lines]
     for axes in every if limits else ():
         axes.set_ylim(min(low for low, _ in limits), max(high for _, high in limits))
+
+
+def log_heights(every: Sequence[Axes]) -> None:
+    """Where the values are positive and far apart."""
+    for axes in every:
+        low, high = axes.dataLim.intervaly
+        if high > 20 * low > 0:
+            axes.set_yscale("log")
+            plain_ticks(axes.yaxis, log=True)
 
 
 def legend(axes: Axes, entries: Sequence[tuple[Any, str]]) -> None:
@@ -115,10 +128,9 @@ def mark(axes: Axes, place: float, found: Estimate | None, colour: str, upright:
     if found.low is not None and found.high is not None:
         open_low, open_high = found.low == 0 and found.least > 0, math.isinf(found.high)
         draw([value if open_low or at_most else found.low, value if open_high else found.high], "-", linewidth=1.2)
-        whole = found.exact and not (open_low or open_high)
-    else:
-        whole = found.exact
-    draw([value], marker, markersize=5.5, markerfacecolor=colour if whole else "white")
+        for far in [value / 1.4] * (open_low or at_most) + [value * 1.4] * open_high:
+            draw([value, far], ":", linewidth=1.2)
+    draw([value], marker, markersize=5.5, markerfacecolor=colour if found.exact else "white")
     return value
 
 

@@ -17,7 +17,7 @@ from hogwild.studies.statistics import Estimate
 
 Panels = Mapping[str, Sequence[Arm]]
 _SYNCS = ("hogwild", "locked", "synchronous", "independent")
-_BOUNDS = "A triangle is a bound from runs that missed the target, and a hollow dot has an interval with an open end."
+_BOUNDS = "A triangle is a bound from runs that missed the target, and a dotted line is an interval's open end."
 
 
 class Plot(NamedTuple):
@@ -37,8 +37,6 @@ def _curves(panels: Panels, x: str, y: str, curve: Callable[[Arm], curves.Curve 
         targets = {arm.settings.get("target_score") if target else None for arm in arms}
         drawing.lines(axes, [(_label(arm), curve(arm)) for arm in arms], targets.pop() if len(targets) == 1 else None)
         axes.set(title=drawing.short(group), xlabel=x, ylabel=y)
-    if len({arm.settings["env"] for arms in panels.values() for arm in arms}) == 1:
-        drawing.share_heights(every)
     return figure
 
 
@@ -46,12 +44,10 @@ def _learning(name: str, panels: Panels, planned: bool) -> Plot:
     y, x = name.split(" by ")
     along = curves.AXES[x] if planned else x
     figure = _curves(panels, along, curves.OF_EPISODES[y], lambda arm: curves.learning(arm.runs, name), y == "score")
-    for axes in figure.axes:
-        low, high = axes.dataLim.intervaly
-        if y == "length" and high > 20 * low > 0:
-            axes.set_yscale("log")
-            axes.set_ylim(low / 1.2, high * 1.2)
-            drawing.plain_ticks(axes.yaxis, log=True)
+    if y == "length":
+        drawing.log_heights(figure.axes)
+    elif len({arm.settings["env"] for arms in panels.values() for arm in arms}) == 1:
+        drawing.share_heights(figure.axes)
     caption = f"{curves.OF_EPISODES[y].capitalize()} by {along}."
     if y != "total" and x != "episodes":
         caption += f" A run's value is its mean over the last {curves.WINDOW} episodes, or all since the point before."
@@ -188,4 +184,6 @@ def planning(results: Results) -> Iterator[Plot]:
     yield Plot("item-age", "An item's age, in global updates since a worker offered it.", _dots(arms, ages))
     if results.has("planning.model_error.observation"):
         caption = "The model's error in the next observation, on transitions that it had not yet trained on."
-        yield Plot("model-error", caption, history("planning.model_error.observation", "error"))
+        figure = history("planning.model_error.observation", "error")
+        drawing.log_heights(figure.axes)
+        yield Plot("model-error", caption, figure)
