@@ -39,7 +39,7 @@ def written_bytes(arena: Arena) -> float:
         if block.optimizer:
             total += size * (2 if block.optimizer.name == "rmsprop" else 1)
         else:
-            total += size / settings.target.amortized(settings.crowding)[0]
+            total += size / settings.target.adapted(settings.crowding)[0]
     return total
 
 

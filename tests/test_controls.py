@@ -124,15 +124,18 @@ def test_serial_mode_gives_the_staleness_of_sixteen_workers(train, algo, delay):
     assert summary["staleness"] == {"median": 15, "p99": 15, "max": 15}
 
 
-@pytest.mark.parametrize(("settings", "period"), [({}, 8), ({"adapt_to_workers": False}, 1), ({"sync": "locked"}, 1)])
-def test_many_workers_move_the_target_more_rarely_and_as_far(settings, period):
-    arena = make_arena(workers=64, target={"tau": 0.1, "every": 1}, **settings)
+@pytest.mark.parametrize(
+    ("settings", "tau", "period", "moves"),
+    [({}, 0.001, 32, 32), ({}, 0.1, 32, 1), ({"adapt_to_workers": False}, 0.1, 1, 1), ({"sync": "locked"}, 0.1, 1, 1)],
+)
+def test_many_workers_move_the_target_more_rarely_and_keep_it_behind_their_gradients(settings, tau, period, moves):
+    arena = make_arena(workers=64, target={"tau": tau, "every": 1}, **settings)
     learner = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0)).learner
     arena.arrays["weights/q"][:], arena.arrays["weights/target"][:], seen = 0, 1, []
-    for number in range(1, 17):
+    for number in range(1, 70):
         learner.move_target("updates", number)
         seen.append(arena.arrays["weights/target"][0])
-    assert seen == pytest.approx([0.9 ** (number // period * period) for number in range(1, 17)], rel=1e-5)
+    assert seen == pytest.approx([(1 - tau) ** (number // period * moves) for number in range(1, 70)], rel=1e-5)
 
 
 def test_step_cost_is_cpu_time_in_the_environment(train):

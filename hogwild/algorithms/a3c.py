@@ -39,9 +39,9 @@ class ActorCriticSettings(A3CSettings):
     gae_lambda: Fraction = 0.0
 
 
-def _damped(settings: A3CSettings, lr: float) -> SharedRMSprop:
+def _damped(settings: A3CSettings, lr: float, power: float) -> SharedRMSprop:
     """A gradient lands after one from every other worker, and all push the same way before any sees the result."""
-    return settings.optimizer.model_copy(update={"lr": lr / settings.crowding ** (2 / 3)})
+    return settings.optimizer.model_copy(update={"lr": lr / settings.crowding**power})
 
 
 def _normalized(network: Network, normalizer: Normalizer | None) -> Network:
@@ -143,9 +143,9 @@ class A3C:
     def blueprint(self, settings: A3CSettings, task: Task) -> Blueprint:
         actions, network, size = distribution(settings, task), settings.network, task.observation_size
         shape = Perceptron(size, network.hidden, actions.outputs + network.shared, network.activation)
-        blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr))}
+        blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr, 2 / 3))}
         if not network.shared:
-            optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr)
+            optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr, 1)
             blocks["critic"] = Block(Perceptron(size, network.hidden, 1, network.activation), optimizer, counted=False)
         arrays = {_MOMENTS: Array((settings.workers, 3, size))} if settings.normalize_observations else {}
         rollouts = settings.workers * settings.envs_per_worker

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -19,6 +20,7 @@ from hogwild.nets.dueling import Dueling
 from hogwild.replay.uniform import row_bytes
 
 KERNELS = ("perceptron", "q_learning", "transitions")
+_LAG_PER_CROWD, _PERIOD_PER_CROWD = 40, 4  # In updates, for each 8 workers.
 
 
 class TargetSettings(Section):
@@ -26,10 +28,15 @@ class TargetSettings(Section):
     every: Count = 4
     unit: Literal["updates", "episodes"] = "updates"
 
-    def amortized(self, crowding: float) -> tuple[int, float]:
-        """(period, tau). Each move evicts the target from every core, so many workers merge several soft ones."""
-        merged = 1 if self.tau == 1 or self.unit == "episodes" else int(crowding)
-        return self.every * merged, self.tau if merged == 1 else 1 - (1 - self.tau) ** merged
+    def adapted(self, crowding: float) -> tuple[int, float]:
+        """(period, tau) for many workers."""
+        if crowding == 1 or self.unit == "episodes":
+            return self.every, self.tau
+        # A target that moves on before the gradients for it have landed makes the values oscillate.
+        period = max(self.every, math.ceil(_LAG_PER_CROWD * crowding * self.tau))
+        # Each move evicts it from every core, so frequent ones are merged into one that goes as far.
+        merged = max(1, int(_PERIOD_PER_CROWD * crowding / period))
+        return period * merged, 1 - (1 - self.tau) ** merged
 
 
 class QSettings(Settings):
@@ -73,7 +80,7 @@ class QLearner:
         self.parameters = context.parameters("q")
         self.exclusive = context.exclusive()
         self.target = context.target("target")
-        self.target_period, self.tau = settings.target.amortized(settings.crowding)
+        self.target_period, self.tau = settings.target.adapted(settings.crowding)
         self.q = _action_values(self.parameters.network, settings)
         self.target_q = _action_values(self.target.network, settings)
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)

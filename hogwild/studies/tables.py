@@ -130,8 +130,9 @@ def scaling(results: Results) -> list[Table]:
 
 def outcomes(results: Results) -> list[Table]:
     scores = _figure("last 100 episodes", "mean_score"), _figure("saved policy", "eval_score", "plain")
+    amounts = [] if results.has("steps_to_target") else [_figure("steps", "env_steps"), _figure("episodes", "episodes")]
     note = "The last two are scores: in training, and of the frozen policy that first met the target, or else the best."
-    return _table("Outcomes", note, results.arms, [_RUNS, _REACHED, *_TO_TARGET, _RATE, *scores])
+    return _table("Outcomes", note, results.arms, [_RUNS, _REACHED, *_TO_TARGET, *amounts, _RATE, *scores])
 
 
 def comparisons(results: Results) -> list[Table]:
