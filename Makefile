@@ -16,10 +16,11 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist worksteal
 
 bench: $(VENV)/.installed-bench
-	for name in kernels throughput a3c_throughput scaling "scaling a3c" footprint presets planning planning_speed race; do \
+	for name in kernels throughput a3c_throughput scaling "scaling a3c" footprint presets planning planning_speed race \
+		limits overhead soak; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 $(VENV)/.installed: setup.cfg

@@ -9,9 +9,9 @@ from hogwild.envs import registration as _registration
 from hogwild.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from hogwild.api import Policy, Result, load, train
+    from hogwild.api import Policy, Result, load, resume, train
 
-__all__ = ["InputError", "Policy", "Result", "TrainingError", "load", "train"]
+__all__ = ["InputError", "Policy", "Result", "TrainingError", "load", "resume", "train"]
 
 _registration.register()
 

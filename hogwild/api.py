@@ -17,10 +17,11 @@ from hogwild.runs import checkpoints
 from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.policy import Policy, Recipe
-from hogwild.runtime.launcher import launch
+from hogwild.runtime import resuming
+from hogwild.runtime.launcher import Outcome, launch
 from hogwild.runtime.plan import make_plan
 
-__all__ = ["Policy", "Result", "evaluate", "load", "train"]
+__all__ = ["Policy", "Result", "evaluate", "load", "resume", "train"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,19 @@ def train(
     is saved, and then the signal has its usual effect.
     """
     began = time.perf_counter()
-    outcome = launch(make_plan(config, settings), out, quiet, began)
+    return _result(launch(make_plan(config, settings), out, quiet, began))
+
+
+def resume(path: str | os.PathLike[str], *, quiet: bool = False, **settings: Any) -> Result:
+    """Go on with the run in a folder, from its latest checkpoint. It returns and raises as `train` does.
+
+    The keywords change its settings. `steps` and `episodes` count the run's whole life, and `seconds` counts
+    from now. A run whose environment came from a function needs `env` again.
+    """
+    return _result(resuming.resume(path, settings, quiet, time.perf_counter()))
+
+
+def _result(outcome: Outcome) -> Result:
     if outcome.signal:
         signal.raise_signal(outcome.signal)
     if isinstance(outcome.failure, TrainingError):

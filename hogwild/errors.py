@@ -14,6 +14,13 @@ class TrainingError(RuntimeError):
     """A run failed after it started. The message holds the original traceback."""
 
 
+class StorageError(OSError):
+    """A file of a run could not be written."""
+
+    def __str__(self) -> str:
+        return f"Cannot write {self.filename}: {self.strerror}. Earlier checkpoints are whole: mend that, and resume."
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to `word`, or all of them if none is near."""
     by_folded = {choice.lower(): choice for choice in choices}

@@ -66,6 +66,8 @@ class Array:
     shape: tuple[int, ...]
     dtype: str = "float64"
     saved: bool = True  # Whether checkpoints hold it.
+    # If its shape depends on the workers: how to fill it (the second) from one saved with another number of them.
+    regroup: Callable[[NDArray[Any], NDArray[Any]], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,9 @@ class Report(Protocol):
 
     def totals(self, shared: Shared) -> Totals:
         """A copy of the running totals."""
+
+    def carried(self, totals: Totals) -> Totals:
+        """What to add to the totals after a resume, when the queues and the unsaved arrays start empty."""
 
     def figures(self, totals: Totals, change: Totals) -> dict[str, Any]:
         """The section, given also how the totals changed in its interval."""

@@ -1,8 +1,13 @@
+import contextlib
 import multiprocessing
+import os
 import pickle
+import signal
+import subprocess
 
 import pytest
 from hypothesis import settings
+from support import COMMAND, ENVIRON, episodes, wait_until
 
 import hogwild
 from hogwild.kernels import jit
@@ -48,3 +53,22 @@ def start():
     for process in processes:
         process.kill()
         process.join()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Start an endless run in a process group of its own, as a shell does."""
+    started = []
+
+    def run(*arguments, ready=lambda: (tmp_path / "episodes.csv").exists() and episodes(tmp_path)):
+        command = [*COMMAND, "--env", "CartPole-v1", "--workers", "3", "--steps", "1e12", "--target-score", "none"]
+        options = {"env": ENVIRON, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        started.append(subprocess.Popen([*command, "--out", tmp_path, *arguments], **options))
+        wait_until(ready)
+        return started[-1]
+
+    yield run
+    for process in started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import contextlib
 import csv
 import json
 import os
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 
 from hogwild.runs import checkpoints
@@ -95,3 +97,22 @@ def torch_twin(shape, weights):
 
 def flat_gradient(model):
     return np.concatenate([parameter.grad.numpy().T.ravel() for parameter in model.parameters()])
+
+
+def group_members(group):
+    members = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process.pid)
+    return members
+
+
+def finish(process):
+    stderr = process.communicate(timeout=60)[1]
+    wait_until(lambda: not group_members(process.pid), seconds=10)
+    return process.returncode, stderr
+
+
+def listed(path):
+    return {(entry["role"], entry["rank"]): entry["pid"] for entry in json.loads((path / "processes.json").read_text())}

@@ -204,8 +204,8 @@ def test_bad_input_is_refused_with_the_reason(settings, message):
 def test_actions_that_no_policy_here_covers_are_refused():
     def env():
         made = toy_envs.Constant()
-        made.action_space = gym.spaces.MultiDiscrete([2, 2])
+        made.action_space = gym.spaces.MultiDiscrete([2] * 20)
         return made
 
-    with pytest.raises(InputError, match="a3c needs actions that are Discrete or a Box of floats"):
+    with pytest.raises(InputError, match="a3c needs actions that are a Box, Discrete, or MultiDiscrete with at most"):
         make_plan(None, {"algo": "a3c", "env": env})

@@ -5,7 +5,7 @@ from support import ROOT
 
 from hogwild import InputError
 from hogwild.algorithms import ALGORITHMS
-from hogwild.config import files, presets
+from hogwild.config import files, layers, presets
 from hogwild.config.validation import keys
 from hogwild.runtime import machine
 from hogwild.runtime.plan import make_plan
@@ -78,10 +78,18 @@ def test_classic_preset_is_the_classic_recipe():
         "steps: 1e6\noptimizer:\n  lr: 1e-4  # small\n",
         "steps: 1_000_000\r\noptimizer.lr: '0.0001'\r\n".encode("utf-8-sig"),
         '{"steps": 1000000, "optimizer": {"lr": 1E-4}}'.encode("utf-16"),
+        '{\n\t"steps": "1e6",\n\t"optimizer": {\n\t\t"lr": "1e-4"\n\t}\n}'.encode("utf-8-sig"),
+        "Steps: '1_000_000'\nALGO: DQN\nOptimizer: {LR: 1.0e-4, Name: Adam, Clip-Norm: 'None'}\nmax-staleness: null",
     ],
 )
 def test_files_as_people_save_them(file, content):
     assert resolve(file(content)) == resolve(steps=1_000_000, optimizer={"lr": 0.0001})
+
+
+def test_spelling_is_free_except_in_the_environments_own_arguments(file):
+    text = "algo: Dyna_Q\nenv: FrozenLake-v1\nEnv-Kwargs: {map_name: 8x8}\nplanning: {Queue: {overflow: DROP_NEWEST}}"
+    assert resolve(file(text)).planning.queue.overflow == "drop-newest"
+    assert layers.merge({"Env-Kwargs.My-Size": 1}) == {"env_kwargs": {"My-Size": 1}}
 
 
 def test_leading_zeros_do_not_make_a_number_octal(file):
@@ -97,7 +105,18 @@ def test_text_that_looks_like_something_else_survives_the_config_file():
     ("content", "message"),
     [
         ("gamma: 0.9\ngamma: 0.8", "line 2: gamma is set twice"),
-        ("optimizer:\n\tlr: 1", "line 2"),
+        ("optimizer:\n\tlr: 1", "line 2: it has a tab"),
+        ("optimizer: {lr: 0,001}", "line 1: 001 follows a comma"),
+        ("optimizer: {lr: 1}\nOptimizer.LR: 2", "optimizer.lr is set twice"),
+        ('{"gamma": 1,\n\t"gamma": 0}', "line 2: gamma is set twice"),
+        pytest.param("#" * 100_001, "over 100,000 bytes", id="large"),
+        pytest.param("a: " + "[" * 5000, "nested too deeply", id="deep"),
+        ("env_kwargs: &a {b: *a}", "aliases"),
+        pytest.param(
+            "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)),
+            "aliases",
+            id="laughs",
+        ),
         ("- 1", "key: value"),
         ("gamma: 0,9", "gamma cannot be '0,9'"),
         (b"\xff\x00\xfe", "UTF-8"),

@@ -1,11 +1,9 @@
 """Real processes and real signals: however a run ends, it says why, saves, and leaves nothing running."""
 
-import contextlib
 import json
 import multiprocessing
 import os
 import signal
-import subprocess
 import textwrap
 import threading
 import time
@@ -14,47 +12,9 @@ import numpy as np
 import psutil
 import pytest
 import toy_envs
-from support import COMMAND, ENVIRON, episodes, last_state, python, summary, wait_until
+from support import episodes, finish, group_members, last_state, listed, python, summary, wait_until
 
 import hogwild
-
-
-def group_members(group):
-    members = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
-            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
-                members.append(process.pid)
-    return members
-
-
-@pytest.fixture
-def launch(tmp_path):
-    """Start an endless run in a process group of its own, as a shell does."""
-    started = []
-
-    def run(*arguments, ready=lambda: (tmp_path / "episodes.csv").exists() and episodes(tmp_path)):
-        command = [*COMMAND, "--env", "CartPole-v1", "--workers", "3", "--steps", "1e12", "--target-score", "none"]
-        options = {"env": ENVIRON, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-        started.append(subprocess.Popen([*command, "--out", tmp_path, *arguments], **options))
-        wait_until(ready)
-        return started[-1]
-
-    yield run
-    for process in started:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def finish(process):
-    stderr = process.communicate(timeout=60)[1]
-    wait_until(lambda: not group_members(process.pid), seconds=10)
-    return process.returncode, stderr
-
-
-def listed(path):
-    return {(entry["role"], entry["rank"]): entry["pid"] for entry in json.loads((path / "processes.json").read_text())}
 
 
 @pytest.mark.parametrize(
@@ -97,7 +57,7 @@ def test_second_ctrl_c_breaks_out_of_a_stuck_serial_run(launch, tmp_path):
 
     def saved():
         os.killpg(process.pid, signal.SIGINT)
-        return any((tmp_path / "checkpoints").iterdir())
+        return len(list((tmp_path / "checkpoints").glob("state-*"))) > 1
 
     wait_until(saved)
     assert finish(process)[0] == 130 and summary(tmp_path)["env_steps"] == 2
@@ -127,8 +87,8 @@ def test_children_do_not_outlive_a_killed_launcher(launch, tmp_path):
 
 
 @pytest.mark.parametrize("victim", [("worker", 1), ("monitor", 0)])
-def test_killed_child_fails_the_run_by_name(launch, tmp_path, victim):
-    process = launch()
+def test_with_no_restarts_a_killed_child_fails_the_run_by_name(launch, tmp_path, victim):
+    process = launch("--set", "restart.limit=0")
     os.kill(listed(tmp_path)[victim], signal.SIGKILL)
     status, stderr = finish(process)
     assert status == 1 and "{} {} was killed by signal 9".format(*victim) in stderr
@@ -138,7 +98,7 @@ def test_killed_child_fails_the_run_by_name(launch, tmp_path, victim):
 @pytest.mark.parametrize("overflow", ["block", "drop-oldest", "drop-newest"])
 def test_stalled_planner_grows_no_memory_and_a_dead_one_fails_the_run(launch, tmp_path, overflow):
     planning = f"planning={{ratio: null, queue: {{overflow: {overflow}, capacity: 600}}}}"
-    process = launch("--algo", "dyna-q", "--set", planning, "--set", "replay.capacity=600")
+    process = launch("--algo", "dyna-q", "--set", planning, "--set", "replay.capacity=600", "--set", "restart.limit=0")
     pids = listed(tmp_path)
     os.kill(pids["planner", 0], signal.SIGSTOP)
     worker = psutil.Process(pids["worker", 0])
@@ -158,10 +118,19 @@ def test_stalled_planner_grows_no_memory_and_a_dead_one_fails_the_run(launch, tm
 
 
 def test_planner_that_never_settles_its_debt_fails_the_run(launch, tmp_path):
-    process = launch("--algo", "dyna-q", "--set", "planning.slack=1e9", "--seconds", "2")
+    process = launch(
+        "--algo",
+        "dyna-q",
+        "--set",
+        "planning.slack=1e9",
+        "--seconds",
+        "2",
+        "--set",
+        "restart={limit: 0, stall_seconds: 4}",
+    )
     os.kill(listed(tmp_path)["planner", 0], signal.SIGSTOP)
     status, stderr = finish(process)
-    assert status == 1 and "planner 0 had not finished" in stderr
+    assert status == 1 and "planner 0 made no progress for 4 s" in stderr
 
 
 def test_ctrl_c_frees_workers_that_wait_for_a_planner(launch, tmp_path):

@@ -26,7 +26,7 @@ def test_files_agree_with_each_other(train, serial):
     result = train(env="CartPole-v1", serial=serial, steps=30_000, target_score=None, log=often, checkpoint=often)
     path, outcome, rows = result.path, result.summary, episodes(result.path)
     files = "checkpoints config.yaml curve.png episodes.csv metrics.jsonl processes.json summary.json"
-    assert sorted(file.name for file in path.iterdir()) == files.split()
+    assert sorted(file.name for file in path.glob("[!.]*")) == files.split()
     assert len(list((path / "checkpoints").iterdir())) == 3  # The best, and the two latest states.
     assert (path / "curve.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads((path / "processes.json").read_text()) == []

@@ -1,8 +1,10 @@
 """Small environments whose right answers can be worked out by hand. Each is registered as <Name>-v0."""
 
+import ctypes
 import os
 import pathlib
 import random
+import signal
 import time
 
 import gymnasium as gym
@@ -179,3 +181,38 @@ class Faulty(Constant):
 
 for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Wide, Glide, Aim, Faulty):
     gym.register(f"{env.__name__}-v0", env, reward_threshold=10.0 if env is Identity else None)
+
+
+class Unreliable(Constant):
+    """The first copy to take `at` steps goes wrong, once. Every copy leaves a file in `folder` until it is closed."""
+
+    def __init__(self, folder, fault=None, at=50):
+        super().__init__(length=7)
+        self.folder, self.fault, self.countdown = pathlib.Path(folder), fault, at
+        self.marker = self.folder / f"open-{os.getpid()}-{id(self)}"
+        self.marker.touch()
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        self.countdown -= 1
+        if self.countdown == 0 and self.fault:
+            try:
+                (self.folder / "happened").mkdir()
+            except FileExistsError:
+                return observation, *rest
+            if self.fault == "raise":
+                raise RuntimeError("a passing glitch")
+            if self.fault == "segfault":
+                os.kill(os.getpid(), signal.SIGSEGV)
+            if self.fault == "hang":
+                time.sleep(600)
+            if self.fault == "hold":
+                ctypes.PyDLL(None).sleep(600)  # With the interpreter's lock.
+            observation = observation * np.nan
+        return observation, *rest
+
+    def close(self):
+        self.marker.unlink(missing_ok=True)
+
+
+gym.register("Unreliable-v0", Unreliable)

@@ -11,7 +11,7 @@ from hogwild.algorithms.policies import StochasticActor, distribution
 from hogwild.config.settings import Count, Fraction, NetworkSettings, Positive, Real, Settings, SharedRMSprop
 from hogwild.interfaces import Array, Block, Blueprint, Context, Floats, Frozen, Network, Perceptron, Progress, Task
 from hogwild.kernels import randomness, returns
-from hogwild.nets.standardized import Normalizer, Standardized
+from hogwild.nets.standardized import Normalizer, Standardized, gather_moments
 from hogwild.replay.rollouts import Recorder, Rollouts, rollout_bytes
 
 _MOMENTS = "observation_moments"
@@ -147,7 +147,11 @@ class A3C:
         if not network.shared:
             optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr, 1)
             blocks["critic"] = Block(Perceptron(size, network.hidden, 1, network.activation), optimizer, counted=False)
-        arrays = {_MOMENTS: Array((settings.workers, 3, size))} if settings.normalize_observations else {}
+        arrays = (
+            {_MOMENTS: Array((settings.workers, 3, size), regroup=gather_moments)}
+            if settings.normalize_observations
+            else {}
+        )
         rollouts = settings.workers * settings.envs_per_worker
         activations = 4 * (settings.rollout_steps + 1) * 5 * sum(network.hidden)
         return Blueprint(

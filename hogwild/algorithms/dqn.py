@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Self
 
@@ -9,8 +10,9 @@ from pydantic import Field, model_validator
 
 from hogwild.algorithms.q_network import EpsilonGreedy, QAgent, QLearner, QSettings, q_actor, q_blueprint
 from hogwild.config.settings import Count, Section, Whole
-from hogwild.interfaces import Blueprint, Context, Floats, Network, Task
-from hogwild.replay.uniform import UniformReplay
+from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task
+from hogwild.replay import shelves
+from hogwild.replay.uniform import UniformReplay, row_bytes
 
 
 class ReplaySettings(Section):
@@ -48,9 +50,21 @@ class DQNAgent(QAgent):
             settings.n_step,
             context.seed("replay"),
             settings.envs_per_worker,
+            shelves.fetch(settings, context, "replay"),
         )
-        # Each worker fills its own buffer with its share of the warm-up before it learns.
-        self.steps_to_update = max(settings.learning_starts // settings.workers, settings.update_every)
+        context.on_finish(self.shelve)
+        # Each worker fills its own buffer with its share of the warm-up before it learns. One that joins a run late
+        # waits for a batch at least, since a few transitions over and over would undo what has been learned.
+        warm_up = max(settings.learning_starts // settings.workers, settings.batch_size * (context.steps() > 0))
+        full = len(self.replay) == len(self.replay.rows)
+        self.steps_to_update = max(0 if full else warm_up - len(self.replay), settings.update_every)
+
+    def shelve(self) -> None:
+        self.replay.shelve()
+
+    def advance(self, progress: Progress) -> None:
+        super().advance(progress)
+        self.shelve()
 
     def observe(
         self,
@@ -77,7 +91,9 @@ class DQN:
     settings_class = DQNSettings
 
     def blueprint(self, settings: DQNSettings, task: Task) -> Blueprint:
-        return q_blueprint(settings, task, settings.replay.capacity)
+        each, width = settings.replay.capacity // settings.workers, row_bytes(task.observation_size) // 4
+        plain = q_blueprint(settings, task, settings.replay.capacity)
+        return dataclasses.replace(plain, arrays=shelves.declare(settings, each, replay=width))
 
     def agent(self, settings: DQNSettings, context: Context) -> DQNAgent:
         return DQNAgent(settings, context)

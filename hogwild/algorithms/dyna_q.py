@@ -77,7 +77,7 @@ def _network_blueprint(settings: DynaSettings, task: Task) -> Blueprint:
     return dataclasses.replace(
         plain,
         blocks={**plain.blocks, **dynamics.blocks(settings, task)},
-        arrays=dynamics.arrays(settings, task),
+        arrays={**plain.arrays, **dynamics.arrays(settings, task), **deep.arrays(settings, plain)},
         private_bytes=2 * plain.private_bytes,
     )
 

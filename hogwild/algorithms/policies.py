@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from hogwild.config.settings import Settings
-from hogwild.envs.spaces import middle_and_half_width
+from hogwild.envs.spaces import MOST_JOINT_ACTIONS, middle_and_half_width
 from hogwild.errors import InputError
 from hogwild.interfaces import Doubles, Floats, Network, Task
 from hogwild.kernels import distributions, randomness
@@ -54,11 +54,11 @@ def distribution(settings: Settings, task: Task) -> Categorical | Gaussian:
     space = task.action_space
     if isinstance(space, Discrete):
         return Categorical(space)
-    if isinstance(space, Box) and np.issubdtype(space.dtype, np.floating):
+    if isinstance(space, Box):
         return Gaussian(space)
     raise InputError(
-        f"{settings.algo} needs actions that are Discrete or a Box of floats, but {task.name} has {space}. "
-        "Wrap the environment so that they are."
+        f"{settings.algo} needs actions that are a Box, Discrete, or MultiDiscrete with at most {MOST_JOINT_ACTIONS:,} "
+        f"combinations, but {task.name} has {space}. Wrap the environment so that they are."
     )
 
 

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from hogwild.algorithms.exploration import ExplorationSettings
 from hogwild.config.settings import Count, Real, Section, Settings
+from hogwild.envs.spaces import MOST_JOINT_ACTIONS
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
@@ -50,7 +51,8 @@ def action_count(settings: Settings, task: Task) -> int:
     if not isinstance(task.action_space, Discrete):
         raise InputError(
             f"{settings.algo} needs discrete actions, but {task.name} has {task.action_space}. "
-            "Use an environment whose action space is Discrete, or for continuous actions a3c."
+            f"Use Discrete, or MultiDiscrete with at most {MOST_JOINT_ACTIONS:,} combinations. "
+            "For continuous actions, use a3c."
         )
     return int(task.action_space.n)
 

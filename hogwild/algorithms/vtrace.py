@@ -10,7 +10,9 @@ from pydantic import Field, model_validator
 from hogwild.algorithms.a3c import A3C, A3CAgent, A3CSettings
 from hogwild.algorithms.policies import StochasticActor, distribution
 from hogwild.config.settings import Count, Positive, Section, Whole
-from hogwild.interfaces import Blueprint, Context, Frozen, Task
+from hogwild.interfaces import Blueprint, Context, Frozen, Progress, Task
+from hogwild.kernels.returns import ACTION
+from hogwild.replay import shelves
 from hogwild.replay.rollouts import RolloutReplay, Rollouts, rollout_bytes
 
 
@@ -23,6 +25,11 @@ class VTraceSettings(A3CSettings):
     replay: RolloutReplaySettings = Field(default_factory=RolloutReplaySettings)
     rho_limit: Positive = 1.0
     c_limit: Positive = 1.0
+
+    @property
+    def rollouts_kept(self) -> int:
+        """By each worker."""
+        return self.replay.capacity // (self.workers * self.rollout_steps)
 
     @model_validator(mode="after")
     def _check_replay(self) -> Self:
@@ -43,8 +50,13 @@ class VTraceAgent(A3CAgent):
     def __init__(self, settings: VTraceSettings, context: Context) -> None:
         super().__init__(settings, context, settings.envs_per_worker + settings.replay.rollouts)
         self.limits, self.replayed = (settings.rho_limit, settings.c_limit), settings.replay.rollouts
-        capacity = settings.replay.capacity // (settings.workers * settings.rollout_steps)
-        self.replay = RolloutReplay(capacity, settings.rollout_steps, self.recorder.rollouts, context.seed("replay"))
+        saved = list(filter(None, (shelves.fetch(settings, context, f"replay_{part}") for part in Rollouts._fields)))
+        length, like = settings.rollout_steps, self.recorder.rollouts
+        self.replay = RolloutReplay(settings.rollouts_kept, length, like, context.seed("replay"), saved)
+        context.on_finish(self.replay.shelve)
+
+    def advance(self, progress: Progress) -> None:
+        self.replay.shelve()
 
     def learn(self, rollouts: Rollouts) -> None:
         self.replay.add(rollouts)
@@ -62,7 +74,12 @@ class VTrace:
         batches = (
             plain.private_bytes * (settings.envs_per_worker + settings.replay.rollouts) // settings.envs_per_worker
         )
-        return dataclasses.replace(plain, private_bytes=batches + settings.replay.capacity // length * each)
+        widths = task.observation_size, task.observation_size, ACTION + distribution(settings, task).columns
+        parts = {f"replay_{part}": (length + 1) * width for part, width in zip(Rollouts._fields, widths, strict=True)}
+        arrays = {**plain.arrays, **shelves.declare(settings, settings.rollouts_kept, **parts)}
+        return dataclasses.replace(
+            plain, arrays=arrays, private_bytes=batches + settings.replay.capacity // length * each
+        )
 
     def agent(self, settings: VTraceSettings, context: Context) -> VTraceAgent:
         return VTraceAgent(settings, context)

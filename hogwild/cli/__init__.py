@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import sys
@@ -24,13 +25,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     began = time.perf_counter()
     try:
         arguments = parser.parse(sys.argv[1:] if argv is None else argv)
-        if arguments.command == "train":
-            return commands.train(arguments, began)
+        if arguments.command in ("train", "resume"):
+            return (commands.train if arguments.command == "train" else commands.resume)(arguments, began)
         status = _COMMANDS[arguments.command](arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)
         return status
     except InputError as error:
-        print(f"hogwild: {error}", file=sys.stderr)
+        with contextlib.suppress(OSError, AttributeError):  # It may be closed.
+            sys.stderr.write(f"hogwild: {error}\n")
         return 2
     except BrokenPipeError:  # As in `hogwild presets | head -1`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,9 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hogwild.cli.parser import SETTING_FLAGS
+
+if TYPE_CHECKING:
+    from hogwild.runtime.launcher import Outcome
 
 
 def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -21,14 +24,27 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def train(arguments: argparse.Namespace, began: float) -> int:
-    from hogwild.runtime.display import say
     from hogwild.runtime.launcher import launch
     from hogwild.runtime.plan import make_plan
 
     outcome = launch(make_plan(arguments.config, overrides(arguments)), arguments.out, arguments.quiet, began)
+    return _conclude(outcome, arguments)
+
+
+def resume(arguments: argparse.Namespace, began: float) -> int:
+    from hogwild.runtime import resuming
+
+    return _conclude(resuming.resume(arguments.folder, overrides(arguments), arguments.quiet, began), arguments)
+
+
+def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
+    from hogwild.runtime.display import say
+
     if outcome.failure:
         say(f"{outcome.summary['error']}\nThe run failed. Its logs and last state are in {outcome.folder.path}")
         return 1
+    for cause, count in outcome.summary.get("faults", {}).items():
+        say(f"The run survived {count} × this: a {cause}")
     if not arguments.quiet:
         say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
     return 128 + outcome.signal if outcome.signal else 0

@@ -24,8 +24,17 @@ SETTING_FLAGS = {
     "backend": ("auto|compiled|torch", "what computes the networks (default: auto)"),
     "device": ("cpu", "where they are computed"),
 }
+_RESUME_FLAGS = {
+    "steps": ("N", "stop at this many steps, counting those already taken"),
+    "episodes": ("N", "stop at this many episodes, counting those already played"),
+    "seconds": ("S", "stop after training for this much longer"),
+    "workers": ("N", "(default: as before)"),
+    "target_score": ("X|none", "(default: as before)"),
+    "env": ("ID", "for a run whose environment came from a Python function"),
+}
 _COMMANDS = {
     "train": "Train an agent. This is the default command.",
+    "resume": "Go on with a run from its latest checkpoint.",
     "eval": "Play a run's saved policy and print its scores.",
     "scale": "Measure how the rate and the time to the target scale with the workers, and write a report.",
     "study": "Run every condition of a study on every seed, and write a report.",
@@ -83,6 +92,13 @@ def _add_train(parser: _Parser) -> None:
     parser.epilog = "commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items())
 
 
+def _add_resume(parser: _Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a run folder")
+    for key, (metavar, text) in _RESUME_FLAGS.items():
+        parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
+    _add_set_and_quiet(parser)
+
+
 def _add_eval(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder")
     parser.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="(default: 100)")
@@ -125,7 +141,14 @@ def _add_report(parser: _Parser) -> None:
     parser.add_argument("--out", metavar="DIR", help="where to write (default: the first folder)")
 
 
-_FLAGS = {"train": _add_train, "eval": _add_eval, "scale": _add_scale, "study": _add_study, "report": _add_report}
+_FLAGS = {
+    "train": _add_train,
+    "resume": _add_resume,
+    "eval": _add_eval,
+    "scale": _add_scale,
+    "study": _add_study,
+    "report": _add_report,
+}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

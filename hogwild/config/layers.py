@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hogwild.errors import InputError
@@ -11,7 +11,7 @@ BUDGET_KEYS = ("steps", "episodes", "seconds")
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested settings, in which later layers win key by key. A key may be dotted, as in `optimizer.lr`."""
+    """Nested settings, in which later layers win key by key. A key may be dotted, in any case, and with - for _."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
@@ -20,7 +20,7 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _put(section: dict[str, Any], path: list[str], value: Any) -> None:
-    key = path[0]
+    key = path[0].strip().lower().replace("-", "_")
     if len(path) > 1:
         value = {".".join(path[1:]): value}
     if not isinstance(value, Mapping):
@@ -35,11 +35,33 @@ def _put(section: dict[str, Any], path: list[str], value: Any) -> None:
 def stack(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """As `merge`, but a layer that sets any limit on the run's length replaces all the limits below it."""
     stacked: dict[str, Any] = {}
-    for layer in layers:
+    for layer in map(merge, layers):
         if any(layer.get(key) is not None for key in BUDGET_KEYS):
             stacked = {key: value for key, value in stacked.items() if key not in BUDGET_KEYS}
         stacked = merge(stacked, layer)
     return stacked
+
+
+def check_unique(values: Mapping[str, Any], source: str) -> None:
+    """Refuse a setting that is given twice under two spellings."""
+
+    def leaves(section: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        for key, value in section.items():
+            yield from leaves(value, (*above, str(key))) if isinstance(value, Mapping) else [(*above, str(key))]
+
+    seen = set()
+    for path in leaves(values, ()):
+        (name,) = leaves(merge({".".join(path): 0}), ())
+        if name in seen:
+            raise InputError(f"Cannot read {source}: {'.'.join(name)} is set twice.")
+        seen.add(name)
+
+
+def lookup(values: Any, key: str) -> Any:
+    """What a dotted key leads to, or None."""
+    for part in key.split("."):
+        values = values.get(part) if isinstance(values, dict) else None
+    return values
 
 
 def split_assignment(text: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hogwild.config import files
+from hogwild.config import files, layers
 from hogwild.errors import InputError, suggest
 
 
@@ -41,7 +41,10 @@ def find(name: str, shipped: Mapping[str, Path], kind: str) -> Path:
 
 
 def load(name_or_path: str | os.PathLike[str]) -> dict[str, Any]:
-    return files.read(find(os.fspath(name_or_path), paths(), "preset"))
+    path = find(os.fspath(name_or_path), paths(), "preset")
+    values = files.read(path)
+    layers.check_unique(values, str(path))
+    return values
 
 
 def tuned(algo: str, env: str) -> dict[str, Any]:

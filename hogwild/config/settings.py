@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -13,6 +14,10 @@ MAX_WORKERS = 1024
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"it must be a number, not {str(value).lower()}")
+    if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(,\d+)+([eE].*)?", value.strip()):
+        raise ValueError("write it with a decimal point and no comma, as in 0.5 or 1_000_000")
+    if isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d+", value.strip()):
+        return float(value)
     return value
 
 
@@ -38,6 +43,22 @@ Fraction = Annotated[Real, Field(ge=0, le=1)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_words(cls, values: Any) -> Any:
+        """A choice may be in any case, with _ for -, and `none` may be quoted."""
+        if not isinstance(values, dict):
+            return values
+        values = dict(values)
+        for name, field in cls.model_fields.items():
+            if isinstance(values.get(name), str):
+                word, options = values[name].strip().lower().replace("_", "-"), get_args(field.annotation)
+                if get_origin(field.annotation) is Literal and word in options:
+                    values[name] = word
+                elif word in ("none", "null") and type(None) in options:
+                    values[name] = None
+        return values
 
 
 class NetworkSettings(Section):
@@ -89,6 +110,12 @@ class EvalSettings(Section):
 
 class CheckpointSettings(Section):
     every_seconds: Positive | None = 60.0
+    replay: bool = False
+
+
+class RestartSettings(Section):
+    limit: Whole = 3
+    stall_seconds: Annotated[Real, Field(ge=0.5)] | None = 30.0
 
 
 class LogSettings(Section):
@@ -125,6 +152,7 @@ class Settings(Section):
     reward: RewardSettings = Field(default_factory=RewardSettings)
     eval: EvalSettings = Field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    restart: RestartSettings = Field(default_factory=RestartSettings)
     log: LogSettings = Field(default_factory=LogSettings)
 
     @property
@@ -151,6 +179,8 @@ class Settings(Section):
             raise ValueError(
                 "gradient_delay stands in for real lock-free workers. Set serial to true and sync to hogwild"
             )
+        if self.sync == "independent" and self.checkpoint.replay:
+            raise ValueError("checkpoint.replay needs shared memory, which sync=independent forgoes. Set it to false")
         if self.pin and self.serial:
             raise ValueError("pin gives each process a core, and a serial run starts none. Set it to false")
         return self

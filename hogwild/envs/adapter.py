@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from hogwild.config.settings import RewardSettings, Settings
+from hogwild.envs import old_interface
 from hogwild.envs.factory import Env
 from hogwild.envs.spaces import action_decoder, observation_encoder
 from hogwild.interfaces import Floats
@@ -32,12 +34,25 @@ class Environment:
     def reset(self, seed: int | None = None) -> Floats:
         if seed is not None:
             self._env.action_space.seed(seed)  # reset leaves it alone, and some wrappers sample it.
-        observation = self._encode(self._env.reset(seed=seed)[0])
+        try:
+            result = self._env.reset(seed=seed)
+        except TypeError as error:
+            if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+                raise old_interface.refusal(self._name, "reset") from None
+            raise
+        if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
+            raise old_interface.refusal(self._name, "reset")
+        observation = self._encode(result[0])
         self._check(observation, 0.0)
         return observation
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool]:
-        raw, reward, terminated, truncated, _ = self._step(self._decode(action))
+        try:
+            raw, reward, terminated, truncated, _ = self._step(self._decode(action))
+        except ValueError as error:
+            if "(expected 5, got 4)" in str(error):  # Here, or in a wrapper.
+                raise old_interface.refusal(self._name, "step") from None
+            raise
         observation = self._encode(raw)
         reward = float(reward.item() if type(reward) is np.ndarray else reward)
         if not isfinite(squared_norm(observation) + reward):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError, suggest
@@ -22,6 +22,14 @@ EnvFunction = Callable[..., Env]
 def function_name(function: EnvFunction) -> str:
     """What stands for an environment function in a run's files."""
     return f"<function {getattr(function, '__name__', type(function).__name__)}>"
+
+
+def portable(spec: EnvSpec) -> EnvSpec:
+    """Other processes do not run the caller's script or notebook, so a class from there has to travel itself."""
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator: Any = load_env_creator(spec.entry_point)
+        return dataclasses.replace(spec, entry_point=creator)
+    return spec
 
 
 def find(name: str) -> EnvSpec:
@@ -41,14 +49,16 @@ def find(name: str) -> EnvSpec:
         except Exception as error:
             raise InputError(f"Cannot import {module} for {name}: {type(error).__name__}: {error}") from error
     if env_id in gym.registry:
-        return gym.registry[env_id]
+        return portable(gym.registry[env_id])
     try:
         namespace, family, version = parse_env_id(env_id)
         latest = get_env_id(namespace, family, find_highest_version(namespace, family))
     except gym.error.Error:
         latest, version = "", None
     if latest in gym.registry and version is None:
-        return gym.registry[latest]
+        return portable(gym.registry[latest])
+    if env_id.startswith("ALE/") and not module:
+        raise InputError(f"{env_id} comes from ale-py. Run `pip install ale-py`, and give the id as ale_py:{env_id}.")
     advice = f"Did you mean {latest}?" if latest in gym.registry else suggest(env_id, gym.registry)
     raise InputError(f"There is no environment named {env_id}. {advice}")
 
@@ -59,6 +69,7 @@ class EnvFactory:
 
     source: EnvSpec | EnvFunction
     settings: Settings
+    inner: EnvSpec | None = None  # What a function passes to `gym.make`.
 
     def __call__(self) -> Env:
         kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps
@@ -66,6 +77,8 @@ class EnvFactory:
             # The two wrappers that only check their caller cost time at every step.
             spec = dataclasses.replace(self.source, disable_env_checker=True, order_enforce=False)
             return gym.make(spec, **{"max_episode_steps": limit, **kwargs})
+        if self.inner:
+            gym.registry.setdefault(self.inner.id, self.inner)
         env = self.source(**kwargs)
         if not isinstance(env, gym.Env):
             raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env")
@@ -73,7 +86,7 @@ class EnvFactory:
 
     def for_evaluation(self) -> EnvFactory:
         kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs
-        return EnvFactory(self.source, self.settings.model_copy(update={"env_kwargs": kwargs}))
+        return dataclasses.replace(self, settings=self.settings.model_copy(update={"env_kwargs": kwargs}))
 
     def checked(self) -> Env:
         """Make the environment, and blame the input if that fails."""

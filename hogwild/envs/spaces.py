@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ from hogwild.interfaces import Doubles, Floats
 
 # Some environments say "unbounded" with the largest float rather than with infinity.
 _UNBOUNDED = 1e30
+MOST_JOINT_ACTIONS = 4096
 
 
 def middle_and_half_width(box: spaces.Box) -> tuple[Doubles, Doubles]:
@@ -27,10 +30,11 @@ def _one_hot_encoder(space: spaces.Discrete[Any]) -> Callable[[Any], Floats]:
     start, size = int(space.start), int(space.n)
 
     def encode(observation: Any) -> Floats:
-        if not 0 <= observation - start < size:
+        index = int(observation.item() if type(observation) is np.ndarray else observation) - start
+        if not 0 <= index < size:
             raise InputError(f"The observation {observation} is outside {space}.")
         vector = np.zeros(size, np.float32)
-        vector[observation - start] = 1
+        vector[index] = 1
         return vector
 
     return encode
@@ -87,10 +91,34 @@ def discrete_parts(space: spaces.Space[Any] | None) -> list[int] | None:
     return sizes
 
 
+def _choices(space: spaces.Space[Any]) -> list[range] | None:
+    """The values of each part of an action, if it has several discrete parts and few enough combinations."""
+    if isinstance(space, spaces.MultiBinary):
+        parts = [range(2)] * spaces.flatdim(space)
+    elif isinstance(space, spaces.MultiDiscrete):
+        parts = [
+            range(int(start), int(start) + int(n)) for start, n in zip(space.start.flat, space.nvec.flat, strict=True)
+        ]
+    else:
+        return None
+    return parts if math.prod(map(len, parts)) <= MOST_JOINT_ACTIONS else None
+
+
+def for_agents(space: spaces.Space[Any]) -> spaces.Space[Any]:
+    """An action space as agents see it: each combination of discrete parts is one action."""
+    parts = _choices(space)
+    return spaces.Discrete(math.prod(map(len, parts))) if parts else space
+
+
 def action_decoder(space: spaces.Space[Any]) -> Callable[[Any], Any]:
     """A function from an agent's action to the environment's, in the space's own dtype and offset."""
     if isinstance(space, spaces.Discrete):
-        return list(np.arange(space.start, space.start + space.n, dtype=space.dtype)).__getitem__
+        return list((int(space.start) + np.arange(int(space.n))).astype(space.dtype)).__getitem__
+    if parts := _choices(space):
+        table = np.array(list(itertools.product(*parts)), space.dtype).reshape(-1, *space.shape or ())
+        return lambda action: table[action].copy()
+    if not np.issubdtype(space.dtype, np.floating):
+        return lambda action: np.rint(action).astype(space.dtype).reshape(space.shape)
     return lambda action: np.asarray(action, space.dtype).reshape(space.shape)
 
 

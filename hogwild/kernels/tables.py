@@ -7,6 +7,8 @@ pair was seen to lead to, after a row 0 that holds the model's totals.
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from hogwild.kernels.agenda import ARRIVED, PLANNED, PREDECESSORS, enter, pick
@@ -25,6 +27,7 @@ OUTCOME_COLUMNS = 6
 _USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
 # The numbers in `rules`.
 ALPHA, GAMMA, EPSILON, BONUS, THRESHOLD = range(5)
+_EVERY_OUTCOME = cast(bool, np.False_)  # For `last_only`. A literal would be compiled as a type of its own.
 
 
 @kernel("vector ints")
@@ -279,3 +282,35 @@ def plan(
     rollout[0], rollout[1] = pair, left
     add(version, made)
     return made, begun, total
+
+
+@kernel("records records records doubles doubles int float64")
+def rebuild(
+    q: Doubles, pairs: Doubles, outcomes: Doubles, rules: Doubles, tree: Doubles, order: int, time: float
+) -> None:
+    """Make every link, and the agenda, anew from the outcomes. The model may have been left in mid-change."""
+    actions, used = q.shape[1], 0
+    for pair in range(len(pairs)):
+        pairs[pair, _TRIES] = pairs[pair, _FIRST_OUTCOME] = pairs[pair, _FIRST_ARRIVAL] = 0
+        pairs[pair, TIME], pairs[pair, _TRIED_AT] = time, min(pairs[pair, _TRIED_AT], outcomes[0, _CLOCK])
+    for row in range(1, len(outcomes)):
+        pair, state = int(outcomes[row, _PAIR]), int(outcomes[row, _NEXT_STATE])
+        count, reward = outcomes[row, _COUNT], outcomes[row, _MEAN_REWARD]
+        if count or reward:
+            outcomes[row, _COUNT] = outcomes[row, _MEAN_REWARD] = 0
+        if count:
+            outcomes[0, _USED] = used
+            used = _new_outcome(pairs, outcomes, actions, pair, state, _EVERY_OUTCOME)
+            outcomes[used, _COUNT], outcomes[used, _MEAN_REWARD] = count, reward
+            pairs[pair, _TRIES] += count
+    outcomes[0, _USED] = used
+    for pair in range(len(pairs)):
+        pairs[pair, _KNOWN] = pairs[pair, _TRIES] > 0 or (rules[BONUS] > 0 and pairs[pair, _KNOWN] > 0)
+        if pairs[pair, _KNOWN]:
+            enter(
+                tree,
+                order,
+                pair,
+                _target(q, pairs, outcomes, rules, pair) - q[pair // actions, pair % actions],
+                ARRIVED,
+            )

@@ -5,7 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.interfaces import Doubles, Floats, Network
+from hogwild.kernels import jit
 from hogwild.kernels.moments import observe, pool, standardize
+
+
+def gather_moments(saved: Doubles, fresh: Doubles) -> None:
+    """Give the first worker of a resumed run the moments of all the earlier ones."""
+    jit.load(["moments"])
+    pool(saved, fresh[0])
 
 
 class Normalizer:

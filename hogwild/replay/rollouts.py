@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hogwild.interfaces import Floats
 from hogwild.kernels.returns import ACTION, record
+from hogwild.replay.shelves import Shelf
 
 
 class Rollouts(NamedTuple):
@@ -45,9 +47,10 @@ class Recorder:
 class RolloutReplay:
     """A ring of the latest `capacity` rollouts."""
 
-    def __init__(self, capacity: int, length: int, like: Rollouts, seed: int) -> None:
-        self._kept = [np.zeros((capacity, length + 1, part.shape[1]), np.float32) for part in like]
-        self._capacity, self._added = capacity, 0
+    def __init__(self, capacity: int, length: int, like: Rollouts, seed: int, shelves: Sequence[Shelf] = ()) -> None:
+        self._shelves = shelves or [Shelf.private(capacity, (length + 1) * part.shape[1]) for part in like]
+        self._kept = [shelf.rows.reshape(capacity, length + 1, -1) for shelf in self._shelves]
+        self._capacity, self._added = capacity, min(shelf.added for shelf in self._shelves)
         self._newest = np.zeros(0, np.int64)
         self._rng = np.random.default_rng(seed)
 
@@ -57,6 +60,10 @@ class RolloutReplay:
         self._added += count
         for kept, part in zip(self._kept, rollouts, strict=True):
             kept[self._newest] = part.reshape(count, *kept.shape[1:])
+
+    def shelve(self) -> None:
+        for shelf in self._shelves:
+            shelf.note(self._added)
 
     def sample(self, count: int) -> Rollouts:
         """Those last added, and then `count` drawn uniformly."""

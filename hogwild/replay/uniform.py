@@ -7,6 +7,7 @@ import numpy as np
 from hogwild.interfaces import Batch, Floats
 from hogwild.kernels.randomness import seeded
 from hogwild.kernels.transitions import SCALARS, gather, sample, store
+from hogwild.replay.shelves import Shelf
 
 
 def row_bytes(observation_size: int) -> int:
@@ -33,12 +34,21 @@ class UniformReplay:
     """
 
     def __init__(
-        self, capacity: int, observation_size: int, batch_size: int, gamma: float, n_step: int, seed: int, envs: int = 1
+        self,
+        capacity: int,
+        observation_size: int,
+        batch_size: int,
+        gamma: float,
+        n_step: int,
+        seed: int,
+        envs: int = 1,
+        shelf: Shelf | None = None,
     ) -> None:
-        self.rows = np.zeros((capacity, 2 * observation_size + SCALARS), np.float32)
+        self._shelf = shelf or Shelf.private(capacity, row_bytes(observation_size) // 4)
+        self.rows = self._shelf.rows
         self._capacity, self._gamma = capacity, gamma
         self._most_open = min(n_step, capacity // envs) - 1
-        self.added = 0
+        self.added = self._shelf.added
         self._envs = envs
         self._open = [0] * envs  # How many of each one's latest rows still have room to grow.
         self._random_state = seeded(seed)
@@ -66,6 +76,10 @@ class UniformReplay:
             self._open[env] = 0
         elif self._open[env] < self._most_open:
             self._open[env] += 1
+
+    def shelve(self) -> None:
+        """Let a checkpoint, or this worker's successor, know of the rows added so far."""
+        self._shelf.note(self.added)
 
     def sample(self) -> Batch:
         sample(self.rows, len(self), self._random_state, self.chosen, *self._batch)

@@ -52,7 +52,7 @@ def read(path: Path) -> Checkpoint:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata["crc32"] != _checksum(metadata["hogwild"], arrays):
             raise _Damaged(f"{path} is damaged: its checksum is wrong")
-    except (OSError, KeyError, json.JSONDecodeError, safetensors.SafetensorError) as error:
+    except (OSError, KeyError, TypeError, json.JSONDecodeError, safetensors.SafetensorError) as error:
         raise _Damaged(f"{path} is damaged: {error}") from None
     return Checkpoint(arrays, about)
 
@@ -74,6 +74,35 @@ def save_state(folder: RunFolder, checkpoint: Checkpoint) -> None:
     _write(folder.checkpoints / f"state-{checkpoint.about['env_steps']:012d}.safetensors", checkpoint)
     for old in state_paths(folder)[_STATES_KEPT:]:
         old.unlink()
+
+
+def best_evaluation(folder: RunFolder) -> dict[str, Any] | None:
+    """None if there is no best policy, or if it is damaged and so has to be found again."""
+    try:
+        evaluation: dict[str, Any] = read(best_path(folder)).about["evaluation"]
+    except _Damaged:
+        return None
+    return evaluation
+
+
+def solves(evaluation: Mapping[str, Any] | None, target: float | None) -> bool:
+    """A resumed run's target may not be the one that the policy was judged by."""
+    return evaluation is not None and target is not None and evaluation["lower_bound"] >= target
+
+
+def read_state(folder: RunFolder) -> tuple[Checkpoint | None, dict[Path, str]]:
+    """The newest state that loads, or None if none was ever saved, and what is wrong with each newer one."""
+    damaged: dict[Path, str] = {}
+    for path in state_paths(folder):
+        try:
+            return read(path), damaged
+        except _Damaged as error:
+            damaged[path] = str(error)
+    if damaged or best_path(folder).exists():
+        raise InputError(
+            f"{next(iter(damaged.values()), f'{folder.checkpoints} has no state')}, and no other state loads."
+        )
+    return None, damaged
 
 
 def read_policy(folder: RunFolder) -> Checkpoint:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,7 +61,8 @@ class Scores:
 class Evaluator:
     """Plays episodes, each with a fresh seed from one stream."""
 
-    def __init__(self, env: Env, settings: Settings, seed: int) -> None:
+    def __init__(self, env: Env, settings: Settings, seed: int, on_step: Callable[[], None] = lambda: None) -> None:
+        self._on_step = on_step
         self.env = Environment(env, settings)
         self.steps = 0
         self._seeds = np.random.default_rng(seed)
@@ -76,6 +77,7 @@ class Evaluator:
             observation, reward, terminated, truncated = self.env.step(actor.best(observation))
             score, length, over = score + reward, length + 1, terminated or truncated
             self.steps += 1
+            self._on_step()
             if self.steps % _STEPS_PER_PAUSE == 0:
                 yield
         scores.values.append(score)

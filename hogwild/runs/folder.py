@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from hogwild.config import files
 from hogwild.config.settings import Settings
-from hogwild.errors import InputError
+from hogwild.errors import InputError, StorageError
 
 FORMAT = 1
 _RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl", "checkpoints")
@@ -26,17 +29,27 @@ def check_format(record: Mapping[str, Any], path: Path) -> None:
         )
 
 
+@contextlib.contextmanager
+def storing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(error.errno, error.strerror, str(path)) from None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """A reader finds the old file or the new one, whole, whenever the writer dies."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with storing(path), partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        with storing(path):
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -75,6 +88,25 @@ class RunFolder:
         except FileExistsError:
             return False
         return True
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other launchers out. The system lets go of the lock when this process dies."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is running in {self.path}. Stop it first, or wait for it.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def faults(self) -> Path:
+        return self.path / "faults.log"
 
     @property
     def config(self) -> Path:

@@ -1,16 +1,19 @@
-"""episodes.csv and metrics.jsonl."""
+"""episodes.csv, metrics.jsonl and faults.log. A line counts only once its newline is there."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hogwild.runs.folder import RunFolder
+from hogwild.interfaces import Doubles
+from hogwild.runs.folder import RunFolder, storing, write_atomically
+
+_LONGEST_ROW, _LONGEST_LINE = 128, 65_536  # Bytes, in episodes.csv and in metrics.jsonl.
 
 
 class Episode(NamedTuple):
@@ -21,28 +24,63 @@ class Episode(NamedTuple):
     length: int
 
 
+_HEADER = ",".join(Episode._fields) + "\n"
+
+
 def _append(path: Path, text: str) -> None:
     # One write of whole lines, so that a reader does not meet half of one.
-    with path.open("ab") as file:
-        file.write(text.encode())
+    with storing(path), path.open("ab", buffering=0) as file:
+        size, content = file.tell(), text.encode()
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError:
+            file.truncate(size)
+            raise
+
+
+def _tail(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read()
 
 
 def start(folder: RunFolder) -> None:
-    _append(folder.episodes, ",".join(Episode._fields) + "\n")
-    _append(folder.metrics, "")
+    """Make both logs ready to append to: with a header if new, and without a line that a crash cut short."""
+    for path, header in ((folder.episodes, _HEADER), (folder.metrics, "")):
+        _append(path, "")
+        if torn := len(_tail(path, _LONGEST_LINE).rpartition(b"\n")[2]):
+            os.truncate(path, path.stat().st_size - torn)
+        if not path.stat().st_size:
+            _append(path, header)
 
 
-def append_episodes(folder: RunFolder, episodes: Iterable[Episode]) -> None:
-    rows = (f"{e.seconds:.6f},{e.env_steps},{e.worker},{e.score!r},{e.length}\n" for e in episodes)
-    _append(folder.episodes, "".join(rows))
+def episode_rows(table: Doubles) -> list[str]:
+    return [
+        f"{t:.6f},{int(n)},{int(worker)},{score!r},{int(length)}\n" for t, n, worker, score, length in table.tolist()
+    ]
+
+
+def append_episodes(folder: RunFolder, table: Doubles) -> None:
+    _append(folder.episodes, "".join(episode_rows(table)))
 
 
 def append_metrics(folder: RunFolder, metrics: Mapping[str, Any]) -> None:
     _append(folder.metrics, json.dumps(metrics, allow_nan=False) + "\n")
 
 
-def read_episodes(folder: RunFolder) -> dict[str, NDArray[np.float64]]:
-    """The columns of episodes.csv, less any line that a crash cut short."""
+def append_fault(folder: RunFolder, text: str) -> None:
+    _append(folder.faults, text + "\n")
+
+
+def last_episodes(folder: RunFolder, count: int) -> list[str]:
+    """The last rows, as text."""
+    start(folder)
+    return _tail(folder.episodes, (count + 1) * _LONGEST_ROW).decode().splitlines(keepends=True)[1:][-count:]
+
+
+def read_episodes(folder: RunFolder) -> dict[str, Doubles]:
+    """The columns of episodes.csv."""
     with folder.episodes.open() as file:
         values = (float(cell) for line in file if line[0].isdigit() and line[-1] == "\n" for cell in line.split(","))
         table = np.fromiter(values, np.float64).reshape(-1, len(Episode._fields))
@@ -50,6 +88,27 @@ def read_episodes(folder: RunFolder) -> dict[str, NDArray[np.float64]]:
 
 
 def read_metrics(folder: RunFolder) -> list[dict[str, Any]]:
-    """The lines of metrics.jsonl, less any that a crash cut short."""
     with folder.metrics.open() as file:
         return [json.loads(line) for line in file if line[-1] == "\n"]
+
+
+def rewind(folder: RunFolder, steps: int) -> tuple[int, int]:
+    """Move the lines after so many steps into files ending in .undone. Returns the episodes kept and moved."""
+
+    def split(path: Path, header: str, steps_of: Callable[[str], int]) -> tuple[int, int]:
+        kept: list[str] = []
+        moved: list[str] = []
+        with path.open(errors="replace") as file:
+            for line in (line for line in file if line != header):
+                try:
+                    (kept if steps_of(line) <= steps else moved).append(line)
+                except (ValueError, LookupError):  # What a power cut can leave.
+                    moved.append(line)
+        if moved:
+            _append(path.with_name(f"{path.name}.undone"), "".join(moved))
+            write_atomically(path, "".join([header, *kept]).encode())
+        return len(kept), len(moved)
+
+    start(folder)
+    split(folder.metrics, "", lambda line: json.loads(line)["env_steps"])
+    return split(folder.episodes, _HEADER, lambda line: int([float(cell) for cell in line.split(",")][-4]))

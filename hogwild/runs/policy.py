@@ -47,11 +47,17 @@ class Recipe:
     @property
     def task(self) -> Task:
         size = gym.spaces.flatdim(self.observation_space)
-        return Task(self.settings.env, size, self.action_space, self.observation_space)
+        return Task(self.settings.env, size, spaces.for_agents(self.action_space), self.observation_space)
 
     @property
     def blueprint(self) -> Blueprint:
         return self.algorithm.blueprint(self.settings, self.task)
+
+    @property
+    def learners(self) -> list[tuple[str, int]]:
+        """The (role, rank) of every process that may update the networks. Workers come first."""
+        counts = {"worker": self.settings.workers} | {n: role.count for n, role in self.blueprint.roles.items()}
+        return [(role, rank) for role, count in counts.items() for rank in range(count)]
 
     def actor(self, arrays: Mapping[str, Floats]) -> Actor:
         """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""

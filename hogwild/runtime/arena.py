@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.interfaces import Floats, Progress, Queue
+from hogwild.interfaces import Floats, Progress, Queue, Totals
 from hogwild.kernels.atomics import fetch_add
 from hogwild.nets import layout, optimizers
-from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.logs import Episode
 from hogwild.runtime import clock
 from hogwild.runtime.channels import Ring
@@ -46,6 +45,10 @@ class Counter(IntEnum):
     DONE = 13  # 1 once a learner has finished.
     HALTED = 14  # The number of the latest intermission that it has stopped for.
     HALTED_CPU = 15  # What waiting for their ends has cost, which CPU leaves out.
+    BEAT = 16  # Rises whenever it shows a sign of life.
+    CLAIMED = 17  # Its steps, and those of the budget that it has yet to take.
+    ALIVE = 18  # Its process id, from before it makes its environments until it has closed them.
+    RESTARTS = 19  # The launcher writes this one, between the process's lives.
 
 
 class Flag(IntEnum):
@@ -72,8 +75,9 @@ def _shapes(plan: Plan) -> _Shapes:
         "mean_score": ((1,), "float64"),
         "peak_memory": ((1,), "int64"),
         "clock": ((clock.CELLS,), "float64"),
+        "saved_at": ((1,), "float64"),
         "lock": ((1,), "int64"),
-        "counters": ((learners + 1, _LINE), "float64"),
+        "counters": ((learners + 1, 2 * _LINE), "float64"),
         "gauges": ((learners, _LINE * math.ceil(2 * len(blueprint.gauges) / _LINE)), "float64"),
         "staleness": ((learners, STALENESS_BINS), "int64"),
     }
@@ -107,8 +111,7 @@ class Arena:
         """Allocate and initialize an arena, or with `memory`, open another process's."""
         self.plan = plan
         shapes = _shapes(plan)
-        total = sum(_padded_bytes(*entry) for entry in shapes.values())
-        self.memory = RawArray("B", total + layout.CACHE_LINE) if memory is None else memory
+        self.memory = RawArray("B", self.size(plan)) if memory is None else memory
         raw = np.frombuffer(self.memory, np.uint8)
         offset = -raw.ctypes.data % layout.CACHE_LINE
         self.arrays: dict[str, NDArray[Any]] = {}
@@ -119,19 +122,37 @@ class Arena:
         self.counters = self.arrays["counters"]  # A row per learner, then the monitor's.
         self.workers = self.counters[: plan.settings.workers]
         self._steps = self.workers[:, Counter.STEPS]
+        self._reports = plan.blueprint.reports
         self.clock = clock.Clock(self.arrays["clock"])
         # Each block's delayed gradients. Only serial mode has any, so they need not be in the mapping.
         self.in_flight: dict[str, collections.deque[Any]] = collections.defaultdict(collections.deque)
         if memory is None:
             self._initialize()
 
+    @staticmethod
+    def size(plan: Plan) -> int:
+        return sum(_padded_bytes(*entry) for entry in _shapes(plan).values()) + layout.CACHE_LINE
+
     def _initialize(self) -> None:
         self.arrays["mean_score"][0] = math.nan
+        self.arrays["saved_at"][0] = self.plan.earlier.seconds
         blocks = self.plan.blueprint.blocks
         for name, block in blocks.items():
             # The same seed gives a copy the same weights.
             seed = self.plan.seed("launcher", 0, f"weights/{block.copy_of or name}")
             layout.initialize(block.shape, self.arrays[f"weights/{name}"], seed)
+
+    def seed(self, index: int, purpose: str) -> int:
+        """For this life of learner number `index`, or for -1 of the monitor."""
+        return self.plan.seed(*self.plan.identity(index), purpose, int(self.counters[index, Counter.RESTARTS]))
+
+    def restarts(self) -> int:
+        return self.plan.earlier.restarts + int(self.counters[:, Counter.RESTARTS].sum())
+
+    def report_totals(self, name: str) -> Totals:
+        """Over the run's whole life."""
+        earlier = self.plan.earlier.reports.get(name, {})
+        return {key: total + earlier.get(key, 0) for key, total in self._reports[name].totals(self).items()}
 
     def array(self, name: str) -> NDArray[Any]:
         return self.arrays[f"arrays/{name}"]
@@ -184,7 +205,7 @@ class Arena:
 
     def since_first_step(self, moment: float) -> float:
         first = self.first_step()
-        return 0.0 if first is None else max(0.0, moment - first)
+        return self.plan.earlier.seconds + (0.0 if first is None else max(0.0, moment - first))
 
     def seconds_left(self) -> float:
         limit = self.plan.settings.seconds
@@ -201,17 +222,3 @@ class Arena:
         saved = {f"arrays/{name}" for name, array in self.plan.blueprint.arrays.items() if array.saved}
         kinds = "weights/", "optimizer/", "optimizer_steps/", "version/"
         return {name: array for name, array in self.arrays.items() if name in saved or name.startswith(kinds)}
-
-    def state(self) -> Checkpoint:
-        arrays = {name: a[:, 0] if name.startswith("optimizer_steps/") else a for name, a in self.learned().items()}
-        steps, episodes = self.progress()
-        about = {
-            "env_steps": steps,
-            "episodes": episodes,
-            "updates": int(self.total(Counter.UPDATES)),
-            "dropped_updates": int(self.total(Counter.DROPPED)),
-            "seconds": self.seconds(),
-            "worker_steps": self._steps.astype(int).tolist(),
-            "worker_updates": self.workers[:, Counter.UPDATES].astype(int).tolist(),
-        }
-        return Checkpoint(arrays, self.plan.as_plain() | about)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.interfaces import Doubles, Ledger, Overflow
+from hogwild.kernels.atomics import fetch_add
 from hogwild.kernels.rings import CONSUMED, DROPPED, OVERFLOWS, POSITION, PRODUCED, pop, push
 
 _READS = 20
@@ -27,6 +28,14 @@ class Ring:
 
     def take(self, out: Doubles) -> int:
         return pop(self._slots, self._cursors, out)
+
+    def peek(self) -> Doubles:
+        """A copy of the waiting records, for the reader of a ring whose writer drops none."""
+        read = self._cursors[1, POSITION]
+        return self._slots.take(np.arange(read, fetch_add(self._cursors[0], 0)) % len(self._slots), axis=0)
+
+    def discard(self, count: int) -> None:
+        self.take(np.empty((count, self._slots.shape[1])))
 
     def drain(self) -> Doubles:
         records = np.empty((len(self), self._slots.shape[1]))

@@ -14,12 +14,16 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+import psutil
+
 from hogwild.envs.randomness import seeded_globals
+from hogwild.errors import InputError, StorageError
 from hogwild.kernels import jit
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime import machine
 from hogwild.runtime.arena import Arena, Counter, Flag
+from hogwild.runtime.faults import Fault
 from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
 from hogwild.runtime.signals import SIGNALS
@@ -27,6 +31,7 @@ from hogwild.runtime.waiting import Napper
 
 _NAP = 0.001
 _LINGERING = 0.5  # The most seconds that a learner stays for its memory to be read.
+_ORPHANS_GRACE = 1.0
 _NICENESS = 10
 
 
@@ -41,67 +46,113 @@ class Orders(NamedTuple):
     cores: list[int] | None
 
 
+class _Terminated(BaseException):
+    pass
+
+
 def main(orders: Orders, index: int, report: Connection) -> None:
-    """Run learner number `index`, or for -1 the monitor. Then report a traceback, or "" if all went well."""
-    _leave_signals_to_launcher(is_monitor=index < 0)
-    threading.Thread(target=_die_with_launcher, daemon=True).start()
+    """Run learner number `index`, or for -1 the monitor. Then report its `Fault`, or None if all went well."""
+    life, fault = _Life(orders, index), None
     try:
+        life.live()
+    except _Terminated:
+        fault = Fault("was killed", "was ended by SIGTERM.")
+    except (InputError, StorageError) as error:
+        fault = Fault("fatal", str(error))
+    except BaseException:
+        fault = Fault("crashed", f"failed:\n{traceback.format_exc().rstrip()}")
+    life.closing = True
+    with contextlib.suppress(OSError):
+        report.send(fault)
+    life.leave()
+    sys.exit(fault is not None)
+
+
+class _Life:
+    def __init__(self, orders: Orders, index: int) -> None:
+        self.closing = False
+        self._orders, self._index = orders, index
+        self._arena: Arena | None = None
+        self._launcher: Any = multiprocessing.parent_process()
+        self._watcher = threading.Thread(target=self._die_with_launcher, daemon=True)
+
+    def live(self) -> None:
+        orders, index = self._orders, self._index
+        self._leave_signals_to_launcher()
+        self._watcher.start()
         os.environ.clear()
         os.environ.update(orders.environ)
         plan = pickle.loads(orders.plan)
         jit.load(plan.blueprint.kernels)
-        _take_turns(Arena(plan, orders.memory), orders, index)
-    except BaseException:
-        report.send(traceback.format_exc())
-        sys.exit(1)
-    report.send("")
+        arena = self._arena = Arena(plan, orders.memory)
+        arena.counters[index, Counter.ALIVE] = os.getpid()
+        if orders.cores:
+            os.sched_setaffinity(0, orders.cores)
+        if index >= 0 and len(plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
+            # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
+            os.nice(_NICENESS)
+        if orders.cores and plan.settings.pin and index >= 0:
+            os.sched_setaffinity(0, [orders.cores[index % len(orders.cores)]])
+        with one_thread(plan.settings.backend), seeded_globals(arena.seed(index, "globals")):
+            role = Monitor(arena, orders.folder, orders.quiet) if index < 0 else make_learner(arena, index)
+            with contextlib.closing(role):
+                try:
+                    self._take_turns(arena, role)
+                finally:
+                    self.closing = True
 
+    def _take_turns(self, arena: Arena, role: Any) -> None:
+        counters, flags = arena.counters[self._index].data, arena.flags
+        counters[Counter.PID] = os.getpid()
+        while not flags[Flag.GO] and not flags[Flag.STOP]:
+            counters[Counter.BEAT] += 1
+            time.sleep(_NAP)
+        nap = role.nap if self._index < 0 else Napper().nap
+        # Its earlier lives count too.
+        began = time.process_time() - counters[Counter.CPU] - counters[Counter.HALTED_CPU]
+        while not role.done:
+            counters[Counter.BEAT] += 1
+            busy = role.turn()
+            counters[Counter.CPU] = time.process_time() - began - counters[Counter.HALTED_CPU]
+            if not busy and not role.done:
+                nap()
+        counters[Counter.DONE], until = self._index >= 0, time.monotonic() + _LINGERING
+        while not (flags[Flag.WEIGHED] or flags[Flag.ABORT]) and time.monotonic() < until:
+            time.sleep(_NAP)
 
-def _take_turns(arena: Arena, orders: Orders, index: int) -> None:
-    plan, is_monitor = arena.plan, index < 0
-    if not is_monitor and len(plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
-        # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
-        os.nice(_NICENESS)
-    if orders.cores:
-        pinned = plan.settings.pin and not is_monitor
-        os.sched_setaffinity(0, [orders.cores[index % len(orders.cores)]] if pinned else orders.cores)
-    name, rank = ("monitor", 0) if is_monitor else plan.learners[index]
-    with one_thread(plan.settings.backend), seeded_globals(plan.seed(name, rank, "globals")):
-        role = Monitor(arena, orders.folder, orders.quiet) if is_monitor else make_learner(arena, index)
-        with contextlib.closing(role):
-            counters = arena.counters[index].data
-            counters[Counter.PID] = os.getpid()
-            while not arena.flags[Flag.GO] and not arena.flags[Flag.STOP]:
-                time.sleep(_NAP)
-            nap = role.nap if isinstance(role, Monitor) else Napper().nap
-            began = time.process_time()
-            while not role.done:
-                busy = role.turn()
-                counters[Counter.CPU] = time.process_time() - began - counters[Counter.HALTED_CPU]
-                if not busy and not role.done:
-                    nap()
-            counters[Counter.DONE], until = 1, time.monotonic() + _LINGERING
-            while not (arena.flags[Flag.WEIGHED] or arena.flags[Flag.ABORT]) and time.monotonic() < until:
-                time.sleep(_NAP)
+    def _leave_signals_to_launcher(self) -> None:
+        """Ctrl-C reaches the whole process group, and the others may. The launcher decides what happens then."""
 
+        def close_and_exit(number: int, frame: object) -> None:
+            # The monitor has the last scores to write, so it stays until the learners have stopped.
+            stays = self._index < 0 and not (self._arena and self._arena.flags[Flag.STOPPED])
+            if not self.closing and not (stays and self._launcher.is_alive()):
+                self.closing = True
+                raise _Terminated
 
-def _leave_signals_to_launcher(is_monitor: bool) -> None:
-    """Ctrl-C reaches the whole process group, and the others may. The launcher decides what happens then."""
-
-    def close_and_exit(number: int, frame: object) -> None:
-        raise SystemExit("ended by SIGTERM")
-
-    for number in SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    if not is_monitor:  # That has the last scores to write, so it waits to be told.
+        for number in SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, close_and_exit)
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 
+    def leave(self) -> None:
+        if self._arena and not self._launcher.is_alive():
+            self._arena.counters[self._index, Counter.ALIVE] = 0
+            self._watcher.join()
 
-def _die_with_launcher() -> None:
-    # The fork server is this process's real parent, so no death signal would tell of the launcher's end.
-    launcher = multiprocessing.parent_process()
-    assert launcher is not None
-    launcher.join()
-    os._exit(1)
+    def _die_with_launcher(self) -> None:
+        # The fork server is this process's real parent, so no death signal would tell of the launcher's end.
+        self._launcher.join()
+        deadline, parent = time.monotonic() + _ORPHANS_GRACE, os.getppid()
+        if hasattr(signal, "pthread_kill"):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        pids = self._arena.counters[:, Counter.ALIVE] if self._arena else None
+        while pids is not None and pids.any() and time.monotonic() < deadline:
+            time.sleep(10 * _NAP)
+        # One that is stuck in native code cannot run this thread, so the others end it.
+        for pid in set(() if pids is None else map(int, pids)) - {0, os.getpid()}:
+            with contextlib.suppress(psutil.Error):
+                if (sibling := psutil.Process(pid)).ppid() == parent:
+                    sibling.kill()
+        os._exit(1)

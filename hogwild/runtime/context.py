@@ -30,13 +30,16 @@ class ArenaContext:
         settings = self._settings = arena.plan.settings
         self._arrays = controls.private_arrays(arena, learner) if settings.sync == "independent" else arena.arrays
         self._retry_every = None if settings.target_score is None else settings.retry_every
-        self._attempt = self._earlier_episodes = 0
+        # A process that joins a later attempt does not know its episodes, and takes them to have come evenly.
+        steps, episodes = arena.progress()
+        self._attempt = steps // self._retry_every if self._retry_every and settings.sync != "independent" else 0
+        self._earlier_episodes = episodes * self._attempt * (self._retry_every or 0) // max(1, steps)
         self._parameters: dict[str, SharedParameters] = {}
         self._gauges = arena.arrays["gauges"][learner].data  # A sum and a count for each.
         self._gauge_index = {name: 2 * i for i, name in enumerate(arena.plan.blueprint.gauges)}
 
     def seed(self, purpose: str) -> int:
-        return self._arena.plan.seed(self.role, self.rank, purpose)
+        return self._arena.seed(self._learner, purpose)
 
     def parameters(self, block: str) -> SharedParameters:
         if block not in self._parameters:

@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.interfaces import Floats, Parameters
 from hogwild.kernels.atomics import compare_and_swap, fetch_add
 from hogwild.nets.layout import aligned
-from hogwild.runtime.arena import Arena, Flag
+from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.parameters import Arrays, SharedParameters
 from hogwild.runtime.waiting import Waiter
 
@@ -94,6 +94,18 @@ class DelayedParameters(SharedParameters):
             return 0
         owner, gradient, pulled, counted = self._in_flight.popleft()
         return owner._step(gradient) if owner._admit(self.version - pulled, counted) else None
+
+
+def release(arena: Arena, learner: int) -> None:
+    """Undo what a dead learner held. Any barrier is begun anew, so no worker may be at one."""
+    if learner < 0:
+        return
+    lock = arena.arrays["lock"]
+    if lock[0] == learner + 1:
+        lock[0] = 0
+    for name, array in arena.arrays.items() if not arena.flags[Flag.STOP] else ():
+        if name.startswith(("rounds/", "barrier/")) and not arena.counters[learner, Counter.DONE]:
+            array[:] = int(arena.total(Counter.DONE)) * _LEFT if name.startswith("barrier/") else 0
 
 
 def private_arrays(arena: Arena, learner: int) -> Arrays:

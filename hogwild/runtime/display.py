@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -15,9 +16,13 @@ _PLAIN_EVERY = 2.0  # Seconds, at first. Lines grow rarer as the run grows longe
 
 def say(text: str) -> None:
     """Print to stderr. A reader that has gone away is no reason to end a run."""
-    with contextlib.suppress(OSError, ValueError):
+    try:
         if sys.stderr:
             print(text, file=sys.stderr, flush=True)
+    except (OSError, ValueError):
+        # Otherwise Python tries again as it exits, and makes the exit status 120.
+        with contextlib.suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 def share_done(metrics: Mapping[str, Any], settings: Settings) -> float | None:

@@ -23,7 +23,8 @@ class Intermissions:
         self._arena, self._judge, self._clock = arena, judge, arena.clock
         self._serial = arena.plan.settings.serial
         self._most_waiting = _MOST_BYTES / sum(array.nbytes for array in arena.policy_weights().values())
-        self._number, self._next, self._called, self._halting = 0, _SHORTEST_STRETCH, 0.0, 0.0
+        self._number, self._next = int(arena.counters[:, Counter.HALTED].max()), arena.seconds() + _SHORTEST_STRETCH
+        self._called = self._halting = 0.0
 
     def turn(self) -> bool:
         """Take a snapshot, or begin or end an intermission, as is due. Returns whether the clock stands still."""

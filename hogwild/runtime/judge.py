@@ -33,21 +33,28 @@ class Judge:
 
     def __init__(self, arena: Arena, folder: RunFolder) -> None:
         plan = arena.plan
-        self.best_score: float | None = None
-        self.solved = False
+        best = checkpoints.best_evaluation(folder)  # From before a restart or a resume.
+        self.best_score: float | None = best["mean"] if best else None
+        self.solved = checkpoints.solves(best, plan.settings.target_score)
+        if self.solved and plan.settings.stop_at_target:
+            arena.flags[Flag.STOP] = 1
         self.confirming = False
         self.waiting: collections.deque[Snapshot] = collections.deque()
         self._arena, self._folder = arena, folder
         self._settings, self._target = plan.settings.eval, plan.settings.target_score
         env = plan.make_env.for_evaluation()()
-        self._evaluator = Evaluator(env, plan.settings, plan.seed("monitor", 0, "evaluation"))
-        self._counters = arena.counters[-1]
-        self._screening_steps = 0
-        self.due = self._settings.every_steps or math.inf
+        self._evaluator = Evaluator(env, plan.settings, arena.seed(-1, "evaluation"), self._beat)
+        self._counters = arena.counters[-1].data
+        self._screening_steps = (self._settings.screen_share or 0) * arena.steps()
+        every = self._settings.every_steps
+        self.due = (arena.steps() // every + 1) * every if every else math.inf
         self._runner_up: tuple[float, Snapshot] | None = None  # The best of those not played in full.
         self._screened = 0  # Episodes of screening since a runner-up was last taken up.
         self._job: Iterator[None] | None = None
         self._closing = False
+
+    def _beat(self) -> None:
+        self._counters[Counter.BEAT] += 1
 
     @property
     def done(self) -> bool:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import traceback
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 
-from hogwild.errors import InputError, TrainingError
+from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, logs
 from hogwild.runs.folder import RunFolder, write_atomically, write_json
-from hogwild.runtime import signals
-from hogwild.runtime.arena import Arena, Flag
+from hogwild.runtime import limits, signals, starting, state
+from hogwild.runtime.arena import SCORES, Arena, Flag
 from hogwild.runtime.display import say
+from hogwild.runtime.faults import Faults
 from hogwild.runtime.plan import Plan
 from hogwild.runtime.scores import ScoreCollector
 from hogwild.runtime.serial import run_serially
@@ -31,11 +35,38 @@ class Outcome(NamedTuple):
 
 
 def launch(plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: float) -> Outcome:
-    """Train, and leave a whole run folder however the run ends."""
-    settings = plan.settings
-    pickled = b"" if settings.serial else _pickle(plan)
-    arena = Arena(plan)
-    training_here = False
+    """Train from the start."""
+
+    @contextlib.contextmanager
+    def new_folder() -> Iterator[RunFolder]:
+        folder = RunFolder.create(out, plan.settings)
+        with folder.held():
+            yield folder
+
+    return conduct(*prepare(plan), new_folder(), quiet, began)
+
+
+def prepare(plan: Plan) -> tuple[Arena, bytes]:
+    """The arena, and the plan as the children get it."""
+    starting.fill_standard_streams()
+    if not plan.settings.serial:
+        limits.check_processes(plan)
+    limits.check_shared_memory(Arena.size(plan))
+    try:
+        pickled = b"" if plan.settings.serial else bytes(cloudpickle.dumps(plan))
+    except Exception as error:
+        raise InputError(
+            f"{plan.settings.env} cannot be sent to other processes: {error}. "
+            "Create what it needs inside the function, or train with serial=True."
+        ) from error
+    return Arena(plan), pickled
+
+
+def conduct(
+    arena: Arena, pickled: bytes, opening: contextlib.AbstractContextManager[RunFolder], quiet: bool, began: float
+) -> Outcome:
+    """Train, and leave a whole run folder however the run ends. No signal interrupts `opening`."""
+    settings, training_here = arena.plan.settings, False
 
     def abort() -> None:
         # A stuck worker can be killed, but a stuck serial run has to be broken out of, by a second signal.
@@ -43,39 +74,32 @@ def launch(plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: f
             raise KeyboardInterrupt
         arena.flags[Flag.ABORT] = arena.flags[Flag.STOP] = 1
 
-    with signals.catching(abort) as received:
-        folder = RunFolder.create(out, settings)
-        logs.start(folder)
+    with signals.catching(abort) as received, opening as folder:
         if not quiet:
-            say(_announcement(plan, folder))
+            say(_announcement(arena.plan, folder))
+        faults = Faults(settings.restart, folder)
         failure: Exception | None = None
         error = None
         try:
+            logs.start(folder)
+            checkpoints.save_state(folder, state.capture(arena))  # So that there is one whenever the run dies.
             _prepare_kernels(arena, quiet)
             if not received and settings.serial:
                 training_here = True
                 run_serially(arena, folder, quiet)
             elif not received:
-                Supervisor(arena, folder).run(pickled, quiet)
+                Supervisor(arena, folder, faults, pickled, quiet).run()
         except KeyboardInterrupt:
             received.append(signal.SIGINT)
-        except TrainingError as failed:
-            failure, error = failed, str(failed)
+        except (TrainingError, StorageError, InputError) as failed:
+            failure, error = TrainingError(str(failed)), str(failed)
         except Exception as failed:
             failure, error = failed, traceback.format_exc().rstrip()
         training_here = False
-        summary = _finish(arena, folder, began, bool(received), error)
+        summary = _finish(arena, folder, began, bool(received), error, faults)
+    if summary["error"] and not failure:
+        failure = TrainingError(summary["error"])
     return Outcome(folder, summary, received[0] if received else None, failure)
-
-
-def _pickle(plan: Plan) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(plan))
-    except Exception as error:
-        raise InputError(
-            f"{plan.settings.env} cannot be sent to other processes: {error}. "
-            "Create what it needs inside the function, or train with serial=True."
-        ) from error
 
 
 def _announcement(plan: Plan, folder: RunFolder) -> str:
@@ -101,18 +125,35 @@ def _prepare_kernels(arena: Arena, quiet: bool) -> None:
                 break
 
 
-def _finish(arena: Arena, folder: RunFolder, began: float, interrupted: bool, error: str | None) -> dict[str, Any]:
+def _finish(
+    arena: Arena, folder: RunFolder, began: float, interrupted: bool, error: str | None, faults: Faults
+) -> dict[str, Any]:
+    """Each file is tried, since a disk with no room for one may have it for the next."""
+    problems: list[str] = []
+
+    @contextlib.contextmanager
+    def trying() -> Iterator[None]:
+        try:
+            yield
+        except OSError as problem:
+            problems.append(str(problem))
+
     arena.flags[Flag.STOPPED] = 1
-    checkpoints.save_state(folder, arena.state())
-    write_json(folder.processes, [])
-    leftovers = ScoreCollector(arena, folder)
-    if leftovers.unread:  # The monitor died.
-        jit.load(())
-        leftovers.flush()
-    episodes = logs.read_episodes(folder)
-    summary = summarize(arena, folder, episodes["score"], began, interrupted, error)
-    try:
+    with trying():
+        if arena.depth(SCORES):  # The monitor died.
+            jit.load(())
+        ScoreCollector(arena, folder).flush()
+    with trying():
+        checkpoints.save_state(folder, state.capture(arena))
+    with trying():
+        write_json(folder.processes, [])
+    episodes = dict.fromkeys(logs.Episode._fields, np.zeros(0))
+    with trying():
+        episodes = logs.read_episodes(folder)
+    summary = summarize(arena, folder, episodes["score"], began, interrupted, error or next(iter(problems), None))
+    summary["faults"] = dict(faults.causes)
+    with trying():
         write_atomically(folder.curve, curve.draw(episodes, summary))
-    finally:
+    with trying():
         write_json(folder.summary, summary)  # Last, so that a folder that has it is whole.
-    return summary
+    return summary | {"status": "failed", "error": error or problems[0]} if problems else summary

@@ -5,6 +5,7 @@ Each does its work in short turns. A process takes turns in a loop, and serial m
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable
@@ -21,6 +22,7 @@ STEPS_PER_TURN = 64
 _LONGEST_TURN = 0.02  # Seconds, so that schedules and measurements keep up with a slow environment.
 _OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finish.
 _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
+_CLAIMED = int(Counter.CLAIMED)
 
 
 class _Game:
@@ -47,11 +49,13 @@ class Worker:
         self._shape_reward = reward_shaper(settings.reward)
         self._agent = plan.algorithm.agent(settings, self._context)
         seeds = [self._context.seed(f"environment{index or ''}") for index in range(settings.envs_per_worker)]
-        self._games = [_Game(Environment(plan.make_env(), settings), seed, settings.step_cost) for seed in seeds]
+        with contextlib.ExitStack() as opened:
+            envs = (Environment(opened.enter_context(contextlib.closing(plan.make_env())), settings) for _ in seeds)
+            self._games = [_Game(env, seed, settings.step_cost) for env, seed in zip(envs, seeds, strict=True)]
+            self.close = opened.pop_all().close  # Of every environment, even if one raises.
         for game, following in itertools.pairwise([*self._games, self._games[0]]):
             game.following = following
         self._game = self._games[0]
-        self._claimed = 0  # Steps of the budget that the last turn left over.
         # Single steps interleave serial workers as real ones are interleaved.
         in_step = settings.serial and (settings.sync == "synchronous" or settings.gradient_delay is not None)
         self._steps_per_turn = 1 if in_step else STEPS_PER_TURN
@@ -61,7 +65,10 @@ class Worker:
     def turn(self) -> bool:
         arena, counters, flags = self._arena, self._counters, self._arena.flags
         self._context.waiter.sit_out_intermission()
-        steps = 0 if flags[_STOP] else self._claimed or arena.claim_steps(self._steps_per_turn)
+        # Its claim is in the arena, so that if it dies, its successor takes what is left of it.
+        if counters[_CLAIMED] <= counters[_STEPS] and not flags[_STOP]:
+            counters[_CLAIMED] += arena.claim_steps(self._steps_per_turn)
+        steps = 0 if flags[_STOP] else int(counters[_CLAIMED] - counters[_STEPS])
         if not steps:
             self._finish()
             return False
@@ -103,7 +110,7 @@ class Worker:
                 stepping += began - ended
             game = game.following
 
-        self._game, self._claimed = game, steps
+        self._game = game
         counters[Counter.ACTING] += acting
         counters[Counter.ENVIRONMENT] += stepping
         counters[Counter.LEARNING] += learning - (counters[Counter.WAITING] - waited)
@@ -124,10 +131,6 @@ class Worker:
                 pass
         game.score, game.length = 0.0, 0
         return float(self._counters[Counter.WAITING] - waited)
-
-    def close(self) -> None:
-        for game in self._games:
-            game.env.close()
 
 
 class HelperRunner:

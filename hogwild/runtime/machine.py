@@ -14,15 +14,22 @@ from typing import Any
 
 import psutil
 
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
-def _cpu_quotas(root: Path, membership: Path) -> Iterator[float]:
-    """The limits, in cores, of this process's control group and of those above it."""
+
+def _groups(membership: Path) -> set[Path]:
+    """This process's control group, and those above it."""
     groups = {Path()}
     with contextlib.suppress(OSError):
         for line in membership.read_text().splitlines():
             group = Path(line.split(":", 2)[2].lstrip("/"))
             groups.update([group, *group.parents])
-    for group in groups:
+    return groups
+
+
+def _cpu_quotas(root: Path, membership: Path) -> Iterator[float]:
+    """In cores."""
+    for group in _groups(membership):
         version_2 = [root / group / "cpu.max"]
         version_1 = [root / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
         for paths in (version_2, version_1):
@@ -34,10 +41,20 @@ def _cpu_quotas(root: Path, membership: Path) -> Iterator[float]:
                 yield quota / period
 
 
-def usable_cores(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+def usable_cores(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     """The cores that the affinity mask and any CPU quota leave to this process."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, math.floor(min([cores, *_cpu_quotas(root, membership)])))
+
+
+def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    """Bytes: the machine's, or a control group's limit."""
+    limits = [psutil.virtual_memory().total]
+    for group in _groups(membership):
+        for path in (root / group / "memory.max", root / "memory" / group / "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int(path.read_text()))
+    return min(limits)
 
 
 def allowed_cores(root: Path = Path("/sys/devices/system/cpu")) -> list[int] | None:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.interfaces import Report, Totals
 from hogwild.runtime import machine
 from hogwild.runtime.arena import SCORES, Arena, Counter
 from hogwild.runtime.clock import now
@@ -34,14 +33,14 @@ def time_split(totals: NDArray[np.float64]) -> dict[str, float] | None:
 
 
 class ReportReader:
-    """Each reading covers the interval since the one before. The first covers the run so far."""
+    """Each reading covers the interval since the one before, or since this was made."""
 
-    def __init__(self, report: Report, arena: Arena) -> None:
-        self._report, self._arena = report, arena
-        self._before: Totals = {}
+    def __init__(self, name: str, arena: Arena) -> None:
+        self._name, self._report, self._arena = name, arena.plan.blueprint.reports[name], arena
+        self._before = arena.report_totals(name)
 
     def read(self) -> dict[str, Any]:
-        before, totals = self._before, self._report.totals(self._arena)
+        before, totals = self._before, self._arena.report_totals(self._name)
         self._before = totals
         return self._report.figures(totals, {name: total - before.get(name, 0) for name, total in totals.items()})
 
@@ -52,8 +51,8 @@ class Meter:
     def __init__(self, arena: Arena) -> None:
         self._arena = arena
         self._gauges, self._queues = arena.plan.blueprint.gauges, [SCORES, *arena.plan.blueprint.queues]
-        self._before = {name: np.zeros_like(total) for name, total in self._totals().items()}
-        self._reports = {name: ReportReader(report, arena) for name, report in arena.plan.blueprint.reports.items()}
+        self._before = self._totals()
+        self._reports = {name: ReportReader(name, arena) for name in arena.plan.blueprint.reports}
         self._memory, self._memory_due = 0, 0.0
 
     def _totals(self) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from typing import Any
 
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
+from hogwild.runtime import state
 from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.clock import now
 from hogwild.runtime.display import make_display
@@ -29,7 +31,8 @@ class Monitor:
         self._judge = Judge(arena, folder)
         self._intermissions = Intermissions(arena, self._judge) if self._settings.eval.stop_clock else None
         self._display = None if quiet else make_display(self._settings)
-        self._logged = self._saved = 0.0
+        self._logged = arena.seconds()
+        self._saved = arena.arrays["saved_at"]  # There, so that restarts do not put the next checkpoint off.
         self._last: dict[str, Any] | None = None
 
     def turn(self) -> bool:
@@ -46,20 +49,27 @@ class Monitor:
         seconds = self._arena.seconds()
         if stopped and self._last is None:
             self._scores.flush()
+            if not flags[Flag.ABORT] and not self._judge.done:
+                self._save()  # The last evaluation may be long.
             self._last = self._meter.read()  # Logged at the close, once the last evaluation is known.
         elif not flags[Flag.STOP]:
             if seconds - self._logged >= settings.log.every_seconds:
                 self._logged = seconds
                 self._log(self._meter.read(), "confirming a snapshot" if self._judge.confirming else "")
-            if seconds - self._saved >= (settings.checkpoint.every_seconds or math.inf):
-                self._saved = seconds
-                checkpoints.save_state(self._folder, self._arena.state())
+            if seconds - self._saved[0] >= (settings.checkpoint.every_seconds or math.inf):
+                self._save()
+                self._saved[0] = seconds
 
         busy, until = False, now() + _JUDGING_PER_TURN
         while (free or stopped) and not flags[Flag.ABORT] and (busy := self._judge.turn()) and now() < until:
             pass
         self.done = bool(stopped and (flags[Flag.ABORT] or self._judge.done))
         return busy or self._arena.clock.stopped
+
+    def _save(self) -> None:
+        checkpoint = state.capture(self._arena)
+        self._scores.flush()
+        checkpoints.save_state(self._folder, checkpoint)
 
     def nap(self) -> None:
         time.sleep(min(_NAP, self._intermissions.seconds_to_spare() if self._intermissions else _NAP))
@@ -72,8 +82,10 @@ class Monitor:
 
     def close(self) -> None:
         self._arena.clock.resume()
-        self._scores.flush()
-        self._log(self._last or self._meter.read(), "")
-        if self._display:
-            self._display.close()
-        self._judge.close()
+        with contextlib.ExitStack() as closing:
+            closing.callback(self._judge.close)
+            if self._display:
+                closing.callback(self._display.close)
+            self._scores = ScoreCollector(self._arena, self._folder)  # A signal may have broken into a flush.
+            self._scores.flush()
+            self._log(self._last or self._meter.read(), "")

@@ -2,39 +2,52 @@
 
 from __future__ import annotations
 
-import math
 import os
 import secrets
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-import psutil
 
 from hogwild import algorithms
 from hogwild.config import layers, presets
 from hogwild.config.validation import validate
-from hogwild.envs import factory, spaces
+from hogwild.envs import factory, old_interface, spaces
 from hogwild.errors import InputError
-from hogwild.interfaces import Blueprint, Queue
-from hogwild.nets import layout
+from hogwild.interfaces import Blueprint, Queue, Totals
 from hogwild.runs.policy import Recipe
-from hogwild.runtime import machine
+from hogwild.runtime import limits, machine
 
 _DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
-_COPIES_PER_WORKER = 4  # Of a block: private weights, gradient, and up to two optimizer statistics.
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a resumed run brings along, beside the contents of its arena."""
+
+    resumes: int = 0
+    restarts: int = 0
+    seconds: float = 0.0
+    reports: Mapping[str, Totals] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Plan(Recipe):
     make_env: factory.EnvFactory
+    earlier: Earlier = Earlier()
 
-    def seed(self, role: str, rank: int, purpose: str) -> int:
-        """A seed of its own for each use in each process, derived from the run's."""
-        key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()))
+    def seed(self, role: str, rank: int, purpose: str, restarts: int = 0) -> int:
+        """A seed of its own for each use in each life of each process, derived from the run's."""
+        life = (self.earlier.resumes, restarts) if self.earlier.resumes or restarts else ()
+        key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()), *life)
         return int(np.random.SeedSequence(self.settings.seed, spawn_key=key).generate_state(1)[0])
+
+    def identity(self, index: int) -> tuple[str, int]:
+        """The role and rank of learner number `index`, or for -1 the monitor's."""
+        return ("monitor", 0) if index < 0 else self.learners[index]
 
     def reseeded(self, seed: int) -> Plan:
         settings = self.settings.model_copy(update={"seed": seed})
@@ -43,22 +56,16 @@ class Plan(Recipe):
     def channels(self, queue: Queue) -> int:
         return self.settings.workers if queue.count is None else queue.count
 
-    @property
-    def learners(self) -> list[tuple[str, int]]:
-        """The (role, rank) of every process that may update the networks. Workers come first."""
-        counts = {"worker": self.settings.workers} | {n: role.count for n, role in self.blueprint.roles.items()}
-        return [(role, rank) for role, count in counts.items() for rank in range(count)]
 
-
-def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> Plan:
+def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], with_tuned: bool = True) -> Plan:
     given = [{} if config is None else presets.load(config), overrides]
     chosen = layers.stack(_DEFAULTS, *given)
-    algo, env = str(chosen["algo"]).lower(), chosen["env"]
+    algo, env = str(chosen["algo"]).strip().lower().replace("_", "-"), chosen["env"]
     algorithm = algorithms.find(algo)
     if isinstance(env, str):
         spec = factory.find(env)
         source: Any = spec
-        env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id)
+        env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id) if with_tuned else {}
     elif callable(env):
         source, env, tuned = env, factory.function_name(env), {}
     else:
@@ -72,14 +79,15 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         values["workers"] = machine.usable_cores()
     if values.get("seed") is None:
         values["seed"] = secrets.randbelow(2**31)
-    if values.get("target_score") == "none":
-        values["target_score"] = None
     settings = validate(
         algorithm.settings_class, values, {n: a.settings_class for n, a in algorithms.ALGORITHMS.items()}
     )
 
     with factory.EnvFactory(source, settings).checked() as probe:
         seen, taken = getattr(probe, "observation_space", None), getattr(probe, "action_space", None)
+        old_interface.check(env, probe.unwrapped if _only_builtin_wrappers(probe) else probe)
+        made = probe.unwrapped.spec if callable(source) else None
+        inner = made and gym.registry.get(made.id)
         if settings.envs_per_worker > 1 and callable(source):
             _check_fresh(factory.EnvFactory(source, settings), probe)
         values.setdefault("target_score", probe.spec and probe.spec.reward_threshold)
@@ -94,10 +102,12 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     seen, taken = (spaces.rebuild(spaces.describe(space)) for space in (seen, taken))
     values = layers.merge(Recipe(algorithm, settings, seen, taken).blueprint.defaults, values)
     settings = validate(algorithm.settings_class, values)
-    plan = Plan(algorithm, settings, seen, taken, factory.EnvFactory(source, settings))
+    plan = Plan(
+        algorithm, settings, seen, taken, factory.EnvFactory(source, settings, inner and factory.portable(inner))
+    )
     _check_controls(plan)
     _check_evaluation(plan)
-    _check_memory(plan)
+    limits.check_memory(plan)
     return plan
 
 
@@ -131,6 +141,13 @@ def _check_evaluation(plan: Plan) -> None:
                 raise InputError(f"eval.env_kwargs changes the {name} of {plan.settings.env}, so no policy could play.")
 
 
+def _only_builtin_wrappers(env: factory.Env) -> bool:
+    """A wrapper of the user's own may be there to adapt an old interface."""
+    while isinstance(env, gym.Wrapper) and type(env).__module__.startswith("gymnasium."):
+        env = env.env
+    return env is env.unwrapped
+
+
 def _check_fresh(make_env: factory.EnvFactory, first: factory.Env) -> None:
     with make_env.checked() as second:
         if second.unwrapped is first.unwrapped:
@@ -138,18 +155,3 @@ def _check_fresh(make_env: factory.EnvFactory, first: factory.Env) -> None:
                 f"{make_env.settings.env} returns the same environment each time, so envs_per_worker would mix "
                 "several episodes up in it. Make a new one inside the function."
             )
-
-
-def _check_memory(plan: Plan) -> None:
-    blueprint = plan.blueprint
-    weights = sum(layout.size(block.shape) for block in blueprint.blocks.values() if block.optimizer)
-    networks = 4 * weights * (_COPIES_PER_WORKER * len(plan.learners) + (plan.settings.gradient_delay or 0))
-    buffers = blueprint.private_bytes + sum(8 * math.prod(array.shape) for array in blueprint.arrays.values())
-    buffers += sum(8 * q.width * q.capacity * plan.channels(q) for q in blueprint.queues.values())
-    memory = psutil.virtual_memory().total
-    if networks + buffers > memory:
-        raise InputError(
-            f"This run needs about {networks / 1e9:,.1f} GB for networks and {buffers / 1e9:,.1f} "
-            f"GB for buffers, but the machine has {memory / 1e9:,.1f} GB. "
-            "Lower network.hidden, workers, replay.capacity or another capacity."
-        )

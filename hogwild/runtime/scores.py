@@ -1,52 +1,68 @@
-"""Collecting the workers' episodes into episodes.csv."""
+"""Collecting the workers' episodes into episodes.csv.
+
+An episode stays in its channel until its row is written, so a monitor that is killed loses none.
+"""
 
 from __future__ import annotations
 
-import bisect
 import collections
 import math
 
+import numpy as np
+
+from hogwild.interfaces import Doubles
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.arena import SCORES, Arena
+from hogwild.runtime.arena import SCORES, Arena, Counter
 
-# Episodes wait this many seconds before they are written, so that those of different workers can be sorted.
-_SETTLING = 0.25
+_SETTLING = 0.25  # The most seconds for which a worker that lags can hold up the others' rows.
 _FEWEST_FOR_A_MEAN = 10  # That learners act on: one lucky episode should decide nothing.
+_WINDOW = 100
 
 
 class ScoreCollector:
     def __init__(self, arena: Arena, folder: RunFolder) -> None:
         self._arena, self._folder = arena, folder
         self._channels = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
-        self._waiting: list[logs.Episode] = []
-        self._latest: collections.deque[float] = collections.deque(maxlen=100)
-
-    @property
-    def unread(self) -> int:
-        return sum(map(len, self._channels))
+        written = logs.last_episodes(folder, _WINDOW + arena.depth(SCORES))
+        self._latest = collections.deque((float(row.split(",")[3]) for row in written), _WINDOW)
+        # An earlier monitor may have died between writing rows and taking them from their channels.
+        known = set(written)
+        for channel in filter(len, self._channels):
+            rows = logs.episode_rows(self._in_run_time(channel.peek()))
+            channel.discard(max((count for count, row in enumerate(rows, 1) if row in known), default=0))
+        self._share_mean()
 
     @property
     def mean(self) -> float | None:
         """Of the last 100 episodes."""
-        scores = [*self._latest, *(episode.score for episode in sorted(self._waiting)[-100:])][-100:]
-        return math.fsum(scores) / len(scores) if scores else None
+        return math.fsum(self._latest) / len(self._latest) if self._latest else None
 
-    def collect(self, settling: float = _SETTLING) -> None:
-        """Empty the channels, and write the episodes that ended at least `settling` seconds ago."""
-        records = [record for channel in self._channels if len(channel) for record in channel.drain().tolist()]
-        origin = self._arena.first_step() or 0.0
-        for moment, steps, worker, score, length in records:
-            self._waiting.append(logs.Episode(moment - origin, int(steps), int(worker), score, int(length)))
-        if records and len(self._latest) + len(self._waiting) >= _FEWEST_FOR_A_MEAN:
+    def _share_mean(self) -> None:
+        if len(self._latest) >= _FEWEST_FOR_A_MEAN:
             self._arena.arrays["mean_score"][0] = self.mean
-        seconds = self._arena.seconds()
-        if self._waiting and self._waiting[0].seconds <= seconds - 2 * settling:
-            self._waiting.sort()
-            count = bisect.bisect(self._waiting, seconds - settling, key=lambda episode: episode.seconds)
-            settled, self._waiting = self._waiting[:count], self._waiting[count:]
-            self._latest.extend(episode.score for episode in settled)
-            logs.append_episodes(self._folder, settled)
 
-    def flush(self) -> None:
-        self.collect(settling=-math.inf)
+    def _in_run_time(self, records: Doubles) -> Doubles:
+        records[:, 0] += self._arena.plan.earlier.seconds - (self._arena.first_step() or 0.0)
+        return records
+
+    def collect(self) -> None:
+        """Write the episodes that no later one can precede. A worker's next ends no sooner than its latest step."""
+        arena = self._arena
+        if arena.plan.settings.serial:
+            return self.flush()
+        going = arena.workers[arena.workers[:, Counter.DONE] == 0, Counter.LAST_STEP]
+        return self.flush(max(going.min(initial=math.inf), arena.clock.read() - _SETTLING))
+
+    def flush(self, before: float = math.inf) -> None:
+        waiting = [(channel, channel.peek()) for channel in self._channels if len(channel)]
+        due = [(channel, records[records[:, 0] < before]) for channel, records in waiting]
+        if not any(len(records) for _, records in due):
+            return
+        table = np.concatenate([records for _, records in due])
+        table = self._in_run_time(table[np.argsort(table[:, 0], kind="stable")])
+        logs.append_episodes(self._folder, table)
+        for channel, records in due:
+            channel.discard(len(records))
+        self._latest.extend(table[-_WINDOW:, 3].tolist())
+        self._share_mean()

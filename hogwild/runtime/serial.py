@@ -32,7 +32,7 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
             for index in range(len(arena.workers))
         ]
         arena.counters[-1, Counter.PID] = os.getpid()
-        began = time.process_time()
+        began = time.process_time() - arena.counters[-1, Counter.CPU]
 
         while not all(worker.done for worker in workers):
             for worker in workers:

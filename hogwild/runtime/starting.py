@@ -16,11 +16,18 @@ from hogwild.runtime.plan import Plan
 
 KERNELS_VARIABLE = "HOGWILD_PRELOAD_KERNELS"  # Tells the fork server, which takes no arguments, what to load.
 # Libraries size their thread pools as they load, so the limit has to be in the children's environment.
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
 # A plain fork after a torch operation can hang.
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+
+
+def fill_standard_streams() -> None:
+    """With one of them closed, the next file to be opened would take its place and get whatever is printed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
 
 
 def start_server(plans: Sequence[Plan]) -> None:
@@ -36,7 +43,7 @@ def start_server(plans: Sequence[Plan]) -> None:
         environments = sorted({name for plan in plans for name in plan.make_env.builtin_modules})
         forkserver.set_forkserver_preload([*backend, *environments, "hogwild.runtime.preload"])
         kernels = {KERNELS_VARIABLE: " ".join({name for plan in plans for name in plan.blueprint.kernels or ()})}
-        with _environment(_ONE_THREAD | kernels), _main_hidden(), signals.blocked():
+        with _environment(ONE_THREAD | kernels), _main_hidden(), signals.blocked():
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
 
 
@@ -47,7 +54,7 @@ def process_context(plan: Plan) -> Iterator[Any]:
     start_server([plan])
     # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
     module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
-    with _environment(_ONE_THREAD), _main_hidden(), signals.blocked():
+    with _environment(ONE_THREAD), _main_hidden(), signals.blocked():
         yield module.get_context(START_METHOD)
 
 

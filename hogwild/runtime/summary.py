@@ -13,7 +13,7 @@ from hogwild.runs import checkpoints
 from hogwild.runs.folder import FORMAT, RunFolder
 from hogwild.runtime import machine
 from hogwild.runtime.arena import Arena, Counter
-from hogwild.runtime.metrics import ReportReader, staleness_figures, time_split
+from hogwild.runtime.metrics import staleness_figures, time_split
 
 
 def _versions() -> dict[str, str | None]:
@@ -35,9 +35,10 @@ def summarize(
     error: str | None,
 ) -> dict[str, Any]:
     """The outcome of a run that has ended. `began` is when it was asked for, by the arena's clock."""
-    settings, best = arena.plan.settings, checkpoints.best_path(folder)
-    evaluation = checkpoints.read(best).about["evaluation"] if best.exists() else None
-    solution = evaluation if evaluation and evaluation["solved"] else None
+    settings, evaluation = arena.plan.settings, checkpoints.best_evaluation(folder)
+    solution = evaluation if checkpoints.solves(evaluation, settings.target_score) else None
+    evaluation = evaluation and evaluation | {"solved": solution is not None}
+    reports = {name: (report, arena.report_totals(name)) for name, report in arena.plan.blueprint.reports.items()}
     steps, seconds, first_step = arena.steps(), arena.seconds(), arena.first_step()
     return {
         "format": FORMAT,
@@ -51,8 +52,7 @@ def summarize(
         "env_steps": steps,
         "updates": int(arena.total(Counter.UPDATES)),
         "dropped_updates": int(arena.total(Counter.DROPPED)),
-        # A monitor that died took the episodes that it had not yet written with it.
-        "episodes": arena.progress().episodes if error else len(scores),
+        "episodes": len(scores),
         "startup_seconds": None if first_step is None else first_step - began,
         "seconds": seconds,
         "steps_per_second": steps / seconds if seconds else 0.0,
@@ -61,7 +61,8 @@ def summarize(
         "eval_score": evaluation and evaluation["mean"],
         "steps_to_target": solution and solution["env_steps"],
         "seconds_to_target": solution and solution["seconds"],
-        "restarts": 0,
+        "restarts": arena.restarts(),
+        "resumes": arena.plan.earlier.resumes,
         "error": error,
         "evaluation": evaluation,
         "worker_steps": arena.workers[:, Counter.STEPS].astype(int).tolist(),
@@ -74,7 +75,7 @@ def summarize(
             "screening": float(arena.counters[-1, Counter.SCREENING]),
             "confirming": float(arena.counters[-1, Counter.CONFIRMING]),
         },
-        **{name: ReportReader(report, arena).read() for name, report in arena.plan.blueprint.reports.items()},
+        **{name: report.figures(totals, totals) for name, (report, totals) in reports.items()},
         "versions": _versions(),
         "hardware": machine.hardware(),
     }

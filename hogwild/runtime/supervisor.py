@@ -1,4 +1,4 @@
-"""Starting a run's processes, watching them, and making sure that they end."""
+"""Starting a run's processes, restarting those that fail, and making sure that they end."""
 
 from __future__ import annotations
 
@@ -6,135 +6,150 @@ import contextlib
 import math
 import multiprocessing.connection
 import os
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from hogwild.errors import TrainingError
 from hogwild.runs.folder import RunFolder, write_json
-from hogwild.runtime import child, machine
+from hogwild.runtime import child, controls, machine
 from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.clock import now
-from hogwild.runtime.starting import process_context
+from hogwild.runtime.display import say
+from hogwild.runtime.faults import Fault, Faults
+from hogwild.runtime.handles import Handle
+from hogwild.runtime.starting import ONE_THREAD, process_context
 
-# Seconds that a process gets to end by itself before it is killed: when the run is cut short, and otherwise.
-_ABORT_GRACE, _STOP_GRACE = 1.0, 10.0
-_POLL, _POLL_AT_START = 0.1, 0.002
-
-
-@dataclass
-class _Child:
-    role: str
-    rank: int
-    process: Any
-    pipe: Any  # Read while the child lives: a long traceback would not fit in it.
-    report: str | None = None
-    reported_at: float = math.inf
-
-    def read_report(self) -> None:
-        with contextlib.suppress(EOFError, OSError):
-            if self.pipe.poll():
-                self.report, self.reported_at = self.pipe.recv(), now()
-
-    def failure(self, code: int | None) -> str | None:
-        """What went wrong, if anything. An exit with no report is a failure whatever its status."""
-        if self.report:
-            return f"failed:\n{self.report.rstrip()}"
-        if code is None or self.report is not None:
-            return None
-        return f"was killed by signal {-code}." if code < 0 else f"exited with status {code} before it was done."
+_STOP_GRACE = 10.0  # Seconds that a learner gets to end its step once the run is over.
+# Seconds after a run is cut short. A process is first interrupted, so that it closes its environments.
+_INTERRUPT_AT, _KILL_AT, _MONITORS_EXTRA = 0.5, 1.4, 0.4
+_EXITING = 1.0  # A thread that an environment left running can keep a process alive after its work is done.
+_POLL, _POLL_AT_START = 0.05, 0.002
 
 
 class Supervisor:
-    def __init__(self, arena: Arena, folder: RunFolder) -> None:
-        self._arena, self._flags, self._folder = arena, arena.flags, folder
-        self._live: list[_Child] = []
+    def __init__(self, arena: Arena, folder: RunFolder, faults: Faults, plan: bytes, quiet: bool) -> None:
+        self._arena, self._flags, self._folder, self._faults = arena, arena.flags, folder, faults
+        self._orders = child.Orders(plan, arena.memory, folder, quiet, os.environ | ONE_THREAD, machine.allowed_cores())
+        self._live: list[Handle] = []
         self._failure = ""
+        self._watched, self._aborted = now(), math.inf
 
-    def run(self, plan: bytes, quiet: bool) -> None:
-        """Return when every process has ended. Raises TrainingError if one of them failed."""
+    def run(self) -> None:
+        """Return when every process has ended. Raises TrainingError if a fault could not be mended."""
+        arena, flags = self._arena, self._flags
         try:
-            self._start(plan, quiet)
-            while not self._flags[Flag.STOP] and not self._arena.counters[:, Counter.PID].all():
+            self._start(range(-1, len(arena.plan.learners)))
+            while not flags[Flag.STOP] and not arena.counters[:, Counter.PID].all():
                 self._watch(_POLL_AT_START)
-            self._flags[Flag.GO] = 1
-            while not self._flags[Flag.STOP] and any(c.role == "worker" for c in self._live):
-                if (left := self._arena.seconds_left()) <= 0:
+            flags[Flag.GO] = 1
+            while not flags[Flag.STOP] and any(c.role == "worker" for c in self._live):
+                if (left := arena.seconds_left()) <= 0:
                     break
                 self._watch(min(_POLL, left))
-            self._flags[Flag.STOP] = 1
-            self._end([c for c in self._live if c.role == "worker"], _STOP_GRACE)
-            self._arena.workers[:, Counter.DONE] = 1  # Also those that had to be killed.
-            self._end_helpers()
-            self._flags[Flag.STOPPED] = 1
-            self._end(list(self._live), math.inf)  # The last evaluation takes as long as it takes.
+            flags[Flag.STOP] = 1
+            self._end(lambda c: c.role == "worker", _STOP_GRACE)
+            arena.workers[:, Counter.DONE] = 1  # Also those that had to be killed.
+            # Helpers may have work to finish, and the last evaluation takes as long as it takes.
+            self._end(lambda c: c.role != "monitor")
+            flags[Flag.STOPPED] = 1
+            self._end(lambda c: True, extra=_MONITORS_EXTRA)
         finally:
-            self._kill(list(self._live))
+            self._remove(list(self._live))
         if self._failure:
             raise TrainingError(self._failure)
 
-    def _start(self, plan: bytes, quiet: bool) -> None:
-        arena = self._arena
-        with process_context(arena.plan) as context:
-            orders = child.Orders(plan, arena.memory, self._folder, quiet, dict(os.environ), machine.allowed_cores())
-            for index, (role, rank) in enumerate([("monitor", 0), *arena.plan.learners], start=-1):
-                if self._flags[Flag.ABORT]:
-                    break
-                pipe, theirs = context.Pipe(duplex=False)
-                process = context.Process(target=child.main, args=(orders, index, theirs), name=f"{role}-{rank}")
-                with theirs:
-                    process.start()
-                self._live.append(_Child(role, rank, process, pipe))
+    def _start(self, indices: Iterable[int]) -> None:
+        with process_context(self._arena.plan) as context:
+            for index in indices:
+                if not self._flags[Flag.ABORT]:
+                    self._live.append(Handle(context, self._arena, self._orders, index))
         listing = [{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live]
         write_json(self._folder.processes, listing)
 
     def _watch(self, timeout: float) -> None:
-        """Wait for a process to end or fail. The first failure stops the run."""
+        """Wait for a process to end or fail, and deal with it."""
         handles = [handle for c in self._live for handle in (c.process.sentinel, c.pipe)]
         ready = multiprocessing.connection.wait(handles, timeout)
-        for c in [c for c in self._live if c.process.sentinel in ready or c.pipe in ready]:
-            c.process.join(_POLL_AT_START)
-            code = c.process.exitcode
-            c.read_report()  # After the status, so that a child that has ended has also said all it will.
-            if code is not None:
-                self._forget(c)
+        # A long gap means that this process was suspended too, as by Ctrl-Z, and says nothing about the others.
+        elapsed, self._watched = min(now() - self._watched, 10 * _POLL), now()
+        for c in list(self._live):
+            if c not in self._live:
+                continue
+            c.listen(elapsed)
+            code, fault = None, self._stall(c)
+            if c.process.sentinel in ready or c.pipe in ready:
+                c.process.join(_POLL_AT_START)
+                code = c.process.exitcode
+                fault = c.fault(code)  # After the status, so that a child that has ended has also said all it will.
+            if fault or code is not None or now() > c.reported_at + _EXITING:
+                self._remove([c])
             # Once the run is being cut short, further deaths are its effects and not its cause.
-            if (failure := c.failure(code)) and not self._flags[Flag.ABORT]:
-                self._failure = f"{c.role} {c.rank} {failure}"
-                self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
-        # A thread that an environment left running can keep a process alive after its work is done.
-        self._kill([c for c in self._live if now() > c.reported_at + _ABORT_GRACE])
+            if fault and not self._flags[Flag.ABORT]:
+                self._mend(c, fault)
 
-    def _end_helpers(self) -> None:
-        """They may have work to finish, and get as long as that takes. One that has stalled fails the run."""
-        spent, deadline = None, math.inf
-        while (left := [c for c in self._live if c.role != "monitor"]) and not self._flags[Flag.ABORT]:
-            before, spent = spent, self._arena.counters[:-1, Counter.CPU].sum()
-            if spent != before:
-                deadline = now() + _STOP_GRACE
-            elif now() > deadline:
-                self._failure = f"{left[0].role} {left[0].rank} had not finished, and stalled for {_STOP_GRACE:g} s."
-                self._flags[Flag.ABORT] = 1
-            self._watch(_POLL)
-        self._end(left, _ABORT_GRACE)
+    def _stall(self, c: Handle) -> Fault | None:
+        patience = self._faults.patience(c.name, c.ready)
+        if self._flags[Flag.STOP] and c.role != "monitor":
+            patience = min(patience, _STOP_GRACE)
+        if c.silent <= patience:
+            return None
+        return Fault(
+            "stalled", f"made no progress for {patience:g} s. If it is only slow, raise restart.stall_seconds."
+        )
 
-    def _end(self, children: list[_Child], grace: float) -> None:
-        deadline = now() + grace
-        while (left := [c for c in children if c in self._live]) and now() < deadline:
-            self._watch(_POLL)
+    def _mend(self, c: Handle, fault: Fault) -> None:
+        arena = self._arena
+        self._faults.note(c.name, fault, arena.seconds())
+        if fault.kind != "fatal" and not self._needed(c):
+            c.counters[Counter.DONE] = 1
+            controls.release(arena, c.index)
+            return
+        # Once training is over, a new life repeats the last one's work, however long that lasted.
+        if not self._faults.forgives(c.name, fault, 0 if self._flags[Flag.STOP] else c.worked):
+            lives = int(c.counters[Counter.RESTARTS])
+            again = f", restarted {lives} time{'s' * (lives > 1)}," * (lives > 0)
+            self._failure = fault.text if fault.kind == "fatal" else f"{c.name}{again} {fault.text}"
+            self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
+            return
+        if not self._orders.quiet:
+            say(f"{c.name} {fault.kind}, and is being restarted. See {self._folder.faults.name}.")
+        group = [c]
+        if arena.plan.settings.sync == "synchronous" and c.role == "worker":
+            # The barrier may count the dead one, or wait for a step that it was taking. So all begin it anew.
+            group += [other for other in self._live if other.role == "worker" and not other.counters[Counter.DONE]]
+            self._remove(group[1:])
+        for each in group:
+            controls.release(arena, each.index)
+            each.counters[Counter.RESTARTS] += 1
+            each.counters[Counter.PID] = 0
+        self._start(each.index for each in group)
+
+    def _needed(self, c: Handle) -> bool:
+        """Whether it had work left."""
+        role = self._arena.plan.blueprint.roles.get(c.role)
+        goes_on = c.role == "monitor" or (role is not None and role.finishes)
+        return not c.counters[Counter.DONE] and (goes_on or not self._flags[Flag.STOP])
+
+    def _end(self, chosen: Callable[[Handle], bool], grace: float = math.inf, extra: float = 0.0) -> None:
+        deadline, interrupted = now() + grace, False
+        while (left := list(filter(chosen, self._live))) and now() < deadline:
             if self._flags[Flag.ABORT]:
-                deadline = min(deadline, now() + _ABORT_GRACE)
-        self._kill(left)
+                self._aborted = min(self._aborted, now())
+                deadline = min(deadline, self._aborted + _KILL_AT + extra)
+                if not interrupted and now() > self._aborted + _INTERRUPT_AT:
+                    interrupted = True
+                    for c in (c for c in self._live if c.role != "monitor" or chosen(c)):
+                        with contextlib.suppress(OSError):
+                            c.process.terminate()
+            self._watch(_POLL)
+        self._remove(left)
+        for c in left:
+            controls.release(self._arena, c.index)
 
-    def _kill(self, children: list[_Child]) -> None:
+    def _remove(self, children: list[Handle]) -> None:
         for c in children:
-            c.process.kill()
+            c.kill()
         for c in children:
-            c.process.join()
-            self._forget(c)
-
-    def _forget(self, ended: _Child) -> None:
-        if ended.role == "monitor":
-            self._arena.clock.resume()
-        self._live.remove(ended)
-        ended.pipe.close()
-        ended.process.close()
+            c.close()
+            self._live.remove(c)
+            if c.role == "monitor":
+                self._arena.clock.resume()

@@ -42,6 +42,7 @@ class Waiter:
         """Wait a moment, or return False if the flag is up."""
         if self._flags[gives_up_on]:
             return False
+        self._counters[Counter.BEAT] += 1
         began = self._clock()
         self.sit_out_intermission()
         self._pause()
@@ -67,5 +68,6 @@ class Waiter:
         began = time.process_time()
         while number := self._cells[HALT]:
             self._counters[Counter.HALTED] = number
+            self._counters[Counter.BEAT] += 1
             time.sleep(_LONGEST)
         self._counters[Counter.HALTED_CPU] += time.process_time() - began

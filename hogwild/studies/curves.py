@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hogwild.config.layers import lookup
 from hogwild.interfaces import Doubles
 from hogwild.runs import logs
 from hogwild.studies import statistics
-from hogwild.studies.records import Run, lookup
+from hogwild.studies.records import Run
 
 OF_EPISODES = {"score": "training score", "length": "steps per episode", "total": "cumulative reward"}
 AXES = {"steps": "real steps", "updates": "updates, real and planned", "seconds": "seconds", "episodes": "episodes"}

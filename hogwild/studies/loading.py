@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from hogwild.config import files
+from hogwild.config.layers import lookup
 from hogwild.errors import InputError
 from hogwild.runs.folder import RunFolder
 from hogwild.studies.design import Condition, Study
 from hogwild.studies.folder import StudyFolder, differences
 from hogwild.studies.labels import label
-from hogwild.studies.records import Arm, Results, Run, lookup
+from hogwild.studies.records import Arm, Results, Run
 
 _MOST_IN_A_NAME = 3  # Settings.
 

@@ -7,6 +7,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from hogwild.config.layers import lookup
 from hogwild.runs.folder import RunFolder, check_format
 from hogwild.studies import statistics
 from hogwild.studies.design import Condition, Study
@@ -15,13 +16,6 @@ from hogwild.studies.statistics import Estimate, Sample
 CIRCUMSTANCES = "circumstances.json"
 # A run that never reached the target would have needed more than this figure of its summary.
 _CENSORED_AT = {"steps_to_target": "env_steps", "seconds_to_target": "seconds"}
-
-
-def lookup(values: Any, key: str) -> Any:
-    """What a dotted key leads to, or None."""
-    for part in key.split("."):
-        values = values.get(part) if isinstance(values, dict) else None
-    return values
 
 
 def _share(part: float | None, whole: float | None) -> float | None:

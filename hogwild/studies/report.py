@@ -14,10 +14,11 @@ import jinja2
 import matplotlib
 
 from hogwild.config import files
+from hogwild.config.layers import lookup
 from hogwild.errors import InputError
 from hogwild.runs.folder import write_atomically
 from hogwild.runtime.arena import STALENESS_BINS
-from hogwild.studies import drawing, figures, records, spreadsheets, statistics, tables
+from hogwild.studies import drawing, figures, spreadsheets, statistics, tables
 from hogwild.studies.folder import differences
 from hogwild.studies.labels import label
 from hogwild.studies.records import Results
@@ -45,12 +46,14 @@ def _notes(results: Results) -> Iterator[str]:
         yield f"{missed} of the {len(runs)} runs missed the target and are censored there. ≥ and ≤ mark bounds."
     if len({(arm.settings["env"], arm.settings["target_score"]) for arm in arms if arm.has_target}) > 1:
         yield "The conditions differ in their environment or target. Ways to different targets get no ratio."
-    if len({records.lookup(arm.settings, "eval.stop_clock") or False for arm in arms}) > 1:
+    if len({lookup(arm.settings, "eval.stop_clock") or False for arm in arms}) > 1:
         yield "Only some conditions stopped the clock for evaluation, so their times are not measured alike."
     if any(run.figure("staleness.p99") == STALENESS_BINS - 1 for run in runs):
         yield f"A staleness of {STALENESS_BINS - 1:,} stands for that or more."
     if any(0 < len(arm.runs) < _FEWEST_TO_TRUST for arm in arms):
         yield f"With fewer than {_FEWEST_TO_TRUST} runs to a condition, intervals are missing or tend to be too narrow."
+    if restarted := sum(bool(run.figure("restarts")) for run in runs if not run.failed):
+        yield f"In {restarted} of the {len(runs)} runs a process failed and was restarted, which cost them time."
     if busy := sum((run.figure("other_cores") or 0) > _BUSY for run in runs):
         yield f"Other programs used over {_BUSY} cores during {busy} of the {len(runs)} runs, whose times are in doubt."
     if len({str(run.figure("hardware")) for run in runs if run.figure("hardware")}) > 1:
@@ -63,7 +66,7 @@ def _method(results: Results) -> dict[str, Any]:
         "machines": list(dict.fromkeys(label(run.figure("hardware")) for run in runs if run.figure("hardware"))),
         "versions": list(dict.fromkeys(label(run.figure("versions")) for run in runs if run.figure("versions"))),
         "seeds": ", ".join(map(str, sorted({run.figure("seed") for run in runs}))),
-        "stop_clock": all(records.lookup(arm.settings, "eval.stop_clock") for arm in results.arms),
+        "stop_clock": all(lookup(arm.settings, "eval.stop_clock") for arm in results.arms),
         "settings": files.dump({key: value for key, value in first.items() if key != "seed"}),
         "conditions": [
             (arm.condition.title, label({key: value for key, value, _ in differences(arm.settings, first)}))

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hogwild.config.layers import lookup
 from hogwild.runs.folder import write_atomically
 from hogwild.studies.labels import spelled
-from hogwild.studies.records import Results, lookup
+from hogwild.studies.records import Results
 from hogwild.studies.statistics import Estimate
 from hogwild.studies.tables import Table
 
-_LEFT_OUT = ("format", "error", "evaluation", "versions", "hardware", "worker_steps", "worker_updates")
+_LEFT_OUT = ("format", "error", "faults", "evaluation", "versions", "hardware", "worker_steps", "worker_updates")
 _ECHOED = ("algo", "env", "backend", "workers", "target_score")  # Settings that a summary repeats.
 
 

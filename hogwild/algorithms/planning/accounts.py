@@ -16,11 +16,11 @@ from hogwild.interfaces import Array, Ledger, Shared, Totals
 from hogwild.kernels import histograms
 
 QUEUE = "planning"
+ENDED_AT = "planning_ended_at"  # The array that holds the run's steps when a worker saw the score that ends planning.
 _COLUMNS = 16
 
 # The columns of `offers`.
 REAL_UPDATES, BLOCKED_BY_QUEUE, BLOCKED_BY_RATIO = range(3)
-ENDED_AT = 3  # The run's steps when this worker saw the score that ends planning.
 
 # The columns of `plans`.
 UPDATES, DROPPED_UPDATES, IDLE, LOSS, ROLLOUTS, IMAGINED = range(6)
@@ -35,6 +35,7 @@ WAITS, USES = slice(0, 2), slice(2, 4)
 
 def arrays(settings: DynaSettings) -> dict[str, Array]:
     return {
+        ENDED_AT: Array((1,), "int64"),
         "offers": Array((settings.lanes, _COLUMNS), saved=False),
         "plans": Array((settings.planners, _COLUMNS), saved=False),
         "ages": Array((settings.planners, 4, histograms.BINS), "int64", saved=False),
@@ -60,12 +61,16 @@ class PlanningReport:
 
     def totals(self, shared: Shared) -> Totals:
         ledgers = np.array([shared.channel(QUEUE, lane).ledger() for lane in self._lanes], np.int64)
-        ends = shared.array("offers")[:, ENDED_AT]
         return {
             "ledger": ledgers.reshape(-1, len(Ledger._fields)).sum(axis=0),
-            "ended_at": np.array(min(ends[ends > 0], default=0)),
+            "ended_at": shared.array(ENDED_AT)[0],
             **{name: shared.array(name).sum(axis=0) for name in ("plans", "offers", "ages")},
         }
+
+    def carried(self, totals: Totals) -> Totals:
+        ledger = Ledger(*totals["ledger"])
+        lost = ledger._replace(dropped=ledger.produced - ledger.consumed, remaining=0)
+        return {"ledger": np.array(lost), **{name: totals[name] for name in ("plans", "offers", "ages")}}
 
     def figures(self, totals: Totals, change: Totals) -> dict[str, Any]:
         offers, plans = change["offers"].tolist(), change["plans"].tolist()

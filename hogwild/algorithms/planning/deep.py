@@ -12,9 +12,16 @@ from hogwild.algorithms.planning.memory import Memory
 from hogwild.algorithms.planning.outbox import Outbox
 from hogwild.algorithms.planning.settings import DynaSettings
 from hogwild.algorithms.q_network import QLearner
-from hogwild.interfaces import Context, Doubles, Floats, Progress
+from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Progress
 from hogwild.kernels import items
+from hogwild.replay import shelves
 from hogwild.replay.uniform import UniformReplay, empty_batch
+
+_SINGLE_STEPS = "replay_of_single_steps"
+
+
+def arrays(settings: DynaSettings, plain: Blueprint) -> dict[str, Array]:
+    return {_SINGLE_STEPS: plain.arrays["replay"]} if settings.checkpoint.replay else {}
 
 
 class DeepAgent(DQNAgent):
@@ -28,7 +35,16 @@ class DeepAgent(DQNAgent):
         # A model learns single steps, so they are kept too, in the same rows as the returns that begin with them.
         self.offered = self.replay
         if self.outbox.open and settings.planning.model != "replay":
-            self.offered = UniformReplay(len(self.replay.rows), size, batch_size=0, gamma=1, n_step=1, seed=0)
+            shelf = shelves.fetch(settings, context, _SINGLE_STEPS)
+            self.offered = UniformReplay(
+                len(self.replay.rows), size, batch_size=0, gamma=1, n_step=1, seed=0, shelf=shelf
+            )
+            self.offered.added = self.replay.added = min(self.offered.added, self.replay.added)
+            context.array("model_seen")[context.rank] = self.replay.added  # Its steps are numbered on from here.
+
+    def shelve(self) -> None:
+        super().shelve()
+        self.offered.shelve()
 
     def advance(self, progress: Progress) -> None:
         super().advance(progress)

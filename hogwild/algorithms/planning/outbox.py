@@ -34,7 +34,7 @@ class Outbox:
         self._context, self._ratio, self._until = context, planning.ratio, planning.until_score
         self._lanes = [_Lane(settings, context, i) for i in range(context.rank, settings.lanes, settings.workers)]
         self._turns = itertools.cycle(self._lanes)
-        self._ends = context.array("offers")[:, ENDED_AT]
+        self._ends = context.array(ENDED_AT).data
         self._slack = planning.slack - held
         self._inline = Planner(settings, context, make_engine(settings, context)) if planning.mode == "inline" else None
         self._overflow = "block" if self._inline else planning.queue.overflow
@@ -46,10 +46,9 @@ class Outbox:
 
     def _check_score(self) -> None:
         """End planning for good if the score is high enough, or if another worker saw that it was."""
-        if self.open and self._until is not None and (self._context.mean_score() > self._until or self._ends.any()):
+        if self.open and (self._ends[0] or (self._until is not None and self._context.mean_score() > self._until)):
             self.open = False
-            for lane in self._lanes:
-                lane.offers[ENDED_AT] = self._context.steps()
+            self._ends[0] = self._ends[0] or self._context.steps()
 
     def send(self, items: Doubles, real_updates: int) -> None:
         lane = next(self._turns)

@@ -57,7 +57,7 @@ def owed(ratio: float, real_updates: float) -> int:
 class Planner:
     def __init__(self, settings: DynaSettings, context: Context, engine: Engine) -> None:
         self._ratio, self._engine, self._clock = settings.planning.ratio, engine, context.clock
-        self._halting = context.halting
+        self._halting, self._ended = context.halting, context.array(ENDED_AT).data
         self._lanes = range(context.rank, settings.lanes, settings.planners)
         self._channels = [context.channel(accounts.QUEUE, lane) for lane in self._lanes]
         self._offers = [context.array("offers")[lane].data for lane in self._lanes]
@@ -70,7 +70,7 @@ class Planner:
         self._idle_since: float | None = None
 
     def work(self, progress: Progress) -> bool:
-        if any(offers[ENDED_AT] for offers in self._offers):
+        if self._ended[0]:
             return False
         began, rounds, busy = self._clock(), 0, False
         self.advance(progress)

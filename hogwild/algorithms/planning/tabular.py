@@ -14,6 +14,7 @@ from hogwild.algorithms.planning.outbox import Outbox
 from hogwild.algorithms.planning.settings import DynaSettings
 from hogwild.algorithms.q_network import action_count
 from hogwild.envs.spaces import discrete_parts
+from hogwild.errors import InputError
 from hogwild.interfaces import Array, Context, Doubles, Floats, Progress, Task
 from hogwild.kernels import agenda, items, randomness, tables
 from hogwild.nets.optimizers import learning_rate
@@ -28,6 +29,13 @@ def state_count(task: Task) -> int | None:
     return None if parts is None else math.prod(size or 2 for size in parts)
 
 
+def _in_turn(saved: Doubles, fresh: Doubles) -> None:
+    """Each planner takes over the model of an earlier one."""
+    if saved.shape[1] > fresh.shape[1]:
+        raise InputError("planning.memory cannot be lowered: the saved model may need all of it.")
+    fresh[:, : saved.shape[1]] = saved[np.arange(len(fresh)) % len(saved)]
+
+
 def arrays(settings: DynaSettings, task: Task, states: int) -> dict[str, Array]:
     actions = action_count(settings, task)
     declared = {"q": Array((states, actions)), "version": Array((1,), "int64")}
@@ -36,8 +44,8 @@ def arrays(settings: DynaSettings, task: Task, states: int) -> dict[str, Array]:
             (states * actions, tables.PAIR_COLUMNS),
             (settings.planning.memory + 1, tables.OUTCOME_COLUMNS),
         )
-        declared["model_pairs"] = Array((settings.planners, *pairs), saved=False)
-        declared["model_outcomes"] = Array((settings.planners, *outcomes), saved=False)
+        declared["model_pairs"] = Array((settings.planners, *pairs), regroup=_in_turn)
+        declared["model_outcomes"] = Array((settings.planners, *outcomes), regroup=_in_turn)
     return declared
 
 
@@ -136,6 +144,8 @@ class ModelEngine(_TableEngine):
         pairs, outcomes = (context.array(name)[context.rank] for name in ("model_pairs", "model_outcomes"))
         order = agenda.ORDERS[settings.planning.order]
         self._model = self._q, pairs, outcomes, self._rules, agenda.empty(len(pairs)), order
+        if context.steps():
+            tables.rebuild(*self._model, self._clock())
         self._last_only = settings.planning.model == "table"
         self._errors = context.array("plans")[context.rank, accounts.MODEL_ERRORS]
         self._ages = context.array("ages")[context.rank, accounts.USES]

@@ -1,0 +1,56 @@
+"""Whether a process that failed gets another life, and the record of why it needed one."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from typing import Literal, NamedTuple
+
+from hogwild.config.settings import RestartSettings
+from hogwild.runs import logs
+from hogwild.runs.folder import RunFolder
+
+# A fatal fault is one that no new process could mend, such as a full disk.
+Kind = Literal["crashed", "stalled", "was killed", "fatal"]
+# Seconds of work after which a fault is a new one. A kill comes from outside, so it needs far fewer.
+_HEALTHY = {"crashed": 60.0, "stalled": 60.0, "was killed": 0.1}
+_KILLS_PER_CRASH = 4
+_STARTING = 4  # How many times longer a process may take to start than to take a step.
+_LEAST_TO_START = 60.0  # Seconds. Where no folder can cache the kernels, it may have to compile them.
+_CAUSES_KEPT = 20
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    text: str  # What follows the process's name in a message.
+
+
+class Faults:
+    def __init__(self, settings: RestartSettings, folder: RunFolder) -> None:
+        self.causes: collections.Counter[str] = collections.Counter()
+        self._settings, self._folder = settings, folder
+        self._in_a_row: collections.Counter[tuple[str, Kind]] = collections.Counter()
+        self._patience: dict[str, float] = {}
+
+    def patience(self, name: str, ready: bool) -> float:
+        """The seconds for which the process may show no sign of life."""
+        usual = self._settings.stall_seconds or float("inf")
+        return max(self._patience.get(name, usual), 0 if ready else max(_STARTING * usual, _LEAST_TO_START))
+
+    def note(self, name: str, fault: Fault, seconds: float) -> None:
+        lines = fault.text.splitlines()
+        cause = f"{name.split()[0]} {lines[0] if len(lines) == 1 else f'{lines[0]} {lines[-1]}'}"[:300]
+        if cause in self.causes or len(self.causes) < _CAUSES_KEPT:
+            self.causes[cause] += 1
+        with contextlib.suppress(OSError):
+            logs.append_fault(self._folder, f"At {seconds:.1f} s, {name} {fault.text}")
+
+    def forgives(self, name: str, fault: Fault, worked: float) -> bool:
+        """Whether to restart a process that had worked for so many seconds."""
+        if fault.kind == "fatal":
+            return False
+        key = name, fault.kind
+        self._in_a_row[key] = 1 + (self._in_a_row[key] if worked < _HEALTHY[fault.kind] else 0)
+        if fault.kind == "stalled":
+            self._patience[name] = 2 * self.patience(name, ready=True)  # Its environment may only be slow.
+        return self._in_a_row[key] <= self._settings.limit * (_KILLS_PER_CRASH if fault.kind == "was killed" else 1)
