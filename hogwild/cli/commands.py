@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -44,9 +45,11 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
         say(f"{outcome.summary['error']}\nThe run failed. Its logs and last state are in {outcome.folder.path}")
         return 1
     for cause, count in outcome.summary.get("faults", {}).items():
-        say(f"The run survived {count} × this: a {cause}")
+        say(f"Recovered {'once' if count == 1 else f'{count} times'}: a {cause}")
     if not arguments.quiet:
         say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
+    if outcome.signal and not arguments.quiet:
+        say(f"To go on: hogwild resume {shlex.quote(str(outcome.folder.path))}")
     return 128 + outcome.signal if outcome.signal else 0
 
 

@@ -74,8 +74,12 @@ def parse(text: str | bytes, source: str) -> Any:
         raise InputError(f"Cannot read {source}{line}: {problem}.") from None
     except RecursionError:
         raise InputError(f"Cannot read {source}: it is nested too deeply.") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(
+            f"Cannot read {source}, at position {error.position}: it is not text in UTF-8 or UTF-16."
+        ) from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"Cannot read {source} as YAML in UTF-8 or UTF-16: {error}") from None
+        raise InputError(f"Cannot read {source} as YAML: {error}") from None
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"it must be a number, not {str(value).lower()}")
     if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(,\d+)+([eE].*)?", value.strip()):
-        raise ValueError("write it with a decimal point and no comma, as in 0.5 or 1_000_000")
+        raise ValueError("a comma is ambiguous. Write a half as 0.5, and a thousand as 1000 or 1_000")
     if isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d+", value.strip()):
         return float(value)
     return value

@@ -40,11 +40,15 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any], others: Models)
             key = f"{key}.{inner}"
         namesakes = [name for name in known if name.endswith(f".{key.rsplit('.', 1)[-1]}")]
         advice = f"Did you mean {namesakes[0]}?" if len(namesakes) == 1 else suggest(key, known)
+        if key == "learning_rate":
+            advice = "Did you mean optimizer.lr?"
         if owners := [name for name, other in others.items() if key in keys(other)]:
             advice = f"It belongs to --algo {', '.join(owners)}."
         return f"There is no setting named {key}. {advice}"
     if problem["type"] == "model_type":
         inside = [name for name in known if name.startswith(f"{key}.")]
+        if value is None:
+            return f"{key} has no settings under it. Indent them, or remove the line."
         return f"{key} is a group of settings, so it cannot be {value!r}. Set one of: {', '.join(inside)}."
     if problem["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])

@@ -98,10 +98,10 @@ def read_state(folder: RunFolder) -> tuple[Checkpoint | None, dict[Path, str]]:
             return read(path), damaged
         except _Damaged as error:
             damaged[path] = str(error)
-    if damaged or best_path(folder).exists():
-        raise InputError(
-            f"{next(iter(damaged.values()), f'{folder.checkpoints} has no state')}, and no other state loads."
-        )
+    if damaged:
+        raise InputError(f"{next(iter(damaged.values()))}, and no other state loads.")
+    if best_path(folder).exists():
+        raise InputError(f"{folder.checkpoints} has only the best policy. Resuming needs a state-*.safetensors file.")
     return None, damaged
 
 

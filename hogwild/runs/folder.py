@@ -69,7 +69,7 @@ class RunFolder:
             attempt = 1
             while not folder._claim():
                 if out is not None:
-                    raise InputError(f"{out} already holds a run. Choose another folder with --out.")
+                    raise InputError(f"{out} already holds a run. Choose another folder with --out, or resume it.")
                 attempt += 1
                 folder = cls(folder.path.with_name(f"{stem}-{attempt}"))
             write_atomically(folder.config, files.dump(settings.as_plain()).encode())

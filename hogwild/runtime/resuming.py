@@ -28,7 +28,7 @@ from hogwild.runtime.launcher import Outcome, conduct, prepare
 from hogwild.runtime.plan import Plan, make_plan
 
 # The saved weights, or the scores already logged, would mean something else under another value.
-_FIXED = ("algo", "rescale_observations", "normalize_observations", "dueling", "network", "optimizer.name")
+_FIXED = ("rescale_observations", "normalize_observations", "dueling", "network", "optimizer.name")
 _FIXED_TASK = ("env", "env_kwargs", "eval.env_kwargs", "max_episode_steps")
 _ORPHANS_GRACE = 3.0
 
@@ -94,6 +94,8 @@ def _plan(folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any]
     if not state:
         return make_plan(None, layers.stack(saved, overrides), with_tuned=False)
     before, seconds = Recipe.from_plain(state.about), overrides.get("seconds")
+    if str(overrides.get("algo", saved["algo"])).lower() != before.settings.algo:
+        raise InputError(f"The run was trained with {before.settings.algo}, and the algorithm cannot change.")
     if isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0:
         overrides = overrides | {"seconds": state.about["seconds"] + seconds}
     # Defaults that came from the number of workers follow the new one.
@@ -133,7 +135,7 @@ def _why_nothing_is_left(
     if not state or summary["status"] not in ("solved", "finished") or summary["env_steps"] > state.about["env_steps"]:
         return None
     solved = checkpoints.solves(checkpoints.best_evaluation(folder), settings.target_score)
-    if solved != (summary["status"] == "solved"):
+    if solved and summary["status"] != "solved":  # By a lower target, which the summary has yet to show.
         return None
     if solved and settings.stop_at_target:
         return "The run has met its target. To go on, give a higher --target-score, or none."

@@ -108,6 +108,10 @@ class Supervisor:
             lives = int(c.counters[Counter.RESTARTS])
             again = f", restarted {lives} time{'s' * (lives > 1)}," * (lives > 0)
             self._failure = fault.text if fault.kind == "fatal" else f"{c.name}{again} {fault.text}"
+            if self._flags[Flag.STOPPED] and fault.kind != "fatal":
+                self._failure += (
+                    "\nTraining is over and saved. To evaluate it on fewer episodes, resume with eval.episodes."
+                )
             self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
             return
         if not self._orders.quiet:
