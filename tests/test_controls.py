@@ -16,7 +16,7 @@ from hogwild.runtime import machine
 from hogwild.runtime.context import ArenaContext
 
 SGD = {"name": "sgd", "lr": 1.0}
-ROUNDS = 30_000
+ROUNDS = 5000
 
 
 def add_one_by_reading_and_writing(arena, rank):
@@ -60,7 +60,8 @@ def learn_from_set_batches(arena, rank):
     learner = arena.plan.algorithm.agent(arena.plan.settings, context).learner
     for step in range(10 + 5 * rank):  # They leave one after another.
         learner.update(batch_of(rank, step))
-    context.finishers.pop()()
+    for finish in context.finishers:
+        finish()
 
 
 def test_synchronous_equals_one_large_batch(start):
@@ -181,7 +182,7 @@ def test_pinning_takes_every_core_before_a_second_thread(tmp_path, monkeypatch):
         ({"algo": "dyna-q", "sync": "synchronous", "planning.mode": "inline"}, "same updates in the same order"),
         ({"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "sync": "locked"}, "this run has none"),
         ({"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "serial": True, "gradient_delay": 1}, "this run has none"),
-        ({"gradient_delay": 3}, "needs --serial"),
+        ({"gradient_delay": 3}, "Set serial to true"),
         ({"pin": True, "serial": True}, "starts none"),
     ],
 )

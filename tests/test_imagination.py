@@ -214,7 +214,7 @@ def test_deep_dyna_q_learns_in_real_processes_and_its_policy_loads(train, backen
         ("FrozenLake-v1", {"order": "predecessors", "bonus": 0.1}, "never visits"),
         ("toy_envs:Glide-v0", {"bonus": 0.1}, "the model network does not keep"),
         ("CartPole-v1", {"mode": "inline", "ratio": None}, "cannot run free"),
-        ("CartPole-v1", {"queue": {"overflow": "drop_oldest"}}, "Did you mean drop-oldest"),
+        ("CartPole-v1", {"queue": {"overflow": "drop-old"}}, "Did you mean drop-oldest"),
         ("CartPole-v1", {"queue": {"capacity": 10**13}}, "GB"),
         ("FrozenLake-v1", {"tabular": False, "model": "counts"}, "plans for a Q-table"),
         ("CartPole-v1", {"tabular": True, "model": "replay"}, "planning.tabular needs discrete"),
