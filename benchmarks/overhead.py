@@ -16,7 +16,7 @@ from hogwild.runtime.plan import make_plan
 from hogwild.studies.design import DEFAULTS
 
 TASKS = [("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("dyna-q", "CartPole-v1"), ("dqn", "LunarLander-v3")]
-ROUNDS, TURNS = 11, 60
+ROUNDS, TURNS = 11, 52
 
 
 class BareParameters(SharedParameters):
@@ -25,29 +25,12 @@ class BareParameters(SharedParameters):
 
 
 class BareWorker(Worker):
-    """It still counts steps and reports episodes, which schedules and users need."""
+    """It still claims and counts steps, heeds the flags and reports episodes: a run needs those to be a run."""
 
     def turn(self) -> bool:
+        self._counters[Counter.CLAIMED] += self._arena.claim_steps(STEPS_PER_TURN)
         self._agent.advance(self._context.advance())
-        act, observe, shape, game = self._agent.act, self._agent.observe, self._shape_reward, self._game
-        for _ in range(STEPS_PER_TURN):
-            action = act(game.observation)
-            following, reward, terminated, truncated = game.step(action)
-            game.score += reward
-            game.length += 1
-            observe(
-                game.observation,
-                action,
-                shape(reward, terminated) if shape else reward,
-                following,
-                terminated,
-                truncated,
-            )
-            game.observation = following
-            if terminated or truncated:
-                self._end_episode(game, 0.0)
-                game.observation = game.env.reset()
-        self._counters[Counter.STEPS] += STEPS_PER_TURN
+        self._play(STEPS_PER_TURN, False, 0.0)
         return True
 
 
@@ -78,10 +61,9 @@ def watching_costs(settings: dict[str, Any]) -> list[float]:
     """
 
     def busy(watching: dict[str, Any]) -> float:
-        arenas = []
-        with mock.patch.object(launcher, "Arena", lambda plan: arenas.append(Arena(plan)) or arenas[-1]):
-            seconds = common.train(**settings, **watching, seconds=2.5)["seconds"]
-        return arenas[0].total(Counter.CPU) / seconds
+        with mock.patch.object(launcher, "conduct", wraps=launcher.conduct) as conduct:
+            seconds = common.train(**settings, **watching, seconds=2.2)["seconds"]
+        return conduct.call_args.args[0].total(Counter.CPU) / seconds
 
     unwatched = common.NO_EVALUATION | {"log.every_seconds": 1000}
     return [1 - busy(DEFAULTS | {"target_score": 1e9}) / busy(unwatched) for _ in range(5)]

@@ -11,7 +11,7 @@ from hogwild.interfaces import Doubles
 now = time.perf_counter
 
 # Its cells, which only the monitor writes while it lives.
-BEHIND = 0  # The seconds for which it has stood still.
+_BEHIND = 0  # The seconds for which it has stood still.
 _STOPPED_AT = 1  # By `now`, or 0 while it runs.
 HALT = 2  # The number of the intermission that learners are to wait out, or 0.
 CELLS = 3
@@ -28,7 +28,7 @@ class Clock:
     def read(self) -> float:
         """Seconds from an arbitrary origin."""
         moment = now()
-        return float((self.cells[_STOPPED_AT] or moment) - self.cells[BEHIND])
+        return float((self.cells[_STOPPED_AT] or moment) - self.cells[_BEHIND])
 
     def stop(self) -> None:
         self.cells[_STOPPED_AT] = now()
@@ -36,5 +36,5 @@ class Clock:
     def resume(self) -> None:
         """Run on from the same reading, and release the learners."""
         if self.stopped:
-            self.cells[BEHIND] += now() - self.cells[_STOPPED_AT]
+            self.cells[_BEHIND] += now() - self.cells[_STOPPED_AT]
         self.cells[_STOPPED_AT] = self.cells[HALT] = 0

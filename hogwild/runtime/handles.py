@@ -25,7 +25,7 @@ class Handle:
         self.name = f"{self.role} {self.rank}"
         self.reported_at = math.inf
         self.worked = self.silent = 0.0  # Seconds from being ready to its latest sign of life, and since that.
-        self._beat, self._report = self.counters[Counter.BEAT], None
+        self._beat, self._report = self._pulse(), None
         self.pipe, theirs = context.Pipe(duplex=False)  # Read while the child lives: a long traceback would not fit.
         self.process = context.Process(target=child.main, args=(orders, index, theirs), name=self.name)
         with theirs:
@@ -38,8 +38,11 @@ class Handle:
     def ready(self) -> bool:
         return bool(self.counters[Counter.PID])
 
+    def _pulse(self) -> float:
+        return float(self.counters[Counter.BEAT] + self.counters[Counter.STEPS])
+
     def listen(self, elapsed: float) -> None:
-        beat, self.silent = self.counters[Counter.BEAT], self.silent + elapsed
+        beat, self.silent = self._pulse(), self.silent + elapsed
         if beat != self._beat:
             self.worked += self.silent if self.worked else 1e-9
             self._beat, self.silent = beat, 0.0

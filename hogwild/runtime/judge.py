@@ -109,7 +109,8 @@ class Judge:
     def _snapshot(self) -> Snapshot:
         weights = self._arena.policy_weights()
         # Read after the copy, so that the time to the target is never understated.
-        steps, seconds = self._arena.steps(), self._arena.seconds_trained()
+        arena = self._arena  # A worker in mid-turn has taken steps since the latest that it timed.
+        steps, seconds = arena.steps(), arena.seconds_trained() if arena.plan.settings.serial else arena.seconds()
         if every := self._settings.every_steps:
             self.due = (steps // every + 1) * every
         return Snapshot(weights, steps, seconds)

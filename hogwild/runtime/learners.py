@@ -15,14 +15,19 @@ import numpy as np
 from hogwild.envs.adapter import Environment, reward_shaper, with_cost
 from hogwild.runs.logs import Episode
 from hogwild.runtime.arena import SCORES, Arena, Counter, Flag
-from hogwild.runtime.clock import BEHIND, HALT, now
+from hogwild.runtime.clock import HALT
 from hogwild.runtime.context import ArenaContext
 
 STEPS_PER_TURN = 64
 _LONGEST_TURN = 0.02  # Seconds, so that schedules and measurements keep up with a slow environment.
 _OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finish.
 _STEPS, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.LAST_STEP), int(Flag.STOP)
-_CLAIMED = int(Counter.CLAIMED)
+_CLAIMED, _WAITING, _FIRST_STEP = int(Counter.CLAIMED), int(Counter.WAITING), int(Counter.FIRST_STEP)
+_PHASES = int(Counter.ACTING), int(Counter.ENVIRONMENT), int(Counter.LEARNING)
+# Timing every step of a quick environment would cost it up to a tenth of its rate. So only one turn in so many is
+# timed, a prime so as not to fall in with the updates, unless a step takes so many seconds.
+_TIMED_EVERY, _SLOW_STEP = 13, 3e-4
+_MEMORY = 0.8  # How much of their weight the earlier timed turns keep.
 
 
 class _Game:
@@ -56,6 +61,7 @@ class Worker:
         for game, following in itertools.pairwise([*self._games, self._games[0]]):
             game.following = following
         self._game = self._games[0]
+        self._clock, self._turns, self._slow, self._phases = arena.clock.read, 0, False, [0.0] * len(_PHASES)
         # Single steps interleave serial workers as real ones are interleaved.
         in_step = settings.serial and (settings.sync == "synchronous" or settings.gradient_delay is not None)
         self._steps_per_turn = 1 if in_step else STEPS_PER_TURN
@@ -73,48 +79,61 @@ class Worker:
             self._finish()
             return False
         self._agent.advance(self._context.advance())
-        act, observe, shape, game = self._agent.act, self._agent.observe, self._shape_reward, self._game
-        acting = stepping = learning = 0.0
-        clock = arena.clock.cells
-        behind = clock[BEHIND]
-        waited, began = counters[Counter.WAITING], now() - behind
-        if not counters[Counter.FIRST_STEP]:
-            counters[Counter.FIRST_STEP] = began
+        waited, taken, began = counters[_WAITING], counters[_STEPS], self._clock()
+        if not counters[_FIRST_STEP]:
+            counters[_FIRST_STEP] = began
+        timed = self._slow or self._turns % _TIMED_EVERY == 0
+        self._turns += 1
+        self._play(steps, timed, began)
+        counters[_LAST_STEP] = ended = self._clock()
+        self._slow = ended - began > _SLOW_STEP * (counters[_STEPS] - taken)
 
-        deadline = began + self._longest_turn
-        while steps and began < deadline and not flags[_STOP] and not clock[HALT]:
-            steps -= 1
+        # The whole turn is shared out as the timed ones went.
+        share = (ended - began - (counters[_WAITING] - waited)) / (sum(self._phases) or 1)
+        for phase, seconds in zip(_PHASES, self._phases, strict=True):
+            counters[phase] += share * seconds
+        return True
+
+    def _play(self, steps: int, timed: bool, began: float) -> None:
+        act, observe, shape, game = self._agent.act, self._agent.observe, self._shape_reward, self._game
+        counters, flags, cells, clock = self._counters, self._arena.flags, self._arena.clock.cells, self._clock
+        acting = stepping = learning = acted = stepped = 0.0
+        waited, deadline = counters[_WAITING], began + self._longest_turn
+        for _ in range(steps):
+            if flags[_STOP] or cells[HALT] or began > deadline:
+                break
             observation = game.observation
             action = act(observation)
-            acted = now() - behind
-            next_observation, reward, terminated, truncated = game.step(action)
-            stepped = now() - behind
+            if timed:
+                acted = clock()
+            game.observation, reward, terminated, truncated = game.step(action)
+            if timed:
+                stepped = clock()
             counters[_STEPS] += 1
             game.score += reward
             game.length += 1
             if shape:
                 reward = shape(reward, terminated)
-            observe(observation, action, reward, next_observation, terminated, truncated)
-            behind = clock[BEHIND]  # An agent that waited may have sat out an intermission.
-            counters[_LAST_STEP] = learned = now() - behind
-            acting += acted - began
-            stepping += stepped - acted
-            learning += learned - stepped
-            game.observation, began = next_observation, learned
+            observe(observation, action, reward, game.observation, terminated, truncated)
+            if timed:
+                counters[_LAST_STEP] = learned = clock()
+                acting += acted - began
+                stepping += stepped - acted
+                learning += learned - stepped
+                began = learned
             if terminated or truncated:
-                waited += self._end_episode(game, learned)
-                behind = clock[BEHIND]
-                ended = now() - behind
+                counters[_LAST_STEP] = ended = clock()
+                waited += self._end_episode(game, ended)
+                ended = clock() if timed else 0.0
                 game.observation = game.env.reset()
-                began = now() - behind
-                stepping += began - ended
+                if timed:
+                    began = clock()
+                    stepping += began - ended
             game = game.following
-
         self._game = game
-        counters[Counter.ACTING] += acting
-        counters[Counter.ENVIRONMENT] += stepping
-        counters[Counter.LEARNING] += learning - (counters[Counter.WAITING] - waited)
-        return True
+        if timed and stepping:
+            latest = acting, stepping, max(0.0, learning - (counters[_WAITING] - waited))
+            self._phases = [_MEMORY * old + new for old, new in zip(self._phases, latest, strict=True)]
 
     def _finish(self) -> None:
         while self._context.finishers:

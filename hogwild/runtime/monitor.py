@@ -33,6 +33,7 @@ class Monitor:
         self._display = None if quiet else make_display(self._settings)
         self._logged = arena.seconds()
         self._saved = arena.arrays["saved_at"]  # There, so that restarts do not put the next checkpoint off.
+        self._chores_due = 0.0
         self._last: dict[str, Any] | None = None
 
     def turn(self) -> bool:
@@ -40,6 +41,9 @@ class Monitor:
         flags, settings = self._arena.flags, self._settings
         stopped = flags[Flag.STOPPED]
         free = self._intermissions is None or self._intermissions.turn()  # To spend time.
+        if not (free or flags[Flag.STOP] or settings.serial) and now() < self._chores_due:
+            return False  # It woke only for a snapshot, and may be keeping a worker from its core.
+        self._chores_due = now() + 2 * _NAP
         self._scores.collect()
         if not flags[Flag.WEIGHED] and (stopped or self._arena.workers[:, Counter.DONE].all()):
             self._meter.weigh(even_if_not_due=True)

@@ -42,6 +42,7 @@ class SharedParameters:
         self._counters, self._staleness = arena.counters[learner].data, arrays["staleness"][learner].data
         self._counted = block.counted
         self._max_staleness = math.inf if settings.max_staleness is None else settings.max_staleness
+        self._watched = block.counted or settings.max_staleness is not None
         self.pull()
 
     @property
@@ -56,7 +57,8 @@ class SharedParameters:
         blend(self._private, self.shared, 1.0)
 
     def apply(self, gradient: Floats, counted: bool = True) -> int | None:
-        if not self._admit(self._version[0] - self._pulled, counted):
+        # Only a limit needs a block's staleness if its updates are not counted.
+        if self._watched and not self._admit(self._version[0] - self._pulled, counted):
             return None
         self._pulled += 1  # Staleness counts only the updates of others.
         return self._step(gradient)

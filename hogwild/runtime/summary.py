@@ -60,7 +60,8 @@ def summarize(
         "target_score": settings.target_score,
         "eval_score": evaluation and evaluation["mean"],
         "steps_to_target": solution and solution["env_steps"],
-        "seconds_to_target": solution and solution["seconds"],
+        "seconds_to_target": solution
+        and (min(solution["seconds"], seconds) if solution["env_steps"] <= steps else solution["seconds"]),
         "restarts": arena.restarts(),
         "resumes": arena.plan.earlier.resumes,
         "error": error,
