@@ -124,7 +124,7 @@ def scaling(results: Results) -> list[Table]:
     time = [_REACHED, *_TO_TARGET, *_speed_up("time", base, time_speed_up)]
     return [
         *_table("Rate", against, arms, [*rate, Column("of independent's rate", of_ceiling, "share")]),
-        *_table("Time to the target", f"{against} {alone}", arms, time),
+        *_table("Time to the target", f"{against} {alone}" if ceilings else against, arms, time),
     ]
 
 
