@@ -1,4 +1,4 @@
-"""Steps per second by worker count, with each environment's preset and no evaluation. It takes an algorithm's name."""
+"""Steps per second by worker count, with the preset and no evaluation. It takes an algorithm's name."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 
 from benchmarks import common
 
-BUDGETS = {"LunarLander-v3": 60_000, "CartPole-v1": 150_000}
+BUDGETS = {"LunarLander-v3": 60_000}  # `hogwild scale` has CartPole.
 WORKERS, ROUNDS = (1, 2, 8), 3
 
 
