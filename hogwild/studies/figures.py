@@ -167,7 +167,10 @@ def planning(results: Results) -> Iterator[Plot]:
         return _curves(panels, curves.AXES["steps"], label, curve, target=False)
 
     if any(arm.settings["planning"]["mode"] == "queue" for arm in arms):
-        yield Plot("queue-depth", "The items waiting in all the queues.", history("planning.remaining", "items"))
+        figure = history("planning.remaining", "items")
+        for axes in figure.axes:
+            axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
+        yield Plot("queue-depth", "The items waiting in all the queues.", figure)
         shares = {"share of items dropped": {"": "planning.dropped_share"}}
         shares |= {"share of the workers' time spent waiting": {"": "time_split.waiting"}}
         shares |= {"planned per real update": {"": "planning.ratio"}}
