@@ -14,8 +14,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import psutil
-
 import hogwild
 from benchmarks import common
 from hogwild.runs import checkpoints, logs
@@ -24,6 +22,7 @@ from hogwild.runtime import state
 from hogwild.runtime.arena import SCORES, Arena
 from hogwild.runtime.learners import Worker
 from hogwild.runtime.plan import make_plan
+from tests.support import group_members
 
 KILLS, PATIENCE = 200, 60.0
 # Dyna-Q has every role. The kills begin at once and outlast its learning, with no target until they are over.
@@ -47,15 +46,6 @@ def seconds_until(condition: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def alive(group: int) -> list[int]:
-    members = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
-            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
-                members.append(process.pid)
-    return members
-
-
 class Soak:
     def __init__(self, path: Path) -> None:
         self.folder, self.rng = RunFolder(path), random.Random(0)
@@ -71,7 +61,7 @@ class Soak:
 
     def whole(self) -> bool:
         assert self.launcher.poll() is None, "the run has ended"
-        return len({entry["pid"] for entry in self.listed()} & set(alive(self.launcher.pid))) == 4
+        return len({entry["pid"] for entry in self.listed()} & set(group_members(self.launcher.pid))) == 4
 
     def kill(self, role: str) -> None:
         pid = self.rng.choice([entry["pid"] for entry in self.listed() if entry["role"] == role])
@@ -80,7 +70,7 @@ class Soak:
 
     def stop(self, number: signal.Signals) -> None:
         (os.killpg if number == signal.SIGINT else os.kill)(self.launcher.pid, number)
-        self.exits[number.name].append(seconds_until(lambda: not alive(self.launcher.pid)))
+        self.exits[number.name].append(seconds_until(lambda: not group_members(self.launcher.pid)))
         assert self.launcher.wait() in (-signal.SIGKILL, 128 + number)
         saved, damaged = checkpoints.read_state(self.folder)
         assert saved and not damaged and hogwild.load(self.folder.path)

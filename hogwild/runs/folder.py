@@ -104,6 +104,15 @@ class RunFolder:
         finally:
             lock.release()
 
+    def read_summary(self) -> dict[str, Any] | None:
+        """None if it is missing or damaged. A newer format is refused."""
+        try:
+            summary: dict[str, Any] = json.loads(self.summary.read_text("utf-8"))
+            check_format(summary, self.summary)
+        except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
+            return None
+        return summary
+
     @property
     def faults(self) -> Path:
         return self.path / "faults.log"

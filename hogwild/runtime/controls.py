@@ -103,9 +103,13 @@ def release(arena: Arena, learner: int) -> None:
     lock = arena.arrays["lock"]
     if lock[0] == learner + 1:
         lock[0] = 0
-    for name, array in arena.arrays.items() if not arena.flags[Flag.STOP] else ():
-        if name.startswith(("rounds/", "barrier/")) and not arena.counters[learner, Counter.DONE]:
-            array[:] = int(arena.total(Counter.DONE)) * _LEFT if name.startswith("barrier/") else 0
+    if arena.flags[Flag.STOP] or arena.counters[learner, Counter.DONE]:
+        return
+    for name, array in arena.arrays.items():
+        if name.startswith("rounds/"):
+            array[:] = 0
+        elif name.startswith("barrier/"):
+            array[:] = int(arena.total(Counter.DONE)) * _LEFT
 
 
 def private_arrays(arena: Arena, learner: int) -> Arrays:

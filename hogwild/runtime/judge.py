@@ -46,12 +46,15 @@ class Judge:
         self._evaluator = Evaluator(env, plan.settings, arena.seed(-1, "evaluation"), self._beat)
         self._counters = arena.counters[-1].data
         self._screening_steps = (self._settings.screen_share or 0) * arena.steps()
-        every = self._settings.every_steps
-        self.due = (arena.steps() // every + 1) * every if every else math.inf
+        self.due = self._due_after(arena.steps())
         self._runner_up: tuple[float, Snapshot] | None = None  # The best of those not played in full.
         self._screened = 0  # Episodes of screening since a runner-up was last taken up.
         self._job: Iterator[None] | None = None
         self._closing = False
+
+    def _due_after(self, steps: int) -> float:
+        every = self._settings.every_steps
+        return (steps // every + 1) * every if every else math.inf
 
     def _beat(self) -> None:
         self._counters[Counter.BEAT] += 1
@@ -111,8 +114,7 @@ class Judge:
         # Read after the copy, so that the time to the target is never understated.
         arena = self._arena  # A worker in mid-turn has taken steps since the latest that it timed.
         steps, seconds = arena.steps(), arena.seconds_trained() if arena.plan.settings.serial else arena.seconds()
-        if every := self._settings.every_steps:
-            self.due = (steps // every + 1) * every
+        self.due = self._due_after(steps)
         return Snapshot(weights, steps, seconds)
 
     def _screen(self, snapshot: Snapshot) -> Iterator[None]:

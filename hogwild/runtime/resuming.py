@@ -18,7 +18,7 @@ from hogwild.config.settings import Settings
 from hogwild.errors import InputError, StorageError
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.checkpoints import Checkpoint
-from hogwild.runs.folder import RunFolder, check_format, write_atomically
+from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runs.policy import Recipe
 from hogwild.runtime import starting
 from hogwild.runtime import state as states
@@ -40,7 +40,7 @@ def resume(path: str | os.PathLike[str], overrides: Mapping[str, Any], quiet: bo
     starting.fill_standard_streams()
     with folder.held():
         _await_orphans(folder)
-        summary = _summary(folder)
+        summary = folder.read_summary()
         state, damaged = checkpoints.read_state(folder)
         plan = _plan(folder, state, overrides)
         if summary and (reason := _why_nothing_is_left(folder, plan.settings, summary, state, overrides)):
@@ -52,15 +52,6 @@ def resume(path: str | os.PathLike[str], overrides: Mapping[str, Any], quiet: bo
             states.restore(arena, state, Recipe.from_plain(state.about).learners)
         del state  # It may be as large as the replay buffers.
         return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began)
-
-
-def _summary(folder: RunFolder) -> dict[str, Any] | None:
-    try:
-        summary: dict[str, Any] = json.loads(folder.summary.read_text("utf-8"))
-        check_format(summary, folder.summary)
-    except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
-        return None
-    return summary
 
 
 def _await_orphans(folder: RunFolder) -> None:

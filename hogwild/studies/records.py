@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hogwild.config.layers import lookup
-from hogwild.runs.folder import RunFolder, check_format
+from hogwild.runs.folder import RunFolder
 from hogwild.studies import statistics
 from hogwild.studies.design import Condition, Study
 from hogwild.studies.statistics import Estimate, Sample
@@ -38,11 +38,10 @@ class Run:
     @classmethod
     def read(cls, folder: RunFolder) -> Run | None:
         """None if it has no summary that can be read."""
+        summary = folder.read_summary()
         try:
-            summary = json.loads(folder.summary.read_text("utf-8"))
-            check_format(summary, folder.summary)
-            return cls(folder, summary)
-        except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
+            return cls(folder, summary) if summary else None
+        except (KeyError, TypeError):  # It lacks what every summary has.
             return None
 
     @classmethod
