@@ -30,12 +30,22 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 @dataclass(frozen=True)
 class Task:
-    """An environment as an algorithm sees it. Observations arrive as flat float32 vectors."""
+    """An environment as an algorithm sees it. Observations arrive as flat float32 vectors.
+
+    With `action_masks` each ends in its mask, packed as `kernels.masks` has it, so every buffer keeps that too.
+    """
 
     name: str
     observation_size: int
     action_space: gym.Space[Any]
     observation_space: gym.Space[Any] | None = None  # Before flattening.
+    action_parts: tuple[int, ...] = ()  # How many values each part of a discrete action has.
+    mask_size: int = 0
+
+    @property
+    def features(self) -> int:
+        """How much of an observation is for networks."""
+        return self.observation_size - self.mask_size
 
 
 @dataclass(frozen=True)
@@ -57,17 +67,19 @@ class Block:
     copy_of: str | None = None
     # Whether its steps are the run's `updates`. If one update steps several blocks, only one of them counts.
     counted: bool = True
+    fill: float | None = None  # What every weight starts at, if not at random.
 
 
 @dataclass(frozen=True)
 class Array:
-    """Plain numbers in shared memory, zero at first, which the algorithm reads and writes as it likes."""
+    """Plain numbers in shared memory, which the algorithm reads and writes as it likes."""
 
     shape: tuple[int, ...]
     dtype: str = "float64"
     saved: bool = True  # Whether checkpoints hold it.
     # If its shape depends on the workers: how to fill it (the second) from one saved with another number of them.
     regroup: Callable[[NDArray[Any], NDArray[Any]], None] | None = None
+    initial: Callable[[], NDArray[Any]] | None = None  # What a new run starts with, if not zeros.
 
 
 @dataclass(frozen=True)
@@ -115,7 +127,9 @@ class Blueprint:
     reports: Mapping[str, Report] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Settings whose default depends on the task.
     kernels: tuple[str, ...] | None = None  # The modules of `hogwild.kernels` that it calls, or None for all.
-    in_step: bool = True  # Whether all workers make the same updates in the same order, as a barrier needs.
+    # A barrier needs all workers to make the same updates in the same order. If they do not: why, and what would help.
+    out_of_step: str | None = None
+    bursts: bool = False  # Whether a worker may step a block several times between two steps of its environment.
 
 
 # What it is given.
@@ -138,11 +152,18 @@ class Network(Protocol):
         """Set `gradient`, given the loss's gradient with respect to the last `forward`'s result."""
 
 
+class Differentiable(Network, Protocol):
+    """A network straight from a back end, through which a gradient can also pass on to another."""
+
+    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
+        """In place of `backward`: set dx[batch, n] to the gradient with respect to the last n inputs."""
+
+
 class Parameters(Protocol):
     """One process's hold on a trained block: it learns on a private copy, and steps the shared one."""
 
     @property
-    def network(self) -> Network:
+    def network(self) -> Differentiable:
         """Computes with the private copy."""
 
     @property
@@ -178,19 +199,23 @@ class Batch(NamedTuple):
     """Transitions whose target is reward + discount × the value of next_observation."""
 
     observation: Floats
-    action: NDArray[np.int64]
+    action: NDArray[Any]  # Integers, or a row of floats each.
     reward: Floats
     next_observation: Floats
     discount: Floats
 
 
 class Replay(Protocol):
+    @property
+    def weights(self) -> Floats:
+        """What each row of the last sample counts for in a loss."""
+
     def __len__(self) -> int: ...
 
     def add(
         self,
         observation: Floats,
-        action: int,
+        action: Any,
         reward: float,
         next_observation: Floats,
         terminated: bool,
@@ -199,6 +224,9 @@ class Replay(Protocol):
 
     def sample(self) -> Batch:
         """A batch that is valid until the next call."""
+
+    def revise(self, errors: Floats) -> None:
+        """Take note of the last sample's TD errors."""
 
 
 Overflow = Literal["block", "drop-oldest", "drop-newest"]
@@ -283,6 +311,9 @@ class Context(Shared, Protocol):
     def halting(self) -> bool:
         """Whether the run is waiting for this helper's turn to end."""
 
+    def cut_short(self) -> bool:
+        """To ask between the updates of a long burst: it shows a sign of life, and says if the run is stopping."""
+
     def mean_score(self) -> float:
         """Of the last 100 training episodes. NaN until 10 have ended."""
 
@@ -305,7 +336,7 @@ class Frozen(dict[str, Network]):
 
 
 class Agent(Protocol):
-    """One worker's share of the algorithm. Discrete actions count from 0.
+    """One worker's share of the algorithm. Discrete actions count from 0: a number, or an array of the parts'.
 
     Each `act` is followed by its `observe`. With several environments, the steps go round them in a fixed order.
     """

@@ -5,11 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from hogwild.algorithms.a3c import A3C, ActorCriticSettings
+from hogwild.algorithms.ddpg import DDPG, TD3Settings
 from hogwild.algorithms.dqn import DQN
 from hogwild.algorithms.dyna_q import DynaQ
 from hogwild.algorithms.n_step_q import NStepQ
+from hogwild.algorithms.ppo import PPO
+from hogwild.algorithms.sac import SAC
 from hogwild.algorithms.sarsa import Sarsa
 from hogwild.algorithms.vtrace import VTrace
+from hogwild.algorithms.wolpertinger import Wolpertinger
 from hogwild.errors import InputError, suggest
 from hogwild.interfaces import Algorithm
 
@@ -21,6 +25,11 @@ ALGORITHMS: dict[str, Algorithm[Any]] = {
     "vtrace": VTrace(),
     "n-step-q": NStepQ(),
     "sarsa": Sarsa(),
+    "ppo": PPO(),
+    "ddpg": DDPG(),
+    "td3": DDPG(TD3Settings),
+    "sac": SAC(),
+    "wolpertinger": Wolpertinger(),
 }
 
 

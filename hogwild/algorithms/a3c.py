@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from hogwild.algorithms.policies import StochasticActor, distribution
-from hogwild.config.settings import Count, Fraction, NetworkSettings, Positive, Real, Settings, SharedRMSprop
+from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, Settings, SharedRMSprop
 from hogwild.interfaces import Array, Block, Blueprint, Context, Floats, Frozen, Network, Perceptron, Progress, Task
 from hogwild.kernels import randomness, returns
+from hogwild.nets.masked import masked
 from hogwild.nets.standardized import Normalizer, Standardized, gather_moments
 from hogwild.replay.rollouts import Recorder, Rollouts, rollout_bytes
 
@@ -28,8 +29,8 @@ class A3CSettings(Settings):
     critic_lr: Positive | None = None
     rollout_steps: Count = 20
     gae_lambda: Fraction = 1.0
-    entropy_bonus: Annotated[Real, Field(ge=0)] = 0.01
-    output_penalty: Annotated[Real, Field(ge=0)] = 0.0
+    entropy_bonus: NonNegative = 0.01
+    output_penalty: NonNegative = 0.0
     value_weight: Positive = 0.5
     normalize_observations: bool = False
 
@@ -44,8 +45,8 @@ def _damped(settings: A3CSettings, lr: float, power: float) -> SharedRMSprop:
     return settings.optimizer.model_copy(update={"lr": lr / settings.crowding**power})
 
 
-def _normalized(network: Network, normalizer: Normalizer | None) -> Network:
-    return Standardized(network, normalizer) if normalizer else network
+def _dressed(network: Network, task: Task, normalizer: Normalizer | None, is_actor: bool) -> Network:
+    return masked(Standardized(network, normalizer) if normalizer else network, task, per_action=is_actor)
 
 
 class A3CAgent:
@@ -62,7 +63,7 @@ class A3CAgent:
         self.blocks = [context.parameters(name) for name in ("actor", "critic")[: 2 - settings.network.shared]]
         self.exclusive = context.exclusive(*self.blocks)
         # With a shared trunk these are one network, whose last output is the value.
-        networks = [_normalized(block.network, self.normalizer) for block in self.blocks]
+        networks = [_dressed(b.network, context.task, self.normalizer, b is self.blocks[0]) for b in self.blocks]
         self.actor, self.critic = networks[0], networks[-1]
         self.random_state = randomness.seeded(context.seed("actions"))
         envs, length = settings.envs_per_worker, settings.rollout_steps
@@ -95,7 +96,8 @@ class A3CAgent:
             rollouts = self.recorder.rollouts
             self.learn(rollouts)
             if self.normalizer:
-                self.normalizer.update(self.context.rank, rollouts.observations[rollouts.steps[:, returns.LIVE] > 0])
+                live = rollouts.steps[:, returns.LIVE] > 0
+                self.normalizer.update(self.context.rank, rollouts.observations[live, : self.context.task.features])
             self.pull()
 
     def pull(self) -> None:
@@ -107,27 +109,38 @@ class A3CAgent:
             self.update(rollouts)
 
     def update(self, rollouts: Rollouts) -> None:
-        settings, actions, steps = self.settings, self.actions, rollouts.steps
-        policy = self.actor.forward(rollouts.observations)
-        outputs = policy if self.critic is self.actor else self.critic.forward(rollouts.observations)
-        count = returns.split_values(steps, outputs, self.values, self.next_values, self.truncated)
+        policy, values = self.evaluate(rollouts.observations)
+        self.actions.log_probs(policy, self.actions.size, rollouts.steps, self.log_probs)
+        self.estimate(rollouts, values)
+        self.descend(policy, rollouts.steps, self.advantages, self.errors, self.share)
+
+    def evaluate(self, observations: Floats) -> tuple[Floats, Floats]:
+        """The actor's outputs, and the critic's, whose last column is the value."""
+        policy = self.actor.forward(observations)
+        return policy, policy if self.critic is self.actor else self.critic.forward(observations)
+
+    def estimate(self, rollouts: Rollouts, values: Floats) -> None:
+        """Fill `values`, `errors` and `advantages`, for the policy whose `log_probs` are at hand."""
+        count = returns.split_values(rollouts.steps, values, self.values, self.next_values, self.truncated)
         for row in self.truncated[:count].tolist():
             self.next_values[row] = self.critic.predict(rollouts.finals[row])[-1]
+        estimates, decay = (self.values, self.next_values, self.log_probs), self.settings.gae_lambda
+        returns.v_trace(rollouts.steps, *estimates, decay, *self.limits, self.errors, self.advantages)
 
-        actions.log_probs(policy, actions.size, steps, self.log_probs)
-        estimates = self.values, self.next_values, self.log_probs
-        returns.v_trace(steps, *estimates, settings.gae_lambda, *self.limits, self.errors, self.advantages)
-        bonus = settings.entropy_bonus
-        entropy = actions.gradient(policy, actions.size, steps, self.advantages, bonus, self.share, self.dpolicy)
+    def descend(self, policy: Floats, steps: Floats, advantages: Floats, errors: Floats, share: float) -> None:
+        """Step both networks, by the loss of the rows that they last evaluated."""
+        settings, actions = self.settings, self.actions
+        dpolicy, dvalues = self.dpolicy[: len(steps)], self.dvalues[: len(steps)]
+        entropy = actions.gradient(policy, actions.size, steps, advantages, settings.entropy_bonus, share, dpolicy)
         if settings.output_penalty:
             # Saturated logits, or a mean far past its bounds, get no other gradient that would bring them back.
-            slope = 2 * settings.output_penalty * self.share * steps[:, returns.LIVE, None]
-            self.dpolicy[:, : actions.size] += slope * policy[:, : actions.size]
-        loss = returns.value_loss(self.errors, settings.value_weight * self.share, self.dvalues)
+            slope = 2 * settings.output_penalty * share * steps[:, returns.LIVE, None]
+            dpolicy[:, : actions.size] += slope * policy[:, : actions.size]
+        loss = returns.value_loss(errors, settings.value_weight * share, dvalues)
 
-        self.actor.backward(self.dpolicy)
+        self.actor.backward(dpolicy)
         if self.blocks[0].apply(self.actor.gradient) is not None and self.critic is not self.actor:
-            self.critic.backward(self.dvalues)
+            self.critic.backward(dvalues)
             self.blocks[1].apply(self.critic.gradient)
         self.context.record("loss", loss)
         self.context.record("entropy", entropy)
@@ -141,7 +154,7 @@ class A3C:
         self.settings_class = settings_class
 
     def blueprint(self, settings: A3CSettings, task: Task) -> Blueprint:
-        actions, network, size = distribution(settings, task), settings.network, task.observation_size
+        actions, network, size = distribution(settings, task), settings.network, task.features
         shape = Perceptron(size, network.hidden, actions.outputs + network.shared, network.activation)
         blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr, 2 / 3))}
         if not network.shared:
@@ -154,13 +167,14 @@ class A3C:
         )
         rollouts = settings.workers * settings.envs_per_worker
         activations = 4 * (settings.rollout_steps + 1) * 5 * sum(network.hidden)
+        each = rollout_bytes(settings.rollout_steps, task.observation_size, actions.columns)
         return Blueprint(
             blocks,
             policy=("actor", *arrays),
             gauges=("loss", "entropy"),
-            private_bytes=rollouts * (rollout_bytes(settings.rollout_steps, size, actions.columns) + activations),
+            private_bytes=rollouts * (each + activations),
             arrays=arrays,
-            kernels=("perceptron", "returns", "distributions", "moments"),
+            kernels=("perceptron", "returns", "distributions", "bounds", "moments"),
         )
 
     def agent(self, settings: A3CSettings, context: Context) -> A3CAgent:
@@ -168,4 +182,6 @@ class A3C:
 
     def actor(self, settings: A3CSettings, task: Task, networks: Frozen) -> StochasticActor:
         normalizer = Normalizer(networks.arrays[_MOMENTS]) if settings.normalize_observations else None
-        return StochasticActor(_normalized(networks["actor"], normalizer), distribution(settings, task))
+        return StochasticActor(
+            _dressed(networks["actor"], task, normalizer, is_actor=True), distribution(settings, task)
+        )

@@ -2,68 +2,32 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Self
-
-from pydantic import Field, model_validator
 
 from hogwild.algorithms.q_network import EpsilonGreedy, QAgent, QLearner, QSettings, q_actor, q_blueprint
-from hogwild.config.settings import Count, Section, Whole
+from hogwild.algorithms.replaying import ReplayingSettings, make_replay, steps_before_learning, with_replay
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task
-from hogwild.replay import shelves
-from hogwild.replay.uniform import UniformReplay, row_bytes
 
 
-class ReplaySettings(Section):
-    capacity: Count = 100_000
-
-
-class DQNSettings(QSettings):
-    batch_size: Count = 64
-    update_every: Count = 2
-    learning_starts: Whole = 1000
-    n_step: Count = 3
+class DQNSettings(ReplayingSettings, QSettings):
     double: bool = True
-    replay: ReplaySettings = Field(default_factory=ReplaySettings)
-
-    @model_validator(mode="after")
-    def _check_capacity(self) -> Self:
-        least = self.workers * max(self.batch_size, self.n_step * self.envs_per_worker)
-        if self.replay.capacity < least:
-            raise ValueError(
-                "replay.capacity is divided among the workers, and each needs room for a batch and for its returns. "
-                f"Raise it from {self.replay.capacity} to at least {least}"
-            )
-        return self
 
 
 class DQNAgent(QAgent):
     def __init__(self, settings: DQNSettings, context: Context) -> None:
         super().__init__(settings, context, QLearner(settings, context, settings.batch_size, settings.double))
         self.settings = settings
-        self.replay = UniformReplay(
-            settings.replay.capacity // settings.workers,
-            context.task.observation_size,
-            settings.batch_size,
-            settings.gamma,
-            settings.n_step,
-            context.seed("replay"),
-            settings.envs_per_worker,
-            shelves.fetch(settings, context, "replay"),
-        )
+        self.replay = make_replay(settings, context, self.learner.measure)
+        self.learner.weights = self.replay.weights
+        self.steps_to_update = steps_before_learning(settings, context, self.replay)
         context.on_finish(self.shelve)
-        # Each worker fills its own buffer with its share of the warm-up before it learns. One that joins a run late
-        # waits for a batch at least, since a few transitions over and over would undo what has been learned.
-        warm_up = max(settings.learning_starts // settings.workers, settings.batch_size * (context.steps() > 0))
-        full = len(self.replay) == len(self.replay.rows)
-        self.steps_to_update = max(0 if full else warm_up - len(self.replay), settings.update_every)
 
     def shelve(self) -> None:
         self.replay.shelve()
 
     def advance(self, progress: Progress) -> None:
         super().advance(progress)
+        self.replay.advance(progress.steps)
         self.shelve()
 
     def observe(
@@ -83,6 +47,7 @@ class DQNAgent(QAgent):
 
     def learn(self) -> bool:
         applied = self.learner.update(self.replay.sample())
+        self.replay.revise(self.learner.errors)
         self.context.record("loss", self.learner.loss)
         return applied
 
@@ -91,9 +56,7 @@ class DQN:
     settings_class = DQNSettings
 
     def blueprint(self, settings: DQNSettings, task: Task) -> Blueprint:
-        each, width = settings.replay.capacity // settings.workers, row_bytes(task.observation_size) // 4
-        plain = q_blueprint(settings, task, settings.replay.capacity)
-        return dataclasses.replace(plain, arrays=shelves.declare(settings, each, replay=width))
+        return with_replay(q_blueprint(settings, task), settings, task)
 
     def agent(self, settings: DQNSettings, context: Context) -> DQNAgent:
         return DQNAgent(settings, context)

@@ -9,7 +9,7 @@ from hogwild.algorithms.dqn import DQN
 from hogwild.algorithms.planning import accounts, deep, dynamics, tabular
 from hogwild.algorithms.planning.planner import Planner
 from hogwild.algorithms.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings
-from hogwild.algorithms.q_network import KERNELS, action_count
+from hogwild.algorithms.q_network import action_count
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Agent, Blueprint, Context, Frozen, Queue, Role, Task
 from hogwild.kernels import items
@@ -70,8 +70,9 @@ def _table_blueprint(settings: DynaSettings, task: Task, states: int) -> Bluepri
 def _network_blueprint(settings: DynaSettings, task: Task) -> Blueprint:
     model = "network" if settings.planning.model == "auto" else settings.planning.model
     _check_model(settings, model)
-    kernels = (*KERNELS, "items", "agenda", "moments", "dynamics", "rollouts")
-    plain = dataclasses.replace(DQN().blueprint(settings, task), defaults={"planning.model": model}, kernels=kernels)
+    plain = DQN().blueprint(settings, task)
+    kernels = (*(plain.kernels or ()), "items", "agenda", "moments", "dynamics", "rollouts")
+    plain = dataclasses.replace(plain, defaults={"planning.model": model}, kernels=kernels)
     if model == "replay" or not settings.planners:
         return plain
     return dataclasses.replace(
@@ -97,7 +98,7 @@ class DynaQ:
         planners = Role(planning.planners, make_planner, finishes=planning.ratio is not None)
         return dataclasses.replace(
             base,
-            in_step=planning.mode == "off",
+            out_of_step=None if planning.mode == "off" else "unless planning.mode is off",
             roles={"planner": planners} if planning.mode == "queue" else {},
             queues={accounts.QUEUE: Queue(width, settings.lane_capacity, settings.lanes)},
             arrays={**base.arrays, **accounts.arrays(settings)},

@@ -1,4 +1,4 @@
-"""The schedule of ε-greedy exploration."""
+"""The schedule of exploration: of ε, or of the size of the noise on an action."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+Rates = Annotated[tuple[Fraction, ...], BeforeValidator(_as_list)]
+
+
 class ExplorationSettings(Section):
     start: Fraction = 1.0
-    end: Annotated[tuple[Fraction, ...], BeforeValidator(_as_list)] = (0.05,)
+    end: Rates = (0.05,)
     over: Count = 30_000
     unit: Literal["steps", "episodes"] = "steps"
     curve: Literal["linear", "exponential"] = "linear"
@@ -30,7 +33,7 @@ class ExplorationSettings(Section):
         return self
 
     def rate(self, progress: Progress, rank: int) -> float:
-        """A worker's ε. The workers take the final rates in turn."""
+        """A worker's. The workers take the final rates in turn."""
         end = self.end[rank % len(self.end)]
         done = min(1.0, (progress.steps if self.unit == "steps" else progress.episodes) / self.over)
         if self.curve == "linear":

@@ -11,7 +11,7 @@ from pydantic import Field
 from hogwild.algorithms.q_network import EpsilonGreedy, QAgent, QLearner, QSettings, q_actor, q_blueprint
 from hogwild.config.settings import Count, SharedRMSprop
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Task
-from hogwild.replay.uniform import UniformReplay
+from hogwild.replay.uniform import UniformReplay, row_bytes
 
 _FINAL_RATES = 0.01, 0.5  # The lowest and the highest of the paper's.
 
@@ -57,8 +57,12 @@ class OnlineQAgent(QAgent):
 def online_blueprint(settings: OnlineQSettings, task: Task) -> Blueprint:
     """Each worker ends at an exploration rate of its own, which stands in for the variety of a replay buffer."""
     rates = np.geomspace(*_FINAL_RATES, settings.workers) if settings.workers > 1 else [0.1]
-    plain = q_blueprint(settings, task, 2 * settings.workers * settings.envs_per_worker * settings.rollout_steps)
-    return dataclasses.replace(plain, defaults={"exploration.end": [float(f"{rate:.4g}") for rate in rates]})
+    transitions = 2 * settings.workers * settings.envs_per_worker * settings.rollout_steps
+    return dataclasses.replace(
+        q_blueprint(settings, task),
+        private_bytes=transitions * row_bytes(task.observation_size),
+        defaults={"exploration.end": [float(f"{rate:.4g}") for rate in rates]},
+    )
 
 
 class NStepQ:

@@ -13,6 +13,7 @@ from hogwild.envs.spaces import MOST_JOINT_ACTIONS, middle_and_half_width
 from hogwild.errors import InputError
 from hogwild.interfaces import Doubles, Floats, Network, Task
 from hogwild.kernels import distributions, randomness
+from hogwild.kernels.bounds import to_bounds
 from hogwild.kernels.returns import ACTION
 
 
@@ -31,6 +32,19 @@ class Categorical:
         return distributions.categorical_sample(outputs, self.size, random_state, steps, row)
 
 
+class Bounds:
+    """Maps [−1, 1] onto the range of each dimension of an action, and clips."""
+
+    def __init__(self, space: Box) -> None:
+        self.size = space.low.size
+        self._table = np.array([*middle_and_half_width(space), space.low.ravel(), space.high.ravel()], np.float64)
+
+    def scale(self, action: Floats) -> Doubles:
+        scaled = np.empty(self.size)
+        to_bounds(action, self._table, scaled)
+        return scaled
+
+
 class Gaussian:
     """Works where the bounds are ±1. The environment gets a clipped action, and the rollout the one drawn."""
 
@@ -38,12 +52,7 @@ class Gaussian:
         self.size = self.columns = space.low.size
         self.outputs = 2 * self.size
         self.log_probs, self.gradient = distributions.gaussian_log_probs, distributions.gaussian_gradient
-        self._bounds = np.array([*middle_and_half_width(space), space.low.ravel(), space.high.ravel()], np.float64)
-
-    def best(self, outputs: Floats) -> Doubles:
-        action = np.empty(self.size)
-        distributions.to_bounds(outputs, self._bounds, action)
-        return action
+        self.best = Bounds(space).scale
 
     def sample(self, outputs: Floats, random_state: randomness.State, steps: Floats, row: int) -> Doubles:
         distributions.gaussian_sample(outputs, self.size, random_state, steps, row)
@@ -58,7 +67,7 @@ def distribution(settings: Settings, task: Task) -> Categorical | Gaussian:
         return Gaussian(space)
     raise InputError(
         f"{settings.algo} needs actions that are a Box, Discrete, or MultiDiscrete with at most {MOST_JOINT_ACTIONS:,} "
-        f"combinations, but {task.name} has {space}. Wrap the environment so that they are."
+        f"combinations, but {task.name} has {space}. Wrap the environment so that they are, or use wolpertinger."
     )
 
 

@@ -2,42 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import random
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from gymnasium.spaces import Discrete
 from pydantic import Field
 
 from hogwild.algorithms.exploration import ExplorationSettings
-from hogwild.config.settings import Count, Real, Section, Settings
+from hogwild.algorithms.targets import Followers, TargetSettings
+from hogwild.config.settings import Settings
 from hogwild.envs.spaces import MOST_JOINT_ACTIONS
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
 from hogwild.nets.dueling import Dueling
-from hogwild.replay.uniform import row_bytes
-
-KERNELS = ("perceptron", "q_learning", "transitions")
-_LAG_PER_CROWD, _PERIOD_PER_CROWD = 40, 4  # In updates, for each 8 workers.
-
-
-class TargetSettings(Section):
-    tau: Annotated[Real, Field(gt=0, le=1)] = 0.04
-    every: Count = 4
-    unit: Literal["updates", "episodes"] = "updates"
-
-    def adapted(self, crowding: float) -> tuple[int, float]:
-        """(period, tau) for many workers."""
-        if crowding == 1 or self.unit == "episodes":
-            return self.every, self.tau
-        # A target that moves on before the gradients for it have landed makes the values oscillate.
-        period = max(self.every, math.ceil(_LAG_PER_CROWD * crowding * self.tau))
-        # Each move evicts it from every core, so frequent ones are merged into one that goes as far.
-        merged = max(1, int(_PERIOD_PER_CROWD * crowding / period))
-        return period * merged, 1 - (1 - self.tau) ** merged
+from hogwild.nets.masked import FORBIDDEN, Masked, masked
 
 
 class QSettings(Settings):
@@ -52,13 +33,13 @@ def action_count(settings: Settings, task: Task) -> int:
         raise InputError(
             f"{settings.algo} needs discrete actions, but {task.name} has {task.action_space}. "
             f"Use Discrete, or MultiDiscrete with at most {MOST_JOINT_ACTIONS:,} combinations. "
-            "For continuous actions, use a3c."
+            "For more, use wolpertinger, and for continuous actions sac or ppo."
         )
     return int(task.action_space.n)
 
 
-def _action_values(network: Network, settings: QSettings) -> Network:
-    return Dueling(network) if settings.dueling else network
+def _action_values(network: Network, settings: QSettings, task: Task) -> Network:
+    return masked(Dueling(network) if settings.dueling else network, task, per_action=True)
 
 
 class EpsilonGreedy:
@@ -71,7 +52,11 @@ class EpsilonGreedy:
         return int(self.q.predict(observation).argmax())
 
     def sample(self, observation: Floats, rng: random.Random) -> int:
-        return rng.randrange(self.actions) if rng.random() < self.epsilon else self.best(observation)
+        if rng.random() >= self.epsilon:
+            return self.best(observation)
+        if isinstance(self.q, Masked):
+            return int(rng.choice(np.flatnonzero(self.q.predict(observation) != FORBIDDEN).tolist()))
+        return rng.randrange(self.actions)
 
 
 class QLearner:
@@ -81,38 +66,35 @@ class QLearner:
         self.settings, self.double, self.counted = settings, double, counted
         self.parameters = context.parameters("q")
         self.exclusive = context.exclusive()
-        self.target = context.target("target")
-        self.target_period, self.tau = settings.target.adapted(settings.crowding)
-        self.q = _action_values(self.parameters.network, settings)
-        self.target_q = _action_values(self.target.network, settings)
+        self.followers = Followers(settings.target, settings.crowding, context, {"target": "q"})
+        self.q = _action_values(self.parameters.network, settings, context.task)
+        self.target_q = _action_values(context.target("target").network, settings, context.task)
+        self.weights = np.ones(rows, np.float32)  # Of each row's loss.
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
         # Of the last batch.
-        self.targets = np.zeros(rows, np.float32)
+        self.targets, self.errors = np.zeros((2, rows), np.float32)
         self.values = np.zeros_like(self.dvalues)
         self.loss = 0.0
 
-    def update(self, batch: Batch, chooser: Floats | None = None) -> bool:
-        """Returns False if the gradient was too stale to apply.
+    def measure(self, batch: Batch, chooser: Floats | None = None) -> Floats:
+        """The TD errors. Each row bootstraps from the next action that is highest in `chooser`, by default the best."""
+        next_values = self.target_q.forward(batch.next_observation)
+        self.parameters.pull()
+        if chooser is None:
+            chooser = self.q.forward(batch.next_observation) if self.double else next_values
+        q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
+        self.values, huber = self.q.forward(batch.observation), self.settings.loss == "huber"
+        self.loss = td_loss(self.values, batch.action, self.targets, self.weights, huber, self.errors, self.dvalues)
+        return self.errors
 
-        Each row bootstraps from the next action that is highest in `chooser`, by default the best one.
-        """
+    def update(self, batch: Batch, chooser: Floats | None = None) -> bool:
+        """Returns False if the gradient was too stale to apply."""
         with self.exclusive:
-            next_values = self.target_q.forward(batch.next_observation)
-            self.parameters.pull()
-            if chooser is None:
-                chooser = self.q.forward(batch.next_observation) if self.double else next_values
-            q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
-            self.values = self.q.forward(batch.observation)
-            self.loss = td_loss(self.values, batch.action, self.targets, self.settings.loss == "huber", self.dvalues)
+            self.measure(batch, chooser)
             self.q.backward(self.dvalues)
             if number := self.parameters.apply(self.q.gradient, self.counted):
-                self.move_target("updates", number)
+                self.followers.move("updates", number)
         return number is not None
-
-    def move_target(self, unit: str, number: int) -> None:
-        # Only one process gets each number, so each move is made once.
-        if unit == self.settings.target.unit and number % self.target_period == 0:
-            self.target.track(self.parameters, self.tau)
 
 
 class QAgent:
@@ -131,22 +113,20 @@ class QAgent:
         return self.policy.sample(observation, self.rng)
 
     def end_episode(self, number: int) -> None:
-        self.learner.move_target("episodes", number)
+        self.learner.followers.move("episodes", number)
 
 
-def q_blueprint(settings: QSettings, task: Task, transitions: int) -> Blueprint:
-    """For workers that keep this many transitions between them."""
+def q_blueprint(settings: QSettings, task: Task) -> Blueprint:
     outputs = action_count(settings, task) + settings.dueling
-    shape = Perceptron(task.observation_size, settings.network.hidden, outputs, settings.network.activation)
+    shape = Perceptron(task.features, settings.network.hidden, outputs, settings.network.activation)
     return Blueprint(
         blocks={"q": Block(shape, settings.optimizer), "target": Block(shape, copy_of="q")},
         policy=("q",),
         gauges=("loss", "exploration"),
-        private_bytes=transitions * row_bytes(task.observation_size),
-        kernels=KERNELS,
+        kernels=("perceptron", "q_learning", "transitions"),
     )
 
 
 def q_actor(settings: QSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
-    q = _action_values(networks["q"], settings)
+    q = _action_values(networks["q"], settings, task)
     return EpsilonGreedy(q, action_count(settings, task), min(settings.exploration.end))

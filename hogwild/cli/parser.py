@@ -10,7 +10,10 @@ from hogwild.errors import InputError, suggest
 
 # The flags that are also settings. They are checked as settings, so that a mistake gets the same message.
 SETTING_FLAGS = {
-    "algo": ("NAME", "dqn (the default), dyna-q, a3c, actor-critic, vtrace, n-step-q or sarsa"),
+    "algo": (
+        "NAME",
+        "dqn (the default), dyna-q, a3c, actor-critic, vtrace, n-step-q, sarsa, ppo, ddpg, td3, sac or wolpertinger",
+    ),
     "env": ("ID", "a Gymnasium id; module:Id imports the module first (default: LunarLander-v3)"),
     "workers": ("N", "worker processes (default: the usable cores)"),
     "seed": ("N", "(default: a random one, which the run records)"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -38,6 +38,7 @@ Count = Annotated[Integer, Field(ge=1)]
 Whole = Annotated[Integer, Field(ge=0)]
 Real = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 
 
@@ -123,12 +124,15 @@ class LogSettings(Section):
 
 
 class Settings(Section):
+    honours_masks: ClassVar[bool] = True
+
     algo: str
     env: str
     env_kwargs: Keywords = Field(default_factory=dict)
     max_episode_steps: Count | None = None
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
     rescale_observations: bool = False
+    action_masks: bool = False
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
     envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     seed: Whole
@@ -181,6 +185,8 @@ class Settings(Section):
             )
         if self.sync == "independent" and self.checkpoint.replay:
             raise ValueError("checkpoint.replay needs shared memory, which sync=independent forgoes. Set it to false")
+        if self.action_masks and not self.honours_masks:
+            raise ValueError(f"action_masks cannot be true: {self.algo} does not use them. Use dqn or wolpertinger")
         if self.pin and self.serial:
             raise ValueError("pin gives each process a core, and a serial run starts none. Set it to false")
         return self

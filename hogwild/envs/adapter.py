@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.settings import RewardSettings, Settings
-from hogwild.envs import old_interface
+from hogwild.envs import masks, old_interface
 from hogwild.envs.factory import Env
 from hogwild.envs.spaces import action_decoder, observation_encoder
 from hogwild.interfaces import Floats
@@ -30,6 +30,7 @@ class Environment:
         self._name = settings.env
         self._encode = observation_encoder(env.observation_space, settings.rescale_observations)
         self._decode = action_decoder(env.action_space)
+        self._masker = masks.Masker(env.action_space) if settings.action_masks else None
 
     def reset(self, seed: int | None = None) -> Floats:
         if seed is not None:
@@ -44,11 +45,11 @@ class Environment:
             raise old_interface.refusal(self._name, "reset")
         observation = self._encode(result[0])
         self._check(observation, 0.0)
-        return observation
+        return self._masker.append(observation, (result[1] or {}).get(masks.KEY)) if self._masker else observation
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool]:
         try:
-            raw, reward, terminated, truncated, _ = self._step(self._decode(action))
+            raw, reward, terminated, truncated, info = self._step(self._decode(action))
         except ValueError as error:
             if "(expected 5, got 4)" in str(error):  # Here, or in a wrapper.
                 raise old_interface.refusal(self._name, "step") from None
@@ -57,6 +58,8 @@ class Environment:
         reward = float(reward.item() if type(reward) is np.ndarray else reward)
         if not isfinite(squared_norm(observation) + reward):
             self._check(observation, reward)
+        if self._masker:
+            observation = self._masker.append(observation, (info or {}).get(masks.KEY), terminated or truncated)
         return observation, reward, bool(terminated), bool(truncated)
 
     def _check(self, observation: Floats, reward: float) -> None:

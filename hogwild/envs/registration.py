@@ -8,15 +8,15 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_ENTRY_POINTS = {
-    f"hogwild/{name}-v0": f"hogwild.envs.mazes:{name}" for name in ("DynaMaze", "BlockingMaze", "ShortcutMaze")
-}
+_MAZES = "DynaMaze", "BlockingMaze", "ShortcutMaze"
+# Each one's module and step limit.
+_ENVIRONMENTS = {**dict.fromkeys(_MAZES, ("mazes", None)), "ChannelScheduling": ("scheduling", 200)}
 
 
 def _register(gym: Any) -> None:
-    for env_id, entry_point in _ENTRY_POINTS.items():
-        if env_id not in gym.registry:
-            gym.register(env_id, entry_point)
+    for name, (module, limit) in _ENVIRONMENTS.items():
+        if f"hogwild/{name}-v0" not in gym.registry:
+            gym.register(f"hogwild/{name}-v0", f"hogwild.envs.{module}:{name}", max_episode_steps=limit)
 
 
 class _Watcher:

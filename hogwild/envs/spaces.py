@@ -18,6 +18,10 @@ _UNBOUNDED = 1e30
 MOST_JOINT_ACTIONS = 4096
 
 
+def is_bounded(box: spaces.Box) -> bool:
+    return bool((np.abs(np.array([box.low, box.high], np.float64)) < _UNBOUNDED).all())
+
+
 def middle_and_half_width(box: spaces.Box) -> tuple[Doubles, Doubles]:
     """Of each dimension, flat. One that has no finite range gets 0 and 1."""
     low, high = box.low.astype(np.float64).ravel(), box.high.astype(np.float64).ravel()
@@ -91,32 +95,33 @@ def discrete_parts(space: spaces.Space[Any] | None) -> list[int] | None:
     return sizes
 
 
-def _choices(space: spaces.Space[Any]) -> list[range] | None:
-    """The values of each part of an action, if it has several discrete parts and few enough combinations."""
-    if isinstance(space, spaces.MultiBinary):
-        parts = [range(2)] * spaces.flatdim(space)
-    elif isinstance(space, spaces.MultiDiscrete):
-        parts = [
-            range(int(start), int(start) + int(n)) for start, n in zip(space.start.flat, space.nvec.flat, strict=True)
-        ]
-    else:
-        return None
-    return parts if math.prod(map(len, parts)) <= MOST_JOINT_ACTIONS else None
+def action_parts(space: spaces.Space[Any]) -> tuple[int, ...]:
+    """How many values each part of a discrete action has. Any other kind of action has no parts."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return ()
+    return tuple(size or 2 for size in discrete_parts(space) or ())
 
 
 def for_agents(space: spaces.Space[Any]) -> spaces.Space[Any]:
-    """An action space as agents see it: each combination of discrete parts is one action."""
-    parts = _choices(space)
-    return spaces.Discrete(math.prod(map(len, parts))) if parts else space
+    """An action space as agents see it: if there are few enough, each combination of discrete parts is one action."""
+    parts = action_parts(space)
+    listed = parts and not isinstance(space, spaces.Discrete) and math.prod(parts) <= MOST_JOINT_ACTIONS
+    return spaces.Discrete(math.prod(parts)) if listed else space
 
 
 def action_decoder(space: spaces.Space[Any]) -> Callable[[Any], Any]:
     """A function from an agent's action to the environment's, in the space's own dtype and offset."""
     if isinstance(space, spaces.Discrete):
         return list((int(space.start) + np.arange(int(space.n))).astype(space.dtype)).__getitem__
-    if parts := _choices(space):
-        table = np.array(list(itertools.product(*parts)), space.dtype).reshape(-1, *space.shape or ())
-        return lambda action: table[action].copy()
+    if parts := action_parts(space):
+        start = np.ravel(getattr(space, "start", 0))
+        table = None if for_agents(space) is space else list(itertools.product(*map(range, parts)))
+
+        def decode(action: Any) -> Any:
+            values = table[action] if table and np.ndim(action) == 0 else action
+            return (start + values).astype(space.dtype).reshape(space.shape)
+
+        return decode
     if not np.issubdtype(space.dtype, np.floating):
         return lambda action: np.rint(action).astype(space.dtype).reshape(space.shape)
     return lambda action: np.asarray(action, space.dtype).reshape(space.shape)

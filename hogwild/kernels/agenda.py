@@ -28,7 +28,7 @@ def empty(entries: int) -> Doubles:
 
 
 @helper
-def _set(tree: Doubles, order: int, entry: int, key: float) -> None:
+def place(tree: Doubles, order: int, entry: int, key: float) -> None:
     node = len(tree) // 2 + entry
     if tree[node] == key:
         return
@@ -47,19 +47,25 @@ def enter(tree: Doubles, order: int, entry: int, error: float, new: bool) -> Non
         key = (_NEW if new else _USED) - tree[0]
     else:
         key = 1.0 if order == UNIFORM else abs(error) + (_FLOOR if order == PRIORITY else 0.0)
-    _set(tree, order, entry, key)
+    place(tree, order, entry, key)
 
 
 @helper
-def pick(tree: Doubles, order: int, random_state: State) -> int:
-    """The next entry, of an agenda that is not empty. It stays there until it is entered again."""
-    node, mass = 1, uniform(random_state) * tree[1]
+def descend(tree: Doubles, order: int, mass: float) -> int:
+    """The entry with the highest key, or in a tree of sums the one at which the keys add up to over `mass`."""
+    node = 1
     while node < len(tree) // 2:
         left, right = tree[2 * node], tree[2 * node + 1]
         go_right = right > left if order >= FIFO else (mass >= left) & (right > 0)
         mass -= left * go_right
         node = 2 * node + go_right
     return node - len(tree) // 2
+
+
+@helper
+def pick(tree: Doubles, order: int, random_state: State) -> int:
+    """The next entry, of an agenda that is not empty. It stays there until it is entered again."""
+    return descend(tree, order, uniform(random_state) * tree[1])
 
 
 @kernel("records doubles int int records")

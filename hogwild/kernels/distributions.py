@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.kernels.jit import Doubles, Floats, helper, kernel
+from hogwild.kernels.jit import Floats, helper, kernel
 from hogwild.kernels.randomness import State, uniform
 from hogwild.kernels.returns import ACTION, LIVE, LOG_PROB
 
@@ -31,11 +31,12 @@ def _log_total(logits: Floats, size: int) -> float:
 def categorical_sample(logits: Floats, size: int, random_state: State, steps: Floats, row: int) -> int:
     """Draw an action, and note it and its log-probability in steps[row]."""
     log_total, left, action = _log_total(logits, size), uniform(random_state), 0
-    while action < size - 1:
-        left -= np.exp(logits[action] - log_total)
+    for a in range(size):
+        chance = np.exp(logits[a] - log_total)
+        # Rounding may leave a little over at the end, which must not go to an impossible action.
+        action, left = a if chance > 0 else action, left - chance
         if left < 0:
             break
-        action += 1
     steps[row, ACTION], steps[row, LOG_PROB] = action, logits[action] - log_total
     return action
 
@@ -110,12 +111,3 @@ def gaussian_gradient(
             gradient[row, size + i] = -weight * (advantages[row] * (z * z - 1) + bonus) / std * slope
             total += weight * (np.log(std) + _HALF_LOG_TAU + 0.5)
     return total
-
-
-@kernel("vector records doubles")
-def to_bounds(action: Floats, bounds: Doubles, out: Doubles) -> None:
-    """Map [−1, 1] onto each dimension's range, and clip. The rows of `bounds` are middle, half-width, low, high."""
-    for i in range(len(out)):
-        if not np.isfinite(action[i]):
-            raise FloatingPointError("The policy's action is not finite. Learning has diverged: lower optimizer.lr.")
-        out[i] = max(bounds[2, i], min(bounds[0, i] + bounds[1, i] * action[i], bounds[3, i]))

@@ -87,7 +87,7 @@ def _through_activation(activation: int, outputs: Floats, delta: Floats) -> None
             delta[i] *= _ONE - outputs[i] * outputs[i]
 
 
-@kernel("vector table int matrix vector matrix matrix vector")
+@kernel("vector table int matrix vector matrix matrix vector matrix")
 def backward(
     weights: Floats,
     layout: Ints,
@@ -97,9 +97,11 @@ def backward(
     dy: Floats,
     scratch: Floats,
     gradient: Floats,
+    dx: Floats,
 ) -> None:
     """gradient = d loss / d weights, given dy = d loss / d y and the `hidden` that `forward` left for x.
 
+    dx[batch, n] = d loss / d (the last n inputs). Either result is skipped if its array is empty.
     `scratch` has three rows, each as long as the largest matrix or block of activations.
     """
     rows, used, delta = len(x), len(hidden), address(dy)
@@ -107,16 +109,21 @@ def backward(
         raise ValueError("The output's gradient does not have the shape of the last forward pass.")
     for layer in range(len(layout) - 1, -1, -1):
         inputs, outputs = layout[layer, 0], layout[layer, 1]
-        matrix, bias = gradient[layout[layer, 2] :], gradient[layout[layer, 3] :]
         below = hidden[used - rows * inputs : used]
-        source = address(below) if layer else address(x)
-        matmul(source, _1, inputs, delta, address(matrix), inputs, rows, outputs, _0, NO_FLOOR)
-        # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
-        scratch[2, 0] = _ONE
-        matmul(address(scratch[2]), _0, _0, delta, address(bias), _1, rows, outputs, _0, NO_FLOOR)
+        if len(gradient):
+            matrix, bias = gradient[layout[layer, 2] :], gradient[layout[layer, 3] :]
+            source = address(below) if layer else address(x)
+            matmul(source, _1, inputs, delta, address(matrix), inputs, rows, outputs, _0, NO_FLOOR)
+            # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
+            scratch[2, 0] = _ONE
+            matmul(address(scratch[2]), _0, _0, delta, address(bias), _1, rows, outputs, _0, NO_FLOOR)
         if layer:
             transposed, out = scratch[2], scratch[layer % 2]
             transpose(weights[layout[layer, 2] :], inputs, outputs, transposed)
             matmul(delta, outputs, _1, address(transposed), address(out), rows, outputs, inputs, _0, NO_FLOOR)
             _through_activation(activation, below, out)
             delta, used = address(out), used - rows * inputs
+        elif dx.size:
+            wanted = dx.shape[1]
+            transpose(weights[layout[0, 3] - wanted * outputs :], wanted, outputs, scratch[2])
+            matmul(delta, outputs, _1, address(scratch[2]), address(dx), rows, outputs, wanted, _0, NO_FLOOR)

@@ -14,7 +14,7 @@ def q_targets(reward: Floats, discount: Floats, chooser: Floats, values: Floats,
     With the target network as both this is DQN (Mnih et al. 2015), and with the online network as `chooser`,
     double DQN (van Hasselt, Guez and Silver 2016).
     """
-    for b in range(len(out)):
+    for b in range(len(reward)):
         best, highest = 0, chooser[b, 0]
         for a in range(1, chooser.shape[1]):
             best = a if chooser[b, a] > highest else best
@@ -22,9 +22,11 @@ def q_targets(reward: Floats, discount: Floats, chooser: Floats, values: Floats,
         out[b] = reward[b] + discount[b] * values[b, best]
 
 
-@kernel("matrix ints vector boolean matrix")
-def td_loss(values: Floats, action: Ints, targets: Floats, huber: bool, gradient: Floats) -> float:
-    """The mean loss of values[b, action[b]] against targets[b]. Its gradient goes into `gradient`.
+@kernel("matrix ints vector vector boolean vector matrix")
+def td_loss(
+    values: Floats, action: Ints, targets: Floats, weights: Floats, huber: bool, errors: Floats, gradient: Floats
+) -> float:
+    """The mean weighted loss of values[b, action[b]] against targets[b]. It fills `errors` and `gradient`.
 
     The loss of an error e is e², or with `huber`, e²/2 within ±1 and |e| − 1/2 beyond.
     """
@@ -36,8 +38,8 @@ def td_loss(values: Floats, action: Ints, targets: Floats, huber: bool, gradient
         error = np.float64(values[b, action[b]] - targets[b])
         # Written so that a NaN error gives a NaN slope, which the optimizer then refuses.
         clipped = 1.0 if error > 1 else -1.0 if error < -1 else error
-        total += clipped * (error - clipped / 2) if huber else error * error
-        gradient[b, action[b]] = share * (clipped if huber else 2 * error)
+        total += weights[b] * (clipped * (error - clipped / 2) if huber else error * error)
+        errors[b], gradient[b, action[b]] = error, share * weights[b] * (clipped if huber else 2 * error)
     return total * share
 
 

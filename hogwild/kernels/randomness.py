@@ -31,3 +31,14 @@ def uniform(state: State) -> float:
 def below(state: State, bound: int) -> int:
     """A uniform integer in [0, bound)."""
     return int(uniform(state) * bound)
+
+
+@helper
+def normal_pair(state: State) -> tuple[float, float]:
+    """Two independent standard normal numbers (Marsaglia and Bray 1964)."""
+    while True:
+        x, y = 2 * uniform(state) - 1, 2 * uniform(state) - 1
+        square = x * x + y * y
+        if 0 < square < 1:
+            gain = np.sqrt(-2 * np.log(square) / square)
+            return x * gain, y * gain

@@ -24,12 +24,13 @@ class AutogradNetwork:
 
     def predict(self, x: Floats) -> Floats:
         with torch.no_grad():
-            y: Floats = self._evaluate(x[None]).numpy()[0]
+            y: Floats = self._evaluate(torch.from_numpy(x[None])).numpy()[0]
         return y
 
     def forward(self, x: Floats) -> Floats:
         with torch.enable_grad():
-            self._y = self._evaluate(x)
+            self._x = torch.from_numpy(x).requires_grad_()
+            self._y = self._evaluate(self._x)
         return self._y.detach().numpy()
 
     def backward(self, dy: Floats) -> None:
@@ -37,8 +38,10 @@ class AutogradNetwork:
         for view, part in zip(self._gradients, found, strict=True):
             view.copy_(part)
 
-    def _evaluate(self, x: Floats) -> torch.Tensor:
-        values = torch.from_numpy(x)
+    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
+        dx[:] = torch.autograd.grad(self._y, self._x, torch.from_numpy(dy))[0].numpy()[:, -dx.shape[1] :]
+
+    def _evaluate(self, values: torch.Tensor) -> torch.Tensor:
         for matrix, bias in self._layers[:-1]:
             values = self._activation(torch.addmm(bias, values, matrix))
         matrix, bias = self._layers[-1]

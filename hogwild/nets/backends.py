@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from hogwild.interfaces import Floats, Network, Perceptron
+from hogwild.interfaces import Differentiable, Floats, Perceptron
 from hogwild.nets import layout
 from hogwild.nets.compiled import CompiledNetwork
 
 
-def make_network(backend: str, shape: Perceptron, weights: Floats) -> Network:
+def make_network(backend: str, shape: Perceptron, weights: Floats) -> Differentiable:
     """A network that computes with `weights` itself, not with a copy."""
     if len(weights) != layout.size(shape):
         raise ValueError(f"{shape} has {layout.size(shape)} weights, not {len(weights)}.")

@@ -6,6 +6,8 @@ from hogwild.interfaces import Floats, Perceptron
 from hogwild.kernels.perceptron import ACTIVATIONS, backward, forward, forward_one
 from hogwild.nets.layout import aligned, layout
 
+_NO_WEIGHTS, _NO_INPUTS = aligned(0), aligned(0, 0)
+
 
 class CompiledNetwork:
     def __init__(self, shape: Perceptron, weights: Floats) -> None:
@@ -29,11 +31,17 @@ class CompiledNetwork:
 
     def backward(self, dy: Floats) -> None:
         hidden, _, scratch = self._buffers[len(self._x)]
-        backward(self._weights, self._layout, self._activation, self._x, hidden, dy, scratch, self.gradient)
+        backward(self._weights, self._layout, self._activation, self._x, hidden, dy, scratch, self.gradient, _NO_INPUTS)
+
+    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
+        if len(dx) != len(dy) or dx.shape[1] > self._shape.inputs:
+            raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
+        hidden, _, scratch = self._buffers[len(self._x)]
+        backward(self._weights, self._layout, self._activation, self._x, hidden, dy, scratch, _NO_WEIGHTS, dx)
 
     def _allocate(self, rows: int) -> tuple[Floats, Floats, Floats]:
-        later_layers = self._layout[1:, :2].tolist()
-        longest = max((inputs * max(rows, outputs) for inputs, outputs in later_layers), default=1)
+        layers = self._layout[:, :2].tolist()
+        longest = max(1, *(i * o for i, o in layers), *(rows * width for width in self._shape.hidden))
         hidden, y = aligned(rows * sum(self._shape.hidden)), aligned(rows, self._shape.outputs)
         self._buffers[rows] = hidden, y, aligned(3, longest)
         return self._buffers[rows]

@@ -28,7 +28,7 @@ class Normalizer:
 
     def update(self, rank: int, observations: Floats) -> None:
         """Add to a worker's moments, and every `stride` times refresh the copy, which reads every worker's."""
-        observe(self._shared[rank], observations)
+        observe(self._shared[rank], np.ascontiguousarray(observations))
         if self._updates % self._stride == 0:
             pool(self._shared, self.moments)
         self._updates += 1

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hogwild.interfaces import Batch, Floats
+from hogwild.kernels.jit import Ints
 from hogwild.kernels.randomness import seeded
-from hogwild.kernels.transitions import SCALARS, gather, sample, store
+from hogwild.kernels.transitions import SCALARS, draw, gather, gather_vectors, store
 from hogwild.replay.shelves import Shelf
 
 
-def row_bytes(observation_size: int) -> int:
+def row_bytes(observation_size: int, action_size: int | None = None) -> int:
     """The memory that one transition takes."""
-    return 4 * (2 * observation_size + SCALARS)
+    return 4 * (2 * observation_size + SCALARS + (action_size or 1) - 1)
 
 
-def empty_batch(batch_size: int, observation_size: int) -> Batch:
+def empty_batch(batch_size: int, observation_size: int, action_size: int | None = None) -> Batch:
     return Batch(
         observation=np.zeros((batch_size, observation_size), np.float32),
-        action=np.zeros(batch_size, np.int64),
+        action=np.zeros((batch_size, action_size), np.float32) if action_size else np.zeros(batch_size, np.int64),
         reward=np.zeros(batch_size, np.float32),
         next_observation=np.zeros((batch_size, observation_size), np.float32),
         discount=np.zeros(batch_size, np.float32),
@@ -30,7 +33,7 @@ class UniformReplay:
 
     A transition enters as a one-step return and is lengthened by each later step of its episode, up to
     `n_step`. So every row is a valid target at all times, and the end of an episode needs no flushing.
-    The steps come from `envs` environments in turn.
+    The steps come from `envs` environments in turn. An action is an integer, or a vector of `action_size`.
     """
 
     def __init__(
@@ -43,8 +46,9 @@ class UniformReplay:
         seed: int,
         envs: int = 1,
         shelf: Shelf | None = None,
+        action_size: int | None = None,
     ) -> None:
-        self._shelf = shelf or Shelf.private(capacity, row_bytes(observation_size) // 4)
+        self._shelf = shelf or Shelf.private(capacity, row_bytes(observation_size, action_size) // 4)
         self.rows = self._shelf.rows
         self._capacity, self._gamma = capacity, gamma
         self._most_open = min(n_step, capacity // envs) - 1
@@ -54,7 +58,9 @@ class UniformReplay:
         self._random_state = seeded(seed)
         self.chosen = np.zeros(batch_size, np.int64)  # The rows of the last sample.
         self._in_order = np.arange(min(batch_size, capacity))
-        self._batch = empty_batch(batch_size, observation_size)
+        self.weights = np.ones(batch_size, np.float32)
+        self._batch = empty_batch(batch_size, observation_size, action_size)
+        self._action_size, self._gather = action_size, gather_vectors if action_size else gather
 
     def __len__(self) -> int:
         return min(self.added, self._capacity)
@@ -62,7 +68,7 @@ class UniformReplay:
     def add(
         self,
         observation: Floats,
-        action: int,
+        action: Any,
         reward: float,
         next_observation: Floats,
         terminated: bool,
@@ -70,7 +76,10 @@ class UniformReplay:
     ) -> None:
         index, env = self.added % self._capacity, self.added % self._envs
         discount = 0.0 if terminated else self._gamma
-        store(self.rows, index, self._open[env], self._envs, observation, action, reward, next_observation, discount)
+        number = 0 if self._action_size else action
+        store(self.rows, index, self._open[env], self._envs, observation, number, reward, next_observation, discount)
+        if self._action_size:
+            self.rows[index, -self._action_size :] = action
         self.added += 1
         if terminated or truncated:
             self._open[env] = 0
@@ -81,11 +90,20 @@ class UniformReplay:
         """Let a checkpoint, or this worker's successor, know of the rows added so far."""
         self._shelf.note(self.added)
 
+    def advance(self, steps: int) -> None:
+        """Follow the run's schedules."""
+
     def sample(self) -> Batch:
-        sample(self.rows, len(self), self._random_state, self.chosen, *self._batch)
-        return self._batch
+        draw(len(self), self._random_state, self.chosen)
+        return self._fetch(self.chosen)
+
+    def revise(self, errors: Floats) -> None:
+        """Errors change nothing here."""
 
     def whole(self) -> Batch:
         """Every row in order, of a full buffer that is one batch long."""
-        gather(self.rows, self._in_order, *self._batch)
+        return self._fetch(self._in_order)
+
+    def _fetch(self, chosen: Ints) -> Batch:
+        self._gather(self.rows, chosen, *self._batch)
         return self._batch

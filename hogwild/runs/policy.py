@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from hogwild import algorithms
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
-from hogwild.envs import spaces
+from hogwild.envs import masks, spaces
+from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, Floats, Frozen, Task
 from hogwild.kernels import jit
 from hogwild.nets.backends import make_network
@@ -46,12 +47,17 @@ class Recipe:
 
     @property
     def task(self) -> Task:
-        size = gym.spaces.flatdim(self.observation_space)
-        return Task(self.settings.env, size, spaces.for_agents(self.action_space), self.observation_space)
+        seen, taken = self.observation_space, self.action_space
+        mask = masks.mask_size(taken) if self.settings.action_masks else 0
+        size = gym.spaces.flatdim(seen) + mask
+        return Task(self.settings.env, size, spaces.for_agents(taken), seen, spaces.action_parts(taken), mask)
 
     @property
     def blueprint(self) -> Blueprint:
-        return self.algorithm.blueprint(self.settings, self.task)
+        declared = self.algorithm.blueprint(self.settings, self.task)
+        if self.settings.action_masks and declared.kernels is not None:
+            return replace(declared, kernels=(*declared.kernels, "masks"))
+        return declared
 
     @property
     def learners(self) -> list[tuple[str, int]]:
@@ -83,6 +89,7 @@ class Policy:
         self._actor = recipe.actor(checkpoint.arrays)
         self._encode = spaces.observation_encoder(self.observation_space, recipe.settings.rescale_observations)
         self._decode = spaces.action_decoder(self.action_space)
+        self._masker = masks.Masker(self.action_space) if recipe.settings.action_masks else None
         self._rng = random.Random(recipe.settings.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -94,16 +101,25 @@ class Policy:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[NDArray[Any], Any]:
         """The action for one observation, or the actions for a batch, and `state` unchanged.
 
         The signature is Stable-Baselines3's. Scores are measured with `deterministic=True`; without it, the
         policy explores: an actor-critic samples, and the others use their lowest final rate.
+        `action_masks` is the observation's `info["action_mask"]`, or one for each observation of a batch.
         """
         items, batched = spaces.split_batch(self.observation_space, observation)
+        inputs = list(map(self._encode, items))
+        if self._masker:
+            given = action_masks if batched and action_masks is not None else [action_masks] * len(items)
+            if len(given) != len(items):
+                raise InputError(f"A batch of {len(items)} observations needs as many action masks, not {len(given)}.")
+            inputs = list(map(self._masker.append, inputs, given))
+        elif action_masks is not None:
+            raise InputError("This policy was trained without action masks, so it takes none.")
         actions = [
-            self._decode(self._actor.best(x) if deterministic else self._actor.sample(x, self._rng))
-            for x in map(self._encode, items)
+            self._decode(self._actor.best(x) if deterministic else self._actor.sample(x, self._rng)) for x in inputs
         ]
         shape = (len(actions),) * batched + (self.action_space.shape or ())
         return np.array(actions, self.action_space.dtype).reshape(shape), state

@@ -140,7 +140,13 @@ class Arena:
         for name, block in blocks.items():
             # The same seed gives a copy the same weights.
             seed = self.plan.seed("launcher", 0, f"weights/{block.copy_of or name}")
-            layout.initialize(block.shape, self.arrays[f"weights/{name}"], seed)
+            if block.fill is None:
+                layout.initialize(block.shape, self.arrays[f"weights/{name}"], seed)
+            else:
+                self.arrays[f"weights/{name}"][:] = block.fill
+        for name, array in self.plan.blueprint.arrays.items():
+            if array.initial and not self.plan.earlier.resumes:
+                self.array(name)[:] = array.initial()
 
     def seed(self, index: int, purpose: str) -> int:
         """For this life of learner number `index`, or for -1 of the monitor."""

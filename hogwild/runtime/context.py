@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from hogwild.interfaces import Channel, Parameters, Progress
 from hogwild.runtime import controls
-from hogwild.runtime.arena import Arena, Counter
+from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.clock import HALT
 from hogwild.runtime.parameters import SharedParameters, SharedTarget
 from hogwild.runtime.waiting import Waiter
 
-_UPDATES = int(Counter.UPDATES)
+_UPDATES, _BEAT, _STOP = int(Counter.UPDATES), int(Counter.BEAT), int(Flag.STOP)
 
 
 class ArenaContext:
@@ -82,6 +82,10 @@ class ArenaContext:
 
     def halting(self) -> bool:
         return bool(self._arena.clock.cells[HALT])
+
+    def cut_short(self) -> bool:
+        self._counters[_BEAT] += 1
+        return bool(self._arena.flags[_STOP])
 
     def mean_score(self) -> float:
         return float(self._arena.arrays["mean_score"][0])

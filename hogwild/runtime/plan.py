@@ -15,9 +15,9 @@ import numpy as np
 from hogwild import algorithms
 from hogwild.config import layers, presets
 from hogwild.config.validation import validate
-from hogwild.envs import factory, old_interface, spaces
+from hogwild.envs import factory, masks, old_interface, spaces
 from hogwild.errors import InputError
-from hogwild.interfaces import Blueprint, Queue, Totals
+from hogwild.interfaces import Queue, Totals
 from hogwild.runs.policy import Recipe
 from hogwild.runtime import limits, machine
 
@@ -91,6 +91,8 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         if settings.envs_per_worker > 1 and callable(source):
             _check_fresh(factory.EnvFactory(source, settings), probe)
         values.setdefault("target_score", probe.spec and probe.spec.reward_threshold)
+        if taken is not None and ("action_masks" not in values or settings.action_masks):
+            values["action_masks"] = settings.honours_masks and masks.offered(probe, settings)
     if seen is None or taken is None:
         raise InputError(f"{env} must set both observation_space and action_space.")
     if settings.backend == "auto":
@@ -111,20 +113,23 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     return plan
 
 
-def why_not_sync(blueprint: Blueprint, sync: str) -> str | None:
-    """Why this value of `sync` cannot work for the blueprint, if it cannot."""
+def why_not_sync(plan: Plan, sync: str) -> str | None:
+    """Why this value of `sync` cannot work for the plan, if it cannot."""
+    blueprint = plan.blueprint
     if sync in ("locked", "synchronous") and not any(block.optimizer for block in blueprint.blocks.values()):
         return "it acts on the gradients of networks, and this run has none"
     if sync in ("synchronous", "independent") and blueprint.roles:
         return f"it is for workers alone, and this run also has a {next(iter(blueprint.roles))} process"
-    if sync == "synchronous" and not blueprint.in_step:
-        return "this run's workers do not all make the same updates in the same order"
+    if sync == "synchronous" and blueprint.out_of_step:
+        return f"this run's workers do not all make the same updates in the same order, {blueprint.out_of_step}"
+    if sync == "synchronous" and blueprint.bursts and plan.settings.serial:
+        return "a serial worker cannot wait for the others between the several updates that it makes at once"
     return None
 
 
 def _check_controls(plan: Plan) -> None:
     settings, blueprint = plan.settings, plan.blueprint
-    if reason := why_not_sync(blueprint, settings.sync):
+    if reason := why_not_sync(plan, settings.sync):
         raise InputError(f"sync cannot be {settings.sync}: {reason}. Use hogwild.")
     if settings.gradient_delay and not blueprint.blocks:
         raise InputError("gradient_delay acts on the gradients of networks, and this run has none. Set it to null.")

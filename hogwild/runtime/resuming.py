@@ -29,6 +29,7 @@ from hogwild.runtime.plan import Plan, make_plan
 
 # The saved weights, or the scores already logged, would mean something else under another value.
 _FIXED = ("rescale_observations", "normalize_observations", "dueling", "network", "optimizer.name")
+_FIXED_ACTIONS = ("action_masks", "embeddings")
 _FIXED_TASK = ("env", "env_kwargs", "eval.env_kwargs", "max_episode_steps")
 _ORPHANS_GRACE = 3.0
 
@@ -73,7 +74,7 @@ def _saved_settings(folder: RunFolder, state: Checkpoint | None) -> dict[str, An
     """config.yaml's, which the user may have edited, over the checkpoint's."""
     if not state:
         return files.read(folder.config)
-    saved = dict(state.about["settings"])
+    saved = Recipe.from_plain(state.about).settings.as_plain()  # With any that its release did not have yet.
     with contextlib.suppress(OSError):
         if 0 < folder.config.stat().st_size <= files.MOST_BYTES:
             saved = layers.merge(saved, files.read(folder.config))
@@ -111,7 +112,7 @@ def _check_same(before: Recipe, plan: Plan) -> None:
     # A function cannot be compared with what took its place, except by its spaces.
     task = () if old["env"].startswith("<function ") else _FIXED_TASK
     unshared = ("sync", "workers") if "independent" in (old["sync"], new["sync"]) else ()
-    for key in (*_FIXED, *task, *unshared, "observation_space", "action_space"):
+    for key in (*_FIXED, *_FIXED_ACTIONS, *task, *unshared, "observation_space", "action_space"):
         if layers.lookup(old, key) != layers.lookup(new, key):
             raise InputError(f"The run was trained with another {key}, and that cannot change.")
 

@@ -44,7 +44,7 @@ def design(
         raise InputError("scale measures real processes, and a serial run has only one. Leave serial out.")
     notes = []
     if controls is None:
-        reasons = {control: why_not_sync(plan.blueprint, control) for control in CONTROLS}
+        reasons = {control: why_not_sync(plan, control) for control in CONTROLS}
         controls = [control for control, reason in reasons.items() if not reason]
         notes = [f"The control {control} is left out: {reason}." for control, reason in reasons.items() if reason]
     # A lone learner shares nothing, so it is its own control.

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hogwild.algorithms.dqn import DQNSettings
-from hogwild.config.settings import MAX_WORKERS, Count, Fraction, Integer, Positive, Real, Section, Whole
+from hogwild.config.settings import MAX_WORKERS, Count, Fraction, Integer, NonNegative, Positive, Real, Section, Whole
 from hogwild.interfaces import Overflow
 
 TABULAR_MODELS, NETWORK_MODELS = ("table", "counts"), ("network", "ensemble")
-NonNegative = Annotated[Real, Field(ge=0)]
 
 
 def _off(value: Any) -> Any:
@@ -75,6 +74,8 @@ class PlanningSettings(Section):
 
 
 class DynaSettings(DQNSettings):
+    honours_masks = False  # Its models cannot tell the mask of a state that they imagine.
+
     planning: PlanningSettings = Field(default_factory=PlanningSettings)
 
     @property

@@ -1,0 +1,76 @@
+"""What the algorithms that replay transitions share: a worker's buffer, and when it first learns from it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from hogwild.config.settings import Count, Settings, Whole
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Task
+from hogwild.replay import shelves
+from hogwild.replay.prioritized import PrioritizedReplay, ReplaySettings
+from hogwild.replay.uniform import UniformReplay, row_bytes
+
+_TREE_BYTES = 32  # For each row, at most.
+
+
+class ReplayingSettings(Settings):
+    batch_size: Count = 64
+    update_every: Count = 2
+    learning_starts: Whole = 1000
+    n_step: Count = 3
+    replay: ReplaySettings = Field(default_factory=ReplaySettings)
+
+    @model_validator(mode="after")
+    def _check_capacity(self) -> Self:
+        least = self.workers * max(self.batch_size, self.n_step * self.envs_per_worker)
+        if self.replay.capacity < least:
+            raise ValueError(
+                "replay.capacity is divided among the workers, and each needs room for a batch and for its returns. "
+                f"Raise it from {self.replay.capacity} to at least {least}"
+            )
+        return self
+
+
+def with_replay(plain: Blueprint, settings: ReplayingSettings, task: Task, action_size: int | None = None) -> Blueprint:
+    replay, each = settings.replay, row_bytes(task.observation_size, action_size)
+    return dataclasses.replace(
+        plain,
+        arrays={**plain.arrays, **shelves.declare(settings, replay.capacity // settings.workers, replay=each // 4)},
+        private_bytes=plain.private_bytes + replay.capacity * (each + _TREE_BYTES * replay.prioritized),
+        kernels=(*(plain.kernels or ()), "transitions", *["priorities"] * replay.prioritized),
+    )
+
+
+def make_replay(
+    settings: ReplayingSettings, context: Context, measure: Callable[[Batch], Floats], action_size: int | None = None
+) -> UniformReplay:
+    """`measure` gives the TD errors of up to a batch of transitions, and learns nothing."""
+    arguments = (
+        settings.replay.capacity // settings.workers,
+        context.task.observation_size,
+        settings.batch_size,
+        settings.gamma,
+        settings.n_step,
+        context.seed("replay"),
+        settings.envs_per_worker,
+        shelves.fetch(settings, context, "replay"),
+        action_size,
+    )
+    if settings.replay.prioritized:
+        return PrioritizedReplay(settings.replay, measure, *arguments)
+    return UniformReplay(*arguments)
+
+
+def steps_before_learning(settings: ReplayingSettings, context: Context, replay: UniformReplay) -> int:
+    """Each worker fills its own buffer with its share of the warm-up.
+
+    One that joins a run late waits for a batch at least, since a few transitions over and over would undo what has
+    been learned.
+    """
+    warm_up = max(settings.learning_starts // settings.workers, settings.batch_size * (context.steps() > 0))
+    full = len(replay) == len(replay.rows)
+    return max(0 if full else warm_up - len(replay), settings.update_every)

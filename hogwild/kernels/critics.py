@@ -1,0 +1,32 @@
+"""Inputs and targets for critics, which value an observation and an action together."""
+
+from __future__ import annotations
+
+from hogwild.kernels.jit import Floats, kernel
+
+
+@kernel("matrix matrix matrix")
+def pair(observation: Floats, action: Floats, inputs: Floats) -> None:
+    """Each row is an observation, less any mask, and then its action."""
+    size = inputs.shape[1] - action.shape[1]
+    for b in range(len(inputs)):
+        seen, taken = inputs[b], inputs[b, size:]
+        for i in range(size):
+            seen[i] = observation[b, i]
+        for i in range(action.shape[1]):
+            taken[i] = action[b, i]
+
+
+@kernel("vector vector matrix vector")
+def critic_targets(reward: Floats, discount: Floats, next_values: Floats, out: Floats) -> None:
+    for b in range(len(reward)):
+        out[b] = reward[b] + discount[b] * next_values[b, 0]
+
+
+@kernel("matrix matrix matrix matrix")
+def take_lower(values: Floats, others: Floats, slope: Floats, other_slope: Floats) -> None:
+    """Turn `slope`, which is that of `values`, into the slope of the lower of the two in each row."""
+    for b in range(len(values)):
+        if others[b, 0] < values[b, 0]:
+            for i in range(slope.shape[1]):
+                slope[b, i] = other_slope[b, i]

@@ -1,0 +1,55 @@
+"""Action masks, which travel at the end of observations.
+
+A mask has a bit for each value of each part of an action, and `sizes` says how many values each part has.
+A float holds 16 of the bits, as a whole number.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild.kernels.jit import Floats, Ints, helper, kernel
+
+BITS = 16
+
+
+@kernel("boolean[::1] ints vector")
+def pack(allowed: NDArray[np.bool_], sizes: Ints, mask: Floats) -> bool:
+    """Returns False if some part has no allowed value. All of that part's are then allowed."""
+    for word in range(len(mask)):
+        mask[word] = 0
+    first, whole = 0, True
+    for part in range(len(sizes)):
+        some = False
+        for bit in range(first, first + sizes[part]):
+            some |= allowed[bit]
+        for bit in range(first, first + sizes[part]):
+            if allowed[bit] or not some:
+                mask[bit // BITS] += 1 << bit % BITS
+        first, whole = first + sizes[part], whole and some
+    return whole
+
+
+@helper
+def allows(mask: Floats, bit: int) -> bool:
+    """An empty mask allows everything."""
+    return len(mask) == 0 or (int(mask[bit // BITS]) >> bit % BITS) & 1 == 1
+
+
+@kernel("matrix int ints real matrix")
+def hide(observations: Floats, features: int, sizes: Ints, fill: float, values: Floats) -> None:
+    """Set to `fill` the value of each forbidden combination. The last part's values are adjacent."""
+    count = 1
+    for part in range(len(sizes)):
+        count *= sizes[part]
+    for b in range(len(observations)):
+        mask, first, period = observations[b, features:], 0, count
+        for part in range(len(sizes)):
+            run = period // sizes[part]
+            for value in range(sizes[part]):
+                if not allows(mask, first + value):
+                    for start in range(value * run, count, period):
+                        for action in range(start, start + run):
+                            values[b, action] = fill
+            first, period = first + sizes[part], run

@@ -1,0 +1,31 @@
+"""Prioritized replay's sum tree, which is an agenda whose keys are the rows' priorities."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hogwild.kernels.agenda import PRIORITY, descend, place
+from hogwild.kernels.jit import Doubles, Floats, Ints, kernel
+from hogwild.kernels.randomness import State, uniform
+
+
+@kernel("doubles ints vector float64 float64")
+def prioritize(tree: Doubles, rows: Ints, errors: Floats, alpha: float, epsilon: float) -> float:
+    """Give the rows the priorities (|error| + epsilon)^alpha, and return the largest |error|."""
+    largest = 0.0
+    for b in range(len(rows)):
+        size = abs(np.float64(errors[b]))
+        place(tree, PRIORITY, rows[b], (size + epsilon) ** alpha)
+        largest = max(largest, float(size))
+    return largest
+
+
+@kernel("doubles random float64 ints vector")
+def draw_by_priority(tree: Doubles, random_state: State, beta: float, chosen: Ints, weights: Floats) -> None:
+    """Choose a row from each of equal shares of the total. Its weight is priority^−β, over the batch's largest."""
+    leaves, share, least = tree[len(tree) // 2 :], tree[1] / len(chosen), np.inf
+    for b in range(len(chosen)):
+        chosen[b] = descend(tree, PRIORITY, (b + uniform(random_state)) * share)
+        least = min(least, leaves[chosen[b]])
+    for b in range(len(chosen)):
+        weights[b] = (least / leaves[chosen[b]]) ** beta

@@ -1,0 +1,39 @@
+"""Action masks for a network of either back end."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hogwild.interfaces import Floats, Network, Task
+from hogwild.kernels.masks import hide
+
+# Lower than any value or logit. With −∞ an action's share of the entropy would be 0 × ∞.
+FORBIDDEN = np.float32(-1e30)
+
+
+class Masked:
+    """Keeps an observation's mask from the network. If its first outputs are `per_action`, it hides the forbidden."""
+
+    def __init__(self, network: Network, task: Task, per_action: bool) -> None:
+        self.gradient = network.gradient
+        self._network, self._features = network, task.features
+        self._sizes = np.array(task.action_parts if per_action else (), np.int64)
+
+    def predict(self, x: Floats) -> Floats:
+        y = self._network.predict(x[: self._features])
+        hide(x[None], self._features, self._sizes, float(FORBIDDEN), y[None])
+        return y
+
+    def forward(self, x: Floats) -> Floats:
+        self._x = x
+        y = self._network.forward(np.ascontiguousarray(x[:, : self._features]))
+        hide(x, self._features, self._sizes, float(FORBIDDEN), y)
+        return y
+
+    def backward(self, dy: Floats) -> None:
+        hide(self._x, self._features, self._sizes, 0, dy)
+        self._network.backward(dy)
+
+
+def masked(network: Network, task: Task, per_action: bool) -> Network:
+    return Masked(network, task, per_action) if task.mask_size else network

@@ -1,0 +1,60 @@
+"""Proportional prioritized replay (Schaul et al. 2016)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hogwild.config.settings import Count, Fraction, Real, Section
+from hogwild.interfaces import Batch, Floats
+from hogwild.kernels import agenda
+from hogwild.kernels.priorities import draw_by_priority, prioritize
+from hogwild.replay.uniform import UniformReplay
+
+
+class ReplaySettings(Section):
+    capacity: Count = 100_000
+    prioritized: bool = False
+    alpha: Fraction = 0.6
+    beta: Fraction = 0.4
+    beta_steps: Count = 100_000
+    epsilon: Annotated[Real, Field(ge=1e-12)] = 1e-3
+    new_priority: Literal["highest", "error"] = "highest"
+
+
+class PrioritizedReplay(UniformReplay):
+    """`measure` gives a batch's TD errors. The other arguments are those of a uniform buffer."""
+
+    def __init__(self, settings: ReplaySettings, measure: Callable[[Batch], Floats], *uniform: Any) -> None:
+        super().__init__(*uniform)
+        self.tree, self.beta = agenda.empty(len(self.rows)), settings.beta
+        self._settings, self._measure = settings, measure
+        self._admitted = 0  # How many of the rows added have been given a priority.
+        self._highest = np.ones(len(self.chosen), np.float32)  # The largest error so far, for each new row.
+
+    def advance(self, steps: int) -> None:
+        start = self._settings.beta
+        self.beta = start + (1 - start) * min(1.0, steps / self._settings.beta_steps)
+
+    def sample(self) -> Batch:
+        self._admit()
+        draw_by_priority(self.tree, self._random_state, self.beta, self.chosen, self.weights)
+        return self._fetch(self.chosen)
+
+    def revise(self, errors: Floats) -> None:
+        largest = prioritize(self.tree, self.chosen, errors, self._settings.alpha, self._settings.epsilon)
+        if largest > self._highest[0]:
+            self._highest.fill(largest)
+
+    def _admit(self) -> None:
+        """New rows wait until a sample is due, so that their errors come from one pass through the networks."""
+        settings, most, capacity = self._settings, len(self.chosen), len(self.rows)
+        for first in range(max(self._admitted, self.added - capacity), self.added, most):
+            rows, errors = np.arange(first, min(first + most, self.added)) % capacity, self._highest
+            if settings.new_priority == "error":
+                errors = self._measure(Batch(*(part[: len(rows)] for part in self._fetch(rows))))
+            prioritize(self.tree, rows, errors, settings.alpha, settings.epsilon)
+        self._admitted = self.added
