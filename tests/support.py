@@ -17,6 +17,7 @@ from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.logs import Episode
 from hogwild.runtime.arena import SCORES, Arena
+from hogwild.runtime.context import ArenaContext
 from hogwild.runtime.learners import HelperRunner, Worker
 from hogwild.runtime.plan import make_plan
 
@@ -24,6 +25,13 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 COMMAND = [sys.executable, "-m", "hogwild"]
 ENVIRON = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(TESTS)])}
+CONTINUOUS_ONLY = "ddpg", "td3", "sac"
+SPECIAL_CASES = "actor-critic", "ddpg"  # Only settings of a3c and td3, which slow tests of the runtime skip.
+
+
+def toy(name, algo):
+    """The id of a toy environment, with actions that suit the algorithm."""
+    return f"toy_envs:{'Dial' * (algo in CONTINUOUS_ONLY)}{name}-v0"
 
 
 def python(*arguments, **options):
@@ -70,6 +78,10 @@ class SerialRun:
         return self
 
 
+def make_agent(arena, rank=0):
+    return arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, rank))
+
+
 def episodes(path):
     with (path / "episodes.csv").open() as file:
         return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
@@ -93,6 +105,21 @@ def torch_twin(shape, weights):
         modules += [linear, torch.nn.ReLU() if shape.activation == "relu" else torch.nn.Tanh()]
     assert len(rest) == 0
     return torch.nn.Sequential(*modules[:-1])
+
+
+def twins(arena):
+    """A torch twin of each block as it is now, but for those with no inputs."""
+    blocks = arena.plan.blueprint.blocks
+    return {name: torch_twin(b.shape, arena.arrays[f"weights/{name}"]) for name, b in blocks.items() if b.shape.inputs}
+
+
+def scramble(arena, scale=0.15):
+    """Give each block weights of its own, as other workers' updates would, and return a copy of them."""
+    rng, before = np.random.default_rng(1), {}
+    for name in arena.plan.blueprint.blocks:
+        weights = arena.arrays[f"weights/{name}"]
+        weights[:] = before[name] = rng.normal(0, scale, len(weights)).astype(np.float32)
+    return before
 
 
 def flat_gradient(model):

@@ -55,6 +55,8 @@ def test_defaults_come_from_the_environment_and_the_machine():
 @pytest.mark.parametrize("name", presets.paths())
 def test_preset_resolves_to_what_it_says(name):
     own = presets.load(name)
+    if "Inverted" in own["env"]:
+        pytest.importorskip("mujoco")
     tuned = presets.tuned(own["algo"], own["env"])
     assert tuned, "every environment with a preset has one that applies by itself"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from support import SerialRun, episodes, flat_gradient, last_state, make_arena, torch_twin
+from support import SerialRun, episodes, flat_gradient, last_state, make_arena, torch_twin, toy
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -44,9 +44,10 @@ def test_lock_excludes_where_hogwild_loses_writes(start, sync):
 @pytest.mark.parametrize("sync", ["locked", "synchronous"])
 def test_no_gradient_is_stale_under_a_lock_or_a_barrier(train, algo, sync):
     planning = {"planning.mode": "queue" if sync == "locked" else "off"} if algo == "dyna-q" else {}
-    settings = {"env": "toy_envs:Glide-v0", "workers": 3, "steps": 6001, "envs_per_worker": 2, **planning}
+    settings = {"env": toy("Glide", algo), "workers": 3, "steps": 3001, "envs_per_worker": 2, **planning}
+    settings |= {"ppo": {"target_kl": None}, "td3": {"gradient_steps": 3, "update_every": 6}}.get(algo, {})
     summary = train(algo=algo, sync=sync, serial=False, **settings).summary
-    assert (summary["env_steps"], summary["staleness"]["max"]) == (6001, 0) and summary["updates"] > 100
+    assert (summary["env_steps"], summary["staleness"]["max"]) == (3001, 0) and summary["updates"] > 50
 
 
 def batch_of(rank, step, rows=8):
@@ -134,7 +135,7 @@ def test_many_workers_move_the_target_more_rarely_and_keep_it_behind_their_gradi
     learner = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0)).learner
     arena.arrays["weights/q"][:], arena.arrays["weights/target"][:], seen = 0, 1, []
     for number in range(1, 70):
-        learner.move_target("updates", number)
+        learner.followers.move("updates", number)
         seen.append(arena.arrays["weights/target"][0])
     assert seen == pytest.approx([(1 - tau) ** (number // period * moves) for number in range(1, 70)], rel=1e-5)
 

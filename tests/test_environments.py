@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import toy_envs
 from gymnasium import spaces
-from support import SerialRun
+from support import CONTINUOUS_ONLY, SerialRun
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -54,8 +54,13 @@ def test_every_algorithm_takes_every_space_that_suits_it(algo):
         try:
             run = SerialRun(env=lambda seen=seen, taken=taken: Strict(seen, taken), **settings)
         except hogwild.InputError as error:
-            assert taken in BOXES and "needs discrete actions" in str(error)
-            run = SerialRun(env=lambda seen=seen: Strict(seen, LISTABLE[0]), **settings)
+            if algo in CONTINUOUS_ONLY:
+                assert taken is BOXES[0] if "finite bounds" in str(error) else "needs continuous actions" in str(error)
+                assert taken not in BOXES[1:]
+            else:
+                assert taken in BOXES and "needs discrete actions" in str(error)
+            taken = BOXES[1] if algo in CONTINUOUS_ONLY else LISTABLE[0]
+            run = SerialRun(env=lambda seen=seen, taken=taken: Strict(seen, taken), **settings)
         assert [episode.score for episode in run.finish().episodes] == [10] * 130
 
 
@@ -67,7 +72,7 @@ class Combination(toy_envs.Constant):
         return super().step(action)
 
 
-@pytest.mark.parametrize("algo", ["dqn", "a3c"])
+@pytest.mark.parametrize("algo", ["dqn", "a3c", "wolpertinger"])
 def test_policy_finds_the_one_combination_that_pays(train, algo):
     policy = hogwild.load(train(algo=algo, env=Combination, steps=20_000, target_score=1).path)
     assert policy.predict(np.ones((2, 1)), deterministic=True)[0].tolist() == [[1, 4], [1, 4]]

@@ -1,16 +1,15 @@
 import pytest
-from support import episodes
+from support import episodes, toy
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
-@pytest.mark.parametrize("backend", ["compiled", "torch"])
-@pytest.mark.parametrize("serial", [True, False], ids=["serial", "processes"])
+@pytest.mark.parametrize(("backend", "serial"), [("compiled", False), ("torch", True)])
 def test_every_algorithm_learns_a_tiny_task(train, algo, backend, serial):
     settings = {"gamma": 0.5, "steps": 30_000, "eval": {"every_steps": 500}}
-    summary = train(algo=algo, env="toy_envs:Identity-v0", backend=backend, serial=serial, **settings).summary
+    summary = train(algo=algo, env=toy("Identity", algo), backend=backend, serial=serial, **settings).summary
     assert (summary["status"], summary["eval_score"], summary["backend"]) == ("solved", 10, backend)
 
 
@@ -18,6 +17,9 @@ def test_every_algorithm_learns_a_tiny_task(train, algo, backend, serial):
     "variant",
     [
         {"double": False, "n_step": 1},
+        {"replay": {"prioritized": True}},
+        {"algo": "dyna-q", "replay": {"prioritized": True, "new_priority": "error"}},
+        {"backend": "torch", "serial": False},
         {"dueling": True, "loss": "squared", "network": {"hidden": [24], "activation": "tanh"}},
         {"optimizer": {"name": "rmsprop", "clip_norm": 1, "schedule": "linear"}},
         {"optimizer": {"name": "sgd", "lr": 0.05, "momentum": 0.5}, "target": {"tau": 1, "every": 100}},
@@ -36,7 +38,7 @@ def test_preset_solves_cartpole(train, config):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_learns_with_several_environments_in_a_worker(train, algo):
-    result = train(algo=algo, env="toy_envs:Corridor-v0", envs_per_worker=3, steps=60_000, target_score=1)
+    result = train(algo=algo, env=toy("Corridor", algo), envs_per_worker=3, steps=60_000, target_score=1)
     assert (result.summary["status"], result.summary["eval_score"]) == ("solved", 1)
     # A step that went to the wrong episode's account would give some other length or score.
     assert {(row["score"], row["length"]) for row in episodes(result.path)} <= {
@@ -48,4 +50,4 @@ def test_every_algorithm_learns_with_several_environments_in_a_worker(train, alg
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_observation_of_the_wrong_size_fails_the_run(train, algo):
     with pytest.raises(hogwild.TrainingError, match="does not fit Box"):
-        train(algo=algo, env="toy_envs:Faulty-v0", env_kwargs={"fault": "size", "at": 7})
+        train(algo=algo, env=toy("Faulty", algo), env_kwargs={"fault": "size", "at": 7})

@@ -52,6 +52,19 @@ def test_values_and_gradients_equal_autograds(backend, shape, batches):
 
 
 @backends
+@given(shape=shapes, rows=widths, wanted=widths)
+def test_gradient_of_the_last_inputs_equals_autograds(backend, shape, rows, wanted):
+    weights, wanted = weights_for(shape), min(wanted, shape.inputs)
+    network, x, dy = make_network(backend, shape, weights), normal(rows, shape.inputs), normal(rows, shape.outputs)
+    inputs, dx = torch.tensor(x).double().requires_grad_(), np.zeros((rows, wanted), np.float32)
+    torch_twin(shape, weights)(inputs).backward(torch.tensor(dy).double())
+    network.forward(x)
+    network.backward_to_inputs(dy, dx)
+    np.testing.assert_allclose(dx, inputs.grad[:, -wanted:], rtol=1e-4, atol=1e-5)
+    assert not network.gradient.any()
+
+
+@backends
 @given(actions=st.integers(1, 20), rows=st.integers(1, 20))
 def test_dueling_head_equals_autograds(backend, actions, rows):
     shape = Perceptron(3, (16,), actions + 1, "tanh")

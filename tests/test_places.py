@@ -9,7 +9,7 @@ import textwrap
 
 import psutil
 import pytest
-from support import COMMAND, ENVIRON, python, summary
+from support import COMMAND, ENVIRON, python, summary, toy
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -63,7 +63,7 @@ def test_request_past_the_control_groups_memory_is_refused_with_the_estimate(tra
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_budget_of_one_step_ends_with_a_valid_summary(train, algo):
-    outcome = train(algo=algo, env="toy_envs:Identity-v0", serial=False, steps=1).summary
+    outcome = train(algo=algo, env=toy("Identity", algo), serial=False, steps=1).summary
     assert [outcome[key] for key in ("status", "env_steps", "episodes", "mean_score")] == ["finished", 1, 0, None]
     assert outcome["eval_score"] is not None
 

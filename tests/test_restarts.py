@@ -7,7 +7,7 @@ import time
 import numpy as np
 import psutil
 import pytest
-from support import episodes, finish, last_state, listed, make_arena, summary, wait_until
+from support import SPECIAL_CASES, episodes, finish, last_state, listed, make_arena, summary, toy, wait_until
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -31,7 +31,7 @@ def kill_and_see_replaced(path, who, number=signal.SIGKILL):
 @pytest.mark.parametrize(
     "arguments",
     [
-        *(["--algo", algo] for algo in ALGORITHMS),
+        *(["--algo", algo, "--env", toy("Identity", algo)] for algo in ALGORITHMS if algo not in SPECIAL_CASES),
         ["--algo", "dyna-q", "--env", "FrozenLake-v1", "--set", "planning.order=predecessors"],
         ["--set", "sync=locked", "--set", "learning_starts=0"],
         ["--algo", "a3c", "--set", "sync=synchronous", "--set", "eval.stop_clock=true"],

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 import toy_envs
-from support import TESTS, SerialRun, episodes, finish, last_state, listed, summary, wait_until
+from support import TESTS, SerialRun, episodes, finish, last_state, listed, summary, toy, wait_until
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -39,10 +39,13 @@ def check_logs(path):
     assert rows[-1]["seconds"] <= outcome["seconds"] + 1e-6
 
 
-@pytest.mark.parametrize("settings", [*({"algo": algo, **TASK} for algo in ALGORITHMS), MAZE], ids=str)
+@pytest.mark.parametrize(
+    "settings", [*({**TASK, "algo": algo, "env": toy("Glide", algo)} for algo in ALGORITHMS), MAZE], ids=str
+)
 def test_every_algorithm_goes_on_from_its_whole_state_with_any_number_of_workers(train, monkeypatch, settings):
     more = {"normalize_observations": True} if settings["algo"] in ("a3c", "vtrace") else {}
-    first = train(steps=3000, checkpoint={"replay": True}, **settings, **more)
+    other = {"ppo": {"rollout_steps": 50}, "sac": {"replay": {"prioritized": True}}}.get(settings["algo"], {})
+    first = train(steps=3000, checkpoint={"replay": True}, **settings, **more, **other)
     path, saved, rows = first.path, last_state(first.path), episodes(first.path)
 
     # A resume saves before it trains, so that save shows what was restored.

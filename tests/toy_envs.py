@@ -179,8 +179,59 @@ class Faulty(Constant):
         return observation, reward, *rest
 
 
-for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Wide, Glide, Aim, Faulty):
-    gym.register(f"{env.__name__}-v0", env, reward_threshold=10.0 if env is Identity else None)
+class Guarded(gym.Env):
+    """Forbids most values of each part at random, and would pay most for those. Of the rest, the higher pay more."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, sizes=20, form="tuple"):
+        self.sizes, self.form = np.ravel(sizes), form
+        single = np.ndim(sizes) == 0
+        self.action_space = (
+            spaces.Discrete(sizes, start=3) if single else spaces.MultiDiscrete(sizes, start=[3] * len(sizes))
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return np.ones(1, np.float32), self.draw()
+
+    def draw(self):
+        self.mask = [np.int8(self.np_random.permutation(size) < 2) for size in self.sizes]
+        return {"action_mask": tuple(self.mask) if self.form == "tuple" else np.concatenate(self.mask) > 0}
+
+    def step(self, action):
+        values = np.ravel(action) - 3
+        assert self.action_space.contains(action) and all(m[v] for m, v in zip(self.mask, values, strict=True))
+        reward = np.mean([value == np.flatnonzero(mask)[-1] for mask, value in zip(self.mask, values, strict=True)])
+        self.steps += 1
+        over = self.steps == 10
+        return (
+            np.ones(1, np.float32),
+            reward,
+            over,
+            False,
+            {"action_mask": [0] * self.sizes.sum()} if over else self.draw(),
+        )
+
+
+class Dial(gym.ActionWrapper):
+    """Cuts [−1, 1] into a stretch for each of a discrete environment's actions."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+    def action(self, action):
+        space = self.env.action_space
+        return space.start + min(int((action[0] + 1) / 2 * space.n), space.n - 1)
+
+
+for env in (Identity, Constant, Corridor, Signature, Lottery, Careless, Wide, Glide, Aim, Faulty, Guarded):
+    threshold = 10.0 if env is Identity else None
+    gym.register(f"{env.__name__}-v0", env, reward_threshold=threshold)
+    if env in (Identity, Corridor, Glide, Faulty):
+        gym.register(f"Dial{env.__name__}-v0", lambda env=env, **given: Dial(env(**given)), reward_threshold=threshold)
 
 
 class Unreliable(Constant):
