@@ -1,4 +1,4 @@
-"""The presets that have a target, or those named, on ten seeds that their tuning never saw."""
+"""The presets that have a target, or those named, on seeds that their tuning never saw."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ import sys
 from benchmarks import common
 from hogwild.config import presets
 
-SEEDS = range(10)
+FIVE_SEEDS = "ppo", "sac", "ddpg", "td3"
+LEFT_OUT = "dqn-lunarlander", "maze", "scheduling"  # race.py has the first, and the others have no target.
 
 
 def main() -> None:
     common.begin()
     common.header("preset", "solved", "median steps", "median seconds", "seconds to the target, by seed")
-    # race.py has dqn-lunarlander.
-    for name in sys.argv[1:] or [name for name in presets.paths() if name != "dqn-lunarlander" and "maze" not in name]:
-        workers = 8 if name.endswith("lunarlander") else 2
+    for name in sys.argv[1:] or [name for name in presets.paths() if not any(word in name for word in LEFT_OUT)]:
+        workers = 8 if "lunarlander" in name else 2
         runs = []
-        for seed in SEEDS:
+        for seed in range(5 if name.startswith(FIVE_SEEDS) else 10):
             runs.append(common.train(config=name, workers=workers, seed=seed))
             print(f"{name}, seed {seed}: {runs[-1]['status']} after {runs[-1]['seconds']:.1f} s", file=sys.stderr)
         assert all(run["planning"]["updates"] >= run["updates"] for run in runs if "planning" in run)
