@@ -38,28 +38,31 @@ def play(rule: Callable[[Any, Any], Any], channels: int) -> float:
     return total / EPISODES
 
 
-def train(algo: str, channels: int, **settings: Any) -> dict[str, Any]:
-    return common.train(algo=algo, env=ENV, env_kwargs={"channels": channels}, **common.NO_EVALUATION | settings)
+def train(messages: int, channels: int, **settings: Any) -> dict[str, Any]:
+    size = {"messages": messages, "channels": channels}
+    return common.train(algo="wolpertinger", env=ENV, env_kwargs=size, **common.NO_EVALUATION | settings)
 
 
-def main() -> None:
-    common.begin()
+def scores() -> None:
     common.header("joint actions", "random allowed choice", "greedy", "wolpertinger", "by seed")
     for channels in (2, 4):
         settings = {"workers": 2, "steps": STEPS, "eval": {"every_steps": None, "episodes": EPISODES}}
-        scores = [train("wolpertinger", channels, seed=seed, **settings)["eval_score"] for seed in SEEDS]
-        figures = play(at_random, channels), play(greedy, channels), statistics.mean(scores)
-        common.row(f"{10**channels:,}", *(f"{figure:,.0f}" for figure in figures), common.listed(scores))
+        found = [train(9, channels, seed=seed, **settings)["eval_score"] for seed in SEEDS]
+        figures = play(at_random, channels), play(greedy, channels), statistics.mean(found)
+        common.row(f"{10**channels:,}", *(f"{figure:,.0f}" for figure in figures), common.listed(found))
 
-    common.header("joint actions", "µs a step, each round", "median", "against 100 actions")
-    sizes, settings = (2, 4, 6), {"workers": 1, "steps": 5000, "learning_starts": 0}
-    rounds = [
-        [1e6 / train("wolpertinger", n, seed=s, **settings)["steps_per_second"] for n in sizes] for s in range(ROUNDS)
-    ]
-    for channels, costs in zip(sizes, zip(*rounds, strict=True), strict=True):
-        ratio = statistics.median(cost / each[0] for cost, each in zip(costs, rounds, strict=True))
-        common.row(f"{10**channels:,}", common.listed(costs), f"{statistics.median(costs):,.0f}", f"{ratio:.2f}×")
+
+def costs() -> None:
+    common.header("messages, channels", "joint actions", "µs a step, each round", "median", "against the first")
+    sizes, settings = [(9, 2), (9, 4), (99, 2), (9, 6)], {"workers": 1, "steps": 4000, "learning_starts": 0}
+    rounds = [[1e6 / train(*size, seed=s, **settings)["steps_per_second"] for size in sizes] for s in range(ROUNDS)]
+    for (messages, channels), found in zip(sizes, zip(*rounds, strict=True), strict=True):
+        ratio = statistics.median(cost / each[0] for cost, each in zip(found, rounds, strict=True))
+        figures = common.listed(found), f"{statistics.median(found):,.0f}", f"{ratio:.2f}×"
+        common.row(f"{messages}, {channels}", f"{(messages + 1) ** channels:,}", *figures)
 
 
 if __name__ == "__main__":
-    main()
+    common.begin()
+    scores()
+    costs()

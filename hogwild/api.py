@@ -16,7 +16,8 @@ from hogwild.kernels import jit
 from hogwild.runs import checkpoints
 from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
-from hogwild.runs.policy import Policy, Recipe
+from hogwild.runs.policy import Policy
+from hogwild.runs.recipe import Recipe
 from hogwild.runtime import resuming
 from hogwild.runtime.launcher import Outcome, launch
 from hogwild.runtime.plan import make_plan
@@ -73,9 +74,12 @@ def _result(outcome: Outcome) -> Result:
     return Result(outcome.folder.path, outcome.summary)
 
 
-def load(path: str | os.PathLike[str]) -> Policy:
-    """The best evaluated policy of a run folder, or its latest one if it was stopped before any evaluation."""
-    return Policy(checkpoints.read_policy(RunFolder(Path(path).expanduser())))
+def load(path: str | os.PathLike[str], *, module: Any = None) -> Policy:
+    """The best evaluated policy of a run folder, or its latest one if it was stopped before any evaluation.
+
+    `module` is the run's `network.module` again, if that cannot be imported by its name.
+    """
+    return Policy(checkpoints.read_policy(RunFolder(Path(path).expanduser())), module)
 
 
 def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scores, float | None]:

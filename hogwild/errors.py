@@ -28,3 +28,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if near:
         return f"Did you mean {by_folded[near[0]]}?"
     return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def needs_extra(what: str, extra: str, error: Exception) -> InputError:
+    return InputError(f'{what} needs the {extra} extra ({error}). Run: pip install "hogwild[{extra}]"')

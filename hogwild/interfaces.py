@@ -7,11 +7,12 @@ is one process or many, or which back end computes a `Network`.
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -29,6 +30,38 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 @dataclass(frozen=True)
+class Image:
+    """An observation whose flat vector is [height, width, channels], whatever order the environment has."""
+
+    height: int
+    width: int
+    channels: int
+    gain: float  # What brings its numbers within ±1.
+    is_bytes: bool  # Whether they are all whole, and from 0 to 255.
+    stack: int = 1  # How many steps' frames the channels are known to be.
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width * self.channels
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """What turns an observation into `features` numbers for a perceptron: convolutions, or the user's module."""
+
+    input_shape: tuple[int, ...]
+    features: int
+    tensors: tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each, in their order in the block.
+    image: Image | None = None
+    strides: tuple[int, ...] = ()  # Of the convolutions, each of which has a kernel and a bias.
+    build: Callable[[], Any] | None = None  # Makes the user's module.
+
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.input_shape)
+
+
+@dataclass(frozen=True)
 class Task:
     """An environment as an algorithm sees it. Observations arrive as flat float32 vectors.
 
@@ -41,11 +74,17 @@ class Task:
     observation_space: gym.Space[Any] | None = None  # Before flattening.
     action_parts: tuple[int, ...] = ()  # How many values each part of a discrete action has.
     mask_size: int = 0
+    trunk: Trunk | None = None
 
     @property
     def features(self) -> int:
         """How much of an observation is for networks."""
         return self.observation_size - self.mask_size
+
+    def network(self, settings: Settings, outputs: int, further: int = 0, memory: int = 0) -> Perceptron:
+        """The shape of a network that takes an observation, and then `further` numbers."""
+        inputs, network = self.trunk.features if self.trunk else self.features, settings.network
+        return Perceptron(inputs + further, network.hidden, outputs, network.activation, self.trunk, memory)
 
 
 @dataclass(frozen=True)
@@ -56,6 +95,8 @@ class Perceptron:
     hidden: tuple[int, ...]
     outputs: int
     activation: str
+    trunk: Trunk | None = None  # It gives the first of the inputs. This and the next need the torch back end.
+    memory: int = 0  # The width of an LSTM before the last layer.
 
 
 @dataclass(frozen=True)
@@ -157,6 +198,23 @@ class Differentiable(Network, Protocol):
 
     def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
         """In place of `backward`: set dx[batch, n] to the gradient with respect to the last n inputs."""
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A network or a frozen policy that has a memory."""
+
+    @property
+    def state(self) -> Floats:
+        """What the next action starts from, and then overwrites. It is zeros when an episode begins."""
+
+
+class Recurrent(Network, Remembering, Protocol):
+    def unroll(self, states: Floats, kept: Floats) -> None:
+        """Have `forward` read its rows as sequences, which begin at `states`.
+
+        kept[sequence, step] is 0 where an episode begins, and otherwise 1.
+        """
 
 
 class Parameters(Protocol):

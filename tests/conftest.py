@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import pytest
+import torch
 from hypothesis import settings
 from support import COMMAND, ENVIRON, episodes, wait_until
 
@@ -15,6 +16,7 @@ from hogwild.runtime.arena import Arena
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+torch.set_num_threads(1)  # The other core has tests of its own.
 
 
 @pytest.fixture(scope="session", autouse=True)

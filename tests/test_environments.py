@@ -106,7 +106,6 @@ class HiddenOldReset(toy_envs.Constant):
         (HiddenOldStep, hogwild.TrainingError, "^[^\n]*must return five values"),
         (HiddenOldReset, hogwild.TrainingError, r"^[^\n]*return \(observation, info\)"),
         ("LunarLander-v2", hogwild.InputError, "Did you mean LunarLander-v3"),
-        ("ALE/Pong-v5", hogwild.InputError, "pip install ale-py"),
         (lambda: Strict(OBSERVATIONS[0], spaces.MultiDiscrete([9] * 40)), hogwild.InputError, "at most 4,096"),
     ],
 )

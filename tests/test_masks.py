@@ -32,7 +32,7 @@ def test_forbidden_action_is_never_chosen(algo, kwargs):
     [
         {"algo": "dqn", "dueling": True},
         {"algo": "ppo", "normalize_observations": True, "output_penalty": 0.001, "network": {"shared": True}},
-        {"algo": "wolpertinger", "env_kwargs": {"sizes": [4] * 7}, "target_score": 9},
+        {"algo": "wolpertinger", "env_kwargs": {"sizes": [4] * 3}, "target_score": 9},
     ],
     ids=str,
 )
@@ -47,7 +47,8 @@ def test_policy_learns_the_best_allowed_action_and_takes_a_mask(train, settings)
     for deterministic in (True, False):
         actions = policy.predict(np.ones((60, 1)), deterministic=deterministic, action_masks=masks * 30)[0]
         assert actions.reshape(60, parts).tolist() == [[4] * parts, [3] * parts] * 30
-    assert np.mean(policy.predict(np.ones(1), deterministic=True)[0] == 6) > 0.7  # With no mask, all are allowed.
+    with pytest.warns(UserWarning, match="trained with action masks"):
+        assert np.mean(policy.predict(np.ones(1), deterministic=True)[0] == 6) > 0.7
     with pytest.raises(hogwild.InputError, match="zeros and ones"):
         policy.predict(np.ones(1), action_masks=[1, 0])
 

@@ -198,8 +198,9 @@ def test_what_cannot_work_is_refused(train, settings, message):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"algo": "sac", "gradient_steps": 10**9}, {"algo": "ppo", "epochs": 10**9, "target_kl": None}]
+    "settings",
+    [{"algo": "sac", "gradient_steps": 10**9, "serial": False}, {"algo": "ppo", "epochs": 10**9, "target_kl": None}],
 )
 def test_endless_burst_is_no_stall_and_ends_with_the_run(train, settings):
-    summary = train(env=AIM, serial=False, seconds=1.5, restart={"stall_seconds": 0.5}, **settings).summary
+    summary = train(env=AIM, seconds=1.5, restart={"stall_seconds": 0.5}, **settings).summary
     assert (summary["status"], summary["restarts"]) == ("finished", 0) and summary["updates"] > 100

@@ -92,3 +92,12 @@ def test_dqn_weights_each_rows_loss_and_revises_its_priority():
     np.testing.assert_allclose(arena.arrays["weights/q"], before["q"] - 0.1 * flat_gradient(model), atol=1e-6)
     leaves = agent.replay.tree[len(agent.replay.tree) // 2 :]
     np.testing.assert_allclose(leaves[agent.replay.chosen], errors.abs().detach() + 0.01, atol=1e-5)
+
+
+def test_return_that_grows_gets_the_error_that_it_ends_with():
+    settings = ReplaySettings(epsilon=1, alpha=1, new_priority="error")
+    replay = PrioritizedReplay(settings, lambda batch: batch.reward, 8, 1, 10_000, 1, 3, 0)
+    for reward in (0, 0, 0, 8):
+        replay.add(X, replay.added, reward, X, reward > 0, False)
+        found = shares(replay)
+    assert found == pytest.approx(np.array([1, 9, 9, 9]) / 28, abs=1e-3)

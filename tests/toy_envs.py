@@ -267,3 +267,46 @@ class Unreliable(Constant):
 
 
 gym.register("Unreliable-v0", Unreliable)
+
+
+class Catch(gym.Env):
+    """A ball falls down a screen of 6 by 5 pixels. Moving the paddle under it pays 1, and a miss −1."""
+
+    observation_space = spaces.Box(0, 255, (6, 5, 1), np.uint8)
+    action_space = spaces.Discrete(3)
+
+    def show(self):
+        screen = np.zeros((6, 5, 1), np.uint8)
+        screen[self.height, self.ball] = screen[5, self.paddle] = 255
+        return screen
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.height, self.ball, self.paddle = 0, self.np_random.integers(5), 2
+        return self.show(), {}
+
+    def step(self, action):
+        self.height, self.paddle = self.height + 1, min(max(self.paddle + action - 1, 0), 4)
+        landed = self.height == 5
+        return self.show(), landed * (1.0 if self.ball == self.paddle else -1.0), landed, False, {}
+
+
+class Recall(gym.Env):
+    """Shows ±1, then nothing twice, and then asks which it was. With no memory the mean score is 0, and with it 1."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.steps = self.np_random.integers(2), 0
+        return np.float32([2 * self.cue - 1, 0]), {}
+
+    def step(self, action):
+        self.steps += 1
+        over = self.steps == 4
+        return np.float32([0, self.steps == 3]), over * (1.0 if action == self.cue else -1.0), over, False, {}
+
+
+gym.register("Catch-v0", Catch)
+gym.register("Recall-v0", Recall)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from hogwild.algorithms.policies import StochasticActor, distribution
+from hogwild.algorithms.policies import RecurrentActor, StochasticActor, distribution
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, Settings, SharedRMSprop
-from hogwild.interfaces import Array, Block, Blueprint, Context, Floats, Frozen, Network, Perceptron, Progress, Task
+from hogwild.interfaces import Array, Block, Blueprint, Context, Floats, Frozen, Network, Progress, Recurrent, Task
 from hogwild.kernels import randomness, returns
 from hogwild.nets.masked import masked
 from hogwild.nets.standardized import Normalizer, Standardized, gather_moments
@@ -21,9 +21,16 @@ _MOMENTS = "observation_moments"
 class TrunkSettings(NetworkSettings):
     activation: Literal["relu", "tanh"] = "tanh"
     shared: bool = False
+    lstm: Count | None = None
+
+    @property
+    def needs_torch(self) -> str | None:
+        return super().needs_torch or ("network.lstm" if self.lstm else None)
 
 
 class A3CSettings(Settings):
+    takes_lstm: ClassVar[bool] = True
+
     network: TrunkSettings = Field(default_factory=TrunkSettings)
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     critic_lr: Positive | None = None
@@ -33,6 +40,18 @@ class A3CSettings(Settings):
     output_penalty: NonNegative = 0.0
     value_weight: Positive = 0.5
     normalize_observations: bool = False
+
+    @property
+    def rescaling(self) -> str | None:
+        return "normalize_observations" if self.normalize_observations else super().rescaling
+
+    @model_validator(mode="after")
+    def _check_lstm(self) -> Self:
+        if self.network.lstm and not self.takes_lstm:
+            raise ValueError(f"network.lstm is not for {self.algo}, which learns from steps more than once. Use a3c")
+        if self.network.lstm and "shared" in self.network.model_fields_set and not self.network.shared:
+            raise ValueError("network.lstm is one memory for the policy and the value. Set network.shared to true")
+        return self
 
 
 class ActorCriticSettings(A3CSettings):
@@ -123,9 +142,13 @@ class A3CAgent:
         """Fill `values`, `errors` and `advantages`, for the policy whose `log_probs` are at hand."""
         count = returns.split_values(rollouts.steps, values, self.values, self.next_values, self.truncated)
         for row in self.truncated[:count].tolist():
-            self.next_values[row] = self.critic.predict(rollouts.finals[row])[-1]
+            self.next_values[row] = self.final_value(rollouts, row)
         estimates, decay = (self.values, self.next_values, self.log_probs), self.settings.gae_lambda
         returns.v_trace(rollouts.steps, *estimates, decay, *self.limits, self.errors, self.advantages)
+
+    def final_value(self, rollouts: Rollouts, row: int) -> float:
+        """Of the observation at which this row's episode was truncated."""
+        return float(self.critic.predict(rollouts.finals[row])[-1])
 
     def descend(self, policy: Floats, steps: Floats, advantages: Floats, errors: Floats, share: float) -> None:
         """Step both networks, by the loss of the rows that they last evaluated."""
@@ -149,24 +172,66 @@ class A3CAgent:
         pass
 
 
+class RecurrentAgent(A3CAgent):
+    """Each environment's memory runs on from one rollout to the next. The gradient goes back to the rollout's start."""
+
+    def __init__(self, settings: A3CSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.memory = cast(Recurrent, self.blocks[0].network)
+        self.shape = settings.envs_per_worker, settings.rollout_steps + 1
+        # Before each row's step, and after it, which differs from before the next if an episode ended between them.
+        self.before, self.after = np.zeros((2, len(self.values), *self.memory.state.shape), np.float32)
+
+    def act(self, observation: Floats) -> Any:
+        row = self.recorder.row
+        self.memory.state[:] = self.before[row]
+        action = super().act(observation)
+        self.after[row] = self.memory.state
+        return action
+
+    def observe(
+        self,
+        observation: Floats,
+        action: Any,
+        reward: float,
+        next_observation: Floats,
+        terminated: bool,
+        truncated: bool,
+    ) -> None:
+        row = self.recorder.row
+        self.before[row + 1] = 0 if terminated or truncated else self.after[row]
+        super().observe(observation, action, reward, next_observation, terminated, truncated)
+
+    def learn(self, rollouts: Rollouts) -> None:
+        length, kept = self.shape[1], np.ones(self.shape, np.float32)
+        kept[:, 1:] -= rollouts.steps[:, returns.ENDED].reshape(self.shape)[:, :-1]
+        self.memory.unroll(self.before[::length].copy(), kept)
+        super().learn(rollouts)
+        self.before[::length] = self.before[length - 1 :: length]
+
+    def final_value(self, rollouts: Rollouts, row: int) -> float:
+        self.memory.state[:] = self.after[row]
+        return super().final_value(rollouts, row)
+
+
 class A3C:
     def __init__(self, settings_class: type[A3CSettings] = A3CSettings) -> None:
         self.settings_class = settings_class
 
     def blueprint(self, settings: A3CSettings, task: Task) -> Blueprint:
         actions, network, size = distribution(settings, task), settings.network, task.features
-        shape = Perceptron(size, network.hidden, actions.outputs + network.shared, network.activation)
+        shape = task.network(settings, actions.outputs + network.shared, memory=network.lstm or 0)
         blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr, 2 / 3))}
         if not network.shared:
             optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr, 1)
-            blocks["critic"] = Block(Perceptron(size, network.hidden, 1, network.activation), optimizer, counted=False)
+            blocks["critic"] = Block(task.network(settings, 1), optimizer, counted=False)
         arrays = (
             {_MOMENTS: Array((settings.workers, 3, size), regroup=gather_moments)}
             if settings.normalize_observations
             else {}
         )
         rollouts = settings.workers * settings.envs_per_worker
-        activations = 4 * (settings.rollout_steps + 1) * 5 * sum(network.hidden)
+        activations = 4 * (settings.rollout_steps + 1) * 5 * (sum(network.hidden) + 2 * (network.lstm or 0))
         each = rollout_bytes(settings.rollout_steps, task.observation_size, actions.columns)
         return Blueprint(
             blocks,
@@ -174,14 +239,16 @@ class A3C:
             gauges=("loss", "entropy"),
             private_bytes=rollouts * (each + activations),
             arrays=arrays,
+            defaults={"network.shared": True} if network.lstm or network.convolutions else {},
             kernels=("perceptron", "returns", "distributions", "bounds", "moments"),
         )
 
     def agent(self, settings: A3CSettings, context: Context) -> A3CAgent:
-        return A3CAgent(settings, context)
+        return (RecurrentAgent if settings.network.lstm else A3CAgent)(settings, context)
 
     def actor(self, settings: A3CSettings, task: Task, networks: Frozen) -> StochasticActor:
         normalizer = Normalizer(networks.arrays[_MOMENTS]) if settings.normalize_observations else None
-        return StochasticActor(
-            _dressed(networks["actor"], task, normalizer, is_actor=True), distribution(settings, task)
-        )
+        parts = _dressed(networks["actor"], task, normalizer, is_actor=True), distribution(settings, task)
+        if not settings.network.lstm:
+            return StochasticActor(*parts)
+        return RecurrentActor(*parts, cast(Recurrent, networks["actor"]).state)

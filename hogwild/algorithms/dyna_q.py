@@ -50,6 +50,8 @@ def _check_model(settings: DynaSettings, model: str) -> None:
 def _table_blueprint(settings: DynaSettings, task: Task, states: int) -> Blueprint:
     if settings.optimizer.lr > 1:
         raise InputError(f"optimizer.lr is a Q-table's step size, so it cannot be {settings.optimizer.lr}: at most 1.")
+    if settings.replay.prioritized:
+        raise InputError("replay.prioritized is not for a Q-table, which replays nothing. Use planning.order=priority.")
     model = "counts" if settings.planning.model == "auto" else settings.planning.model
     _check_model(settings, model)
     defaults: dict[str, Any] = {"planning.model": model, "optimizer": {"name": "sgd", "lr": 0.1}}

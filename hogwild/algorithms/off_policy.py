@@ -17,7 +17,7 @@ from hogwild.algorithms.targets import Followers, TargetSettings
 from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
 from hogwild.errors import InputError
-from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Perceptron, Progress, Task
+from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Progress, Task
 from hogwild.kernels import randomness
 from hogwild.kernels.critics import critic_targets, pair, take_lower
 from hogwild.kernels.q_learning import td_loss
@@ -215,9 +215,8 @@ def off_policy_blueprint(
     settings: OffPolicySettings, task: Task, size: int, outputs: int, gauges: tuple[str, ...]
 ) -> Blueprint:
     """For an actor with so many `outputs`, and actions of this `size`."""
-    hidden, activation = settings.network.hidden, settings.network.activation
-    blocks = {"actor": Block(Perceptron(task.features, hidden, outputs, activation), settings.optimizer, counted=False)}
-    critic = Perceptron(task.features + size, hidden, 1, activation)
+    blocks = {"actor": Block(task.network(settings, outputs), settings.optimizer, counted=False)}
+    critic = task.network(settings, 1, further=size)
     optimizer = settings.optimizer.model_copy(update={"lr": settings.critic_lr or settings.optimizer.lr})
     for name in settings.critics:
         blocks[name] = Block(critic, optimizer, counted=name == "critic")

@@ -82,3 +82,9 @@ class StochasticActor:
     def sample(self, observation: Floats, rng: random.Random) -> Any:
         random_state = randomness.seeded(rng.getrandbits(63))
         return self._actions.sample(self._network.predict(observation), random_state, self._step, 0)
+
+
+class RecurrentActor(StochasticActor):
+    def __init__(self, network: Network, actions: Categorical | Gaussian, state: Floats) -> None:
+        super().__init__(network, actions)
+        self.state = state  # The network's own.

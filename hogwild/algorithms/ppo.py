@@ -24,6 +24,8 @@ class ClippedAdam(OptimizerSettings):
 
 
 class PPOSettings(A3CSettings):
+    takes_lstm = False
+
     optimizer: ClippedAdam = Field(default_factory=ClippedAdam)  # type: ignore[assignment]
     rollout_steps: Count = 256
     gae_lambda: Fraction = 0.95
@@ -43,6 +45,7 @@ class PPOAgent(A3CAgent):
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.rng = np.random.default_rng(context.seed("minibatches"))
+        self.exclusive = context.exclusive()  # Each minibatch pulls for itself.
         self.clipped = np.zeros_like(self.advantages)
 
     def advance(self, progress: Progress) -> None:

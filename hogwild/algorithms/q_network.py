@@ -15,7 +15,7 @@ from hogwild.algorithms.targets import Followers, TargetSettings
 from hogwild.config.settings import Settings
 from hogwild.envs.spaces import MOST_JOINT_ACTIONS
 from hogwild.errors import InputError
-from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Perceptron, Progress, Task
+from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Progress, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
 from hogwild.nets.dueling import Dueling
 from hogwild.nets.masked import FORBIDDEN, Masked, masked
@@ -118,7 +118,7 @@ class QAgent:
 
 def q_blueprint(settings: QSettings, task: Task) -> Blueprint:
     outputs = action_count(settings, task) + settings.dueling
-    shape = Perceptron(task.features, settings.network.hidden, outputs, settings.network.activation)
+    shape = task.network(settings, outputs)
     return Blueprint(
         blocks={"q": Block(shape, settings.optimizer), "target": Block(shape, copy_of="q")},
         policy=("q",),

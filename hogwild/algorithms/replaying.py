@@ -9,8 +9,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from hogwild.config.settings import Count, Settings, Whole
-from hogwild.interfaces import Batch, Blueprint, Context, Floats, Task
-from hogwild.replay import shelves
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Image, Task
+from hogwild.replay import frames, shelves
 from hogwild.replay.prioritized import PrioritizedReplay, ReplaySettings
 from hogwild.replay.uniform import UniformReplay, row_bytes
 
@@ -35,13 +35,27 @@ class ReplayingSettings(Settings):
         return self
 
 
+def _framed(settings: ReplayingSettings, task: Task) -> Image | None:
+    """The image, if its frames are stored as bytes. A buffer in the arena has only rows of floats."""
+    image = task.trunk.image if task.trunk else None
+    fits = not settings.checkpoint.replay and settings.replay.capacity // settings.workers <= frames.MOST_ROWS
+    return image if image and image.is_bytes and fits else None
+
+
 def with_replay(plain: Blueprint, settings: ReplayingSettings, task: Task, action_size: int | None = None) -> Blueprint:
     replay, each = settings.replay, row_bytes(task.observation_size, action_size)
+    if image := _framed(settings, task):
+        each = row_bytes(1 + task.mask_size, action_size) + frames.transition_bytes(image)
     return dataclasses.replace(
         plain,
         arrays={**plain.arrays, **shelves.declare(settings, replay.capacity // settings.workers, replay=each // 4)},
         private_bytes=plain.private_bytes + replay.capacity * (each + _TREE_BYTES * replay.prioritized),
-        kernels=(*(plain.kernels or ()), "transitions", *["priorities"] * replay.prioritized),
+        kernels=(
+            *(plain.kernels or ()),
+            "transitions",
+            *["priorities"] * replay.prioritized,
+            *["frames"] * bool(image),
+        ),
     )
 
 
@@ -49,9 +63,13 @@ def make_replay(
     settings: ReplayingSettings, context: Context, measure: Callable[[Batch], Floats], action_size: int | None = None
 ) -> UniformReplay:
     """`measure` gives the TD errors of up to a batch of transitions, and learns nothing."""
+    task, capacity = context.task, settings.replay.capacity // settings.workers
+    store = None
+    if image := _framed(settings, task):
+        store = frames.FrameStore(image, task.mask_size, capacity, settings.batch_size, settings.envs_per_worker)
     arguments = (
-        settings.replay.capacity // settings.workers,
-        context.task.observation_size,
+        capacity,
+        task.observation_size,
         settings.batch_size,
         settings.gamma,
         settings.n_step,
@@ -59,6 +77,7 @@ def make_replay(
         settings.envs_per_worker,
         shelves.fetch(settings, context, "replay"),
         action_size,
+        store,
     )
     if settings.replay.prioritized:
         return PrioritizedReplay(settings.replay, measure, *arguments)
@@ -72,5 +91,6 @@ def steps_before_learning(settings: ReplayingSettings, context: Context, replay:
     been learned.
     """
     warm_up = max(settings.learning_starts // settings.workers, settings.batch_size * (context.steps() > 0))
-    full = len(replay) == len(replay.rows)
-    return max(0 if full else warm_up - len(replay), settings.update_every)
+    # Workers that meet at a barrier have to begin together, whatever each one has kept.
+    kept = 0 if settings.sync == "synchronous" else len(replay)
+    return max(0 if kept == len(replay.rows) else warm_up - kept, settings.update_every)

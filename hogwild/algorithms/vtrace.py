@@ -22,6 +22,8 @@ class RolloutReplaySettings(Section):
 
 
 class VTraceSettings(A3CSettings):
+    takes_lstm = False
+
     replay: RolloutReplaySettings = Field(default_factory=RolloutReplaySettings)
     rho_limit: Positive = 1.0
     c_limit: Positive = 1.0

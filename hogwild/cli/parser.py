@@ -25,7 +25,7 @@ SETTING_FLAGS = {
         "stop once a frozen policy scores this (default: the environment's threshold)",
     ),
     "backend": ("auto|compiled|torch", "what computes the networks (default: auto)"),
-    "device": ("cpu", "where they are computed"),
+    "device": ("cpu|cuda", "where they are computed (default: cpu)"),
 }
 _RESUME_FLAGS = {
     "steps": ("N", "stop at this many steps, counting those already taken"),

@@ -28,8 +28,8 @@ def _put(section: dict[str, Any], path: list[str], value: Any) -> None:
         return
     below = section.get(key)
     below = below if isinstance(below, dict) else {}
-    # The environment's arguments are its own business: a dot in one of its keys is only a dot.
-    section[key] = {**below, **value} if key == "env_kwargs" else merge(below, value)
+    # An environment's or a module's arguments are its own business: a dot in one of their keys is only a dot.
+    section[key] = {**below, **value} if key.endswith("_kwargs") else merge(below, value)
 
 
 def stack(*layers: Mapping[str, Any]) -> dict[str, Any]:

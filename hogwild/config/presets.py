@@ -47,8 +47,13 @@ def load(name_or_path: str | os.PathLike[str]) -> dict[str, Any]:
     return values
 
 
-def tuned(algo: str, env: str) -> dict[str, Any]:
-    """The preset that applies by itself to this pair, if any: dqn-cartpole for dqn on CartPole-v1."""
+def tuned(algo: str, env: str, suite: str | None = None) -> dict[str, Any]:
+    """The preset that applies by itself to this pair, if any: dqn-cartpole for dqn on CartPole-v1.
+
+    The games of a `suite` share one, such as dqn-atari.
+    """
+    if path := paths().get(f"{algo}-{suite}"):
+        return files.read(path)
     family = env.rpartition("/")[2].rsplit("-v", 1)[0]
     path = paths().get(f"{algo}-{family}".lower())
     values = files.read(path) if path else {}

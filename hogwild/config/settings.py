@@ -55,7 +55,8 @@ class Section(BaseModel):
         for name, field in cls.model_fields.items():
             if isinstance(values.get(name), str):
                 word, options = values[name].strip().lower().replace("_", "-"), get_args(field.annotation)
-                if get_origin(field.annotation) is Literal and word in options:
+                kinds = (field.annotation, *options)
+                if any(get_origin(kind) is Literal and word in get_args(kind) for kind in kinds):
                     values[name] = word
                 elif word in ("none", "null") and type(None) in options:
                     values[name] = None
@@ -65,6 +66,28 @@ class Section(BaseModel):
 class NetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
     activation: Literal["relu", "tanh"] = "relu"
+    convolutions: Literal["nature", "small"] | None = None
+    channels: Literal["auto", "first", "last"] = "auto"
+    module: str | None = None
+    module_kwargs: Keywords = Field(default_factory=dict)
+
+    @property
+    def needs_torch(self) -> str | None:
+        """The setting that the compiled back end cannot follow, if there is one."""
+        return "network.module" if self.module else "network.convolutions" if self.convolutions else None
+
+    @model_validator(mode="after")
+    def _check_trunk(self) -> Self:
+        if self.module and self.convolutions:
+            raise ValueError("network.module takes the place of network.convolutions. Set that to null")
+        return self
+
+
+class AtariSettings(Section):
+    preprocess: bool = False
+    noop_max: Whole = 30
+    frame_skip: Count = 4
+    screen_size: Count = 84
 
 
 class OptimizerSettings(Section):
@@ -125,11 +148,14 @@ class LogSettings(Section):
 
 class Settings(Section):
     honours_masks: ClassVar[bool] = True
+    takes_trunks: ClassVar[bool] = True
 
     algo: str
     env: str
     env_kwargs: Keywords = Field(default_factory=dict)
     max_episode_steps: Count | None = None
+    frame_stack: Annotated[Count, Field(le=1000)] = 1
+    atari: AtariSettings = Field(default_factory=AtariSettings)
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
     rescale_observations: bool = False
     action_masks: bool = False
@@ -142,7 +168,7 @@ class Settings(Section):
     pin: bool = False
     adapt_to_workers: bool = True
     backend: Literal["auto", "compiled", "torch"] = "auto"
-    device: Literal["cpu"] = "cpu"
+    device: Literal["cpu", "cuda"] = "cpu"
     steps: Count | None = None
     episodes: Count | None = None
     seconds: Positive | None = None
@@ -164,6 +190,11 @@ class Settings(Section):
         """How many times 8 workers race for the weights, and at least 1. Algorithms adapt to it."""
         return max(1.0, self.workers / 8) if self.adapt_to_workers and self.sync == "hogwild" else 1.0
 
+    @property
+    def rescaling(self) -> str | None:
+        """The setting that changes an observation's numbers, so that they are no longer an image's."""
+        return "rescale_observations" if self.rescale_observations else None
+
     def as_plain(self) -> dict[str, Any]:
         """Every setting, in the types that JSON and YAML have."""
         plain: dict[str, Any] = json.loads(json.dumps(self.model_dump()))
@@ -175,6 +206,17 @@ class Settings(Section):
             raise ValueError(
                 f"a {self.optimizer.schedule} learning rate needs an end. Set optimizer.schedule_steps or steps"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        needs_torch = self.network.needs_torch or ("device=cuda" if self.device == "cuda" else None)
+        if needs_torch and self.backend == "compiled":
+            raise ValueError(f"backend cannot be compiled: {needs_torch} needs torch. Set it to auto")
+        if self.network.needs_torch and not self.takes_trunks:
+            raise ValueError(f"{self.network.needs_torch} is not for {self.algo}, which has only perceptrons. Use dqn")
+        if self.network.convolutions and self.rescaling:
+            raise ValueError(f"{self.rescaling} is not for convolutions, which scale an image. Set it to false")
         return self
 
     @model_validator(mode="after")

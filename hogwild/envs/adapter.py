@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.settings import RewardSettings, Settings
-from hogwild.envs import masks, old_interface
+from hogwild.envs import images, masks, old_interface
 from hogwild.envs.factory import Env
-from hogwild.envs.spaces import action_decoder, observation_encoder
+from hogwild.envs.spaces import action_decoder
 from hogwild.interfaces import Floats
 from hogwild.kernels.optimizers import squared_norm
 
@@ -28,7 +28,7 @@ class Environment:
         self._env = env
         self._step = env.step
         self._name = settings.env
-        self._encode = observation_encoder(env.observation_space, settings.rescale_observations)
+        self._encode = images.encoder(env.observation_space, settings)
         self._decode = action_decoder(env.action_space)
         self._masker = masks.Masker(env.action_space) if settings.action_masks else None
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
-import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
+from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
-from hogwild.errors import InputError, suggest
+from hogwild.envs import suites
+from hogwild.errors import InputError, needs_extra, suggest
 
 Env = gym.Env[Any, Any]
 EnvFunction = Callable[..., Env]
@@ -41,13 +40,9 @@ def find(name: str) -> EnvSpec:
         )
     module, _, env_id = name.rpartition(":")
     if module:
-        # `python -m` puts the current folder on the path, but the `hogwild` script does not.
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
-        try:
-            importlib.import_module(module)
-        except Exception as error:
-            raise InputError(f"Cannot import {module} for {name}: {type(error).__name__}: {error}") from error
+        import_for(module, name)
+    if env_id not in gym.registry:
+        suites.register(env_id)
     if env_id in gym.registry:
         return portable(gym.registry[env_id])
     try:
@@ -57,8 +52,6 @@ def find(name: str) -> EnvSpec:
         latest, version = "", None
     if latest in gym.registry and version is None:
         return portable(gym.registry[latest])
-    if env_id.startswith("ALE/") and not module:
-        raise InputError(f"{env_id} comes from ale-py. Run `pip install ale-py`, and give the id as ale_py:{env_id}.")
     advice = f"Did you mean {latest}?" if latest in gym.registry else suggest(env_id, gym.registry)
     raise InputError(f"There is no environment named {env_id}. {advice}")
 
@@ -72,11 +65,20 @@ class EnvFactory:
     inner: EnvSpec | None = None  # What a function passes to `gym.make`.
 
     def __call__(self) -> Env:
+        env, stack = self._make(), self.settings.frame_stack
+        return gym.wrappers.FrameStackObservation(env, stack) if stack > 1 else env
+
+    def _make(self) -> Env:
         kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps
         if isinstance(self.source, EnvSpec):
             # The two wrappers that only check their caller cost time at every step.
             spec = dataclasses.replace(self.source, disable_env_checker=True, order_enforce=False)
-            return gym.make(spec, **{"max_episode_steps": limit, **kwargs})
+            if not self.settings.atari.preprocess:
+                return gym.make(spec, **{"max_episode_steps": limit, **kwargs})
+            game = suites.make_atari(spec, kwargs, self.settings.atari)
+            return gym.wrappers.TimeLimit(game, limit) if limit else game
+        if self.settings.atari.preprocess:
+            raise ValueError("atari.preprocess needs a game's id. A function has to wrap its own environment")
         if self.inner:
             gym.registry.setdefault(self.inner.id, self.inner)
         env = self.source(**kwargs)
@@ -84,8 +86,8 @@ class EnvFactory:
             raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env")
         return gym.wrappers.TimeLimit(env, limit) if limit else env
 
-    def for_evaluation(self) -> EnvFactory:
-        kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs
+    def for_evaluation(self, /, **more: Any) -> EnvFactory:
+        kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs | more
         return dataclasses.replace(self, settings=self.settings.model_copy(update={"env_kwargs": kwargs}))
 
     def checked(self) -> Env:
@@ -93,11 +95,13 @@ class EnvFactory:
         try:
             return self()
         except Exception as error:
+            if isinstance(error, gym.error.DependencyNotInstalled) and "mujoco" in str(error).lower():
+                raise needs_extra(self.settings.env, "mujoco", ImportError("No module named 'mujoco'")) from None
             raise InputError(f"Cannot make {self.settings.env}: {type(error).__name__}: {error}") from error
 
     @property
     def builtin_modules(self) -> list[str]:
-        """Gymnasium's own module for this environment, if it is one. Those are safe to import before a fork."""
+        """This environment's module, if it is Gymnasium's own or a suite's. Those are safe to import before a fork."""
         entry_point = self.source.entry_point if isinstance(self.source, EnvSpec) else None
-        builtin = isinstance(entry_point, str) and entry_point.startswith("gymnasium.")
+        builtin = isinstance(entry_point, str) and entry_point.startswith(("gymnasium.", "ale_py.", "minatar."))
         return [str(entry_point).partition(":")[0]] if builtin else []

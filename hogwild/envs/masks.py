@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
 from hogwild.envs.factory import Env
+from hogwild.envs.randomness import seeded_globals
 from hogwild.envs.spaces import action_parts
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats
@@ -62,7 +63,8 @@ def offered(env: Env, settings: Settings) -> bool:
             raise InputError(f"action_masks needs discrete actions, but {settings.env} has {env.action_space}.")
         return False
     try:
-        given = env.reset(seed=0)[1][KEY]
+        with seeded_globals(0):
+            given = env.reset(seed=0)[1][KEY]
     except Exception:  # If it is the reset that fails, a worker will say so, with the traceback.
         given = None
     try:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.kernels.jit import Floats, helper, kernel
-from hogwild.kernels.randomness import State, uniform
+from hogwild.kernels.randomness import State, normal_pair, uniform
 from hogwild.kernels.returns import ACTION, LIVE, LOG_PROB
 
 LEAST_STD = 1e-3
@@ -82,10 +82,9 @@ def _gaussian_log_prob(outputs: Floats, size: int, step: Floats) -> float:
 
 @kernel("vector int random matrix int")
 def gaussian_sample(outputs: Floats, size: int, random_state: State, steps: Floats, row: int) -> None:
-    """Draw an action (Box and Muller 1958), and note it and its log-probability in steps[row]."""
+    """Draw an action, and note it and its log-probability in steps[row]."""
     for i in range(size):
-        noise = np.sqrt(-2 * np.log(1 - uniform(random_state))) * np.cos(2 * np.pi * uniform(random_state))
-        steps[row, ACTION + i] = outputs[i] + _std(outputs[size + i]) * noise
+        steps[row, ACTION + i] = outputs[i] + _std(outputs[size + i]) * normal_pair(random_state)[0]
     steps[row, LOG_PROB] = _gaussian_log_prob(outputs, size, steps[row])
 
 

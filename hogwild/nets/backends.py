@@ -3,22 +3,48 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, Perceptron
 from hogwild.nets import layout
 from hogwild.nets.compiled import CompiledNetwork
 
 
-def make_network(backend: str, shape: Perceptron, weights: Floats) -> Differentiable:
-    """A network that computes with `weights` itself, not with a copy."""
+def make_network(
+    backend: str,
+    shape: Perceptron,
+    weights: Floats,
+    learns: bool = True,
+    device: str = "cpu",
+    stamp: Callable[[], int] | None = None,
+) -> Differentiable:
+    """A network that computes with `weights` itself, or if a `stamp` tells when they change, with a device's copy."""
     if len(weights) != layout.size(shape):
         raise ValueError(f"{shape} has {layout.size(shape)} weights, not {len(weights)}.")
     if backend == "torch":
-        from hogwild.nets.autograd import AutogradNetwork  # Importing torch takes seconds.
+        from hogwild.nets.autograd import AutogradNetwork, RecurrentNetwork  # Importing torch takes seconds.
 
-        return AutogradNetwork(shape, weights)
+        return (RecurrentNetwork if shape.memory else AutogradNetwork)(shape, weights, learns, device, stamp)
     return CompiledNetwork(shape, weights)
+
+
+def private_block(size: int, device: str) -> Floats:
+    if device == "cpu":
+        return layout.aligned(size)
+    from hogwild.nets.placement import host_block
+
+    return host_block(size, device)
+
+
+def check_device(device: str) -> None:
+    if device == "cpu":
+        return
+    import torch
+
+    if not torch.cuda.is_available():
+        reason = "finds none" if torch.version.cuda else "was built without CUDA"
+        raise InputError(f"device=cuda needs an NVIDIA GPU, but torch {torch.__version__} {reason}. Use --device cpu.")
 
 
 @contextlib.contextmanager

@@ -52,9 +52,10 @@ class PrioritizedReplay(UniformReplay):
     def _admit(self) -> None:
         """New rows wait until a sample is due, so that their errors come from one pass through the networks."""
         settings, most, capacity = self._settings, len(self.chosen), len(self.rows)
-        for first in range(max(self._admitted, self.added - capacity), self.added, most):
+        for first in range(max(0, self._admitted, self.added - capacity), self.added, most):
             rows, errors = np.arange(first, min(first + most, self.added)) % capacity, self._highest
             if settings.new_priority == "error":
                 errors = self._measure(Batch(*(part[: len(rows)] for part in self._fetch(rows))))
             prioritize(self.tree, rows, errors, settings.alpha, settings.epsilon)
-        self._admitted = self.added
+        # A return that is still growing may yet get the reward that makes it matter, so it is measured again.
+        self._admitted = self.added - (max(self._open) * self._envs if settings.new_priority == "error" else 0)

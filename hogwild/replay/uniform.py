@@ -10,6 +10,7 @@ from hogwild.interfaces import Batch, Floats
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.randomness import seeded
 from hogwild.kernels.transitions import SCALARS, draw, gather, gather_vectors, store
+from hogwild.replay.frames import FrameStore
 from hogwild.replay.shelves import Shelf
 
 
@@ -47,7 +48,9 @@ class UniformReplay:
         envs: int = 1,
         shelf: Shelf | None = None,
         action_size: int | None = None,
+        frames: FrameStore | None = None,
     ) -> None:
+        self._frames, observation_size = frames, frames.ticket_size if frames else observation_size
         self._shelf = shelf or Shelf.private(capacity, row_bytes(observation_size, action_size) // 4)
         self.rows = self._shelf.rows
         self._capacity, self._gamma = capacity, gamma
@@ -76,6 +79,8 @@ class UniformReplay:
     ) -> None:
         index, env = self.added % self._capacity, self.added % self._envs
         discount = 0.0 if terminated else self._gamma
+        if self._frames:
+            observation, next_observation = self._frames.keep(index, env, observation, next_observation)
         number = 0 if self._action_size else action
         store(self.rows, index, self._open[env], self._envs, observation, number, reward, next_observation, discount)
         if self._action_size:
@@ -106,4 +111,4 @@ class UniformReplay:
 
     def _fetch(self, chosen: Ints) -> Batch:
         self._gather(self.rows, chosen, *self._batch)
-        return self._batch
+        return self._frames.redeem(self._batch) if self._frames else self._batch

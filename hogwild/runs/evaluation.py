@@ -12,7 +12,7 @@ import numpy as np
 from hogwild.config.settings import Settings
 from hogwild.envs.adapter import Environment
 from hogwild.envs.factory import Env
-from hogwild.interfaces import Actor
+from hogwild.interfaces import Actor, Remembering
 
 _STEPS_PER_PAUSE = 32
 
@@ -72,6 +72,8 @@ class Evaluator:
     def play(self, actor: Actor, scores: Scores) -> Generator[None, None, None]:
         """Add one episode to `scores`. It yields now and then, so that the caller can do other work."""
         observation = self.env.reset(int(self._seeds.integers(2**32)))
+        if isinstance(actor, Remembering):
+            actor.state.fill(0)
         score, length, over = 0.0, 0, False
         while not over and length < self._limit:
             observation, reward, terminated, truncated = self.env.step(actor.best(observation))

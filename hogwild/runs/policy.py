@@ -3,97 +3,44 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import warnings
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild import algorithms
-from hogwild.config.settings import Settings
-from hogwild.config.validation import validate
-from hogwild.envs import masks, spaces
+from hogwild.envs import factory, images, masks, spaces
 from hogwild.errors import InputError
-from hogwild.interfaces import Actor, Algorithm, Blueprint, Floats, Frozen, Task
+from hogwild.interfaces import Floats, Remembering
 from hogwild.kernels import jit
-from hogwild.nets.backends import make_network
 from hogwild.runs.checkpoints import Checkpoint
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that it takes to turn weights into a policy. Every checkpoint carries it."""
-
-    algorithm: Algorithm[Any]
-    settings: Settings
-    observation_space: gym.Space[Any]
-    action_space: gym.Space[Any]
-
-    @classmethod
-    def from_plain(cls, saved: Mapping[str, Any]) -> Recipe:
-        algorithm = algorithms.find(saved["settings"]["algo"])
-        settings = validate(algorithm.settings_class, saved["settings"])
-        seen, taken = spaces.rebuild(saved["observation_space"]), spaces.rebuild(saved["action_space"])
-        return cls(algorithm, settings, seen, taken)
-
-    def as_plain(self) -> dict[str, Any]:
-        return {
-            "settings": self.settings.as_plain(),
-            "observation_space": spaces.describe(self.observation_space),
-            "action_space": spaces.describe(self.action_space),
-        }
-
-    @property
-    def task(self) -> Task:
-        seen, taken = self.observation_space, self.action_space
-        mask = masks.mask_size(taken) if self.settings.action_masks else 0
-        size = gym.spaces.flatdim(seen) + mask
-        return Task(self.settings.env, size, spaces.for_agents(taken), seen, spaces.action_parts(taken), mask)
-
-    @property
-    def blueprint(self) -> Blueprint:
-        declared = self.algorithm.blueprint(self.settings, self.task)
-        if self.settings.action_masks and declared.kernels is not None:
-            return replace(declared, kernels=(*declared.kernels, "masks"))
-        return declared
-
-    @property
-    def learners(self) -> list[tuple[str, int]]:
-        """The (role, rank) of every process that may update the networks. Workers come first."""
-        counts = {"worker": self.settings.workers} | {n: role.count for n, role in self.blueprint.roles.items()}
-        return [(role, rank) for role, count in counts.items() for rank in range(count)]
-
-    def actor(self, arrays: Mapping[str, Floats]) -> Actor:
-        """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
-        blueprint, backend = self.blueprint, self.settings.backend
-        networks = {
-            name: make_network(backend, blueprint.blocks[name].shape, arrays[f"weights/{name}"])
-            for name in blueprint.policy
-            if name in blueprint.blocks
-        }
-        plain = {name: arrays[f"arrays/{name}"] for name in blueprint.policy if name in blueprint.arrays}
-        return self.algorithm.actor(self.settings, self.task, Frozen(networks, plain))
+from hogwild.runs.recipe import Recipe
 
 
 class Policy:
     """A trained policy, from `hogwild.load`. It takes and gives what its environment does."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
-        recipe = Recipe.from_plain(checkpoint.about)
+    def __init__(self, checkpoint: Checkpoint, module: Any = None) -> None:
+        self._made_from = checkpoint, module
+        recipe = Recipe.from_plain(checkpoint.about, module)
+        self._settings = recipe.settings
         jit.load(recipe.blueprint.kernels)
         self.observation_space = recipe.observation_space
         self.action_space = recipe.action_space
         self._actor = recipe.actor(checkpoint.arrays)
-        self._encode = spaces.observation_encoder(self.observation_space, recipe.settings.rescale_observations)
+        self._encode = images.encoder(self.observation_space, recipe.settings)
         self._decode = spaces.action_decoder(self.action_space)
         self._masker = masks.Masker(self.action_space) if recipe.settings.action_masks else None
         self._rng = random.Random(recipe.settings.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self._checkpoint,)
+        return Policy, self._made_from
+
+    def make_env(self, **env_kwargs: Any) -> gym.Env[Any, Any]:
+        """The environment as the policy was evaluated in it, with any preprocessing, and these further arguments."""
+        maker = factory.EnvFactory(factory.find(self._settings.env), self._settings)
+        return maker.for_evaluation(**env_kwargs).checked()
 
     def predict(
         self,
@@ -103,7 +50,10 @@ class Policy:
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[NDArray[Any], Any]:
-        """The action for one observation, or the actions for a batch, and `state` unchanged.
+        """The action for one observation, or the actions for a batch, and the state.
+
+        A recurrent policy returns its memory as the state. Pass that back, with `episode_start` true wherever an
+        episode begins. Any other returns `state` unchanged.
 
         The signature is Stable-Baselines3's. Scores are measured with `deterministic=True`; without it, the
         policy explores: an actor-critic samples, and the others use their lowest final rate.
@@ -112,14 +62,40 @@ class Policy:
         items, batched = spaces.split_batch(self.observation_space, observation)
         inputs = list(map(self._encode, items))
         if self._masker:
+            if action_masks is None:
+                warnings.warn(
+                    "This policy was trained with action masks, and knows nothing of the forbidden actions. Pass "
+                    'action_masks=info["action_mask"], or train with action_masks=False.',
+                    stacklevel=2,
+                )
             given = action_masks if batched and action_masks is not None else [action_masks] * len(items)
             if len(given) != len(items):
                 raise InputError(f"A batch of {len(items)} observations needs as many action masks, not {len(given)}.")
             inputs = list(map(self._masker.append, inputs, given))
         elif action_masks is not None:
             raise InputError("This policy was trained without action masks, so it takes none.")
-        actions = [
-            self._decode(self._actor.best(x) if deterministic else self._actor.sample(x, self._rng)) for x in inputs
-        ]
+        actor, actions = self._actor, []
+        memory = actor.state if isinstance(actor, Remembering) else None
+        if memory is not None:
+            state = _carried(state, episode_start, (len(inputs), *memory.shape))
+        for row, x in enumerate(inputs):
+            if memory is not None:
+                memory[:] = state[row]
+            actions.append(self._decode(actor.best(x) if deterministic else actor.sample(x, self._rng)))
+            if memory is not None:
+                state[row] = memory
         shape = (len(actions),) * batched + (self.action_space.shape or ())
         return np.array(actions, self.action_space.dtype).reshape(shape), state
+
+
+def _carried(state: Any, episode_start: Any, shape: tuple[int, ...]) -> Floats:
+    """A copy of the caller's state, cleared where an episode begins."""
+    carried = np.zeros(shape, np.float32) if state is None else np.array(state, np.float32)
+    starts = np.ravel(False if episode_start is None else episode_start).astype(bool)
+    if carried.shape != shape or len(starts) not in (1, shape[0]):
+        raise InputError(
+            f"For {shape[0]} observations, state is None or what predict last returned for as many, and "
+            "episode_start has a value for each."
+        )
+    carried[np.broadcast_to(starts, shape[:1])] = 0
+    return carried

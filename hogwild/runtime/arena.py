@@ -84,6 +84,8 @@ def _shapes(plan: Plan) -> _Shapes:
     for name, block in blueprint.blocks.items():
         size = layout.size(block.shape)
         shapes[f"weights/{name}"] = ((size,), "float32")
+        if block.copy_of:
+            shapes[f"moves/{name}"] = ((1,), "int64")
         if block.optimizer:
             shapes[f"optimizer/{name}"] = (optimizers.state_shape(block.optimizer, size, learners), "float32")
             shapes[f"optimizer_steps/{name}"] = ((learners, _LINE), "int64")

@@ -35,6 +35,7 @@ class ArenaContext:
         self._attempt = steps // self._retry_every if self._retry_every and settings.sync != "independent" else 0
         self._earlier_episodes = episodes * self._attempt * (self._retry_every or 0) // max(1, steps)
         self._parameters: dict[str, SharedParameters] = {}
+        self._targets: dict[str, SharedTarget] = {}
         self._gauges = arena.arrays["gauges"][learner].data  # A sum and a count for each.
         self._gauge_index = {name: 2 * i for i, name in enumerate(arena.plan.blueprint.gauges)}
 
@@ -61,7 +62,9 @@ class ArenaContext:
         return contextlib.nullcontext()
 
     def target(self, block: str) -> SharedTarget:
-        return SharedTarget(self._arena, self._arrays, block)
+        if block not in self._targets:
+            self._targets[block] = SharedTarget(self._arena, self._arrays, block)
+        return self._targets[block]
 
     def array(self, name: str) -> NDArray[Any]:
         return self._arrays[f"arrays/{name}"]
@@ -85,7 +88,8 @@ class ArenaContext:
 
     def cut_short(self) -> bool:
         self._counters[_BEAT] += 1
-        return bool(self._arena.flags[_STOP])
+        # In serial mode there is no launcher to keep an eye on the time.
+        return bool(self._arena.flags[_STOP]) or (self._settings.serial and self._arena.seconds_left() <= 0)
 
     def mean_score(self) -> float:
         return float(self._arena.arrays["mean_score"][0])

@@ -8,16 +8,21 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from hogwild.config.settings import Settings
 from hogwild.interfaces import Floats, Parameters
 from hogwild.kernels.atomics import fetch_add
 from hogwild.kernels.optimizers import blend
-from hogwild.nets.backends import make_network
-from hogwild.nets.layout import aligned
+from hogwild.nets.backends import make_network, private_block
 from hogwild.nets.optimizers import Optimizer
 from hogwild.runtime.arena import STALENESS_BINS, Arena, Counter
 
 _UPDATES, _DROPPED = int(Counter.UPDATES), int(Counter.DROPPED)
 Arrays = Mapping[str, NDArray[Any]]
+
+
+def is_mirrored(settings: Settings) -> bool:
+    """Whether networks compute on copies of their weights, and so have to be told of changes."""
+    return settings.device != "cpu"
 
 
 class SharedParameters:
@@ -32,8 +37,9 @@ class SharedParameters:
         block, settings = arena.plan.blueprint.blocks[name], arena.plan.settings
         assert block.optimizer, f"the block {name} declares no optimizer"
         self.shared = arrays[f"weights/{name}"]
-        self._private = aligned(len(self.shared))
-        self.network = make_network(settings.backend, block.shape, self._private)
+        self._private, self._pulls = private_block(len(self.shared), settings.device), 0
+        stamp = (lambda: self._pulls) if is_mirrored(settings) else None
+        self.network = make_network(settings.backend, block.shape, self._private, True, settings.device, stamp)
         owner = 0 if settings.sync == "synchronous" else learner  # Averaged gradients go to one optimizer.
         self.optimizer = Optimizer(block.optimizer, self.shared, arrays[f"optimizer/{name}"], owner)
         self._own_steps = arrays[f"optimizer_steps/{name}"][owner].data
@@ -53,7 +59,7 @@ class SharedParameters:
         self.optimizer.advance(steps)
 
     def pull(self) -> None:
-        self._pulled = self._version[0]
+        self._pulled, self._pulls = self._version[0], self._pulls + 1
         blend(self._private, self.shared, 1.0)
 
     def apply(self, gradient: Floats, counted: bool = True) -> int | None:
@@ -80,8 +86,12 @@ class SharedParameters:
 class SharedTarget:
     def __init__(self, arena: Arena, arrays: Arrays, name: str) -> None:
         self._shared = arrays[f"weights/{name}"]
-        shape = arena.plan.blueprint.blocks[name].shape
-        self.network = make_network(arena.plan.settings.backend, shape, self._shared)
+        shape, settings = arena.plan.blueprint.blocks[name].shape, arena.plan.settings
+        self._moves = moves = arrays[f"moves/{name}"] if is_mirrored(settings) else None
+        stamp = None if moves is None else lambda: int(moves[0])
+        self.network = make_network(settings.backend, shape, self._shared, False, settings.device, stamp)
 
     def track(self, parameters: Parameters, tau: float) -> None:
         blend(self._shared, parameters.shared, tau)
+        if self._moves is not None:
+            fetch_add(self._moves, 1)

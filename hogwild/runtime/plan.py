@@ -14,11 +14,13 @@ import numpy as np
 
 from hogwild import algorithms
 from hogwild.config import layers, presets
+from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
-from hogwild.envs import factory, masks, old_interface, spaces
+from hogwild.envs import factory, images, masks, old_interface, spaces, suites
 from hogwild.errors import InputError
 from hogwild.interfaces import Queue, Totals
-from hogwild.runs.policy import Recipe
+from hogwild.nets import backends, convolutions
+from hogwild.runs.recipe import Recipe, examine_module
 from hogwild.runtime import limits, machine
 
 _DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
@@ -65,7 +67,11 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     if isinstance(env, str):
         spec = factory.find(env)
         source: Any = spec
-        env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id) if with_tuned else {}
+        # An id that names its module gets the environment as it is.
+        suite = None if ":" in env else suites.suite(spec, chosen.get("env_kwargs"))
+        env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id, suite) if with_tuned else {}
+        if suite == "atari" and layers.lookup(chosen, "atari.preprocess") is not False:
+            tuned = layers.merge(suites.ATARI_DEFAULTS, tuned)
     elif callable(env):
         source, env, tuned = env, factory.function_name(env), {}
     else:
@@ -75,6 +81,11 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         )
 
     values = layers.stack(_DEFAULTS, tuned, *given, {"algo": algo, "env": env})
+    module = layers.lookup(values, "network.module")
+    if not isinstance(module, str | None):
+        from hogwild.nets import own_module  # Importing torch takes seconds.
+
+        values["network"]["module"] = own_module.name_of(module)
     if values.get("workers") is None:
         values["workers"] = machine.usable_cores()
     if values.get("seed") is None:
@@ -83,6 +94,7 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         algorithm.settings_class, values, {n: a.settings_class for n, a in algorithms.ALGORITHMS.items()}
     )
 
+    backends.check_device(settings.device)
     with factory.EnvFactory(source, settings).checked() as probe:
         seen, taken = getattr(probe, "observation_space", None), getattr(probe, "action_space", None)
         old_interface.check(env, probe.unwrapped if _only_builtin_wrappers(probe) else probe)
@@ -95,22 +107,32 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
             values["action_masks"] = settings.honours_masks and masks.offered(probe, settings)
     if seen is None or taken is None:
         raise InputError(f"{env} must set both observation_space and action_space.")
-    if settings.backend == "auto":
-        values["backend"] = "compiled"
     if settings.optimizer.schedule != "constant" and not settings.optimizer.schedule_steps:
         values = layers.merge(values, {"optimizer.schedule_steps": settings.steps})
 
     # Going through the saved form proves now that the policy will load later.
     seen, taken = (spaces.rebuild(spaces.describe(space)) for space in (seen, taken))
-    values = layers.merge(Recipe(algorithm, settings, seen, taken).blueprint.defaults, values)
+    values = layers.merge(_network_defaults(settings, seen), values)
     settings = validate(algorithm.settings_class, values)
-    plan = Plan(
-        algorithm, settings, seen, taken, factory.EnvFactory(source, settings, inner and factory.portable(inner))
-    )
+    if settings.backend == "auto":
+        values["backend"] = "torch" if settings.network.needs_torch or settings.device != "cpu" else "compiled"
+    own = examine_module(module, settings, seen) if settings.network.module else None
+    values = layers.merge(Recipe(algorithm, settings, seen, taken, own_trunk=own).blueprint.defaults, values)
+    settings = validate(algorithm.settings_class, values)
+    make_env = factory.EnvFactory(source, settings, inner and factory.portable(inner))
+    plan = Plan(algorithm, settings, seen, taken, make_env, own_trunk=own)
     _check_controls(plan)
     _check_evaluation(plan)
     limits.check_memory(plan)
     return plan
+
+
+def _network_defaults(settings: Settings, space: gym.Space[Any]) -> dict[str, Any]:
+    """An image gets convolutions, unless the settings ask for something that rules them out."""
+    network, image = settings.network, images.recognize(space, settings)
+    chosen = "convolutions" in network.model_fields_set or network.module or settings.backend == "compiled"
+    name = convolutions.choose(image) if image and settings.takes_trunks and not chosen else network.convolutions
+    return convolutions.defaults(name) if name else {}
 
 
 def why_not_sync(plan: Plan, sync: str) -> str | None:

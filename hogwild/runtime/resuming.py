@@ -19,7 +19,7 @@ from hogwild.errors import InputError, StorageError
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder, write_atomically
-from hogwild.runs.policy import Recipe
+from hogwild.runs.recipe import Recipe
 from hogwild.runtime import starting
 from hogwild.runtime import state as states
 from hogwild.runtime.arena import Arena, Flag
@@ -28,7 +28,15 @@ from hogwild.runtime.launcher import Outcome, conduct, prepare
 from hogwild.runtime.plan import Plan, make_plan
 
 # The saved weights, or the scores already logged, would mean something else under another value.
-_FIXED = ("rescale_observations", "normalize_observations", "dueling", "network", "optimizer.name")
+_FIXED = (
+    "rescale_observations",
+    "normalize_observations",
+    "dueling",
+    "twin_critics",
+    "optimizer.name",
+    "frame_stack",
+    "atari",
+)
 _FIXED_ACTIONS = ("action_masks", "embeddings")
 _FIXED_TASK = ("env", "env_kwargs", "eval.env_kwargs", "max_episode_steps")
 _ORPHANS_GRACE = 3.0
@@ -112,7 +120,10 @@ def _check_same(before: Recipe, plan: Plan) -> None:
     # A function cannot be compared with what took its place, except by its spaces.
     task = () if old["env"].startswith("<function ") else _FIXED_TASK
     unshared = ("sync", "workers") if "independent" in (old["sync"], new["sync"]) else ()
-    for key in (*_FIXED, *_FIXED_ACTIONS, *task, *unshared, "observation_space", "action_space"):
+    # A module may go by another name, so long as it has the same tensors.
+    for recipe in (old, new):
+        recipe["network"]["module"] = recipe.get("module")
+    for key in (*_FIXED, "network", *_FIXED_ACTIONS, *task, *unshared, "observation_space", "action_space"):
         if layers.lookup(old, key) != layers.lookup(new, key):
             raise InputError(f"The run was trained with another {key}, and that cannot change.")
 

@@ -17,7 +17,8 @@ from hogwild.runtime.plan import Plan
 KERNELS_VARIABLE = "HOGWILD_PRELOAD_KERNELS"  # Tells the fork server, which takes no arguments, what to load.
 # Libraries size their thread pools as they load, so the limit has to be in the children's environment.
 ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"],
+    "1",
 )
 # A plain fork after a torch operation can hang.
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"

@@ -75,6 +75,7 @@ class PlanningSettings(Section):
 
 class DynaSettings(DQNSettings):
     honours_masks = False  # Its models cannot tell the mask of a state that they imagine.
+    takes_trunks = False
 
     planning: PlanningSettings = Field(default_factory=PlanningSettings)
 

@@ -1,0 +1,51 @@
+"""Suites of games that come from an extra: finding them, and Atari's usual preprocessing (Mnih et al. 2015)."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import re
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from hogwild.config.settings import AtariSettings
+from hogwild.errors import needs_extra
+
+# What a run has unless it says otherwise, whatever its algorithm.
+ATARI_DEFAULTS = {"atari": {"preprocess": True}, "frame_stack": 4, "reward": {"clip": 1}}
+
+
+def register(env_id: str) -> None:
+    """Load the suite that an unknown id belongs to, if any."""
+    atari = re.match(r"ALE/|\w+NoFrameskip", env_id)
+    try:
+        if atari:
+            importlib.import_module("ale_py")
+            importlib.import_module("cv2")
+        elif env_id.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
+            importlib.import_module("minatar.gym").register_envs()
+    except ImportError as error:
+        raise needs_extra(env_id, "atari" if atari else "minatar", error) from None
+
+
+def suite(spec: EnvSpec, env_kwargs: Any = None) -> str | None:
+    """The name of its extra and of its presets. An Atari game that shows its memory is no pixel task."""
+    package = str(spec.entry_point).partition(".")[0]
+    shown = {**spec.kwargs, **(env_kwargs if isinstance(env_kwargs, dict) else {})}.get("obs_type")
+    return "atari" if package == "ale_py" and shown != "ram" else "minatar" if package == "minatar" else None
+
+
+def make_atari(spec: EnvSpec, kwargs: dict[str, Any], settings: AtariSettings) -> gym.Env[Any, Any]:
+    """An episode is a whole game, and its rewards are the game's own."""
+    if suite(spec, kwargs) != "atari":
+        raise ValueError("atari.preprocess is for the screens of ALE's games")
+    if "frameskip" in kwargs:
+        raise ValueError("frames would be skipped twice. Set atari.frame_skip in place of env_kwargs.frameskip")
+    ale = importlib.import_module("ale_py")
+    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)  # Or each process prints a banner.
+    # The wrapper reads the screen for itself, so the game's own observation may as well be the cheapest.
+    kwargs = kwargs | {"frameskip": 1, "obs_type": "grayscale"}
+    game = gym.make(dataclasses.replace(spec, max_episode_steps=None), **kwargs)
+    return gym.wrappers.AtariPreprocessing(game, settings.noop_max, settings.frame_skip, settings.screen_size)

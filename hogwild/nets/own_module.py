@@ -1,0 +1,179 @@
+"""The user's torch.nn.Module as a trunk: finding it, checking that it can be shared, and tying it to a block.
+
+All its floating-point tensors lie in the block, the frozen ones and the buffers too, so that every process and
+every checkpoint has the same. It always runs in evaluation mode.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium as gym
+import torch
+from torch import Tensor, nn
+
+from hogwild.config.imports import import_for
+from hogwild.config.settings import NetworkSettings
+from hogwild.errors import InputError
+from hogwild.interfaces import Floats, Image, Trunk
+
+_ROWS = 3
+_SHARE = "Workers cannot share that without a lock."
+
+
+def _is_module_class(given: Any) -> bool:
+    return isinstance(given, type) and issubclass(given, nn.Module)
+
+
+def name_of(given: Any) -> str:
+    """What stands for a class or an instance in a run's files."""
+    if isinstance(given, nn.Module):
+        return f"<{type(given).__name__} instance>"
+    if not _is_module_class(given):
+        raise InputError(f"network.module cannot be {given!r}. Give a torch.nn.Module, its class, or module:Class.")
+    return f"{given.__module__}:{given.__qualname__}"
+
+
+def _find(name: str) -> Any:
+    module, _, path = name.partition(":")
+    if name.startswith("<") or "<locals>" in path or module == "__main__":
+        found = getattr(import_for("__main__", name), path, None) if module == "__main__" else None
+        if found is None:
+            raise InputError(
+                f"This run's network, {name}, came from a Python program, and a file cannot hold its code. Pass it "
+                "again: to hogwild.load as module, or to hogwild.resume as network.module."
+            )
+    elif not path:
+        raise InputError(f"network.module cannot be {name!r}. Name the file's module and the class: my_nets:MyNet.")
+    else:
+        found = import_for(module, name)
+        for part in path.split("."):
+            found = getattr(found, part, None)
+    # Names also come from checkpoints, which must not get to call just anything.
+    if not _is_module_class(found):
+        raise InputError(f"network.module is {name}, but {module} has no subclass of torch.nn.Module named {path}.")
+    return found
+
+
+def resolve(given: Any) -> Any:
+    """An instance or a class, which unlike a name can travel to a process that cannot import it."""
+    return _find(given) if isinstance(given, str) else given
+
+
+def build(given: Any, settings: NetworkSettings, space: gym.Space[Any]) -> nn.Module:
+    """A new module from an instance, a class or a class's name."""
+    if isinstance(given, nn.Module):
+        return copy.deepcopy(given).cpu()
+    name_of(kind := resolve(given))
+    wanted = {"observation_space": space} if "observation_space" in inspect.signature(kind).parameters else {}
+    try:
+        module: nn.Module = kind(**wanted, **settings.module_kwargs)
+    except Exception as error:
+        raise InputError(
+            f"Cannot make {settings.module}: {type(error).__name__}: {error}. It gets network.module_kwargs, and "
+            "observation_space if it has an argument of that name."
+        ) from error
+    return module
+
+
+def call(module: Callable[[Tensor], Tensor], trunk: Trunk, x: Tensor) -> Tensor:
+    """[batch, inputs] → [batch, features]. The module gets an image as [batch, channels, height, width], scaled."""
+    x = x.reshape(len(x), *trunk.input_shape)
+    # A copy either way, since a module may well write to its input.
+    x = (x.permute(0, 3, 1, 2) * trunk.image.gain).contiguous() if trunk.image else x.clone()
+    return module(x).reshape(len(x), -1)
+
+
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    every = itertools.chain(module.named_parameters(), module.named_buffers())
+    return {name: tensor for name, tensor in every if tensor.is_floating_point()}
+
+
+def _listed(module: nn.Module) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    return tuple((name, tuple(tensor.shape)) for name, tensor in _tensors(module).items())
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _made(trunk: Trunk, seed: int) -> nn.Module:
+    assert trunk.build
+    with _seeded(seed):
+        module: nn.Module = trunk.build().eval()
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            call(module, trunk, torch.zeros(_ROWS, trunk.inputs))
+    if _listed(module) != trunk.tensors:
+        odd = next(pair for pair in itertools.zip_longest(_listed(module), trunk.tensors) if pair[0] != pair[1])
+        raise InputError(f"The module is not the one that this run was trained with: it has {odd[0]} for {odd[1]}.")
+    return module
+
+
+def examine(make: Callable[[], nn.Module], input_shape: tuple[int, ...], image: Image | None) -> Trunk:
+    """Try the module out, and refuse one that would learn wrongly."""
+    trunk = Trunk(input_shape, 0, (), image, build=make)
+    with _seeded(0):
+        module, x = make(), torch.rand(_ROWS, trunk.inputs) / (image.gain if image else 1)
+        _check_layers(module)
+        try:
+            call(module, trunk, x)  # Lazy layers take shape.
+            before = {name: buffer.clone() for name, buffer in module.named_buffers()}
+            call(module, trunk, x + 1)
+            first, again, alone = (call(module.eval(), trunk, rows) for rows in (x, x, x[:1]))
+        except Exception as error:
+            shape = (image.channels, image.height, image.width) if image else input_shape
+            raise InputError(
+                f"network.module has to turn a float32 tensor of shape {('batch', *shape)} into one tensor of "
+                f"features, but: {type(error).__name__}: {error}"
+            ) from error
+    for name, buffer in module.named_buffers():
+        if name not in before or not torch.equal(buffer, before[name]):
+            raise InputError(f"network.module changes its buffer {name} as it runs. {_SHARE} Make it a constant.")
+    if {first.dtype, *(tensor.dtype for tensor in _tensors(module).values())} != {torch.float32}:
+        raise InputError("network.module must have float32 weights and features. Call .float() on it.")
+    if not first.isfinite().all():
+        raise InputError("network.module gives features that are not finite, for inputs from 0 to 1.")
+    if alone.shape != first[:1].shape or not all(
+        torch.allclose(first[: len(other)], other, 1e-2, 1e-3) for other in (again, alone)
+    ):
+        raise InputError(
+            "network.module's features for an observation depend on chance, on earlier calls or on the rest of the "
+            "batch, so acting and learning would disagree. For memory, use a3c with network.lstm."
+        )
+    return dataclasses.replace(trunk, features=first.shape[1], tensors=_listed(module))
+
+
+def _check_layers(module: nn.Module) -> None:
+    for name, layer in module.named_modules():
+        label = f"{name or 'top'} ({type(layer).__name__})"
+        if layer.training and isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            raise InputError(
+                f"network.module's layer {label} keeps running statistics of its batches. {_SHARE} "
+                "Use LayerNorm or GroupNorm, or freeze the statistics by calling .eval() on it."
+            )
+        if layer.training and isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p:
+            warnings.warn(f"network.module's layer {label} will do nothing: it runs in evaluation mode.", stacklevel=1)
+
+
+def initialize(trunk: Trunk, views: Sequence[Floats], seed: int) -> None:
+    for view, tensor in zip(views, _tensors(_made(trunk, seed)).values(), strict=True):
+        view[...] = tensor.detach().numpy()
+
+
+def tie(trunk: Trunk, views: Sequence[Tensor], device: torch.device) -> tuple[nn.Module, list[Tensor]]:
+    """A module that computes with these views of a block, and its tensors. Any others are alike in every process."""
+    module = _made(trunk, 0).to(device)
+    tensors = list(_tensors(module).values())
+    for tensor, view in zip(tensors, views, strict=True):
+        tensor.data = view
+    return module, tensors

@@ -1,0 +1,65 @@
+"""Images for a replay buffer, with each frame kept once, as bytes."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from hogwild.errors import InputError
+from hogwild.interfaces import Batch, Floats, Image
+from hogwild.kernels.frames import from_planes, to_planes
+
+Planes = tuple[bytes, ...]
+MOST_ROWS = 2**24  # That a float32 can number.
+_PLANE_OVERHEAD, _TUPLE_OVERHEAD = 64, 64  # Bytes, of Python and of the allocator.
+
+
+def transition_bytes(image: Image) -> int:
+    """What a transition adds, if it brings one new frame."""
+    planes = image.channels // image.stack
+    return planes * (image.height * image.width + _PLANE_OVERHEAD) + 8 * image.channels + _TUPLE_OVERHEAD
+
+
+class FrameStore:
+    """Keeps the images of a ring's rows. The ring holds a ticket in place of each: its step's row, and then any mask.
+
+    An observation is a tuple of planes, one for each channel. A plane that equals one of the observation before it is
+    that same object, which lives for as long as a row refers to it. So nothing is assumed of how frames are stacked,
+    or of where episodes end, and every observation comes back as it was given.
+    """
+
+    def __init__(self, image: Image, mask_size: int, capacity: int, batch_size: int, envs: int) -> None:
+        self.ticket_size, self._size = 1 + mask_size, image.size
+        self._before: list[Planes] = [()] * capacity
+        self._after: list[Planes] = [()] * capacity
+        self._latest: list[tuple[Floats | None, Planes]] = [(None, ())] * envs
+        self._planes = np.zeros((image.channels, image.height * image.width), np.uint8)
+        self._tickets = np.zeros((2, self.ticket_size), np.float32)
+        self._batch = np.zeros((2, batch_size, image.size + mask_size), np.float32)
+
+    def keep(self, row: int, env: int, observation: Floats, next_observation: Floats) -> Floats:
+        """Returns the two tickets."""
+        latest, planes = self._latest[env]
+        self._before[row] = planes = planes if observation is latest else self._split(observation, planes)
+        self._after[row] = planes = self._split(next_observation, planes)
+        self._latest[env] = next_observation, planes
+        self._tickets[:, 0] = row
+        if self.ticket_size > 1:
+            self._tickets[:, 1:] = observation[self._size :], next_observation[self._size :]
+        return self._tickets
+
+    def _split(self, observation: Floats, known: Planes) -> Planes:
+        if not to_planes(observation, self._planes):
+            raise InputError("An observation has numbers that are not bytes, though its space's dtype says they are.")
+        seen = dict(zip(known, known, strict=True))
+        return tuple(seen.setdefault(plane, plane) for plane in map(np.ndarray.tobytes, self._planes))
+
+    def redeem(self, batch: Batch) -> Batch:
+        """The batch with images in place of its tickets."""
+        both = (self._before, batch.observation), (self._after, batch.next_observation)
+        for (kept, tickets), out in zip(both, self._batch, strict=True):
+            planes = itertools.chain.from_iterable(map(kept.__getitem__, tickets[:, 0].astype(int).tolist()))
+            from_planes(np.frombuffer(bytearray().join(planes), np.uint8).reshape(-1, *self._planes.shape), out)
+            out[:, self._size :] = tickets[:, 1:]
+        return batch._replace(observation=self._batch[0], next_observation=self._batch[1])

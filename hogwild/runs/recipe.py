@@ -1,0 +1,116 @@
+"""What a run's settings and spaces make: its task, its blueprint, and from weights, its policy."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import gymnasium as gym
+
+from hogwild import algorithms
+from hogwild.config.settings import Settings
+from hogwild.config.validation import validate
+from hogwild.envs import images, masks, spaces
+from hogwild.errors import InputError
+from hogwild.interfaces import Actor, Algorithm, Blueprint, Floats, Frozen, Task, Trunk
+from hogwild.nets import convolutions
+from hogwild.nets.backends import make_network
+
+
+def _input_shape(space: gym.Space[Any], settings: Settings) -> tuple[int, ...]:
+    if image := images.as_seen(space, settings):
+        return image.height, image.width, image.channels
+    return space.shape if isinstance(space, gym.spaces.Box) and space.shape else (gym.spaces.flatdim(space),)
+
+
+def _build(module: Any, settings: Settings, space: gym.Space[Any]) -> Any:
+    """The module is told of the observations as it will get them."""
+    from hogwild.nets import own_module  # Importing torch takes seconds.
+
+    if image := images.as_seen(space, settings):
+        assert isinstance(space, gym.spaces.Box)
+        low, high = (float(bound) * image.gain for bound in (space.low.min(), space.high.max()))
+        space = gym.spaces.Box(low, high, (image.channels, image.height, image.width))
+    elif not (isinstance(space, gym.spaces.Box) and space.shape):
+        space = gym.spaces.flatten_space(space)
+    return own_module.build(module, settings.network, space)
+
+
+def examine_module(module: Any, settings: Settings, space: gym.Space[Any]) -> Trunk:
+    from hogwild.nets import own_module
+
+    make = functools.partial(_build, own_module.resolve(module), settings, space)
+    return own_module.examine(make, _input_shape(space, settings), images.as_seen(space, settings))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to turn weights into a policy. Every checkpoint carries it."""
+
+    algorithm: Algorithm[Any]
+    settings: Settings
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    own_trunk: Trunk | None = field(default=None, kw_only=True)  # Of `network.module`.
+
+    @classmethod
+    def from_plain(cls, saved: Mapping[str, Any], module: Any = None) -> Recipe:
+        """`module` stands in for the saved name of the user's, which is not imported until a network is made."""
+        algorithm = algorithms.find(saved["settings"]["algo"])
+        settings = validate(algorithm.settings_class, saved["settings"])
+        seen, taken = spaces.rebuild(saved["observation_space"]), spaces.rebuild(saved["action_space"])
+        trunk = None
+        if about := saved.get("module"):
+            tensors = tuple((name, tuple(shape)) for name, shape in about["tensors"])
+            make = functools.partial(_build, settings.network.module if module is None else module, settings, seen)
+            trunk = Trunk(
+                _input_shape(seen, settings), about["features"], tensors, images.as_seen(seen, settings), build=make
+            )
+        elif module is not None:
+            raise InputError("This run was trained with no module of your own, so it takes none.")
+        return cls(algorithm, settings, seen, taken, own_trunk=trunk)
+
+    def as_plain(self) -> dict[str, Any]:
+        own = self.own_trunk
+        return {
+            **({"module": {"features": own.features, "tensors": own.tensors}} if own else {}),
+            "settings": self.settings.as_plain(),
+            "observation_space": spaces.describe(self.observation_space),
+            "action_space": spaces.describe(self.action_space),
+        }
+
+    @functools.cached_property
+    def task(self) -> Task:
+        seen, taken = self.observation_space, self.action_space
+        mask = masks.mask_size(taken) if self.settings.action_masks else 0
+        size = gym.spaces.flatdim(seen) + mask
+        trunk, name = self.own_trunk, self.settings.network.convolutions
+        if name and (image := images.as_seen(seen, self.settings)):
+            trunk = convolutions.trunk(name, image)
+        return Task(self.settings.env, size, spaces.for_agents(taken), seen, spaces.action_parts(taken), mask, trunk)
+
+    @property
+    def blueprint(self) -> Blueprint:
+        declared = self.algorithm.blueprint(self.settings, self.task)
+        if self.settings.action_masks and declared.kernels is not None:
+            return replace(declared, kernels=(*declared.kernels, "masks"))
+        return declared
+
+    @property
+    def learners(self) -> list[tuple[str, int]]:
+        """The (role, rank) of every process that may update the networks. Workers come first."""
+        counts = {"worker": self.settings.workers} | {n: role.count for n, role in self.blueprint.roles.items()}
+        return [(role, rank) for role, count in counts.items() for rank in range(count)]
+
+    def actor(self, arrays: Mapping[str, Floats]) -> Actor:
+        """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
+        blueprint, backend = self.blueprint, self.settings.backend
+        networks = {
+            name: make_network(backend, blueprint.blocks[name].shape, arrays[f"weights/{name}"], learns=False)
+            for name in blueprint.policy
+            if name in blueprint.blocks
+        }
+        plain = {name: arrays[f"arrays/{name}"] for name in blueprint.policy if name in blueprint.arrays}
+        return self.algorithm.actor(self.settings, self.task, Frozen(networks, plain))

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+from support import make_agent, make_arena, scramble
+from torch import nn
+from torch.distributions import Categorical
+
+import hogwild
+
+RECALL, LENGTH, GAMMA = "toy_envs:Recall-v0", 5, 0.9
+TERMINATED, TRUNCATED = {2, 9, 14}, {5, 13, 18}  # The steps of two environments alternate.
+
+
+def twin(weights):
+    """Read by the documented format: a layer of 6, an LSTM of 4, and 2 logits and a value."""
+    body, cell, head = nn.Linear(5, 6).double(), nn.LSTMCell(6, 4, bias=False).double(), nn.Linear(4, 3).double()
+    parts = torch.tensor(weights).double().requires_grad_()
+    w1, b1, gates, bias, w2, b2 = parts.split([30, 6, 160, 16, 12, 3])
+    gates = gates.reshape(10, 16)
+
+    def step(x, state):
+        hidden = torch.func.functional_call(body, {"weight": w1.reshape(5, 6).T, "bias": b1}, torch.tensor(x).double())
+        own = {"weight_ih": gates[:6].T, "weight_hh": gates[6:].T, "bias_ih": bias, "bias_hh": 0 * bias}
+        state = torch.func.functional_call(cell, own, (hidden.tanh(), state))
+        return torch.func.functional_call(head, {"weight": w2.reshape(4, 3).T, "bias": b2}, state[0]), state
+
+    return parts, step
+
+
+def test_gradient_goes_back_through_the_rollout_and_memory_runs_on_to_the_next():
+    settings = {"network": {"hidden": [6], "lstm": 4}, "optimizer": {"name": "sgd", "lr": 0.1, "clip_norm": None}}
+    arena = make_arena(algo="a3c", rollout_steps=LENGTH, envs_per_worker=2, gamma=GAMMA, entropy_bonus=0, **settings)
+    scramble(arena, 0.7)
+    agent, rng, states = make_agent(arena), np.random.default_rng(0), [None, None]
+    current = rng.normal(size=(2, 5)).astype(np.float32)
+    for first in (0, 2 * LENGTH):
+        (weights, step), steps = twin(arena.arrays["weights/actor"]), {}
+        for t in range(first, first + 2 * LENGTH):
+            seen, following, reward = current[t % 2].copy(), rng.normal(size=5).astype(np.float32), rng.normal()
+            action, (outputs, state) = agent.act(seen), step(seen, states[t % 2])
+            steps[t] = outputs, action, reward, step(following, state)[0][-1].item()
+            agent.observe(seen, action, reward, following, t in TERMINATED, t in TRUNCATED)
+            ended = t in TERMINATED | TRUNCATED
+            states[t % 2], current[t % 2] = (None, rng.normal(size=5)) if ended else (state, following)
+        loss, gains = 0, {}
+        for t, (outputs, action, reward, next_value) in reversed(steps.items()):
+            later = 0 if t in TERMINATED else next_value if t in TRUNCATED else gains.get(t + 2, next_value)
+            gains[t] = reward + GAMMA * later
+            error = gains[t] - outputs[-1]
+            loss += -error.item() * Categorical(logits=outputs[:2]).log_prob(torch.tensor(action)) + 0.5 * error**2
+        (loss / (2 * LENGTH)).backward()
+        np.testing.assert_allclose(arena.arrays["weights/actor"], (weights - 0.1 * weights.grad).detach(), atol=1e-5)
+        states = [state and tuple(part.detach() for part in state) for state in states]
+
+
+def test_memory_learns_what_a_feed_forward_policy_cannot(train):
+    settings = {"algo": "a3c", "env": RECALL, "steps": 60_000, "target_score": 1, "eval": {"episodes": 100}}
+    result = train(network={"lstm": 16, "hidden": [16]}, optimizer={"lr": 0.005}, **settings)
+    assert (result.summary["status"], result.summary["eval_score"]) == ("solved", 1)
+    assert train(network={"hidden": [16]}, optimizer={"lr": 0.005}, **settings).summary["eval_score"] < 0.5
+
+    policy, state = hogwild.load(result.path), None
+    for cues in ([[1, 0], [-1, 0]], [[-1, 0], [-1, 0]]):
+        for t, seen in enumerate([cues, [[0, 0]] * 2, [[0, 0]] * 2, [[0, 1]] * 2]):
+            actions, state = policy.predict(seen, state, np.full(2, t == 0), deterministic=True)
+        assert actions.tolist() == [cue > 0 for cue, _ in cues]
+    fresh = policy.predict([[1, 0]] * 2)[1]
+    assert (policy.predict([[1, 0]] * 2, state, [True, False])[1] == fresh).all(axis=(1, 2)).tolist() == [True, False]
+    with pytest.raises(hogwild.InputError, match="what predict last returned"):
+        policy.predict([1, 0], state)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"algo": "ppo"}, "not for ppo"),
+        ({"backend": "compiled"}, "network.lstm needs torch"),
+        ({"network.shared": False}, "Set network.shared to true"),
+    ],
+)
+def test_what_cannot_work_is_refused(settings, message):
+    with pytest.raises(hogwild.InputError, match=message):
+        make_arena(**{"algo": "a3c", "network.lstm": 8, **settings})
