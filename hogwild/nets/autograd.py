@@ -14,7 +14,7 @@ from hogwild.nets import own_module
 from hogwild.nets.layout import split
 from hogwild.nets.placement import InPlace, Mirrored, host_block
 
-_ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
+_ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh}
 
 
 def _array(tensor: Tensor) -> Floats:
@@ -32,16 +32,20 @@ class AutogradNetwork:
         self._place, self._trunk, self._learns = place, shape.trunk, learns
         self._activation = _ACTIVATIONS[shape.activation]
         layers, tensors = split(shape, place.weights)
-        self._layers = [(matrix.detach().requires_grad_(), bias.detach().requires_grad_()) for matrix, bias in layers]
+        gradients, trunk_gradients = split(shape, place.gradient)
+        count = len(shape.hidden)
+        self._dense, self._dense_gradients = layers[:count], gradients[:count]
+        self._layers = [
+            (matrix.detach().requires_grad_(), bias.detach().requires_grad_()) for matrix, bias in layers[count:]
+        ]
         self._module: Any = None
         if shape.trunk and shape.trunk.build:
             self._module, self._tensors = own_module.tie(shape.trunk, tensors, place.weights.device)
         else:
             self._tensors = [tensor.detach().requires_grad_() for tensor in tensors]
 
-        gradients, trunk_gradients = split(shape, place.gradient)
         leaves = [*(leaf for layer in self._layers for leaf in layer), *self._tensors]
-        views = [*(view for layer in gradients for view in layer), *trunk_gradients]
+        views = [*(view for layer in gradients[count:] for view in layer), *trunk_gradients]
         self._leaves = [leaf for leaf in leaves if leaf.requires_grad]
         self._gradients = [view for leaf, view in zip(leaves, views, strict=True) if leaf.requires_grad]
         self._seen = shape.trunk.inputs if shape.trunk else 0  # How many of the inputs are the trunk's.
@@ -49,18 +53,24 @@ class AutogradNetwork:
 
     def predict(self, x: Floats) -> Floats:
         with torch.no_grad():
-            y: Floats = _array(self._last_layer(self._hidden(x[None])[0]))[0]
+            y: Floats = _array(self._last_layer(self._hidden(x[None], [])[0]))[0]
         return y
 
     def forward(self, x: Floats) -> Floats:
         with torch.set_grad_enabled(self._learns):
-            hidden, self._direct = self._hidden(x)
+            self._passes: list[tuple[Tensor, Tensor]] = []
+            hidden, self._direct = self._hidden(x, self._passes)
             self._y = self._last_layer(self._remember(hidden))
         return _array(self._y)
 
     def backward(self, dy: Floats) -> None:
-        found = torch.autograd.grad(self._y, self._leaves, self._place.send(dy), allow_unused=True)
-        for view, part in zip(self._gradients, found, strict=True):
+        sums = [total for _, total in self._passes]
+        found = torch.autograd.grad(self._y, [*sums, *self._leaves], self._place.send(dy), allow_unused=True)
+        # Nearly all the weights are the hidden layers'. Autograd would put their gradients in new memory, to be copied.
+        for (inputs, _), delta, (matrix, bias) in zip(self._passes, found, self._dense_gradients, strict=False):
+            torch.mm(inputs.detach().T, delta, out=matrix)
+            torch.sum(delta, 0, out=bias)
+        for view, part in zip(self._gradients, found[len(sums) :], strict=True):
             view.zero_() if part is None else view.copy_(part)
         self._place.hand_back()
 
@@ -68,16 +78,21 @@ class AutogradNetwork:
         assert self._direct is not None, "the gradient does not pass through a trunk to its inputs"
         dx[:] = _array(torch.autograd.grad(self._y, self._direct, self._place.send(dy))[0])[:, -dx.shape[1] :]
 
-    def _hidden(self, x: Floats, layers: int = -1) -> tuple[Tensor, Tensor | None]:
-        """What the first so many layers give, and the inputs that came to them through no trunk."""
+    def _hidden(self, x: Floats, passes: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor | None]:
+        """The last hidden layer's values, and the inputs that went through no trunk.
+
+        `passes` gets each hidden layer's inputs and its sums before the activation.
+        """
         self._place.refresh()
         values = direct = self._place.send(x[:, self._seen :]).requires_grad_() if x.shape[1] > self._seen else None
         if self._seen:
             features = self._features(self._place.send(x[:, : self._seen], self._as_bytes))
             values = features if direct is None else torch.cat([features, direct], 1)
         assert values is not None
-        for matrix, bias in self._layers[:layers]:
-            values = self._activation(torch.addmm(bias, values, matrix))
+        for matrix, bias in self._dense:
+            total = torch.addmm(bias, values, matrix).requires_grad_()
+            passes.append((values, total))
+            values = self._activation(total)
         return values, direct
 
     def _features(self, x: Tensor) -> Tensor:
@@ -115,13 +130,10 @@ class RecurrentNetwork(AutogradNetwork):
     def predict(self, x: Floats) -> Floats:
         with torch.no_grad():
             output, cell = self._place.send(self.state)[:, None]
-            output, cell = self._step(self._gates(self._hidden(x[None])[0]), output, cell, self._recurrence())
+            output, cell = self._step(self._gates(self._hidden(x[None], [])[0]), output, cell, self._recurrence())
             y: Floats = _array(self._last_layer(output))[0]
         self.state[:] = _array(torch.cat([output, cell]))
         return y
-
-    def _hidden(self, x: Floats, layers: int = -2) -> tuple[Tensor, Tensor | None]:
-        return super()._hidden(x, layers)
 
     def _gates(self, hidden: Tensor) -> Tensor:
         """The input's share of them, which can be found for all the steps at once."""

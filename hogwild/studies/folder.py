@@ -14,10 +14,14 @@ from typing import Any
 
 import filelock
 
+from hogwild.config import layers
 from hogwild.errors import InputError
 from hogwild.runs.folder import FORMAT, RunFolder, check_format, write_json
 from hogwild.runtime.plan import Plan
 from hogwild.studies.design import Condition, Study
+
+# These turn themselves on, and were off in a sweep that an earlier release began.
+_OFF_IF_UNSAID = {"action_masks": False, "network": {"convolutions": None}}
 
 
 def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -86,6 +90,7 @@ class StudyFolder:
                     refusal.replace("{}", f"it has {old or 'no condition'} where this has {new or 'none'}")
                 )
         for condition, stored, now in zip(study.conditions, settings, resolved, strict=True):
+            stored = layers.merge(_OFF_IF_UNSAID, stored)
             for key, was, value in differences(stored, now):
                 raise InputError(refusal.replace("{}", f'in "{condition.title}", {key} is {was!r} and not {value!r}'))
         return dataclasses.replace(study, seeds=list(dict.fromkeys([*earlier.seeds, *study.seeds])))
