@@ -20,7 +20,7 @@ test: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	for name in kernels throughput a3c_throughput gradient_throughput scores scheduling scaling "scaling a3c" footprint presets planning planning_speed race \
-		limits overhead soak; do \
+		pong pixels limits overhead soak; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 $(VENV)/.installed: setup.cfg

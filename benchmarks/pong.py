@@ -61,7 +61,7 @@ def peer(threads: int, seed: int) -> float:
 def our_bytes() -> float:
     """For each transition: how much more the run's processes hold at their peak, if the buffer is larger."""
     settings = {**WORK, "workers": 2, "seed": 0, "steps": FILLED + 4000, "learning_starts": 10**6}
-    small, large = (common.train(replay={"capacity": 1000 + n}, **settings)["peak_memory_mb"] for n in (0, FILLED))
+    small, large = (common.train(replay={"capacity": 1000 + n}, **settings)["memory_mb"] for n in (0, FILLED))
     return float(1e6 * (large - small) / FILLED)
 
 

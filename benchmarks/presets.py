@@ -10,7 +10,8 @@ from benchmarks import common
 from hogwild.config import presets
 
 FIVE_SEEDS = "ppo", "sac", "ddpg", "td3"
-LEFT_OUT = "dqn-lunarlander", "maze", "scheduling"  # race.py has the first, and the others have no target.
+# race.py has the first, and the others have no target.
+LEFT_OUT = "dqn-lunarlander", "maze", "scheduling", "atari", "minatar"
 
 
 def main() -> None:

@@ -24,14 +24,14 @@ GOALS = {
 
 def main() -> None:
     common.begin()
-    common.header("preset", "steps", "RL Zoo", "mean ± standard error", "score, by seed", "median seconds")
+    common.header("preset", "steps", "RL Zoo", "mean ± standard error", "score, by seed")
     for name in sys.argv[1:] or GOALS:
         steps, goal, seeds, episodes = GOALS[name]
         settings = {"steps": steps, "target_score": None, "eval": {"every_steps": None, "episodes": episodes}}
         runs = [common.train(config=name, workers=2, seed=seed, **settings) for seed in range(seeds)]
-        scores, seconds = [run["eval_score"] for run in runs], statistics.median(run["seconds"] for run in runs)
+        scores = [run["eval_score"] for run in runs]
         mean = f"{statistics.mean(scores):.0f} ± {statistics.stdev(scores) / seeds**0.5:.0f}"
-        common.row(f"`{name}`", f"{steps:,}", goal, mean, common.listed(scores), f"{seconds:.1f}")
+        common.row(f"`{name}`", f"{steps:,}", goal, mean, common.listed(scores))
 
 
 if __name__ == "__main__":

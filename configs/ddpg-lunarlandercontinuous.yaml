@@ -9,5 +9,4 @@ optimizer: {lr: 0.001, schedule: linear, final_fraction: 0.1, schedule_steps: 20
 # Long returns lead out of hovering.
 gamma: 0.995
 n_step: 10
-output_penalty: 0.01
 exploration: {start: 0.5, end: 0.2}

@@ -11,5 +11,4 @@ critic_lr: 0.003
 eval: {every_steps: 500}
 n_step: 2
 target: {tau: 0.02}
-output_penalty: 0.01
 exploration: {start: 0.5, end: 0.2, over: 10_000}

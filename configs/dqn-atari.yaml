@@ -1,4 +1,4 @@
-# DQN for Atari games, with RL Zoo's settings. Applies by itself to each. Needs the atari extra.
+# DQN for Atari games, with Adam and 3-step returns. Applies by itself to each. Needs the atari extra.
 algo: dqn
 env: ALE/Pong-v5
 steps: 10_000_000

@@ -55,6 +55,7 @@ class Trunk:
     image: Image | None = None
     strides: tuple[int, ...] = ()  # Of the convolutions, each of which has a kernel and a bias.
     build: Callable[[], Any] | None = None  # Makes the user's module.
+    digest: int = 0  # Of that module's tensors that are not floats.
 
     @property
     def inputs(self) -> int:

@@ -193,7 +193,7 @@ def test_continuous_policy_learns_from_raw_observations_and_is_saved_with_their_
         ({"algo": "a3c", "rollout_steps": 10**12}, "GB"),
         ({"algo": "vtrace", "replay": {"capacity": 5}, "workers": 2}, "at least 40"),
         ({"algo": "vtrace", "c_limit": 2}, "at most rho_limit"),
-        ({"algo": "sarsa", "env": "Pendulum-v1"}, "sarsa needs discrete actions.* a3c"),
+        ({"algo": "sarsa", "env": "Pendulum-v1"}, "sarsa needs discrete actions.* ppo"),
     ],
 )
 def test_bad_input_is_refused_with_the_reason(settings, message):

@@ -43,7 +43,7 @@ from hogwild.config import presets
         ("--workers 0", "workers cannot be 0: it should be greater than or equal to 1."),
         ("--steps many", "steps cannot be 'many'"),
         ("--seed -1", "seed cannot be -1"),
-        ("--device cuda", "device cannot be 'cuda'"),
+        ("--device tpu", "device cannot be 'tpu'"),
         ("--worker 2", "Did you mean --workers?"),
         ("--out /dev/null/run", "Cannot write to /dev/null/run"),
         ("evl", "Did you mean eval?"),

@@ -7,6 +7,7 @@ from hogwild import InputError
 from hogwild.algorithms import ALGORITHMS
 from hogwild.config import files, layers, presets
 from hogwild.config.validation import keys
+from hogwild.envs import factory, suites
 from hogwild.runtime import machine
 from hogwild.runtime.plan import make_plan
 
@@ -57,7 +58,7 @@ def test_preset_resolves_to_what_it_says(name):
     own = presets.load(name)
     if "Inverted" in own["env"]:
         pytest.importorskip("mujoco")
-    tuned = presets.tuned(own["algo"], own["env"])
+    tuned = presets.tuned(own["algo"], own["env"], suites.suite(factory.find(own["env"])))
     assert tuned, "every environment with a preset has one that applies by itself"
 
     def leaves(values):

@@ -96,4 +96,6 @@ def test_no_two_evaluation_episodes_share_a_seed(train):
             return super().reset(seed=seed)
 
     train(env=lambda: Recorder(toy_envs.Constant()), target_score=1, steps=5000, eval={})
-    assert len(seeds) == len(set(seeds)) == 2 + 5 + 100  # The workers, a screening and its confirmation.
+    assert (
+        len(seeds) == len(set(seeds)) == 1 + 2 + 5 + 100
+    )  # A look for masks, the workers, a screening, a confirmation.

@@ -45,6 +45,8 @@ def screen(*shape, dtype=np.uint8, actions=None):
         ((3, 40, 50), {}, lambda x: np.stack(list(x), -1), "nature"),
         ((10, 10, 10), {}, lambda x: x, "small"),
         ((12, 6, 7), {"network": {"channels": "first"}}, lambda x: np.stack(list(x), -1), "small"),
+        ((8, 8, 12), {}, lambda x: x, "small"),
+        ((12, 8, 8), {}, lambda x: np.stack(list(x), -1), "small"),
         ((9, 40), {}, lambda x: x[..., None], "small"),
         ((6, 5), {"frame_stack": 7}, lambda x: np.stack(list(x), -1), "small"),
         ((8, 9, 3), {"frame_stack": 2}, lambda x: np.concatenate(list(x), -1), "small"),
@@ -85,7 +87,7 @@ def test_what_rules_convolutions_out_leaves_a_perceptron(settings):
         ({"network": {"convolutions": "small"}, "env": "CartPole-v1"}, "needs a Box with 2 to 4 axes"),
         ({"network": {"convolutions": "small"}, "algo": "dyna-q"}, "not for dyna-q"),
         ({"atari": {"preprocess": True}}, "for the screens of ALE's games"),
-        ({"env": "ALE/Pong-v5", "env_kwargs": {"frameskip": 4}}, "skipped twice"),
+        ({"env": "ALE/Pong-v5", "env_kwargs": {"frameskip": 4}, "atari": {"preprocess": True}}, "skipped twice"),
         ({"env": "ALE/Pongg-v5"}, "ALE/Pong-v5"),
     ],
 )
@@ -252,6 +254,28 @@ def test_real_game_runs_checkpoints_and_plays(train, algo):
     policy = hogwild.load(result.path)
     with policy.make_env() as env:
         assert env.action_space.contains(policy.predict(env.reset()[0])[0])
+
+
+@pytest.mark.parametrize("given", [{"frameskip": 4}, {"obs_type": "rgb"}])
+def test_game_whose_frames_the_user_sets_is_left_as_it_is(given):
+    plan = make_arena(env="ALE/Pong-v5", env_kwargs=given, replay={"capacity": 200}, workers=1).plan
+    assert plan.observation_space.shape == (210, 160, 3) and plan.settings.reward.clip is None
+
+
+def test_stack_shows_motion_though_the_environment_reuses_its_array():
+    class Reusing(Screen):
+        def reset(self, *, seed=None, options=None):
+            self.frame = np.zeros((6, 6), np.uint8)
+            return self.frame, {}
+
+        def step(self, action):
+            self.frame += 1
+            return self.frame, 0.0, False, False, {}
+
+    env = make_arena(env=lambda: Reusing(Box(0, 255, (6, 6), np.uint8)), frame_stack=3).plan.make_env()
+    env.reset()
+    env.step(0)
+    assert env.step(0)[0][:, 0, 0].tolist() == [0, 1, 2]
 
 
 def test_minatar_game_gets_the_suites_preset(train):

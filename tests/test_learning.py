@@ -9,6 +9,8 @@ from hogwild.algorithms import ALGORITHMS
 @pytest.mark.parametrize(("backend", "serial"), [("compiled", False), ("torch", True)])
 def test_every_algorithm_learns_a_tiny_task(train, algo, backend, serial):
     settings = {"gamma": 0.5, "steps": 30_000, "eval": {"every_steps": 500}}
+    if algo == "ddpg":  # The reward is flat near the bounds, where an undelayed actor's tanh can stick.
+        settings["output_penalty"] = 0.05
     summary = train(algo=algo, env=toy("Identity", algo), backend=backend, serial=serial, **settings).summary
     assert (summary["status"], summary["eval_score"], summary["backend"]) == ("solved", 10, backend)
 

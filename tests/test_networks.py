@@ -81,13 +81,13 @@ def test_dueling_head_equals_autograds(backend, actions, rows):
 def test_kernels_write_nothing_past_their_arrays(shape, rows):
     weights, table = weights_for(shape), layout.layout(shape)
     buffers = make_network("compiled", shape, weights)._allocate(rows)
-    sizes = [*(buffer.size for buffer in buffers), len(weights)]
+    sizes = [*(buffer.size for buffer in buffers), len(weights), rows * shape.inputs]
     fenced = [np.full(size + 64, 7, np.float32) for size in sizes]
-    hidden, y, scratch, gradient = (array[32:-32] for array in fenced)
+    hidden, y, scratch, gradient, dx = (array[32:-32] for array in fenced)
     x, y, scratch = normal(rows, shape.inputs), y.reshape(rows, -1), scratch.reshape(3, -1)
     activation = perceptron.ACTIVATIONS[shape.activation]
     perceptron.forward(weights, table, activation, x, hidden, y)
-    perceptron.backward(weights, table, activation, x, hidden, y, scratch, gradient)
+    perceptron.backward(weights, table, activation, x, hidden, y, scratch, gradient, dx.reshape(rows, -1))
     for array in fenced:
         assert (array[:32] == 7).all() and (array[-32:] == 7).all()
 

@@ -85,6 +85,15 @@ class Counting(nn.Module):
         return x
 
 
+class Shuffling(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("order", torch.tensor(np.random.default_rng().integers(2**40, size=5)))
+
+    def forward(self, x):
+        return x[:, self.order % 5]
+
+
 class Calls(nn.Module):
     def __init__(self, function):
         super().__init__()
@@ -96,6 +105,7 @@ class Calls(nn.Module):
     [
         (nn.Sequential(nn.BatchNorm1d(5)), r"layer 0 \(BatchNorm1d\) keeps running statistics.*LayerNorm"),
         (Counting, "changes its buffer calls"),
+        (Shuffling, "integer or boolean buffers differ"),
         (Calls(lambda x: x + torch.randn_like(x)), "depend on chance"),
         (Calls(lambda x: x - x.mean(0)), "rest of the batch"),
         (Calls(lambda x: x.double()), "float32"),

@@ -41,7 +41,7 @@ class DDPGSettings(OffPolicySettings):
     twin_critics: bool = False
     target_noise: NonNegative = 0.0
     target_noise_clip: NonNegative = 0.5
-    output_penalty: NonNegative = 0.0
+    output_penalty: NonNegative = 0.01
     exploration: NoiseSettings = Field(default_factory=NoiseSettings)
 
 

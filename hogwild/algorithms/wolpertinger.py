@@ -26,7 +26,7 @@ from hogwild.algorithms.ddpg import (
 )
 from hogwild.algorithms.embeddings import Neighbourhood, as_setting
 from hogwild.algorithms.exploration import Rates
-from hogwild.config.settings import Count, Fraction, NonNegative
+from hogwild.config.settings import Count, Fraction
 from hogwild.errors import InputError
 from hogwild.interfaces import Array, Blueprint, Context, Floats, Frozen, Network, Task
 from hogwild.nets.masked import masked
@@ -42,7 +42,6 @@ class WideNoiseSettings(NoiseSettings):
 
 class WolpertingerSettings(DDPGSettings):
     batch_size: Count = 64
-    output_penalty: NonNegative = 0.01
     neighbours: Count = 10
     embeddings: Annotated[Any, AfterValidator(as_setting)] = "auto"
     embedding_width: Count | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -66,7 +67,11 @@ class EnvFactory:
 
     def __call__(self) -> Env:
         env, stack = self._make(), self.settings.frame_stack
-        return gym.wrappers.FrameStackObservation(env, stack) if stack > 1 else env
+        if stack == 1:
+            return env
+        # The stack keeps the very objects that it is given, and an environment may draw each frame into the same one.
+        copied: Env = gym.wrappers.TransformObservation(env, copy.deepcopy, env.observation_space)
+        return gym.wrappers.FrameStackObservation(copied, stack)
 
     def _make(self) -> Env:
         kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps
@@ -97,6 +102,8 @@ class EnvFactory:
         except Exception as error:
             if isinstance(error, gym.error.DependencyNotInstalled) and "mujoco" in str(error).lower():
                 raise needs_extra(self.settings.env, "mujoco", ImportError("No module named 'mujoco'")) from None
+            if isinstance(error, gym.error.DependencyNotInstalled) and "opencv" in str(error).lower():
+                raise needs_extra(self.settings.env, "atari", ImportError("No module named 'cv2'")) from None
             raise InputError(f"Cannot make {self.settings.env}: {type(error).__name__}: {error}") from error
 
     @property

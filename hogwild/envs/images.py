@@ -21,7 +21,10 @@ def _axes(shape: tuple[int, ...], settings: Settings) -> tuple[int, ...]:
     """Height's and width's, and then those that make up the channels: a stack's, if any, before a frame's own."""
     stacked = len(shape) == 4 or (len(shape) == 3 and settings.frame_stack > 1)
     frame, order = list(range(stacked, len(shape))), settings.network.channels
-    if len(frame) == 3 and (order == "first" or (order == "auto" and shape[frame[0]] < shape[frame[-1]])):
+    if len(frame) == 3 and order == "auto":
+        first, middle, last = (shape[axis] for axis in frame)
+        order = "last" if first == middle else "first" if middle == last or first < last else "last"
+    if len(frame) == 3 and order == "first":
         frame = [*frame[1:], frame[0]]
     return (*frame[:2], *[0] * stacked, *frame[2:])
 

@@ -37,6 +37,11 @@ def suite(spec: EnvSpec, env_kwargs: Any = None) -> str | None:
     return "atari" if package == "ale_py" and shown != "ram" else "minatar" if package == "minatar" else None
 
 
+def sets_the_screen(env_kwargs: Any) -> bool:
+    """Whether the user has asked for frames of their own, which the usual preprocessing would overrule."""
+    return isinstance(env_kwargs, dict) and not env_kwargs.keys().isdisjoint(("frameskip", "obs_type"))
+
+
 def make_atari(spec: EnvSpec, kwargs: dict[str, Any], settings: AtariSettings) -> gym.Env[Any, Any]:
     """An episode is a whole game, and its rewards are the game's own."""
     if suite(spec, kwargs) != "atari":

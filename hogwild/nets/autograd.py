@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -65,7 +66,7 @@ class AutogradNetwork:
 
     def backward(self, dy: Floats) -> None:
         sums = [total for _, total in self._passes]
-        found = torch.autograd.grad(self._y, [*sums, *self._leaves], self._place.send(dy), allow_unused=True)
+        found = torch.autograd.grad(self._y, [*sums, *self._leaves], self._place.send("dy", dy), allow_unused=True)
         # Nearly all the weights are the hidden layers'. Autograd would put their gradients in new memory, to be copied.
         for (inputs, _), delta, (matrix, bias) in zip(self._passes, found, self._dense_gradients, strict=False):
             torch.mm(inputs.detach().T, delta, out=matrix)
@@ -76,7 +77,7 @@ class AutogradNetwork:
 
     def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
         assert self._direct is not None, "the gradient does not pass through a trunk to its inputs"
-        dx[:] = _array(torch.autograd.grad(self._y, self._direct, self._place.send(dy))[0])[:, -dx.shape[1] :]
+        dx[:] = _array(torch.autograd.grad(self._y, self._direct, self._place.send("dy", dy))[0])[:, -dx.shape[1] :]
 
     def _hidden(self, x: Floats, passes: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor | None]:
         """The last hidden layer's values, and the inputs that went through no trunk.
@@ -84,9 +85,10 @@ class AutogradNetwork:
         `passes` gets each hidden layer's inputs and its sums before the activation.
         """
         self._place.refresh()
-        values = direct = self._place.send(x[:, self._seen :]).requires_grad_() if x.shape[1] > self._seen else None
+        rest = x[:, self._seen :]
+        values = direct = self._place.send("direct", rest).requires_grad_() if rest.size else None
         if self._seen:
-            features = self._features(self._place.send(x[:, : self._seen], self._as_bytes))
+            features = self._features(self._place.send("seen", x[:, : self._seen], self._as_bytes))
             values = features if direct is None else torch.cat([features, direct], 1)
         assert values is not None
         for matrix, bias in self._dense:
@@ -99,7 +101,8 @@ class AutogradNetwork:
         trunk = self._trunk
         assert trunk
         if self._module is not None:
-            return own_module.call(self._module, trunk, x)
+            with own_module.without_cudnn(self._module) if x.is_cuda else contextlib.nullcontext():
+                return own_module.call(self._module, trunk, x)
         assert trunk.image
         # Channels come last in memory throughout, so none of these permutations moves anything.
         x, gain = x.reshape(len(x), *trunk.input_shape).permute(0, 3, 1, 2), trunk.image.gain
@@ -129,7 +132,7 @@ class RecurrentNetwork(AutogradNetwork):
 
     def predict(self, x: Floats) -> Floats:
         with torch.no_grad():
-            output, cell = self._place.send(self.state)[:, None]
+            output, cell = self._place.send("state", self.state)[:, None]
             output, cell = self._step(self._gates(self._hidden(x[None], [])[0]), output, cell, self._recurrence())
             y: Floats = _array(self._last_layer(output))[0]
         self.state[:] = _array(torch.cat([output, cell]))
@@ -150,8 +153,8 @@ class RecurrentNetwork(AutogradNetwork):
         return let_out.sigmoid() * cell.tanh(), cell
 
     def _remember(self, hidden: Tensor) -> Tensor:
-        output, cell = self._place.send(self._states).unbind(1)
-        kept, recurrence, outputs = self._place.send(self._kept[..., None, None]), self._recurrence(), []
+        output, cell = self._place.send("state", self._states).unbind(1)
+        kept, recurrence, outputs = self._place.send("kept", self._kept[..., None, None]), self._recurrence(), []
         for step, gates in enumerate(self._gates(hidden).reshape(*self._kept.shape, -1).unbind(1)):
             if not self._kept[:, step].all():
                 output, cell = output * kept[:, step, 0], cell * kept[:, step, 0]

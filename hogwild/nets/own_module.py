@@ -11,8 +11,9 @@ import dataclasses
 import inspect
 import itertools
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import gymnasium as gym
@@ -91,6 +92,19 @@ def call(module: Callable[[Tensor], Tensor], trunk: Trunk, x: Tensor) -> Tensor:
     return module(x).reshape(len(x), -1)
 
 
+def without_cudnn(module: nn.Module) -> AbstractContextManager[Any]:
+    """cuDNN's recurrent layers have no gradient in evaluation mode, and would move their weights off the block."""
+    recurrent = any(isinstance(layer, nn.RNNBase) for layer in module.modules())
+    return torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext()
+
+
+def _digest(module: nn.Module) -> int:
+    """Of the tensors that a block of floats cannot hold. Frozen batch normalization does not use its count."""
+    every = itertools.chain(module.named_parameters(), module.named_buffers())
+    rest = (t for name, t in every if not t.is_floating_point() and not name.endswith("num_batches_tracked"))
+    return zlib.crc32(b"".join(tensor.numpy().tobytes() for tensor in rest))
+
+
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
     every = itertools.chain(module.named_parameters(), module.named_buffers())
     return {name: tensor for name, tensor in every if tensor.is_floating_point()}
@@ -116,6 +130,11 @@ def _made(trunk: Trunk, seed: int) -> nn.Module:
     if _listed(module) != trunk.tensors:
         odd = next(pair for pair in itertools.zip_longest(_listed(module), trunk.tensors) if pair[0] != pair[1])
         raise InputError(f"The module is not the one that this run was trained with: it has {odd[0]} for {odd[1]}.")
+    if seed == 0 and _digest(module) != trunk.digest:
+        raise InputError(
+            "The module's integer or boolean buffers differ from one making of it to another, and only floats are "
+            "shared and saved. Make them constants, or keep them as floats."
+        )
     return module
 
 
@@ -150,7 +169,9 @@ def examine(make: Callable[[], nn.Module], input_shape: tuple[int, ...], image: 
             "network.module's features for an observation depend on chance, on earlier calls or on the rest of the "
             "batch, so acting and learning would disagree. For memory, use a3c with network.lstm."
         )
-    return dataclasses.replace(trunk, features=first.shape[1], tensors=_listed(module))
+    trunk = dataclasses.replace(trunk, features=first.shape[1], tensors=_listed(module), digest=_digest(module))
+    _made(trunk, 0)
+    return trunk
 
 
 def _check_layers(module: nn.Module) -> None:

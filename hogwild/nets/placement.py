@@ -25,7 +25,7 @@ class InPlace:
     def refresh(self) -> None:
         """Bring `weights` up to date."""
 
-    def send(self, array: Floats, as_bytes: bool = False) -> Tensor:
+    def send(self, purpose: str, array: Floats, as_bytes: bool = False) -> Tensor:
         return torch.from_numpy(array)
 
     def hand_back(self) -> None:
@@ -35,22 +35,23 @@ class InPlace:
 class Mirrored(InPlace):
     """Keeps the bus quiet: weights cross it only when `stamp` has changed, images as bytes, a gradient in one piece.
 
-    Transfers to the device do not wait. Their buffers are safe to reuse, since every pass ends in one from it.
+    Transfers to the device do not wait. Their buffers are safe to reuse, since a pass sends once for each purpose,
+    and ends in a transfer from it.
     """
 
     def __init__(self, weights: Floats, gradient: Floats, device: str, stamp: Callable[[], int]) -> None:
         self._host, self._device, self._stamp = InPlace(weights, gradient), device, stamp
         self.weights, self.gradient = (torch.zeros(len(block), device=device) for block in (weights, gradient))
         self._sent: int | None = None
-        self._staging: dict[tuple[tuple[int, ...], bool], Tensor] = {}
+        self._staging: dict[tuple[str, tuple[int, ...]], Tensor] = {}
 
     def refresh(self) -> None:
         if (stamp := self._stamp()) != self._sent:
             self._sent = stamp
             self.weights.copy_(self._host.weights, non_blocking=True)
 
-    def send(self, array: Floats, as_bytes: bool = False) -> Tensor:
-        if (key := (array.shape, as_bytes)) not in self._staging:
+    def send(self, purpose: str, array: Floats, as_bytes: bool = False) -> Tensor:
+        if (key := (purpose, array.shape)) not in self._staging:
             dtype = torch.uint8 if as_bytes else torch.float32
             self._staging[key] = torch.empty(array.shape, dtype=dtype, pin_memory=self._device == "cuda")
         staged = self._staging[key].copy_(torch.from_numpy(array))

@@ -65,9 +65,8 @@ class Recipe:
         if about := saved.get("module"):
             tensors = tuple((name, tuple(shape)) for name, shape in about["tensors"])
             make = functools.partial(_build, settings.network.module if module is None else module, settings, seen)
-            trunk = Trunk(
-                _input_shape(seen, settings), about["features"], tensors, images.as_seen(seen, settings), build=make
-            )
+            shape, image = _input_shape(seen, settings), images.as_seen(seen, settings)
+            trunk = Trunk(shape, about["features"], tensors, image, build=make, digest=about["digest"])
         elif module is not None:
             raise InputError("This run was trained with no module of your own, so it takes none.")
         return cls(algorithm, settings, seen, taken, own_trunk=trunk)
@@ -75,7 +74,7 @@ class Recipe:
     def as_plain(self) -> dict[str, Any]:
         own = self.own_trunk
         return {
-            **({"module": {"features": own.features, "tensors": own.tensors}} if own else {}),
+            **({"module": {"features": own.features, "tensors": own.tensors, "digest": own.digest}} if own else {}),
             "settings": self.settings.as_plain(),
             "observation_space": spaces.describe(self.observation_space),
             "action_space": spaces.describe(self.action_space),

@@ -24,6 +24,7 @@ from hogwild.runs.recipe import Recipe, examine_module
 from hogwild.runtime import limits, machine
 
 _DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
+_GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,11 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     if isinstance(env, str):
         spec = factory.find(env)
         source: Any = spec
-        # An id that names its module gets the environment as it is.
-        suite = None if ":" in env else suites.suite(spec, chosen.get("env_kwargs"))
+        kwargs, preprocess = chosen.get("env_kwargs"), layers.lookup(chosen, "atari.preprocess")
+        as_it_is = ":" in env or (not preprocess and suites.sets_the_screen(kwargs))
+        suite = None if as_it_is else suites.suite(spec, kwargs)
         env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id, suite) if with_tuned else {}
-        if suite == "atari" and layers.lookup(chosen, "atari.preprocess") is not False:
+        if suite == "atari" and preprocess is not False:
             tuned = layers.merge(suites.ATARI_DEFAULTS, tuned)
     elif callable(env):
         source, env, tuned = env, factory.function_name(env), {}
@@ -87,7 +89,8 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
 
         values["network"]["module"] = own_module.name_of(module)
     if values.get("workers") is None:
-        values["workers"] = machine.usable_cores()
+        on_gpu = str(values.get("device")).lower() == "cuda"
+        values["workers"] = min(machine.usable_cores(), _GPU_WORKERS) if on_gpu else machine.usable_cores()
     if values.get("seed") is None:
         values["seed"] = secrets.randbelow(2**31)
     settings = validate(

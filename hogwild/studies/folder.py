@@ -21,13 +21,13 @@ from hogwild.runtime.plan import Plan
 from hogwild.studies.design import Condition, Study
 
 # These turn themselves on, and were off in a sweep that an earlier release began.
-_OFF_IF_UNSAID = {"action_masks": False, "network": {"convolutions": None}}
+_OFF_IF_UNSAID = {"action_masks": "false", "network.convolutions": "null"}
 
 
 def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     """(dotted key, stored value, present value). A setting that a later release added is no difference."""
     for key, value in stored.items():
-        if isinstance(value, dict) and isinstance(now.get(key), dict) and key != "env_kwargs":
+        if isinstance(value, dict) and isinstance(now.get(key), dict) and not key.endswith("_kwargs"):
             yield from differences(value, now[key], f"{prefix}{key}.")
         elif value != now.get(key):
             yield prefix + key, value, now.get(key)
@@ -90,7 +90,13 @@ class StudyFolder:
                     refusal.replace("{}", f"it has {old or 'no condition'} where this has {new or 'none'}")
                 )
         for condition, stored, now in zip(study.conditions, settings, resolved, strict=True):
-            stored = layers.merge(_OFF_IF_UNSAID, stored)
+            for key, off in _OFF_IF_UNSAID.items():
+                section, _, name = key.rpartition(".")
+                if layers.lookup(now, key) and name not in stored.get(section, stored):
+                    raise InputError(
+                        f"An earlier release began the sweep in {self.path}, without {key}. "
+                        f"To continue it, add --set {key}={off}."
+                    )
             for key, was, value in differences(stored, now):
                 raise InputError(refusal.replace("{}", f'in "{condition.title}", {key} is {was!r} and not {value!r}'))
         return dataclasses.replace(study, seeds=list(dict.fromkeys([*earlier.seeds, *study.seeds])))
