@@ -10,8 +10,10 @@ from hogwild.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from hogwild.api import Policy, Result, load, resume, train
+    from hogwild.exporting.module import TorchPolicy
 
-__all__ = ["InputError", "Policy", "Result", "TrainingError", "load", "resume", "train"]
+__version__ = "0.1.0"
+__all__ = ["InputError", "Policy", "Result", "TorchPolicy", "TrainingError", "load", "resume", "train"]
 
 _registration.register()
 
@@ -19,7 +21,9 @@ _registration.register()
 def __getattr__(name: str) -> Any:
     # Imported late, so that `--help` loads no numerical library.
     if name in __all__:
-        return getattr(importlib.import_module("hogwild.api"), name)
+        return getattr(
+            importlib.import_module("hogwild.exporting.module" if name == "TorchPolicy" else "hogwild.api"), name
+        )
     raise AttributeError(f"module 'hogwild' has no attribute {name!r}")
 
 

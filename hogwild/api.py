@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import os
 import signal
 import time
@@ -14,15 +16,19 @@ from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints
+from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.policy import Policy
 from hogwild.runs.recipe import Recipe
 from hogwild.runtime import resuming
+from hogwild.runtime.callbacks import Callback
 from hogwild.runtime.launcher import Outcome, launch
 from hogwild.runtime.plan import make_plan
+from hogwild.watching import playing, video, window
+from hogwild.watching.stage import Stage
 
-__all__ = ["Policy", "Result", "evaluate", "load", "resume", "train"]
+__all__ = ["Policy", "Result", "evaluate", "load", "play", "resume", "train"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ def train(
     config: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
     quiet: bool = False,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> Result:
     """Train an agent, and return when it has solved its task or used up its budget.
@@ -48,20 +55,39 @@ def train(
     Every setting is a keyword, with nested ones as dicts: `train(env="CartPole-v1", optimizer={"lr": 1e-3})`.
     `env` may also be a function that returns an environment.
 
+    `callback(kind, data)` is called in this process, with "episode" and each row of episodes.csv, and with "metrics"
+    and each line of metrics.jsonl. If it returns False, the run ends as if its budget were used up.
+
     Raises InputError before anything starts, or TrainingError if the run fails. On Ctrl-C or SIGTERM the run
     is saved, and then the signal has its usual effect.
     """
     began = time.perf_counter()
-    return _result(launch(make_plan(config, settings), out, quiet, began))
+    _check_callback(callback)
+    return _result(launch(make_plan(config, settings), out, quiet, began, callback))
 
 
-def resume(path: str | os.PathLike[str], *, quiet: bool = False, **settings: Any) -> Result:
+def resume(
+    path: str | os.PathLike[str], *, quiet: bool = False, callback: Callback | None = None, **settings: Any
+) -> Result:
     """Go on with the run in a folder, from its latest checkpoint. It returns and raises as `train` does.
 
     The keywords change its settings. `steps` and `episodes` count the run's whole life, and `seconds` counts
     from now. A run whose environment came from a function needs `env` again.
     """
-    return _result(resuming.resume(path, settings, quiet, time.perf_counter()))
+    _check_callback(callback)
+    return _result(resuming.resume(path, settings, quiet, time.perf_counter(), callback))
+
+
+def _check_callback(callback: Callback | None) -> None:
+    try:
+        if callback is not None:
+            inspect.signature(callback).bind("episode", {})
+    except TypeError:
+        raise InputError(
+            f"callback has to be a function of two arguments, kind and data, unlike {callback!r}."
+        ) from None
+    except ValueError:  # A built-in has no signature to check.
+        pass
 
 
 def _result(outcome: Outcome) -> Result:
@@ -82,19 +108,41 @@ def load(path: str | os.PathLike[str], *, module: Any = None) -> Policy:
     return Policy(checkpoints.read_policy(RunFolder(Path(path).expanduser())), module)
 
 
-def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scores, float | None]:
-    """Play a run's policy in its own environment or in `env`. Returns the scores and the run's target."""
+def _saved(path: str, env: str | None) -> tuple[Checkpoint, Recipe, factory.EnvFactory]:
+    """A run's policy, and what makes its own environment, or `env` once that is known to have the same spaces."""
     checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
     recipe = Recipe.from_plain(checkpoint.about)
     settings = recipe.settings.model_copy(update={"env": env or recipe.settings.env})
     make_env = factory.EnvFactory(factory.find(settings.env), settings).for_evaluation()
-    with seeded_globals(seed), make_env.checked() as made:
+    with make_env.checked() as made:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
                 raise InputError(
                     f"{settings.env} has the {name} {getattr(made, name)}, "
                     f"but the policy was trained with {getattr(recipe, name)}."
                 )
-        jit.load(recipe.blueprint.kernels)
-        scores = Evaluator(made, settings, seed).score(recipe.actor(checkpoint.arrays), episodes)
-    return scores, settings.target_score
+    jit.load(recipe.blueprint.kernels)
+    return checkpoint, recipe, make_env
+
+
+def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scores, float | None]:
+    """Play a run's policy in its own environment or in `env`. Returns the scores and the run's target."""
+    checkpoint, recipe, make_env = _saved(path, env)
+    with seeded_globals(seed), make_env.checked() as made:
+        scores = Evaluator(made, make_env.settings, seed).score(recipe.actor(checkpoint.arrays), episodes)
+    return scores, recipe.settings.target_score
+
+
+def play(path: str, episodes: int, seed: int, env: str | None, to: Path | None, tell: playing.Tell) -> None:
+    """The episodes that `evaluate` would play, in a window, or as a video if there is a file to write it `to`."""
+    checkpoint, recipe, make_env = _saved(path, env)
+    if to:
+        video.check("--video", to)
+    else:
+        window.check_screen("play", "To make a video instead, add --video FILE.mp4.")
+    with seeded_globals(seed), contextlib.closing(Stage(make_env, seed, frames_only=bool(to))) as stage:
+        actor = recipe.actor(checkpoint.arrays)
+        if to:
+            playing.film(stage, actor, to, episodes, tell)
+        else:
+            playing.show(stage, actor, make_env.settings.env, episodes, tell)

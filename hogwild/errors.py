@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -32,3 +33,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def needs_extra(what: str, extra: str, error: Exception) -> InputError:
     return InputError(f'{what} needs the {extra} extra ({error}). Run: pip install "hogwild[{extra}]"')
+
+
+def require(what: str, extra: str, *modules: str) -> None:
+    """Refuse early if an extra is missing, without the time that importing it takes."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise needs_extra(what, extra, ImportError(f"No module named {module!r}"))

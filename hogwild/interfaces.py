@@ -156,6 +156,22 @@ class Report(Protocol):
 
 
 @dataclass(frozen=True)
+class Readout:
+    """How `Actor.best` follows from the policy's first block or array. It is all that an export needs to know.
+
+    `highest` is the allowed action with the highest output. `clipped` and `squashed` put the first outputs, or their
+    tanh, onto a Box's bounds. `table` is the highest in the observation's row. `nearest` has the policy's second block
+    pick among the actions that are nearest to the tanh of the outputs.
+    """
+
+    rule: Literal["highest", "clipped", "squashed", "table", "nearest"]
+    moments: str | None = None  # The array of each worker's moments, by which observations are standardized.
+    neighbours: int = 0
+    # A function that gives each part's embeddings, or the array that has them one under another.
+    embeddings: Callable[[], list[Floats]] | str | None = None
+
+
+@dataclass(frozen=True)
 class Blueprint:
     """All that the runtime builds for an algorithm."""
 
@@ -172,6 +188,7 @@ class Blueprint:
     # A barrier needs all workers to make the same updates in the same order. If they do not: why, and what would help.
     out_of_step: str | None = None
     bursts: bool = False  # Whether a worker may step a block several times between two steps of its environment.
+    readout: Readout | None = None  # Without one, the policy cannot be exported.
 
 
 # What it is given.

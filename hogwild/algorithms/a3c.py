@@ -9,7 +9,19 @@ from pydantic import Field, model_validator
 
 from hogwild.algorithms.policies import RecurrentActor, StochasticActor, distribution
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, Settings, SharedRMSprop
-from hogwild.interfaces import Array, Block, Blueprint, Context, Floats, Frozen, Network, Progress, Recurrent, Task
+from hogwild.interfaces import (
+    Array,
+    Block,
+    Blueprint,
+    Context,
+    Floats,
+    Frozen,
+    Network,
+    Progress,
+    Readout,
+    Recurrent,
+    Task,
+)
 from hogwild.kernels import randomness, returns
 from hogwild.nets.masked import masked
 from hogwild.nets.standardized import Normalizer, Standardized, gather_moments
@@ -241,6 +253,7 @@ class A3C:
             arrays=arrays,
             defaults={"network.shared": True} if network.lstm or network.convolutions else {},
             kernels=("perceptron", "returns", "distributions", "bounds", "moments"),
+            readout=Readout("highest" if task.action_parts else "clipped", _MOMENTS if arrays else None),
         )
 
     def agent(self, settings: A3CSettings, context: Context) -> A3CAgent:

@@ -11,7 +11,7 @@ from hogwild.algorithms.planning.planner import Planner
 from hogwild.algorithms.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings
 from hogwild.algorithms.q_network import action_count
 from hogwild.errors import InputError
-from hogwild.interfaces import Actor, Agent, Blueprint, Context, Frozen, Queue, Role, Task
+from hogwild.interfaces import Actor, Agent, Blueprint, Context, Frozen, Queue, Readout, Role, Task
 from hogwild.kernels import items
 
 _MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
@@ -66,6 +66,7 @@ def _table_blueprint(settings: DynaSettings, task: Task, states: int) -> Bluepri
         arrays=arrays,
         defaults=defaults,
         kernels=("items", "agenda", "tables"),
+        readout=Readout("table"),
     )
 
 

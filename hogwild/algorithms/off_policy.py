@@ -17,7 +17,7 @@ from hogwild.algorithms.targets import Followers, TargetSettings
 from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
 from hogwild.errors import InputError
-from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Progress, Task
+from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Progress, Readout, Task
 from hogwild.kernels import randomness
 from hogwild.kernels.critics import critic_targets, pair, take_lower
 from hogwild.kernels.q_learning import td_loss
@@ -222,5 +222,6 @@ def off_policy_blueprint(
         blocks[name] = Block(critic, optimizer, counted=name == "critic")
         blocks[f"{name}_target"] = Block(critic, copy_of=name)
     kernels = ("perceptron", "q_learning", "critics", "squashing", "bounds")
-    plain = Blueprint(blocks, ("actor",), ("loss", *gauges), kernels=kernels, bursts=settings.gradient_steps > 1)
+    bursts, readout = settings.gradient_steps > 1, Readout("squashed")
+    plain = Blueprint(blocks, ("actor",), ("loss", *gauges), kernels=kernels, bursts=bursts, readout=readout)
     return with_replay(plain, settings, task, size)

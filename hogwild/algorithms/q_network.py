@@ -15,7 +15,7 @@ from hogwild.algorithms.targets import Followers, TargetSettings
 from hogwild.config.settings import Settings
 from hogwild.envs.spaces import MOST_JOINT_ACTIONS
 from hogwild.errors import InputError
-from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Progress, Task
+from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Progress, Readout, Task
 from hogwild.kernels.q_learning import q_targets, td_loss
 from hogwild.nets.dueling import Dueling
 from hogwild.nets.masked import FORBIDDEN, Masked, masked
@@ -124,6 +124,7 @@ def q_blueprint(settings: QSettings, task: Task) -> Blueprint:
         policy=("q",),
         gauges=("loss", "exploration"),
         kernels=("perceptron", "q_learning", "transitions"),
+        readout=Readout("highest"),  # With a dueling head too: the advantages come first, in the values' order.
     )
 
 

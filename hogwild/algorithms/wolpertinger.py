@@ -28,7 +28,7 @@ from hogwild.algorithms.embeddings import Neighbourhood, as_setting
 from hogwild.algorithms.exploration import Rates
 from hogwild.config.settings import Count, Fraction
 from hogwild.errors import InputError
-from hogwild.interfaces import Array, Blueprint, Context, Floats, Frozen, Network, Task
+from hogwild.interfaces import Array, Blueprint, Context, Floats, Frozen, Network, Readout, Task
 from hogwild.nets.masked import masked
 
 _TABLE = "embeddings"
@@ -59,10 +59,7 @@ class Chooser:
         self, settings: WolpertingerSettings, task: Task, array: Callable[[str], NDArray[Any]], critic: Network
     ) -> None:
         sizes = task.action_parts
-        if settings.own_table:
-            tables = np.split(array(_TABLE), np.cumsum(sizes)[:-1])
-        else:
-            tables = [embeddings.built_in(settings.embeddings, size) for size in sizes]
+        tables = np.split(array(_TABLE), np.cumsum(sizes)[:-1]) if settings.own_table else _built_in(settings, task)
         self.size = sum(table.shape[1] for table in tables)
         self.near = Neighbourhood(tables, task.features, _k(settings, task), settings.batch_size)
         self._critic, self._single = critic, not task.action_space.shape and len(sizes) == 1
@@ -73,6 +70,10 @@ class Chooser:
         best = 0 if nearest else self._critic.forward(inputs).argmax()
         point[:] = inputs[best, -self.size :]
         return int(self.near.chosen[best, 0]) if self._single else self.near.chosen[best].copy()
+
+
+def _built_in(settings: WolpertingerSettings, task: Task) -> list[Floats]:
+    return [embeddings.built_in(settings.embeddings, size) for size in task.action_parts]
 
 
 def _k(settings: WolpertingerSettings, task: Task) -> int:
@@ -136,6 +137,7 @@ class Wolpertinger:
         # A row's input, and its activations in each critic.
         row = task.features + sum(widths) + 4 * len(settings.critics) * sum(settings.network.hidden)
         searching = sum(sizes) * (2 * max(widths) + 4) + settings.batch_size * _k(settings, task) * row
+        tables = _TABLE if settings.own_table else functools.partial(_built_in, settings, task)
         return dataclasses.replace(
             plain,
             policy=("actor", "critic", *arrays),
@@ -143,6 +145,7 @@ class Wolpertinger:
             defaults=defaults,
             private_bytes=plain.private_bytes + 4 * settings.workers * searching,
             kernels=(*(plain.kernels or ()), "neighbours"),
+            readout=Readout("nearest", neighbours=_k(settings, task), embeddings=tables),
         )
 
     def agent(self, settings: WolpertingerSettings, context: Context) -> WolpertingerAgent:

@@ -14,6 +14,9 @@ from hogwild.errors import InputError
 
 _COMMANDS = {
     "eval": commands.evaluate,
+    "play": commands.play,
+    "export": commands.export,
+    "tune": sweeps.tune,
     "scale": sweeps.scale,
     "study": sweeps.study,
     "report": sweeps.report,

@@ -6,9 +6,10 @@ import argparse
 import json
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hogwild.cli.parser import SETTING_FLAGS
+from hogwild.cli.parser import SETTING_FLAGS, SWITCHES
 
 if TYPE_CHECKING:
     from hogwild.runtime.launcher import Outcome
@@ -20,8 +21,12 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
     flags = [(key, getattr(arguments, key)) for key in SETTING_FLAGS if getattr(arguments, key, None) is not None]
     assignments = [*flags, *map(layers.split_assignment, arguments.set)]
-    values = [{key: files.parse(text, f"the value of {key}")} for key, text in assignments]
-    return layers.merge({"serial": True} if getattr(arguments, "serial", False) else {}, *values)
+    # A path is not YAML: a folder may well be named 1e-3.
+    values = [
+        {key: text if (key, text) in flags and key == "init_from" else files.parse(text, f"the value of {key}")}
+        for key, text in assignments
+    ]
+    return layers.merge({key: True for flag, (key, _) in SWITCHES.items() if getattr(arguments, flag, False)}, *values)
 
 
 def train(arguments: argparse.Namespace, began: float) -> int:
@@ -81,6 +86,34 @@ def evaluate(arguments: argparse.Namespace) -> int:
         print(json.dumps(scores.as_plain()))
     else:
         print(f"Mean {_scores(scores.as_plain())}." + ("" if target is None else f" The target is {target:g}."))
+    return 0
+
+
+def play(arguments: argparse.Namespace) -> int:
+    from hogwild import api
+
+    def tell(number: int, score: float) -> None:
+        print(f"Episode {number} scored {score:.1f}.", flush=True)
+
+    video = None if arguments.video is None else Path(arguments.video).expanduser()
+    api.play(arguments.folder, arguments.episodes, arguments.seed, arguments.env, video, tell)
+    if video:
+        print(f"Wrote {video}")
+    return 0
+
+
+def export(arguments: argparse.Namespace) -> int:
+    from hogwild.runs import checkpoints
+    from hogwild.runs.folder import RunFolder
+
+    checkpoint, path = checkpoints.read_policy(RunFolder(Path(arguments.folder).expanduser())), Path(arguments.to)
+    from hogwild.exporting import files  # Importing torch takes seconds, so a wrong folder is refused first.
+
+    kind = arguments.format or ("onnx" if path.suffix.lower() == ".onnx" else "torch")
+    inputs, agreed = files.write(checkpoint, kind, path.expanduser())
+    print(f"Wrote {path}. It gave hogwild.load's action for {agreed} of {files.TRIALS} random observations.")
+    for name, example in inputs.items():
+        print(f"Input {name}: {example.dtype} [{', '.join(map(str, ('batch', *example.shape[1:])))}]")
     return 0
 
 

@@ -6,13 +6,15 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+import hogwild
 from hogwild.errors import InputError, suggest
 
 # The flags that are also settings. They are checked as settings, so that a mistake gets the same message.
 SETTING_FLAGS = {
     "algo": (
         "NAME",
-        "dqn (the default), dyna-q, a3c, actor-critic, vtrace, n-step-q, sarsa, ppo, ddpg, td3, sac or wolpertinger",
+        "dqn (the default), dyna-q, a3c, actor-critic, vtrace, n-step-q, sarsa, ppo, ddpg, td3, sac, wolpertinger, "
+        "or your own as module:Class",
     ),
     "env": ("ID", "a Gymnasium id; module:Id imports the module first (default: LunarLander-v3)"),
     "workers": ("N", "worker processes (default: the usable cores)"),
@@ -26,6 +28,13 @@ SETTING_FLAGS = {
     ),
     "backend": ("auto|compiled|torch", "what computes the networks (default: auto)"),
     "device": ("cpu|cuda", "where they are computed (default: cpu)"),
+    "init_from": ("DIR|FILE", "start from the policy in a run folder, a checkpoint or a torch export"),
+}
+# The flags that turn a setting on.
+SWITCHES = {
+    "serial": ("serial", "run in one process, repeatably from the seed"),
+    "render": ("render", "show the current policy in a window, from a process of its own"),
+    "tensorboard": ("log.tensorboard", "write TensorBoard's event files into the run folder"),
 }
 _RESUME_FLAGS = {
     "steps": ("N", "stop at this many steps, counting those already taken"),
@@ -39,6 +48,9 @@ _COMMANDS = {
     "train": "Train an agent. This is the default command.",
     "resume": "Go on with a run from its latest checkpoint.",
     "eval": "Play a run's saved policy and print its scores.",
+    "play": "Watch a run's saved policy in a window, or make a video of it.",
+    "export": "Write a run's saved policy as a torch state_dict or as ONNX.",
+    "tune": "Search for better settings with Optuna, and write them as a preset.",
     "scale": "Measure how the rate and the time to the target scale with the workers, and write a report.",
     "study": "Run every condition of a study on every seed, and write a report.",
     "report": "Rebuild a sweep's report from its files, or compare plain runs.",
@@ -75,6 +87,11 @@ def _add_settings(parser: _Parser, but: str = "") -> None:
             parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
 
 
+def _add_switches(parser: _Parser, *names: str) -> None:
+    for name in names:
+        parser.add_argument(f"--{name}", action="store_true", help=SWITCHES[name][1])
+
+
 def _add_set_and_quiet(parser: _Parser) -> None:
     parser.add_argument(
         "--set",
@@ -89,8 +106,9 @@ def _add_set_and_quiet(parser: _Parser) -> None:
 def _add_train(parser: _Parser) -> None:
     _add_settings(parser)
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
-    parser.add_argument("--serial", action="store_true", help="run in one process, repeatably from the seed")
+    _add_switches(parser, *SWITCHES)
     _add_set_and_quiet(parser)
+    parser.add_argument("--version", action="version", version=f"hogwild {hogwild.__version__}")
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items())
 
@@ -99,15 +117,47 @@ def _add_resume(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder")
     for key, (metavar, text) in _RESUME_FLAGS.items():
         parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
+    _add_switches(parser, "render", "tensorboard")
     _add_set_and_quiet(parser)
 
 
-def _add_eval(parser: _Parser) -> None:
+def _add_episodes(parser: _Parser, usual: int) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder")
-    parser.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="(default: 100)")
+    parser.add_argument("--episodes", type=_at_least(1), default=usual, metavar="N", help=f"(default: {usual})")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(default: 0)")
     parser.add_argument("--env", metavar="ID", help="play here, and not in the run's own environment")
+
+
+def _add_eval(parser: _Parser) -> None:
+    _add_episodes(parser, 100)
     parser.add_argument("--json", action="store_true", help="print episodes, mean, std, min and max as JSON")
+
+
+def _add_play(parser: _Parser) -> None:
+    _add_episodes(parser, 3)
+    parser.add_argument("--video", metavar="FILE", help="write an .mp4 or a .gif, which needs no screen")
+
+
+def _add_export(parser: _Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a run folder")
+    usual = "(default: onnx if the file's name ends in .onnx, and otherwise torch)"
+    parser.add_argument("--format", choices=("torch", "onnx"), type=str.lower, help=usual)
+    parser.add_argument("--to", required=True, metavar="FILE", help="the file to write")
+
+
+def _add_tune(parser: _Parser) -> None:
+    aims = "the least time or steps to the target, or the highest final score (default: time if there is a target)"
+    parser.add_argument("--objective", choices=("time", "steps", "score"), type=str.lower, help=aims)
+    parser.add_argument("--trials", type=_at_least(1), default=30, metavar="N", help="settings to try (default: 30)")
+    parser.add_argument(
+        "--space", metavar="FILE", help="what to vary, as YAML (default: the algorithm's main settings)"
+    )
+    _add_sweep(parser, 3)
+    fresh = "fresh seeds on which to compare the winner with the starting settings (default: as many as --seeds)"
+    parser.add_argument("--confirm", type=_at_least(0), metavar="N", help=fresh)
+    parser.add_argument("--seed", metavar="N", help="the first seed (default: 1000)")
+    _add_settings(parser, but="seed")
+    _add_switches(parser, "serial")
 
 
 def _add_sweep(parser: _Parser, seeds: int | None) -> None:
@@ -148,6 +198,9 @@ _FLAGS = {
     "train": _add_train,
     "resume": _add_resume,
     "eval": _add_eval,
+    "play": _add_play,
+    "export": _add_export,
+    "tune": _add_tune,
     "scale": _add_scale,
     "study": _add_study,
     "report": _add_report,

@@ -1,4 +1,4 @@
-"""What `scale`, `study` and `report` call and print. Each returns the exit status."""
+"""What `scale`, `study`, `tune` and `report` call and print. Each returns the exit status."""
 
 from __future__ import annotations
 
@@ -27,6 +27,27 @@ def study(arguments: argparse.Namespace) -> int:
     from hogwild.studies import study_file
 
     return _sweep(study_file.load(arguments.study, arguments.seeds, overrides(arguments)), arguments)
+
+
+def tune(arguments: argparse.Namespace) -> int:
+    from hogwild.errors import require
+
+    require("tune", "tune", "optuna")
+    from hogwild.runtime.display import say
+    from hogwild.tuning import problem, search
+
+    posed = problem.pose(arguments.config, overrides(arguments), arguments.objective, arguments.space, arguments.seeds)
+    confirm = arguments.seeds if arguments.confirm is None else arguments.confirm
+    try:
+        verdict = search.run(posed, arguments.out, arguments.trials, confirm, arguments.quiet)
+    except search.Interrupted as interruption:
+        say("Interrupted. The runs that ended are kept: repeat the command to continue.")
+        return 128 + interruption.signal
+    if verdict is None:
+        say(f"Every trial failed. The reasons are in {Path(arguments.out, 'trials.csv')}.")
+        return 1
+    print(verdict)
+    return 0
 
 
 def report(arguments: argparse.Namespace) -> int:

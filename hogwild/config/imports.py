@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from types import ModuleType
+from typing import Any
 
 from hogwild.errors import InputError
 
@@ -19,3 +20,19 @@ def import_for(module: str, name: str) -> ModuleType:
         return importlib.import_module(module)
     except Exception as error:
         raise InputError(f"Cannot import {module} for {name}: {type(error).__name__}: {error}") from error
+
+
+def name_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def find_named(name: str) -> Any:
+    """What module:Name or module.Name stands for, or None.
+
+    Names also come from checkpoints, which must not get to call just anything. So check what it is before calling it.
+    """
+    module, _, path = name.partition(":") if ":" in name else name.rpartition(".")
+    found: Any = import_for(module, name) if module else None
+    for part in path.split("."):
+        found = getattr(found, part, None)
+    return found

@@ -8,6 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from hogwild.config.imports import name_of
+
 MAX_WORKERS = 1024
 
 
@@ -32,7 +34,17 @@ def _storable(value: dict[str, Any]) -> dict[str, Any]:
     return value
 
 
+def _wrappers(given: Any) -> Any:
+    """Each as {name: arguments}. A class stands for its name, and one wrapper for a list of one."""
+    entries = [given] if isinstance(given, str | type) else [] if given is None else given
+    if not isinstance(entries, list | tuple) or any(isinstance(each, dict) and len(each) != 1 for each in entries):
+        raise ValueError("it should be a list such as [my_module:Plain, {my_module:Other: {size: 2}}]")
+    pairs = (next(iter(each.items())) if isinstance(each, dict) else (each, None) for each in entries)
+    return [{name_of(name) if isinstance(name, type) else str(name): kwargs or {}} for name, kwargs in pairs]
+
+
 Keywords = Annotated[dict[str, Any], AfterValidator(_storable)]
+Wrappers = Annotated[tuple[dict[str, Keywords], ...], BeforeValidator(_wrappers)]
 Integer = Annotated[int, BeforeValidator(_number), Field(lt=2**63)]
 Count = Annotated[Integer, Field(ge=1)]
 Whole = Annotated[Integer, Field(ge=0)]
@@ -144,6 +156,13 @@ class RestartSettings(Section):
 
 class LogSettings(Section):
     every_seconds: Annotated[Real, Field(ge=0.05)] = 1.0
+    tensorboard: bool = False
+
+
+class VideoSettings(Section):
+    every_steps: Count | None = None
+    format: Literal["mp4", "gif"] = "mp4"
+    max_steps: Count = 1000
 
 
 class Settings(Section):
@@ -154,6 +173,7 @@ class Settings(Section):
     env: str
     env_kwargs: Keywords = Field(default_factory=dict)
     max_episode_steps: Count | None = None
+    wrappers: Wrappers = ()
     frame_stack: Annotated[Count, Field(le=1000)] = 1
     atari: AtariSettings = Field(default_factory=AtariSettings)
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
@@ -162,6 +182,7 @@ class Settings(Section):
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
     envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     seed: Whole
+    init_from: str | None = None
     serial: bool = False
     sync: Literal["hogwild", "locked", "synchronous", "independent"] = "hogwild"
     gradient_delay: Whole | None = None
@@ -184,6 +205,8 @@ class Settings(Section):
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
     restart: RestartSettings = Field(default_factory=RestartSettings)
     log: LogSettings = Field(default_factory=LogSettings)
+    render: bool = False
+    video: VideoSettings = Field(default_factory=VideoSettings)
 
     @property
     def crowding(self) -> float:
@@ -194,6 +217,11 @@ class Settings(Section):
     def rescaling(self) -> str | None:
         """The setting that changes an observation's numbers, so that they are no longer an image's."""
         return "rescale_observations" if self.rescale_observations else None
+
+    @property
+    def watched(self) -> bool:
+        """Whether a process of its own shows or records the policy."""
+        return self.render or self.video.every_steps is not None
 
     def as_plain(self) -> dict[str, Any]:
         """Every setting, in the types that JSON and YAML have."""

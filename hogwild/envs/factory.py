@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
-from hogwild.envs import suites
+from hogwild.envs import suites, wrappers
 from hogwild.errors import InputError, needs_extra, suggest
 
 Env = gym.Env[Any, Any]
@@ -64,9 +64,16 @@ class EnvFactory:
     source: EnvSpec | EnvFunction
     settings: Settings
     inner: EnvSpec | None = None  # What a function passes to `gym.make`.
+    wrapping: tuple[wrappers.Wrap, ...] | None = None  # Found once, since a script's own are found only here.
+
+    def __post_init__(self) -> None:
+        if self.wrapping is None:
+            object.__setattr__(self, "wrapping", wrappers.find_all(self.settings))
 
     def __call__(self) -> Env:
         env, stack = self._make(), self.settings.frame_stack
+        for wrap in self.wrapping or ():
+            env = wrap(env)
         if stack == 1:
             return env
         # The stack keeps the very objects that it is given, and an environment may draw each frame into the same one.

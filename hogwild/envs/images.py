@@ -17,7 +17,7 @@ from hogwild.interfaces import Floats, Image
 _SMALLEST_SIDE = 5  # Anything narrower is more likely a table of numbers.
 
 
-def _axes(shape: tuple[int, ...], settings: Settings) -> tuple[int, ...]:
+def axis_order(shape: tuple[int, ...], settings: Settings) -> tuple[int, ...]:
     """Height's and width's, and then those that make up the channels: a stack's, if any, before a frame's own."""
     stacked = len(shape) == 4 or (len(shape) == 3 and settings.frame_stack > 1)
     frame, order = list(range(stacked, len(shape))), settings.network.channels
@@ -33,7 +33,7 @@ def describe(space: Space[Any], settings: Settings) -> Image | None:
     """The space read as an image, if it has the axes for one."""
     if not isinstance(space, Box) or not 2 <= len(space.shape) <= 4:
         return None
-    height, width = (space.shape[axis] for axis in _axes(space.shape, settings)[:2])
+    height, width = (space.shape[axis] for axis in axis_order(space.shape, settings)[:2])
     extent = np.abs(np.array([space.low, space.high], np.float64)).max() if spaces.is_bounded(space) else 1
     stack = space.shape[0] if len(space.shape) == 4 else settings.frame_stack
     is_bytes = space.dtype in (np.uint8, np.bool_)
@@ -61,7 +61,7 @@ def encoder(space: Space[Any], settings: Settings) -> Callable[[Any], Floats]:
     """A function from an observation to the new flat vector that the run's agents take."""
     if not as_seen(space, settings):
         return spaces.observation_encoder(space, settings.rescale_observations)
-    axes = _axes(space.shape or (), settings)
+    axes = axis_order(space.shape or (), settings)
 
     def encode(observation: Any) -> Floats:
         if np.shape(observation) != space.shape:

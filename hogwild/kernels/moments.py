@@ -10,7 +10,7 @@ import numpy as np
 
 from hogwild.kernels.jit import Doubles, Floats, helper, kernel
 
-_TINY, _LIMIT = 1e-12, 10.0
+TINY, LIMIT = 1e-12, 10.0
 
 
 @kernel("records matrix")
@@ -48,7 +48,7 @@ def pool(parts: Doubles, moments: Doubles) -> None:
 
 @helper
 def spread(moments: Doubles, column: int) -> float:
-    return float(np.sqrt(moments[1, column] + _TINY))
+    return float(np.sqrt(moments[1, column] + TINY))
 
 
 @kernel("records matrix matrix")
@@ -57,4 +57,4 @@ def standardize(moments: Doubles, x: Floats, out: Floats) -> None:
     for i in range(x.shape[1]):
         mean, gain = moments[0, i], 1 / spread(moments, i)
         for b in range(len(x)):
-            out[b, i] = max(-_LIMIT, min((x[b, i] - mean) * gain, _LIMIT))
+            out[b, i] = max(-LIMIT, min((x[b, i] - mean) * gain, LIMIT))

@@ -20,7 +20,7 @@ import gymnasium as gym
 import torch
 from torch import Tensor, nn
 
-from hogwild.config.imports import import_for
+from hogwild.config import imports
 from hogwild.config.settings import NetworkSettings
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats, Image, Trunk
@@ -39,13 +39,13 @@ def name_of(given: Any) -> str:
         return f"<{type(given).__name__} instance>"
     if not _is_module_class(given):
         raise InputError(f"network.module cannot be {given!r}. Give a torch.nn.Module, its class, or module:Class.")
-    return f"{given.__module__}:{given.__qualname__}"
+    return imports.name_of(given)
 
 
 def _find(name: str) -> Any:
     module, _, path = name.partition(":")
     if name.startswith("<") or "<locals>" in path or module == "__main__":
-        found = getattr(import_for("__main__", name), path, None) if module == "__main__" else None
+        found = imports.find_named(name) if module == "__main__" else None
         if found is None:
             raise InputError(
                 f"This run's network, {name}, came from a Python program, and a file cannot hold its code. Pass it "
@@ -54,10 +54,7 @@ def _find(name: str) -> Any:
     elif not path:
         raise InputError(f"network.module cannot be {name!r}. Name the file's module and the class: my_nets:MyNet.")
     else:
-        found = import_for(module, name)
-        for part in path.split("."):
-            found = getattr(found, part, None)
-    # Names also come from checkpoints, which must not get to call just anything.
+        found = imports.find_named(name)
     if not _is_module_class(found):
         raise InputError(f"network.module is {name}, but {module} has no subclass of torch.nn.Module named {path}.")
     return found
@@ -86,10 +83,10 @@ def build(given: Any, settings: NetworkSettings, space: gym.Space[Any]) -> nn.Mo
 
 def call(module: Callable[[Tensor], Tensor], trunk: Trunk, x: Tensor) -> Tensor:
     """[batch, inputs] → [batch, features]. The module gets an image as [batch, channels, height, width], scaled."""
-    x = x.reshape(len(x), *trunk.input_shape)
+    x = x.reshape(x.shape[0], *trunk.input_shape)
     # A copy either way, since a module may well write to its input.
     x = (x.permute(0, 3, 1, 2) * trunk.image.gain).contiguous() if trunk.image else x.clone()
-    return module(x).reshape(len(x), -1)
+    return module(x).reshape(x.shape[0], -1)
 
 
 def without_cudnn(module: nn.Module) -> AbstractContextManager[Any]:
@@ -105,13 +102,13 @@ def _digest(module: nn.Module) -> int:
     return zlib.crc32(b"".join(tensor.numpy().tobytes() for tensor in rest))
 
 
-def _tensors(module: nn.Module) -> dict[str, Tensor]:
+def float_tensors(module: nn.Module) -> dict[str, Tensor]:
     every = itertools.chain(module.named_parameters(), module.named_buffers())
     return {name: tensor for name, tensor in every if tensor.is_floating_point()}
 
 
 def _listed(module: nn.Module) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    return tuple((name, tuple(tensor.shape)) for name, tensor in _tensors(module).items())
+    return tuple((name, tuple(tensor.shape)) for name, tensor in float_tensors(module).items())
 
 
 @contextmanager
@@ -121,7 +118,7 @@ def _seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def _made(trunk: Trunk, seed: int) -> nn.Module:
+def made(trunk: Trunk, seed: int) -> nn.Module:
     assert trunk.build
     with _seeded(seed):
         module: nn.Module = trunk.build().eval()
@@ -158,7 +155,7 @@ def examine(make: Callable[[], nn.Module], input_shape: tuple[int, ...], image: 
     for name, buffer in module.named_buffers():
         if name not in before or not torch.equal(buffer, before[name]):
             raise InputError(f"network.module changes its buffer {name} as it runs. {_SHARE} Make it a constant.")
-    if {first.dtype, *(tensor.dtype for tensor in _tensors(module).values())} != {torch.float32}:
+    if {first.dtype, *(tensor.dtype for tensor in float_tensors(module).values())} != {torch.float32}:
         raise InputError("network.module must have float32 weights and features. Call .float() on it.")
     if not first.isfinite().all():
         raise InputError("network.module gives features that are not finite, for inputs from 0 to 1.")
@@ -170,7 +167,7 @@ def examine(make: Callable[[], nn.Module], input_shape: tuple[int, ...], image: 
             "batch, so acting and learning would disagree. For memory, use a3c with network.lstm."
         )
     trunk = dataclasses.replace(trunk, features=first.shape[1], tensors=_listed(module), digest=_digest(module))
-    _made(trunk, 0)
+    made(trunk, 0)
     return trunk
 
 
@@ -187,14 +184,14 @@ def _check_layers(module: nn.Module) -> None:
 
 
 def initialize(trunk: Trunk, views: Sequence[Floats], seed: int) -> None:
-    for view, tensor in zip(views, _tensors(_made(trunk, seed)).values(), strict=True):
+    for view, tensor in zip(views, float_tensors(made(trunk, seed)).values(), strict=True):
         view[...] = tensor.detach().numpy()
 
 
 def tie(trunk: Trunk, views: Sequence[Tensor], device: torch.device) -> tuple[nn.Module, list[Tensor]]:
     """A module that computes with these views of a block, and its tensors. Any others are alike in every process."""
-    module = _made(trunk, 0).to(device)
-    tensors = list(_tensors(module).values())
+    module = made(trunk, 0).to(device)
+    tensors = list(float_tensors(module).values())
     for tensor, view in zip(tensors, views, strict=True):
         tensor.data = view
     return module, tensors

@@ -57,6 +57,14 @@ def read(path: Path) -> Checkpoint:
     return Checkpoint(arrays, about)
 
 
+def read_file(path: Path) -> Checkpoint:
+    """One that the user names."""
+    try:
+        return read(path)
+    except _Damaged as error:
+        raise InputError(f"{error}.") from None
+
+
 def best_path(folder: RunFolder) -> Path:
     return folder.checkpoints / "best.safetensors"
 

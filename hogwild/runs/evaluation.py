@@ -69,8 +69,8 @@ class Evaluator:
         has_limit = settings.max_episode_steps or (env.spec and env.spec.max_episode_steps)
         self._limit = math.inf if has_limit else settings.eval.max_episode_steps
 
-    def play(self, actor: Actor, scores: Scores) -> Generator[None, None, None]:
-        """Add one episode to `scores`. It yields now and then, so that the caller can do other work."""
+    def play(self, actor: Actor, scores: Scores, pause_every: int = _STEPS_PER_PAUSE) -> Generator[None, None, None]:
+        """Add one episode to `scores`. It yields every so many steps, so that the caller can do other work."""
         observation = self.env.reset(int(self._seeds.integers(2**32)))
         if isinstance(actor, Remembering):
             actor.state.fill(0)
@@ -80,7 +80,7 @@ class Evaluator:
             score, length, over = score + reward, length + 1, terminated or truncated
             self.steps += 1
             self._on_step()
-            if self.steps % _STEPS_PER_PAUSE == 0:
+            if self.steps % pause_every == 0:
                 yield
         scores.values.append(score)
         scores.cut_off += not over

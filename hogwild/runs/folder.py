@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import filelock
 
@@ -22,7 +22,7 @@ FORMAT = 1
 _RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl", "checkpoints")
 
 
-def check_format(record: Mapping[str, Any], path: Path) -> None:
+def check_format(record: Mapping[str, Any], path: Path | str) -> None:
     if record["format"] > FORMAT:
         raise InputError(
             f"{path} has format {record['format']}, but this release reads up to format {FORMAT}. Upgrade hogwild."
@@ -37,19 +37,37 @@ def storing(path: Path) -> Iterator[None]:
         raise StorageError(error.errno, error.strerror, str(path)) from None
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """A reader finds the old file or the new one, whole, whenever the writer dies."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write. A reader finds the old one or the new one, whole, whenever the writer dies."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with storing(path), partial.open("wb") as file:
-            file.write(content)
+        with partial.open("wb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
-        with storing(path):
-            partial.replace(path)
+        partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with storing(path), replacing(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def output_file(path: Path) -> Iterator[BinaryIO]:
+    """As `replacing`, for a file that the user names."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a plain file. Name one to write.")
+        with replacing(path) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -136,6 +154,14 @@ class RunFolder:
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def videos(self) -> Path:
+        return self.path / "videos"
 
     @property
     def curve(self) -> Path:

@@ -27,10 +27,10 @@ class Episode(NamedTuple):
 _HEADER = ",".join(Episode._fields) + "\n"
 
 
-def _append(path: Path, text: str) -> None:
+def append(path: Path, text: str | bytes) -> None:
     # One write of whole lines, so that a reader does not meet half of one.
     with storing(path), path.open("ab", buffering=0) as file:
-        size, content = file.tell(), text.encode()
+        size, content = file.tell(), text.encode() if isinstance(text, str) else text
         try:
             while content:
                 content = content[file.write(content) :]
@@ -48,11 +48,11 @@ def _tail(path: Path, size: int) -> bytes:
 def start(folder: RunFolder) -> None:
     """Make both logs ready to append to: with a header if new, and without a line that a crash cut short."""
     for path, header in ((folder.episodes, _HEADER), (folder.metrics, "")):
-        _append(path, "")
+        append(path, "")
         if torn := len(_tail(path, _LONGEST_LINE).rpartition(b"\n")[2]):
             os.truncate(path, path.stat().st_size - torn)
         if not path.stat().st_size:
-            _append(path, header)
+            append(path, header)
 
 
 def episode_rows(table: Doubles) -> list[str]:
@@ -62,15 +62,15 @@ def episode_rows(table: Doubles) -> list[str]:
 
 
 def append_episodes(folder: RunFolder, table: Doubles) -> None:
-    _append(folder.episodes, "".join(episode_rows(table)))
+    append(folder.episodes, "".join(episode_rows(table)))
 
 
 def append_metrics(folder: RunFolder, metrics: Mapping[str, Any]) -> None:
-    _append(folder.metrics, json.dumps(metrics, allow_nan=False) + "\n")
+    append(folder.metrics, json.dumps(metrics, allow_nan=False) + "\n")
 
 
 def append_fault(folder: RunFolder, text: str) -> None:
-    _append(folder.faults, text + "\n")
+    append(folder.faults, text + "\n")
 
 
 def last_episodes(folder: RunFolder, count: int) -> list[str]:
@@ -92,6 +92,28 @@ def read_metrics(folder: RunFolder) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file if line[-1] == "\n"]
 
 
+class Follower:
+    """Reads the whole lines that a log gains from now on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._read = path, path.stat().st_size
+
+    def more(self) -> list[str]:
+        """Up to a few thousand of them."""
+        if self._path.stat().st_size <= self._read:
+            return []
+        with self._path.open("rb") as file:
+            file.seek(self._read)
+            lines = [line for line in file.readlines(_LONGEST_LINE) if line.endswith(b"\n")]
+        self._read += sum(map(len, lines))
+        return [line.decode() for line in lines]
+
+
+def parse_episode(line: str) -> Episode:
+    seconds, steps, worker, score, length = line.split(",")
+    return Episode(float(seconds), int(steps), int(worker), float(score), int(length))
+
+
 def rewind(folder: RunFolder, steps: int) -> tuple[int, int]:
     """Move the lines after so many steps into files ending in .undone. Returns the episodes kept and moved."""
 
@@ -105,7 +127,7 @@ def rewind(folder: RunFolder, steps: int) -> tuple[int, int]:
                 except (ValueError, LookupError):  # What a power cut can leave.
                     moved.append(line)
         if moved:
-            _append(path.with_name(f"{path.name}.undone"), "".join(moved))
+            append(path.with_name(f"{path.name}.undone"), "".join(moved))
             write_atomically(path, "".join([header, *kept]).encode())
         return len(kept), len(moved)
 

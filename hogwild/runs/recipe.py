@@ -103,6 +103,12 @@ class Recipe:
         counts = {"worker": self.settings.workers} | {n: role.count for n, role in self.blueprint.roles.items()}
         return [(role, rank) for role, count in counts.items() for rank in range(count)]
 
+    @property
+    def policy_names(self) -> list[str]:
+        """What the arena and the checkpoints call the blocks and arrays that acting needs."""
+        blueprint = self.blueprint
+        return [f"{'weights' if name in blueprint.blocks else 'arrays'}/{name}" for name in blueprint.policy]
+
     def actor(self, arrays: Mapping[str, Floats]) -> Actor:
         """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
         blueprint, backend = self.blueprint, self.settings.backend

@@ -59,6 +59,8 @@ class Flag(IntEnum):
     STOPPED = 2  # They have, and the monitor may finish.
     ABORT = 3  # Finish with no more evaluation.
     WEIGHED = 4  # The learners' memory has been read for the last time, so they may exit.
+    JUDGED = 5  # The monitor has finished, so the best policy is final.
+    CALLED_OFF = 6  # It was the callback that stopped the run.
 
 
 def _queues(plan: Plan) -> dict[str, Queue]:
@@ -221,9 +223,7 @@ class Arena:
 
     def policy_weights(self) -> dict[str, Floats]:
         """A private copy of the blocks and arrays that acting needs."""
-        blueprint = self.plan.blueprint
-        names = [f"{'weights' if name in blueprint.blocks else 'arrays'}/{name}" for name in blueprint.policy]
-        return {name: self.arrays[name].copy() for name in names}
+        return {name: self.arrays[name].copy() for name in self.plan.policy_names}
 
     def learned(self) -> dict[str, NDArray[Any]]:
         """The arrays that hold what learning has built up."""

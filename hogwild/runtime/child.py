@@ -27,6 +27,7 @@ from hogwild.runtime.faults import Fault
 from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
 from hogwild.runtime.signals import SIGNALS
+from hogwild.runtime.starting import ONE_THREAD
 from hogwild.runtime.waiting import Napper
 
 _NAP = 0.001
@@ -44,6 +45,27 @@ class Orders(NamedTuple):
     quiet: bool
     environ: dict[str, str]  # The fork server's own dates from the program's first run, as does its affinity mask.
     cores: list[int] | None
+
+
+def step_back() -> None:
+    """Lower this process's priority, to about a tenth of the CPU time that it would get."""
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+
+
+def make_orders(plan: bytes, arena: Arena, folder: RunFolder, quiet: bool) -> Orders:
+    return Orders(plan, arena.memory, folder, quiet, os.environ | ONE_THREAD, machine.allowed_cores())
+
+
+def settle(orders: Orders) -> Arena:
+    """Make this new process one of the run's."""
+    os.environ.clear()
+    os.environ.update(orders.environ)
+    plan = pickle.loads(orders.plan)
+    jit.load(plan.blueprint.kernels)
+    if orders.cores:
+        os.sched_setaffinity(0, orders.cores)
+    return Arena(plan, orders.memory)
 
 
 class _Terminated(BaseException):
@@ -80,17 +102,10 @@ class _Life:
         orders, index = self._orders, self._index
         self._leave_signals_to_launcher()
         self._watcher.start()
-        os.environ.clear()
-        os.environ.update(orders.environ)
-        plan = pickle.loads(orders.plan)
-        jit.load(plan.blueprint.kernels)
-        arena = self._arena = Arena(plan, orders.memory)
-        arena.counters[index, Counter.ALIVE] = os.getpid()
-        if orders.cores:
-            os.sched_setaffinity(0, orders.cores)
-        if index >= 0 and len(plan.learners) > machine.usable_cores() and hasattr(os, "nice"):
-            # As one of many, the monitor would get a sliver of a core just when it has a solution to confirm.
-            os.nice(_NICENESS)
+        arena = self._arena = settle(orders)
+        plan, arena.counters[index, Counter.ALIVE] = arena.plan, os.getpid()
+        if index >= 0 and len(plan.learners) > machine.usable_cores():
+            step_back()  # As one of many, the monitor would get a sliver of a core when it has a solution to confirm.
         if orders.cores and plan.settings.pin and index >= 0:
             os.sched_setaffinity(0, [orders.cores[index % len(orders.cores)]])
         with one_thread(plan.settings.backend), seeded_globals(arena.seed(index, "globals")):

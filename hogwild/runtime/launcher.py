@@ -16,8 +16,9 @@ from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, logs
 from hogwild.runs.folder import RunFolder, write_atomically, write_json
-from hogwild.runtime import limits, signals, starting, state
+from hogwild.runtime import child, limits, onlookers, origins, signals, starting, state
 from hogwild.runtime.arena import SCORES, Arena, Flag
+from hogwild.runtime.callbacks import Callback, Relay
 from hogwild.runtime.display import say
 from hogwild.runtime.faults import Faults
 from hogwild.runtime.plan import Plan
@@ -34,7 +35,9 @@ class Outcome(NamedTuple):
     failure: Exception | None
 
 
-def launch(plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: float) -> Outcome:
+def launch(
+    plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: float, callback: Callback | None = None
+) -> Outcome:
     """Train from the start."""
 
     @contextlib.contextmanager
@@ -43,17 +46,20 @@ def launch(plan: Plan, out: str | os.PathLike[str] | None, quiet: bool, began: f
         with folder.held():
             yield folder
 
-    return conduct(*prepare(plan), new_folder(), quiet, began)
+    arena, pickled = prepare(plan)
+    origins.fill(arena.arrays, plan)
+    return conduct(arena, pickled, new_folder(), quiet, began, callback)
 
 
 def prepare(plan: Plan) -> tuple[Arena, bytes]:
     """The arena, and the plan as the children get it."""
     starting.fill_standard_streams()
-    if not plan.settings.serial:
+    alone = plan.settings.serial and not plan.settings.watched
+    if not alone:
         limits.check_processes(plan)
     limits.check_shared_memory(Arena.size(plan))
     try:
-        pickled = b"" if plan.settings.serial else bytes(cloudpickle.dumps(plan))
+        pickled = b"" if alone else bytes(cloudpickle.dumps(plan))
     except Exception as error:
         raise InputError(
             f"{plan.settings.env} cannot be sent to other processes: {error}. "
@@ -63,7 +69,12 @@ def prepare(plan: Plan) -> tuple[Arena, bytes]:
 
 
 def conduct(
-    arena: Arena, pickled: bytes, opening: contextlib.AbstractContextManager[RunFolder], quiet: bool, began: float
+    arena: Arena,
+    pickled: bytes,
+    opening: contextlib.AbstractContextManager[RunFolder],
+    quiet: bool,
+    began: float,
+    callback: Callback | None,
 ) -> Outcome:
     """Train, and leave a whole run folder however the run ends. No signal interrupts `opening`."""
     settings, training_here = arena.plan.settings, False
@@ -77,18 +88,21 @@ def conduct(
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
             say(_announcement(arena.plan, folder))
-        faults = Faults(settings.restart, folder)
+        faults, relay = Faults(settings.restart, folder), Relay(callback, arena, folder)
         failure: Exception | None = None
         error = None
         try:
             logs.start(folder)
             checkpoints.save_state(folder, state.capture(arena))  # So that there is one whenever the run dies.
             _prepare_kernels(arena, quiet)
-            if not received and settings.serial:
-                training_here = True
-                run_serially(arena, folder, quiet)
-            elif not received:
-                Supervisor(arena, folder, faults, pickled, quiet).run()
+            if not received:
+                orders = child.make_orders(pickled, arena, folder, quiet)
+                with onlookers.present(arena, orders) as listed, relay.relaying() as poll:
+                    training_here = settings.serial
+                    if settings.serial:
+                        run_serially(arena, folder, quiet, poll)
+                    else:
+                        Supervisor(arena, faults, orders, poll, listed).run()
         except KeyboardInterrupt:
             received.append(signal.SIGINT)
         except (TrainingError, StorageError, InputError) as failed:

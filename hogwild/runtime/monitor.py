@@ -26,7 +26,12 @@ class Monitor:
     def __init__(self, arena: Arena, folder: RunFolder, quiet: bool) -> None:
         self.done = False
         self._arena, self._folder, self._settings = arena, folder, arena.plan.settings
-        self._scores = ScoreCollector(arena, folder)
+        self._board = None
+        if self._settings.log.tensorboard:
+            from hogwild.runs.board import Board  # It needs an extra.
+
+            self._board = Board(folder, arena.steps())
+        self._scores = self._collector()
         self._meter = Meter(arena)
         self._judge = Judge(arena, folder)
         self._intermissions = Intermissions(arena, self._judge) if self._settings.eval.stop_clock else None
@@ -35,6 +40,9 @@ class Monitor:
         self._saved = arena.arrays["saved_at"]  # There, so that restarts do not put the next checkpoint off.
         self._chores_due = 0.0
         self._last: dict[str, Any] | None = None
+
+    def _collector(self) -> ScoreCollector:
+        return ScoreCollector(self._arena, self._folder, self._board.add_episodes if self._board else None)
 
     def turn(self) -> bool:
         """Returns whether there is more to do at once."""
@@ -81,6 +89,8 @@ class Monitor:
     def _log(self, metrics: dict[str, Any], note: str) -> None:
         metrics |= {"mean_score": self._scores.mean, "eval_score": self._judge.best_score}
         logs.append_metrics(self._folder, metrics)
+        if self._board:
+            self._board.add_metrics(metrics)
         if self._display:
             self._display.show(metrics, note)
 
@@ -90,6 +100,6 @@ class Monitor:
             closing.callback(self._judge.close)
             if self._display:
                 closing.callback(self._display.close)
-            self._scores = ScoreCollector(self._arena, self._folder)  # A signal may have broken into a flush.
+            self._scores = self._collector()  # A signal may have broken into a flush.
             self._scores.flush()
             self._log(self._last or self._meter.read(), "")

@@ -17,11 +17,12 @@ from hogwild.config import layers, presets
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
 from hogwild.envs import factory, images, masks, old_interface, spaces, suites
-from hogwild.errors import InputError
+from hogwild.errors import InputError, require
 from hogwild.interfaces import Queue, Totals
 from hogwild.nets import backends, convolutions
 from hogwild.runs.recipe import Recipe, examine_module
-from hogwild.runtime import limits, machine
+from hogwild.runtime import limits, machine, origins
+from hogwild.watching import stage, video, window
 
 _DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
 _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
@@ -60,10 +61,14 @@ class Plan(Recipe):
         return self.settings.workers if queue.count is None else queue.count
 
 
-def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], with_tuned: bool = True) -> Plan:
+def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], resumed: bool = False) -> Plan:
+    """A `resumed` run has all its settings already, and takes none from a tuned preset or from `init_from`."""
     given = [{} if config is None else presets.load(config), overrides]
+    origin = None if resumed else origins.read(layers.merge(*given))
+    if origin:
+        given = [origin.inherited(layers.merge(*given)), *given, {"init_from": str(origin.path)}]
     chosen = layers.stack(_DEFAULTS, *given)
-    algo, env = str(chosen["algo"]).strip().lower().replace("_", "-"), chosen["env"]
+    algo, env = algorithms.name_of(chosen["algo"]), chosen["env"]
     algorithm = algorithms.find(algo)
     if isinstance(env, str):
         spec = factory.find(env)
@@ -71,7 +76,7 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         kwargs, preprocess = chosen.get("env_kwargs"), layers.lookup(chosen, "atari.preprocess")
         as_it_is = ":" in env or (not preprocess and suites.sets_the_screen(kwargs))
         suite = None if as_it_is else suites.suite(spec, kwargs)
-        env, tuned = env if ":" in env else spec.id, presets.tuned(algo, spec.id, suite) if with_tuned else {}
+        env, tuned = env if ":" in env else spec.id, {} if resumed else presets.tuned(algo, spec.id, suite)
         if suite == "atari" and preprocess is not False:
             tuned = layers.merge(suites.ATARI_DEFAULTS, tuned)
     elif callable(env):
@@ -127,6 +132,12 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     _check_controls(plan)
     _check_evaluation(plan)
     limits.check_memory(plan)
+    if origin:
+        origin.check_fits(plan)
+    if settings.log.tensorboard:
+        require("log.tensorboard", "tensorboard", "tensorboard")
+    if settings.watched:
+        _check_watching(plan)
     return plan
 
 
@@ -169,6 +180,15 @@ def _check_evaluation(plan: Plan) -> None:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(probe, name)) != spaces.describe(getattr(plan, name)):
                 raise InputError(f"eval.env_kwargs changes the {name} of {plan.settings.env}, so no policy could play.")
+
+
+def _check_watching(plan: Plan) -> None:
+    records = plan.settings.video.every_steps is not None
+    if records:
+        video.check("video.every_steps")
+    if plan.settings.render:
+        window.check_screen("--render", "To record the policy instead, use --set video.every_steps=N.")
+    stage.check(plan.make_env, frames_only=records)
 
 
 def _only_builtin_wrappers(env: factory.Env) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from hogwild import algorithms
 from hogwild.config import files, layers
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError, StorageError
@@ -20,29 +21,33 @@ from hogwild.runs import checkpoints, logs
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runs.recipe import Recipe
-from hogwild.runtime import starting
+from hogwild.runtime import origins, starting
 from hogwild.runtime import state as states
 from hogwild.runtime.arena import Arena, Flag
+from hogwild.runtime.callbacks import Callback
 from hogwild.runtime.display import say
 from hogwild.runtime.launcher import Outcome, conduct, prepare
 from hogwild.runtime.plan import Plan, make_plan
 
 # The saved weights, or the scores already logged, would mean something else under another value.
 _FIXED = (
-    "rescale_observations",
-    "normalize_observations",
-    "dueling",
+    *origins.OF_THE_POLICY,
     "twin_critics",
     "optimizer.name",
-    "frame_stack",
-    "atari",
+    "action_masks",
+    "init_from",
 )
-_FIXED_ACTIONS = ("action_masks", "embeddings")
-_FIXED_TASK = ("env", "env_kwargs", "eval.env_kwargs", "max_episode_steps")
+_FIXED_TASK = ("env", "env_kwargs", "eval.env_kwargs", "max_episode_steps", "wrappers")
 _ORPHANS_GRACE = 3.0
 
 
-def resume(path: str | os.PathLike[str], overrides: Mapping[str, Any], quiet: bool, began: float) -> Outcome:
+def resume(
+    path: str | os.PathLike[str],
+    overrides: Mapping[str, Any],
+    quiet: bool,
+    began: float,
+    callback: Callback | None = None,
+) -> Outcome:
     folder, overrides = RunFolder(Path(path).expanduser().absolute()), layers.merge(overrides)
     if not folder.checkpoints.is_dir():
         raise InputError(f"There is no run at {folder.path}.")
@@ -59,8 +64,10 @@ def resume(path: str | os.PathLike[str], overrides: Mapping[str, Any], quiet: bo
         arena, pickled = prepare(plan)
         if state:
             states.restore(arena, state, Recipe.from_plain(state.about).learners)
+        else:
+            origins.fill(arena.arrays, plan)
         del state  # It may be as large as the replay buffers.
-        return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began)
+        return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began, callback)
 
 
 def _await_orphans(folder: RunFolder) -> None:
@@ -90,24 +97,24 @@ def _saved_settings(folder: RunFolder, state: Checkpoint | None) -> dict[str, An
 
 
 def _plan(folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any]) -> Plan:
-    saved = _saved_settings(folder, state)
+    saved = _saved_settings(folder, state) | {"render": False}  # There may be no screen this time.
     if not state:
-        return make_plan(None, layers.stack(saved, overrides), with_tuned=False)
+        return make_plan(None, layers.stack(saved, overrides), resumed=True)
     before, seconds = Recipe.from_plain(state.about), overrides.get("seconds")
-    if str(overrides.get("algo", saved["algo"])).lower() != before.settings.algo:
+    if algorithms.name_of(overrides.get("algo", saved["algo"])) != before.settings.algo:
         raise InputError(f"The run was trained with {before.settings.algo}, and the algorithm cannot change.")
     if isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0:
         overrides = overrides | {"seconds": state.about["seconds"] + seconds}
     # Defaults that came from the number of workers follow the new one.
     defaults = before.blueprint.defaults
-    plan = make_plan(None, layers.stack(saved, overrides), with_tuned=False)
+    plan = make_plan(None, layers.stack(saved, overrides), resumed=True)
     if stale := [
         key
         for key, value in defaults.items()
         if layers.lookup(plan.settings.as_plain(), key) == value != plan.blueprint.defaults.get(key, value)
     ]:
         fresh = {key: plan.blueprint.defaults[key] for key in stale}
-        plan = make_plan(None, layers.stack(saved, overrides, fresh), with_tuned=False)
+        plan = make_plan(None, layers.stack(saved, overrides, fresh), resumed=True)
     _check_same(before, plan)
     for key, done in (("steps", state.about["env_steps"]), ("episodes", state.about["episodes"])):
         if overrides.get(key) is not None and getattr(plan.settings, key) < done:
@@ -123,7 +130,7 @@ def _check_same(before: Recipe, plan: Plan) -> None:
     # A module may go by another name, so long as it has the same tensors.
     for recipe in (old, new):
         recipe["network"]["module"] = recipe.get("module")
-    for key in (*_FIXED, "network", *_FIXED_ACTIONS, *task, *unshared, "observation_space", "action_space"):
+    for key in (*_FIXED, *task, *unshared, "observation_space", "action_space"):
         if layers.lookup(old, key) != layers.lookup(new, key):
             raise InputError(f"The run was trained with another {key}, and that cannot change.")
 

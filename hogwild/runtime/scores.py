@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,8 +22,8 @@ _WINDOW = 100
 
 
 class ScoreCollector:
-    def __init__(self, arena: Arena, folder: RunFolder) -> None:
-        self._arena, self._folder = arena, folder
+    def __init__(self, arena: Arena, folder: RunFolder, on_written: Callable[[Doubles], None] | None = None) -> None:
+        self._arena, self._folder, self._on_written = arena, folder, on_written
         self._channels = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
         written = logs.last_episodes(folder, _WINDOW + arena.depth(SCORES))
         self._latest = collections.deque((float(row.split(",")[3]) for row in written), _WINDOW)
@@ -66,3 +67,5 @@ class ScoreCollector:
             channel.discard(len(records))
         self._latest.extend(table[-_WINDOW:, 3].tolist())
         self._share_mean()
+        if self._on_written:
+            self._on_written(table)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from collections.abc import Callable
 
 from hogwild.envs.randomness import seeded_globals
 from hogwild.nets.backends import one_thread
@@ -14,7 +15,8 @@ from hogwild.runtime.learners import HelperRunner, Worker
 from hogwild.runtime.monitor import Monitor
 
 
-def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
+def run_serially(arena: Arena, folder: RunFolder, quiet: bool, poll: Callable[[], None]) -> None:
+    """`poll` is called after each round of turns."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(one_thread(arena.plan.settings.backend))
         stack.enter_context(seeded_globals(arena.plan.seed("launcher", 0, "globals")))
@@ -42,6 +44,7 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool) -> None:
             # Until it has nothing more to do, so that what it does depends on the steps and not on the clock.
             while monitor.turn() and (arena.seconds_left() > 0 or arena.clock.stopped):
                 pass
+            poll()
 
         arena.flags[Flag.STOP] = 1
         while not all(helper.done for helper in helpers):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import FORMAT, RunFolder
 from hogwild.runtime import machine
-from hogwild.runtime.arena import Arena, Counter
+from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.metrics import staleness_figures, time_split
 
 
@@ -65,6 +65,7 @@ def summarize(
         "restarts": arena.restarts(),
         "resumes": arena.plan.earlier.resumes,
         "error": error,
+        "stopped_by_callback": bool(arena.flags[Flag.CALLED_OFF]),
         "evaluation": evaluation,
         "worker_steps": arena.workers[:, Counter.STEPS].astype(int).tolist(),
         "worker_updates": arena.workers[:, Counter.UPDATES].astype(int).tolist(),

@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 import math
 import multiprocessing.connection
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from hogwild.errors import TrainingError
-from hogwild.runs.folder import RunFolder, write_json
-from hogwild.runtime import child, controls, machine
+from hogwild.runs.folder import write_json
+from hogwild.runtime import child, controls
 from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.clock import now
 from hogwild.runtime.display import say
 from hogwild.runtime.faults import Fault, Faults
 from hogwild.runtime.handles import Handle
-from hogwild.runtime.starting import ONE_THREAD, process_context
+from hogwild.runtime.starting import process_context
 
 _STOP_GRACE = 10.0  # Seconds that a learner gets to end its step once the run is over.
 # Seconds after a run is cut short. A process is first interrupted, so that it closes its environments.
@@ -26,9 +25,13 @@ _POLL, _POLL_AT_START = 0.05, 0.002
 
 
 class Supervisor:
-    def __init__(self, arena: Arena, folder: RunFolder, faults: Faults, plan: bytes, quiet: bool) -> None:
-        self._arena, self._flags, self._folder, self._faults = arena, arena.flags, folder, faults
-        self._orders = child.Orders(plan, arena.memory, folder, quiet, os.environ | ONE_THREAD, machine.allowed_cores())
+    def __init__(
+        self, arena: Arena, faults: Faults, orders: child.Orders, poll: Callable[[], None], others: Mapping[str, int]
+    ) -> None:
+        """`poll` is called often. `others` are the ids, by role, of processes that are listed but not looked after."""
+        self._arena, self._flags, self._folder, self._faults = arena, arena.flags, orders.folder, faults
+        self._orders, self._poll = orders, poll
+        self._others = [{"role": role, "rank": 0, "pid": pid} for role, pid in others.items()]
         self._live: list[Handle] = []
         self._failure = ""
         self._watched, self._aborted = now(), math.inf
@@ -63,10 +66,11 @@ class Supervisor:
                 if not self._flags[Flag.ABORT]:
                     self._live.append(Handle(context, self._arena, self._orders, index))
         listing = [{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live]
-        write_json(self._folder.processes, listing)
+        write_json(self._folder.processes, [*listing, *self._others])
 
     def _watch(self, timeout: float) -> None:
         """Wait for a process to end or fail, and deal with it."""
+        self._poll()
         handles = [handle for c in self._live for handle in (c.process.sentinel, c.pipe)]
         ready = multiprocessing.connection.wait(handles, timeout)
         # A long gap means that this process was suspended too, as by Ctrl-Z, and says nothing about the others.

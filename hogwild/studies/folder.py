@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,34 @@ def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str =
             yield from differences(value, now[key], f"{prefix}{key}.")
         elif value != now.get(key):
             yield prefix + key, value, now.get(key)
+
+
+@contextlib.contextmanager
+def holding(manifest: Path, names: Sequence[str]) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Keep other sweeps out of a folder that is to get these `names`. Gives a function that writes its manifest."""
+    path = manifest.parent
+
+    @contextlib.contextmanager
+    def writing() -> Iterator[None]:
+        try:
+            yield
+        except filelock.Timeout:
+            raise InputError(f"Another sweep is running in {path}. Wait for it, or use another --out.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from None
+
+    def note(record: Mapping[str, Any]) -> None:
+        with writing():
+            write_json(manifest, {"format": FORMAT, **record})
+
+    with contextlib.ExitStack() as stack:
+        with writing():
+            path.mkdir(parents=True, exist_ok=True)
+            taken = [name for name in ("runs", *names, "config.yaml") if (path / name).exists()]
+            if taken and not manifest.exists():
+                raise InputError(f"{path} already holds {taken[0]}, from something else. Choose another --out.")
+            stack.enter_context(filelock.FileLock(path / ".lock", timeout=0))
+        yield note
 
 
 @dataclass(frozen=True)
@@ -59,27 +87,11 @@ class StudyFolder:
     def claim(self, study: Study, plans: Sequence[Plan]) -> Iterator[Study]:
         """Hold the folder. If it has this study already, what is given back has that one's seeds too."""
         resolved = [plan.settings.as_plain() | {"seed": None} for plan in plans]
-        with contextlib.ExitStack() as stack:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
-                self._check_free()
-                stack.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
-                if self.manifest.exists():
-                    study = self._continued(study, resolved)
-                plain = json.loads(json.dumps(dataclasses.asdict(study), default=str))
-                write_json(self.manifest, {"format": FORMAT, "study": plain, "resolved": resolved})
-            except filelock.Timeout:
-                raise InputError(
-                    f"Another sweep is running in {self.path}. Wait for it, or use another --out."
-                ) from None
-            except OSError as error:
-                raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
+        with holding(self.manifest, ("figures", "results.csv", "statistics.csv", "report.html")) as note:
+            if self.manifest.exists():
+                study = self._continued(study, resolved)
+            note({"study": json.loads(json.dumps(dataclasses.asdict(study), default=str)), "resolved": resolved})
             yield study
-
-    def _check_free(self) -> None:
-        names = ("runs", "figures", "results.csv", "statistics.csv", "report.html", "config.yaml")
-        if not self.manifest.exists() and (taken := [name for name in names if (self.path / name).exists()]):
-            raise InputError(f"{self.path} already holds {taken[0]}, from something else. Choose another --out.")
 
     def _continued(self, study: Study, resolved: Sequence[Mapping[str, Any]]) -> Study:
         earlier, settings = self.read()

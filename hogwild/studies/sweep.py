@@ -1,25 +1,17 @@
-"""Running a study: one run at a time, in this process, so that imports and the fork server are paid for once."""
+"""Running a study, one run at a time."""
 
 from __future__ import annotations
 
 import collections
-import shutil
 import statistics
-import time
-import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hogwild.errors import InputError
-from hogwild.kernels import jit
-from hogwild.runs.folder import FORMAT, RunFolder, write_json
-from hogwild.runtime import machine, starting
 from hogwild.runtime.display import as_clock, say
-from hogwild.runtime.launcher import launch
-from hogwild.runtime.plan import Plan
+from hogwild.studies.attempts import attempt, warm_up
 from hogwild.studies.design import Study
 from hogwild.studies.folder import StudyFolder
-from hogwild.studies.records import CIRCUMSTANCES, Run
+from hogwild.studies.records import Run
 
 
 def run(study: Study, out: str, quiet: bool) -> tuple[StudyFolder, int | None]:
@@ -38,12 +30,12 @@ def run(study: Study, out: str, quiet: bool) -> tuple[StudyFolder, int | None]:
         done = f", of which {len(places) - len(left)} are done" if len(left) < len(places) else ""
         tell(f"{study.title}: conditions × seeds = {len(study.conditions)} × {len(study.seeds)} = {len(places)}{done}")
         if left:
-            _warm_up(plans, quiet)
+            warm_up(plans, quiet)
         while left:
             pace = _time_left([index for index, _ in left], took)
             index, seed = left.popleft()
             tell(f"[{len(places) - len(left)}/{len(places)}{pace}] {study.conditions[index].title}, seed {seed}")
-            if number := _attempt(plans[index].reseeded(seed), places[index, seed]):
+            if number := attempt(plans[index].reseeded(seed), places[index, seed]):
                 return folder, number
             finished = Run.finished(places[index, seed])
             assert finished
@@ -59,29 +51,3 @@ def _time_left(conditions: Sequence[int], took: Mapping[int, Sequence[float]]) -
         return ""
     usual = statistics.fmean(means.values())
     return f", {as_clock(sum(means.get(index, usual) for index in conditions))} left"
-
-
-def _warm_up(plans: Sequence[Plan], quiet: bool) -> None:
-    """Load what any condition needs, so that none pays for it in each of its processes."""
-    wanted = [plan.blueprint.kernels for plan in plans]
-    kernels = None if None in wanted else sorted({name for names in wanted for name in names or ()})
-    if not jit.is_cached(kernels):
-        if not quiet:
-            say("Compiling the kernels.")
-        jit.load(kernels)
-    if parallel := [plan for plan in plans if not plan.settings.serial]:
-        starting.start_server(parallel)
-
-
-def _attempt(plan: Plan, place: RunFolder) -> int | None:
-    """Leave a summary, whatever goes wrong. Returns the signal that interrupted the run, if one did."""
-    shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
-    load, began, number = machine.OtherLoad(), time.perf_counter(), None
-    try:
-        number = launch(plan, place.path, True, began).signal
-    except Exception as error:
-        text = str(error) if isinstance(error, InputError) else traceback.format_exc().rstrip()
-        place.path.mkdir(parents=True, exist_ok=True)
-        write_json(place.summary, {"format": FORMAT, "status": "failed", "seed": plan.settings.seed, "error": text})
-    write_json(place.path / CIRCUMSTANCES, {"wall_seconds": time.perf_counter() - began, "other_cores": load.cores()})
-    return number

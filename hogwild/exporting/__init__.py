@@ -1,0 +1,1 @@
+"""Policies for use outside hogwild: a torch module, and its files."""

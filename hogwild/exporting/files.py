@@ -1,0 +1,144 @@
+"""Writing a policy as a state_dict or as ONNX. Each is tried against `hogwild.load` before it is kept."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import io
+import logging
+import pickle
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hogwild.envs.spaces import action_parts
+from hogwild.errors import InputError, require
+from hogwild.exporting.inputs import leaves
+from hogwild.exporting.module import TorchPolicy
+from hogwild.runs.checkpoints import Checkpoint
+from hogwild.runs.folder import output_file
+from hogwild.runs.policy import Policy
+
+TRIALS = 100
+_MOST_TO_DIFFER = 0.1  # Of the trials. Rounding can settle a tie between two actions the other way.
+_OPSET = 18
+Inputs = dict[str, NDArray[Any]]
+
+
+class _Positional(nn.Module):
+    """The policy with a plain tensor for each argument, as a graph has."""
+
+    def __init__(self, policy: TorchPolicy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, *given: Tensor) -> Any:
+        parts = list(given)
+        state = parts.pop() if self.policy.memory else None
+        mask = parts.pop() if self.policy.takes_masks else None
+        return self.policy.act(parts, mask, state)
+
+
+def _trials(policy: TorchPolicy) -> tuple[Any, Inputs]:
+    """A batch of random observations, and the inputs that it makes, by name."""
+    space, rng = batch_space(copy.deepcopy(policy.observation_space), TRIALS), np.random.default_rng(0)
+    space.seed(0)
+    with np.errstate(all="ignore"):
+        observations = space.sample()
+    inputs = {}
+    for name, part, values in leaves(policy.observation_space, observations):
+        if np.issubdtype(values.dtype, np.floating):  # Some spaces say "unbounded" with the largest float.
+            wild = ~(np.abs(values) < 1e6)
+            values[wild] = rng.normal(size=wild.sum())
+        inputs[name] = values.astype(part.dtype)
+    if policy.takes_masks:
+        masks = [rng.random((TRIALS, size)) for size in action_parts(policy.action_space)]
+        inputs["action_mask"] = np.hstack([m >= np.minimum(0.5, m.max(1, keepdims=True)) for m in masks]).astype(
+            np.int8
+        )
+    if policy.memory:
+        inputs["state"] = rng.uniform(-1, 1, (TRIALS, 2, policy.memory)).astype(np.float32)
+    return observations, inputs
+
+
+def _as_torch(policy: TorchPolicy, inputs: Inputs) -> tuple[bytes, Any]:
+    content = io.BytesIO()
+    torch.save(dict(policy.state_dict()), content)
+    again = TorchPolicy(torch.load(io.BytesIO(content.getvalue()), weights_only=True))
+    with torch.no_grad():
+        result = _Positional(again)(*map(torch.from_numpy, inputs.values()))
+    return content.getvalue(), (result[0] if policy.memory else result).numpy()
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """The exporter's remarks are about torch's own workings."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
+
+
+def _as_onnx(policy: TorchPolicy, inputs: Inputs) -> tuple[bytes, Any]:
+    import onnxruntime
+
+    batch = torch.export.Dim("batch")
+    try:
+        with _hushed():
+            program = torch.onnx.export(
+                _Positional(policy).eval(),
+                tuple(torch.from_numpy(values[:3]) for values in inputs.values()),
+                input_names=list(inputs),
+                output_names=["action", "next_state"][: 1 + bool(policy.memory)],
+                dynamic_shapes=(tuple({0: batch} for _ in inputs),),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program
+        content = program.model_proto.SerializeToString()
+        return content, onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(None, inputs)[0]
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise InputError(f"ONNX cannot hold this policy: {cause}\nUse --format torch.") from error
+
+
+_FORMATS: dict[str, Callable[[TorchPolicy, Inputs], tuple[bytes, Any]]] = {"torch": _as_torch, "onnx": _as_onnx}
+
+
+def write(checkpoint: Checkpoint, kind: str, path: Path) -> tuple[Inputs, int]:
+    """Returns examples of the inputs, and for how many of them it gave `hogwild.load`'s action."""
+    if kind == "onnx":
+        require("--format onnx", "onnx", "onnx", "onnxscript", "onnxruntime")
+    with output_file(path) as file:
+        original, policy = Policy(checkpoint), TorchPolicy._from_checkpoint(checkpoint)
+        observations, inputs = _trials(policy)
+        expected, _ = original.predict(observations, inputs.get("state"), None, True, inputs.get("action_mask"))
+        content, actions = _FORMATS[kind](policy, inputs)
+        close = np.isclose(actions, expected, 1e-3, 1e-3) if expected.dtype.kind == "f" else actions == expected
+        agreed = int(close.reshape(TRIALS, -1).all(1).sum())
+        if agreed < (1 - _MOST_TO_DIFFER) * TRIALS:
+            raise InputError(
+                f"The export gave hogwild.load's action for only {agreed} of {TRIALS} random observations, so it was "
+                "not written. If the algorithm is your own, its Blueprint's readout does not say what its Actor does."
+            )
+        file.write(content)
+    return inputs, agreed
+
+
+def read_back(path: Path) -> Checkpoint:
+    """A torch export as the checkpoint that it came from, with any changes that were made to its weights."""
+    try:
+        return TorchPolicy(torch.load(path, "cpu", weights_only=True))._as_checkpoint()
+    except (OSError, EOFError, RuntimeError, LookupError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} is neither a checkpoint nor a whole export with --format torch.") from error

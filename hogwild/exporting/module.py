@@ -1,0 +1,134 @@
+"""A policy as a torch module."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor, nn
+
+from hogwild.errors import InputError
+from hogwild.exporting import rules
+from hogwild.exporting.inputs import Encoder, Standardizer, constant, leaves
+from hogwild.exporting.networks import Layers
+from hogwild.kernels.moments import pool
+from hogwild.nets import layout
+from hogwild.runs.checkpoints import Arrays, Checkpoint
+from hogwild.runs.folder import FORMAT, check_format
+from hogwild.runs.recipe import Recipe
+
+
+class TorchPolicy(nn.Module):
+    """The policy in a state_dict from `hogwild export --format torch`.
+
+    `policy(observations)` takes a batch as the environment gives it, and returns the actions that `predict` does with
+    `deterministic=True`. `module` is the run's `network.module` again, if that cannot be imported by its name.
+    """
+
+    description: Tensor  # JSON as bytes, so that the state_dict is tensors alone and yet says what to build.
+    start: Tensor
+
+    def __init__(self, state_dict: Mapping[str, Tensor], module: Any = None) -> None:
+        super().__init__()
+        try:
+            self._about = json.loads(bytes(state_dict["description"].tolist()))
+            check_format(self._about, "This state_dict")
+        except (LookupError, TypeError, AttributeError, json.JSONDecodeError):
+            raise InputError("This is not a state_dict that `hogwild export --format torch` wrote.") from None
+        self.register_buffer("description", state_dict["description"].clone())
+        with torch.random.fork_rng(devices=[]):
+            self._build(Recipe.from_plain(self._about, module))
+        if len(state_dict) > 1:
+            self.load_state_dict(state_dict)
+        self.eval()
+
+    def _build(self, recipe: Recipe) -> None:
+        blueprint, seen, taken = recipe.blueprint, recipe.observation_space, recipe.action_space
+        if blueprint.readout is None:
+            raise InputError(f"{recipe.settings.algo} cannot be exported: its Blueprint declares no readout.")
+        self.observation_space, self.action_space, self.takes_masks = seen, taken, recipe.settings.action_masks
+        self._readout, self._policy, first = blueprint.readout, blueprint.policy, blueprint.policy[0]
+        self._sizes = {name: layout.size(b.shape) for name, b in blueprint.blocks.items() if name in blueprint.policy}
+        self._dtype = torch.from_numpy(np.zeros(0, taken.dtype)).dtype
+        self.memory = blueprint.blocks[first].shape.memory if self._sizes else 0
+        constant(self, "start", np.ravel(getattr(taken, "start", 0)).astype(np.int64))
+
+        rule, tables = self._readout.rule, self._readout.embeddings
+        self.encoder = Encoder(seen, recipe.settings)
+        self.standardizer = Standardizer(recipe.task.features) if self._readout.moments else nn.Identity()
+        self.network: nn.Module = (
+            rules.Table(seen, blueprint.arrays[first].shape)
+            if rule == "table"
+            else Layers(blueprint.blocks[first].shape)
+        )
+        self.rule: nn.Module
+        if tables:
+            sizes, critic = recipe.task.action_parts, Layers(blueprint.blocks[blueprint.policy[1]].shape)
+            if isinstance(tables, str):
+                parts = [np.zeros((size, blueprint.arrays[tables].shape[1]), np.float32) for size in sizes]
+            self.rule = rules.Nearest(parts if isinstance(tables, str) else tables(), self._readout.neighbours, critic)
+        elif isinstance(taken, Box):
+            self.rule = rules.Scaled(taken, squashes=rule == "squashed")
+        else:
+            self.rule = rules.Highest(taken)
+
+    def forward(self, observation: Any, action_mask: Tensor | None = None, state: Tensor | None = None) -> Any:
+        """The actions, or for a recurrent policy the actions and the next state. A Dict's observation is a dict."""
+        given = [torch.as_tensor(part) for *_, part in leaves(self.observation_space, observation)]
+        for (name, space, _), part in zip(leaves(self.observation_space), given, strict=True):
+            if not part.ndim or tuple(part.shape[1:]) != space.shape:
+                raise InputError(f"{name} has to be a batch of {space}, but its shape is {tuple(part.shape)}.")
+        if (action_mask is not None) != self.takes_masks:
+            how = "with action masks, so it needs" if self.takes_masks else "without action masks, so it takes no"
+            raise InputError(f"This policy was trained {how} action_mask.")
+        return self.act(given, None if action_mask is None else torch.as_tensor(action_mask), state)
+
+    def act(self, parts: list[Tensor], action_mask: Tensor | None, state: Tensor | None) -> Any:
+        """As `forward`, for the observation's plain parts, with no checks."""
+        x = self.standardizer(self.encoder(parts))
+        outputs, state = self.network(x, state)
+        mask = None if action_mask is None else action_mask.bool()
+        action = self.rule(outputs, mask, x) if isinstance(self.rule, rules.Nearest) else self.rule(outputs, mask)
+        action = (action + self.start).to(self._dtype).reshape(x.shape[0], *self.action_space.shape or ())
+        return (action, state) if self.memory else action
+
+    def _pairs(self, arrays: Arrays) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each tensor that was learned, and the view of `arrays` that stands for it."""
+        networks = self.network, getattr(self.rule, "critic", None)
+        for name, network in zip(self._policy, networks, strict=False):
+            if isinstance(network, Layers):
+                yield from network.pairs(arrays[f"weights/{name}"])
+        yield from ((tensor, torch.from_numpy(arrays[name])) for name, tensor in self._plain().items())
+
+    def _plain(self) -> dict[str, Tensor]:
+        """The tensors that are a checkpoint's arrays as they stand."""
+        readout, buffers = self._readout, dict(self.named_buffers())
+        found = {self._policy[0]: buffers["network.values"]} if readout.rule == "table" else {}
+        found |= {readout.moments: buffers["standardizer.moments"][None]} if readout.moments else {}
+        found |= {readout.embeddings: buffers["rule.embeddings"]} if isinstance(readout.embeddings, str) else {}
+        return {f"arrays/{name}": tensor for name, tensor in found.items()}
+
+    @classmethod
+    def _from_checkpoint(cls, checkpoint: Checkpoint, module: Any = None) -> TorchPolicy:
+        about = Recipe.from_plain(checkpoint.about, module).as_plain() | {"format": FORMAT}
+        policy = cls({"description": torch.tensor(list(json.dumps(about).encode()), dtype=torch.uint8)}, module)
+        arrays = dict(checkpoint.arrays)
+        if name := policy._readout.moments:
+            each = arrays[f"arrays/{name}"]
+            arrays[f"arrays/{name}"] = np.zeros_like(each[:1])
+            pool(each, arrays[f"arrays/{name}"][0])
+        with torch.no_grad():
+            for tensor, view in policy._pairs(arrays):
+                tensor.copy_(view)
+        return policy
+
+    def _as_checkpoint(self) -> Checkpoint:
+        arrays: dict[str, Any] = {f"weights/{name}": np.zeros(size, np.float32) for name, size in self._sizes.items()}
+        arrays |= {name: tensor.numpy().copy() for name, tensor in self._plain().items()}
+        for tensor, view in self._pairs(arrays):
+            view.copy_(tensor.detach())
+        return Checkpoint(arrays, self._about)

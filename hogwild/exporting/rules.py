@@ -1,0 +1,105 @@
+"""From a network's outputs to the environment's action, in torch: a module for each rule of `Readout`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from gymnasium.spaces import Box
+from torch import Tensor, nn
+
+from hogwild.envs.spaces import action_parts, discrete_parts, middle_and_half_width
+from hogwild.exporting.inputs import constant
+from hogwild.exporting.networks import Layers
+from hogwild.interfaces import Floats
+
+
+class Highest(nn.Module):
+    """Gives [batch, parts]: the allowed combination with the highest output."""
+
+    combinations: Tensor
+    bits: Tensor  # Of the mask, for each combination.
+
+    def __init__(self, space: Space[Any]) -> None:
+        super().__init__()
+        sizes = action_parts(space)
+        combinations = np.array(list(itertools.product(*map(range, sizes))), np.int64)
+        constant(self, "combinations", combinations)
+        constant(self, "bits", combinations + np.cumsum(sizes) - sizes)
+
+    def forward(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        values = outputs[:, : len(self.combinations)]
+        if mask is not None:
+            values = values.masked_fill((~mask).float()[:, self.bits].sum(2) > 0, -math.inf)
+        return self.combinations[values.argmax(1)]
+
+
+class Scaled(nn.Module):
+    bounds: Tensor
+
+    def __init__(self, space: Box, squashes: bool) -> None:
+        super().__init__()
+        self._squashes, self._rounds = squashes, not np.issubdtype(space.dtype, np.floating)
+        constant(self, "bounds", np.array([*middle_and_half_width(space), space.low.flat, space.high.flat], np.float64))
+
+    def forward(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        middle, half_width, low, high = self.bounds.unbind()
+        unit = outputs[:, : len(middle)]
+        action = middle + half_width * (unit.tanh() if self._squashes else unit).double()
+        action = torch.minimum(torch.maximum(action, low), high)
+        return action.round() if self._rounds else action
+
+
+class Table(nn.Module):
+    """Stands in for the network: it gives the row of a one-hot observation."""
+
+    values: Tensor
+    places: Tensor  # What each feature adds to the row's number.
+
+    def __init__(self, space: Space[Any], shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("values", torch.zeros(shape, dtype=torch.float64))
+        places = np.zeros(0, np.int64)
+        for size in discrete_parts(space) or ():
+            places = np.append(places * (size or 2), np.arange(size) if size else 1)
+        constant(self, "places", places)
+
+    def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, None]:
+        return self.values[((x > 0).long() * self.places).sum(1)], None
+
+
+class Nearest(nn.Module):
+    """Wolpertinger's choice. A graph has no tree to search, so it measures the distance to every value of each part."""
+
+    embeddings: Tensor  # The parts' tables, one under another.
+
+    def __init__(self, tables: Sequence[Floats], neighbours: int, critic: Layers) -> None:
+        super().__init__()
+        self.critic, self._k, self._shapes = critic, neighbours, [table.shape for table in tables]
+        widest = max(width for _, width in self._shapes)
+        padded = [np.pad(table, ((0, 0), (0, widest - table.shape[1]))) for table in tables]
+        self.register_buffer("embeddings", torch.from_numpy(np.concatenate(padded)))
+
+    def forward(self, outputs: Tensor, mask: Tensor | None, x: Tensor) -> Tensor:
+        sizes, widths = ([shape[axis] for shape in self._shapes] for axis in (0, 1))
+        tables = [table[:, :width] for table, width in zip(self.embeddings.split(sizes), widths, strict=True)]
+        totals, chosen = outputs.new_zeros(outputs.shape[0], 1), list[Tensor]()
+        for part, (table, point) in enumerate(zip(tables, outputs.tanh().split(widths, 1), strict=True)):
+            distances = (point[:, None] - table).square().sum(2)
+            if mask is not None:
+                distances = distances.masked_fill(~mask.split(sizes, 1)[part], math.inf)
+            # The k nearest combinations are made of each part's k nearest.
+            distances, values = distances.topk(min(self._k, len(table)), largest=False)
+            count, sums = values.shape[1], (totals[:, :, None] + distances[:, None]).flatten(1)
+            totals, places = sums.topk(min(self._k, sums.shape[1]), largest=False)
+            chosen = [*(earlier.gather(1, places // count) for earlier in chosen), values.gather(1, places % count)]
+        seen = self.critic.features(x)[:, None].expand(-1, totals.shape[1], -1)
+        points = [table[values] for table, values in zip(tables, chosen, strict=True)]
+        worth = self.critic.layers(torch.cat([seen, *points], 2))[:, :, 0].masked_fill(totals == math.inf, -math.inf)
+        best = worth.argmax(1, keepdim=True)
+        return torch.cat([values.gather(1, best) for values in chosen], 1)

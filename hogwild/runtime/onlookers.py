@@ -1,0 +1,123 @@
+"""The processes that show and record the policy as it trains. They only read the arena, and the run needs neither."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import multiprocessing
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hogwild.envs.randomness import seeded_globals
+from hogwild.interfaces import Actor
+from hogwild.nets.backends import one_thread
+from hogwild.runs import checkpoints, logs
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime import child, machine
+from hogwild.runtime.arena import Arena, Flag
+from hogwild.runtime.clock import now
+from hogwild.runtime.display import say
+from hogwild.runtime.starting import process_context
+from hogwild.watching import video
+from hogwild.watching.stage import Frame, Stage
+from hogwild.watching.window import Window
+
+_NAP = 0.02
+_PATIENCE = 60.0  # Seconds for which the launcher waits for the recorder's next frame.
+Job = Callable[[Arena, RunFolder, Stage, Any], None]
+
+
+def _view(arena: Arena, folder: RunFolder, stage: Stage, frames: Any) -> None:
+    """Each episode has the weights of the moment when it begins."""
+    with contextlib.closing(Window(stage)) as window:
+        while True:
+            last = f", last score {stage.scores.values[-1]:.1f}" if stage.scores else ""
+            title = f"{arena.plan.settings.env} after {arena.steps():,} steps{last}"
+            if not window.show(arena.plan.actor(arena.policy_weights()), title):
+                return
+
+
+def _record(arena: Arena, folder: RunFolder, stage: Stage, frames: Any) -> None:
+    settings = arena.plan.settings.video
+    assert settings.every_steps
+
+    def film(actor: Actor) -> Iterator[Frame]:
+        for _ in itertools.islice(stage.play(actor), settings.max_steps):
+            frames.value += 1
+            yield stage.frame()
+
+    recorded = 0
+    while not arena.flags[Flag.JUDGED]:
+        if not arena.flags[Flag.STOP] and arena.steps() // settings.every_steps > recorded:
+            actor, steps = arena.plan.actor(arena.policy_weights()), arena.steps()
+            video.write(folder.videos / f"step-{steps:012d}.{settings.format}", film(actor), stage.rate)
+            recorded = steps // settings.every_steps
+        time.sleep(_NAP)
+    best = arena.plan.actor(checkpoints.read_policy(folder).arrays)
+    video.write(folder.videos / f"best.{settings.format}", film(best), stage.rate)
+
+
+def _die_with_launcher() -> None:
+    launcher: Any = multiprocessing.parent_process()
+    launcher.join()
+    os._exit(1)
+
+
+def _main(role: str, job: Job, orders: child.Orders, frames: Any) -> None:
+    """Signals stay blocked, as they were at its start: it is the launcher that ends it."""
+    threading.Thread(target=_die_with_launcher, daemon=True).start()
+    try:
+        arena = child.settle(orders)
+        plan, seed = arena.plan, arena.plan.seed(role, 0, "environment")
+        with (
+            one_thread(plan.settings.backend),
+            seeded_globals(seed),
+            contextlib.closing(Stage(plan.make_env, seed, frames_only=job is _record)) as stage,
+        ):
+            for _ in range(1 + (len(plan.learners) > machine.usable_cores())):  # Behind workers that stepped back.
+                child.step_back()
+            job(arena, orders.folder, stage, frames)
+    except Exception as error:
+        say(f"The {role} has failed, which does the run no harm: {error}")
+        with contextlib.suppress(OSError):
+            logs.append_fault(orders.folder, f"The {role} failed:\n{traceback.format_exc().rstrip()}")
+
+
+def _wait(arena: Arena, recorder: Any, frames: Any) -> None:
+    seen, deadline = -1, math.inf
+    while recorder.is_alive() and not arena.flags[Flag.ABORT]:
+        if frames.value != seen:
+            seen, deadline = frames.value, now() + _PATIENCE
+        elif now() > deadline:
+            return say(f"The recorder drew nothing for {_PATIENCE:g} s, so the best policy has no video.")
+        recorder.join(_NAP)
+
+
+@contextlib.contextmanager
+def present(arena: Arena, orders: child.Orders) -> Iterator[dict[str, int]]:
+    """Gives the ids of those that the settings ask for, by role. At the end, it waits for the last video."""
+    settings, started = arena.plan.settings, {}
+    wanted = {"viewer": (_view, settings.render), "recorder": (_record, settings.video.every_steps)}
+    try:
+        if settings.watched:
+            with process_context(arena.plan) as context:
+                frames = context.RawValue("q")
+                for role, job in ((role, job) for role, (job, asked) in wanted.items() if asked):
+                    process = context.Process(target=_main, args=(role, job, orders, frames), name=role)
+                    process.start()
+                    started[role] = process
+        yield {role: process.pid for role, process in started.items()}
+        arena.flags[Flag.JUDGED] = 1
+        if "recorder" in started:
+            _wait(arena, started["recorder"], frames)
+    finally:
+        for process in started.values():
+            process.kill()
+            process.join()
+        for partial in orders.folder.videos.glob(".*.partial"):
+            partial.unlink()

@@ -1,0 +1,136 @@
+"""`init_from`: the saved policy that a new run starts from."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hogwild import algorithms
+from hogwild.config import layers
+from hogwild.config.validation import keys
+from hogwild.errors import InputError
+from hogwild.interfaces import Perceptron
+from hogwild.nets import layout
+from hogwild.runs import checkpoints
+from hogwild.runs.checkpoints import Arrays, Checkpoint
+from hogwild.runs.folder import RunFolder
+from hogwild.runs.recipe import Recipe
+
+# The settings that say what a policy's weights mean.
+OF_THE_POLICY = (
+    "network",
+    "dueling",
+    "embeddings",
+    "embedding_width",
+    "rescale_observations",
+    "normalize_observations",
+    "frame_stack",
+    "atari",
+)
+_OF_THE_ENVIRONMENT = ("env_kwargs", "eval.env_kwargs", "max_episode_steps", "wrappers", "action_masks")
+
+
+def _outline(shape: Perceptron) -> str:
+    widths = "-".join(map(str, (shape.inputs, *shape.hidden, shape.outputs)))
+    further = f", an LSTM of {shape.memory}" * bool(shape.memory) + ", a trunk" * bool(shape.trunk)
+    return f"{widths} ({shape.activation}{further}, {layout.size(shape):,} weights)"
+
+
+def _outlines(recipe: Recipe) -> dict[str, str]:
+    """Of each block, and of each of the policy's arrays. Equal ones can take each other's numbers."""
+    blueprint = recipe.blueprint
+    arrays = {name: array for name, array in blueprint.arrays.items() if name in blueprint.policy}
+    return {name: _outline(block.shape) for name, block in blueprint.blocks.items()} | {
+        name: str(array.shape[bool(array.regroup) :]) for name, array in arrays.items()
+    }
+
+
+@dataclass(frozen=True)
+class Origin:
+    path: Path
+    saved: Checkpoint
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe.from_plain(self.saved.about)
+
+    def inherited(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that the new run has, unless it is `given` others."""
+        before = self.recipe.settings
+        wanted = (
+            "algo",
+            "env",
+            "neighbours",
+            *OF_THE_POLICY,
+            *_OF_THE_ENVIRONMENT * (given.get("env", before.env) == before.env),
+        )
+        algorithm = algorithms.find(algorithms.name_of(given.get("algo", before.algo)))
+        shared = set(keys(algorithm.settings_class)) & set(keys(type(before)))
+        plain = before.as_plain()
+        return {key: layers.lookup(plain, key) for key in shared if key in wanted or key.split(".")[0] in wanted}
+
+    def check_fits(self, new: Recipe) -> None:
+        old, refusal = self.recipe, f"init_from cannot be {self.path}"
+        rules = [each.blueprint.readout and each.blueprint.readout.rule for each in (old, new)]
+        if rules[0] != rules[1] or old.blueprint.policy[0] != new.blueprint.policy[0]:
+            raise InputError(
+                f"{refusal}: its {old.settings.algo} policy is of another kind than this {new.settings.algo} run's. "
+                "Use the algorithm that it was trained with, and its config.yaml with --config."
+            )
+        for key in ("dueling", "rescale_observations", "normalize_observations"):
+            if (was := getattr(old.settings, key, False)) != getattr(new.settings, key, False):
+                raise InputError(f"{refusal}: it was trained with {key}={str(was).lower()}, and so must this run be.")
+        had, needed = _outlines(old), _outlines(new)
+        for name in new.blueprint.policy:
+            if had.get(name) != needed[name]:
+                raise InputError(
+                    f"{refusal}: its {name} is {had.get(name, 'missing')}, but this run's would be {needed[name]}. "
+                    "Keep the network's settings, and the sizes of observations and actions."
+                )
+
+    def arrays(self, new: Recipe) -> Arrays:
+        """The policy, and from a run's latest state whatever other networks fit: a new critic would mislead it."""
+        found: dict[str, Any] = {}
+        with contextlib.suppress(InputError):
+            state = checkpoints.read_state(RunFolder(self.path))[0] if self.path.is_dir() else self.saved
+            had, needed = _outlines(self.recipe), _outlines(new)
+            fitting = {f"weights/{name}" for name in needed if had.get(name) == needed[name]}
+            found = {name: array for name, array in (state.arrays if state else {}).items() if name in fitting}
+        return found | {name: self.saved.arrays[name] for name in new.policy_names}
+
+
+def read(given: Mapping[str, Any]) -> Origin | None:
+    """From a run folder, a checkpoint or a torch export, if the settings name one."""
+    named = given.get("init_from")
+    if named is None:
+        return None
+    path = Path(os.fspath(named) if isinstance(named, os.PathLike) else str(named)).expanduser().absolute()
+    if not path.is_file():
+        return Origin(path, checkpoints.read_policy(RunFolder(path)))
+    if path.suffix == ".safetensors":
+        return Origin(path, checkpoints.read_file(path))
+    from hogwild.exporting import files  # Importing torch takes seconds.
+
+    return Origin(path, files.read_back(path))
+
+
+def fill(arrays: Arrays, new: Recipe) -> None:
+    """Put the run's starting policy, if it has one, into a new arena's arrays."""
+    origin, blueprint = read({"init_from": new.settings.init_from}), new.blueprint
+    if origin is None:
+        return
+    origin.check_fits(new)
+    for name, saved in origin.arrays(new).items():
+        if saved.shape == arrays[name].shape:
+            arrays[name][:] = saved
+        else:
+            regroup = blueprint.arrays[name.partition("/")[2]].regroup
+            assert regroup
+            regroup(saved, arrays[name])
+    for name, block in blueprint.blocks.items():
+        if block.copy_of:
+            arrays[f"weights/{name}"][:] = arrays[f"weights/{block.copy_of}"]

@@ -1,0 +1,107 @@
+"""What a search is asked to do: its starting settings, its space, and what a run costs."""
+
+from __future__ import annotations
+
+import json
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hogwild.config import layers
+from hogwild.errors import InputError
+from hogwild.runtime.plan import Plan, make_plan
+from hogwild.studies.design import DEFAULTS
+from hogwild.studies.records import Run
+from hogwild.tuning import space as spaces
+
+# What a run costs if it misses the target or fails: more than any other. The sampler and the pruner go by rank.
+MISSED = 1e12
+_FIRST_SEED = 1000  # Away from those that people try first, so that theirs are a fair test.
+_USED = {"time": "seconds", "steps": "env_steps"}
+_TO_TARGET = {"time": "seconds_to_target", "steps": "steps_to_target"}
+# Only the last policy is played, so that no snapshot is chosen for its luck.
+_FOR_A_SCORE = {"target_score": None, "eval.every_steps": None}
+
+
+@dataclass(frozen=True)
+class Problem:
+    config: str | None
+    given: dict[str, Any]
+    objective: str
+    space: spaces.Space
+    seeds: list[int]
+
+    def plan(self, point: Mapping[str, Any]) -> Plan:
+        aim = _FOR_A_SCORE if self.objective == "score" else {"stop_at_target": True}
+        return make_plan(self.config, layers.merge(DEFAULTS, self.given, point, aim, {"seed": self.seeds[0]}))
+
+    def preset(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """All that is not a default, so that it does not depend on a shipped preset staying as it is."""
+        settings = make_plan(self.config, layers.merge(self.given, point)).settings
+        unsaid = {key for key in ("seed", "workers", "backend") if key not in {**self.given, **point}}
+        plain: dict[str, Any] = json.loads(json.dumps(settings.model_dump(exclude_unset=True, exclude=unsaid)))
+        return plain
+
+    def as_plain(self) -> dict[str, Any]:
+        """What has to be the same for a search to go on."""
+        space = {key: axis if isinstance(axis, list) else axis.model_dump() for key, axis in self.space.items()}
+        start = {"objective": self.objective, "seeds": self.seeds, "the space": json.dumps(space, sort_keys=True)}
+        return start | self.plan({}).settings.as_plain()
+
+    @property
+    def used(self) -> str | None:
+        """The figure of metrics.jsonl that a run's cost grows with, if there is one."""
+        return _USED.get(self.objective)
+
+    def figure(self, run: Run) -> float | None:
+        """None if it failed, or missed the target."""
+        found: float | None = None if run.failed else run.figure(_TO_TARGET.get(self.objective, "eval_score"))
+        return found
+
+    def cost(self, runs: Sequence[Run]) -> float:
+        """The mean, of which less is better. Among misses, a higher score is."""
+        figures, sign = [self.figure(run) for run in runs], -1 if self.objective == "score" else 1
+        return statistics.fmean(
+            MISSED - math.asinh(run.figure("eval_score") or 0) + run.failed * 1e3 if figure is None else sign * figure
+            for run, figure in zip(runs, figures, strict=True)
+        )
+
+    def describe(self, runs: Sequence[Run]) -> str:
+        form, unit = {"time": (".2f", " s"), "steps": (",.0f", " steps"), "score": (".1f", "")}[self.objective]
+        figures = [self.figure(run) for run in runs]
+        each = "; ".join(
+            format(figure, form) if figure is not None else "failed" if run.failed else "unsolved"
+            for run, figure in zip(runs, figures, strict=True)
+        )
+        reached = [figure for figure in figures if figure is not None]
+        return f"mean {statistics.fmean(reached):{form}}{unit} ({each})" if len(reached) == len(runs) else each
+
+
+def pose(config: str | None, given: dict[str, Any], objective: str | None, space: str | None, seeds: int) -> Problem:
+    """Raises InputError if any run could not start, as far as each setting's own range shows."""
+    start = make_plan(config, {"seed": _FIRST_SEED} | given)
+    settings, given = start.settings, {key: value for key, value in given.items() if key != "seed"}
+    objective = objective or ("score" if settings.target_score is None else "time")
+    if objective != "score" and settings.target_score is None:
+        raise InputError(f"{settings.env} has no target to reach. Give --target-score, or use --objective score.")
+    if not any(getattr(settings, key) for key in layers.BUDGET_KEYS):
+        raise InputError("A trial might never end. Give a budget of --steps, --episodes or --seconds.")
+    axes = spaces.usual(start) if space is None else spaces.read(space)
+    fixed = [key for key in axes if layers.lookup(given, key) is not None]
+    if fixed and space is not None:
+        raise InputError(f"{fixed[0]} is both set and in the space. Keep one.")
+    if not (axes := {key: axis for key, axis in axes.items() if key not in fixed}):
+        raise InputError("Nothing is left to vary. Name the settings to search in a file, with --space.")
+
+    problem = Problem(config, given, objective, axes, [settings.seed + index for index in range(seeds)])
+    for key, axis in axes.items():
+        for value in spaces.extremes(axis):
+            try:
+                problem.plan({key: value})
+            except InputError as error:
+                if space is not None:
+                    raise InputError(f"In the space, with {key}={value}: {error}") from None
+                problem = replace(problem, space={k: a for k, a in problem.space.items() if k != key})
+    return problem

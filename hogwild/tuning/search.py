@@ -1,0 +1,188 @@
+"""The trials of a search, one run at a time, and what it leaves in its folder."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import shlex
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from hogwild.config import files
+from hogwild.errors import InputError
+from hogwild.runs.folder import RunFolder, check_format, write_atomically
+from hogwild.runtime.display import say
+from hogwild.runtime.plan import Plan
+from hogwild.studies.attempts import attempt, warm_up
+from hogwild.studies.folder import differences, holding
+from hogwild.studies.labels import label
+from hogwild.studies.records import Run
+from hogwild.tuning import space
+from hogwild.tuning.problem import Problem
+
+_AT_RANDOM, _BEFORE_PRUNING = 8, 4  # Trials.
+
+
+class Interrupted(Exception):
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
+def run(problem: Problem, out: str, trials: int, confirm: int, quiet: bool) -> str | None:
+    """Do the trials that the folder lacks. Returns what they found, or None if every one failed."""
+    path = Path(out).expanduser().absolute()
+    manifest, posed = path / "search.json", problem.as_plain()
+    with holding(manifest, ("best.yaml", "trials.csv", "optuna.db")) as note:
+        if manifest.exists():
+            _check_same(manifest, posed)
+        note({"search": posed})
+        search = _Search(problem, path, (lambda text: None) if quiet else say)
+        warm_up([problem.plan({})], quiet)
+        while len(search.ended()) < trials:
+            search.try_next(trials)
+        return search.conclude(confirm)
+
+
+def _check_same(manifest: Path, posed: Mapping[str, Any]) -> None:
+    try:
+        saved = json.loads(manifest.read_text("utf-8"))
+        check_format(saved, manifest)
+        changed = list(differences(saved["search"], posed))
+    except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{manifest} is damaged: {error}.") from None
+    for key, was, value in changed:
+        raise InputError(
+            f"{manifest.parent} holds another search: {key} is {was} and not {value}. "
+            "Repeat its command to continue it, or choose another --out."
+        )
+
+
+def _named(point: Mapping[str, Any]) -> str:
+    return label(point) or "the starting settings"
+
+
+class _Search:
+    def __init__(self, problem: Problem, path: Path, tell: Callable[[str], None]) -> None:
+        self._problem, self._path, self._tell = problem, path, tell
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        from sqlalchemy import URL  # Optuna's own dependency. It escapes what a path may hold.
+
+        storage = URL.create("sqlite", database=str(path / "optuna.db")).render_as_string()
+        pruner = optuna.pruners.MedianPruner(_BEFORE_PRUNING)
+        self._study = optuna.create_study(storage=storage, pruner=pruner, study_name="hogwild", load_if_exists=True)
+
+    def ended(self) -> list[FrozenTrial]:
+        return self._study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
+
+    def _best(self) -> FrozenTrial | None:
+        whole = (t for t in self._study.get_trials(False, (TrialState.COMPLETE,)) if not t.user_attrs.get("error"))
+        return min(whole, key=lambda trial: trial.values[0], default=None)
+
+    def _ask(self) -> optuna.Trial:
+        """The one that was interrupted, if any. Its sampler's seed is its own, so it draws the same either way."""
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            seed = (self._problem.seeds[0] + len(self.ended())) % 2**32
+            self._study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=_AT_RANDOM, seed=seed, multivariate=True, group=True, constant_liar=False
+            )
+        for begun in self._study.get_trials(False, (TrialState.RUNNING,)):
+            return optuna.Trial(self._study, begun._trial_id)
+        return self._study.ask()
+
+    def try_next(self, trials: int) -> None:
+        """Trial 0 has the starting settings, so that the others have those to beat."""
+        trial, problem = self._ask(), self._problem
+        point = space.draw(problem.space, trial) if trial.number else {}
+        trial.set_user_attr("settings", point)
+        try:
+            state, runs = self._run_seeds(trial, problem.plan(point))
+            outcome, error = problem.describe(runs), next((run.last_words for run in runs if run.failed), "")
+        except InputError as refusal:  # The settings do not go together.
+            state, runs, outcome, error = TrialState.FAIL, [], "refused", str(refusal)
+        trial.set_user_attr("outcome", outcome)
+        trial.set_user_attr("error", error)
+        self._study.tell(trial, problem.cost(runs) if state == TrialState.COMPLETE else None, state)
+        best = self._best()
+        remark = " Best so far." if best and best.number == trial.number else " Pruned." * (state == TrialState.PRUNED)
+        self._tell(f"[{trial.number + 1}/{trials}] {_named(point)}\n  {outcome}.{remark} {error}")
+        self._write_trials()
+        if best:
+            self._write_preset(best)
+
+    def _run_seeds(self, trial: optuna.Trial, plan: Plan) -> tuple[TrialState, list[Run]]:
+        problem, best, runs = self._problem, self._best(), list[Run]()
+        # Once a trial has used as much as the best one took for all its seeds, it cannot win.
+        allowance = best.values[0] * len(problem.seeds) if best and problem.used else math.inf
+        for seed in problem.seeds:
+            spent = problem.cost(runs) * len(runs) if runs else 0
+            if runs and (spent >= allowance or trial.should_prune()):
+                return TrialState.PRUNED, runs
+            runs.append(self._run(plan, trial.number, seed, allowance - spent))
+            with warnings.catch_warnings(action="ignore"):  # An interrupted trial has reported it before.
+                trial.report(problem.cost(runs), len(runs))
+            if runs[-1].figure("stopped_by_callback") and not runs[-1].reached:
+                return TrialState.PRUNED, runs
+        return TrialState.COMPLETE, runs
+
+    def _run(self, plan: Plan, number: int, seed: int, allowance: float = math.inf) -> Run:
+        def may_win(kind: str, data: Mapping[str, Any]) -> bool:
+            return bool(data[self._problem.used or ""] <= allowance)
+
+        place = RunFolder(self._path / "runs" / f"trial-{number:03}" / f"seed-{seed}")
+        if not Run.finished(place) and (
+            signal := attempt(plan.reseeded(seed), place, may_win if allowance < math.inf else None)
+        ):
+            raise Interrupted(signal)
+        finished = Run.finished(place)
+        assert finished
+        return finished
+
+    def conclude(self, confirm: int) -> str | None:
+        """The winner was picked for its luck too, so it is measured again on seeds that the search never saw."""
+        best, problem = self._best(), self._problem
+        if best is None:
+            return None
+        fresh, lines = range(problem.seeds[-1] + 1, problem.seeds[-1] + 1 + confirm), []
+        if best.number and fresh:
+            self._tell(f"Running trial {best.number} and the starting settings on fresh seeds.")
+            plans = {best.number: problem.plan(best.user_attrs["settings"]), 0: problem.plan({})}
+            rounds = [[self._run(plan, number, seed) for number, plan in plans.items()] for seed in fresh]
+            new, old = zip(*rounds, strict=True)
+            lines = [f"On fresh seeds: {problem.describe(new)}.", f"The starting settings: {problem.describe(old)}."]
+            if problem.cost(new) >= problem.cost(old):
+                lines.append("So its lead did not hold. Search with more --seeds, or keep the starting settings.")
+        self._write_trials()
+        header = self._write_preset(best, *lines)
+        return "\n".join([*header, f"To train with it: hogwild --config {shlex.quote(str(self._path / 'best.yaml'))}"])
+
+    def _write_preset(self, best: FrozenTrial, *remarks: str) -> list[str]:
+        problem, point = self._problem, best.user_attrs["settings"]
+        preset = problem.preset(point)
+        aim = "final score" if problem.objective == "score" else f"{problem.objective} to the target"
+        header = [
+            f"{preset['algo']} tuned for {preset['env']}, by {aim}.",
+            f"The best of {len(self.ended())} trials is trial {best.number}: {_named(point)}.",
+            f"On the search's seeds: {best.user_attrs['outcome']}.",
+            *remarks,
+        ]
+        write_atomically(
+            self._path / "best.yaml", ("".join(f"# {line}\n" for line in header) + files.dump(preset)).encode()
+        )
+        return header
+
+    def _write_trials(self) -> None:
+        text, keys = io.StringIO(), list(self._problem.space)
+        table = csv.writer(text)
+        table.writerow(["trial", "state", "cost", *keys, "outcome", "error"])
+        for trial in self.ended():
+            noted, cost = trial.user_attrs, trial.value if trial.state == TrialState.COMPLETE else None
+            varied = map(noted["settings"].get, keys)
+            table.writerow([trial.number, trial.state.name.lower(), cost, *varied, noted["outcome"], noted["error"]])
+        write_atomically(self._path / "trials.csv", text.getvalue().encode())

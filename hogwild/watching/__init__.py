@@ -1,0 +1,1 @@
+"""Seeing a policy play, in a window or in a video."""
