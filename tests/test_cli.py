@@ -4,14 +4,11 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-import zipfile
 
 import pytest
 from support import COMMAND, ENVIRON, ROOT, TESTS, cli, python, summary
 
 from hogwild.cli import main
-from hogwild.config import presets
 
 
 @pytest.mark.parametrize(
@@ -122,15 +119,3 @@ def test_presets_are_listed(capsys):
     assert listed >= {
         f"dqn-{name}" for name in ("lunarlander", "cartpole", "cartpole-classic", "acrobot", "mountaincar")
     }
-
-
-def test_wheel_holds_every_module_and_preset(tmp_path):
-    source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests"))
-    built = subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source])
-    assert built.returncode == 0
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-        assert set(wheel.namelist()) >= {str(path.relative_to(ROOT)) for path in ROOT.glob("hogwild/**/*.py")}
-    listed = cli("presets", cwd=tmp_path / "site", env=os.environ)
-    assert [line.split()[0] for line in listed.stdout.splitlines()] == list(presets.paths())

@@ -217,3 +217,16 @@ def test_report_refuses_what_is_no_run(tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 2 and "holds no runs" in capsys.readouterr().err
     (tmp_path / "study.json").write_text('{"format": 99}')
     assert main(["report", str(tmp_path)]) == 2 and "format 99" in capsys.readouterr().err
+
+
+def test_sweep_is_continued_only_with_what_it_was_begun_with(tmp_path, capsys):
+    command = ["study", written(tmp_path, BASE.replace("Constant", "Guarded") + "seeds: 1"), "--out", str(tmp_path)]
+    assert main([*command, "--set", "action_masks=true"]) == 0
+    assert main([*command, "--set", "network.module_kwargs.width=2"]) == 2
+    assert "network.module_kwargs is {} and not {'width': 2}" in capsys.readouterr().err
+
+    manifest = json.loads((tmp_path / "study.json").read_text())
+    del manifest["resolved"][0]["action_masks"]  # As a release that had no masks wrote it.
+    (tmp_path / "study.json").write_text(json.dumps(manifest))
+    assert main(command) == 2 and "add --set action_masks=false" in capsys.readouterr().err
+    assert main([*command, "--set", "action_masks=false"]) == 0

@@ -310,3 +310,45 @@ class Recall(gym.Env):
 
 gym.register("Catch-v0", Catch)
 gym.register("Recall-v0", Recall)
+
+
+class Spaces(gym.Env):
+    """Has the spaces that it is given, shows random observations, and pays at random."""
+
+    def __init__(self, seen, taken):
+        self.observation_space, self.action_space = seen, taken
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), self.np_random.normal(), False, self.np_random.random() < 0.1, {}
+
+
+class Lamp(Constant):
+    """Its picture has odd sides, is red, and grows greener at each step. With `log`, it notes who draws it."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
+
+    def __init__(self, render_mode=None, log=None, breaks_at=None):
+        super().__init__(length=5)
+        self.render_mode, self.log, self.breaks_at = render_mode, log, breaks_at
+
+    def render(self):
+        if self.steps == self.breaks_at:
+            raise RuntimeError("the bulb blew")
+        if self.log:
+            with open(self.log, "a") as file:
+                print(os.getpid(), self.steps, file=file)
+        return np.full((201, 333, 3), (200, 40 * self.steps, 0), np.uint8)
+
+
+class Bonus(gym.RewardWrapper):
+    def __init__(self, env, Plus=0, times=1):
+        super().__init__(env)
+        self.reward = lambda reward: reward * times + Plus
+
+
+gym.register("Lamp-v0", Lamp)

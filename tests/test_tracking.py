@@ -1,0 +1,81 @@
+"""The callback and TensorBoard, against the two logs."""
+
+import json
+import os
+
+import pytest
+from support import episodes, summary
+from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+
+import hogwild
+
+RUN = {"env": "CartPole-v1", "target_score": None, "log": {"every_seconds": 0.05}}
+
+
+def metrics(path):
+    return [json.loads(line) for line in (path / "metrics.jsonl").read_text().splitlines()]
+
+
+def scalars(path, tag):
+    reader = event_accumulator.EventAccumulator(str(path / "tensorboard"), {"scalars": 0}).Reload()
+    return [(event.step, event.value) for event in reader.Scalars(tag)]
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_callback_gets_all_of_both_logs_here_and_a_resumed_one_only_the_rest(train, serial):
+    seen = []
+
+    def note(kind, data):
+        seen.append((os.getpid(), kind, data))
+
+    path = train(callback=note, serial=serial, steps=4000, **RUN).path
+    hogwild.resume(path, callback=note, steps=6000, quiet=True)
+    assert {pid for pid, _, _ in seen} == {os.getpid()}
+    assert [data for _, kind, data in seen if kind == "episode"] == episodes(path)
+    assert [data for _, kind, data in seen if kind == "metrics"] == metrics(path)
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_false_stops_an_endless_run_which_is_evaluated_and_can_go_on(train, serial):
+    result = train(callback=lambda kind, data: data["env_steps"] < 500, serial=serial, steps=None, **RUN)
+    steps = result.summary["env_steps"]
+    assert result.summary["status"] == "finished" and result.summary["stopped_by_callback"]
+    assert result.summary["eval_score"] > 0 and steps >= 500 and (steps < 1000 or not serial)
+    assert not hogwild.resume(result.path, steps=steps + 9, quiet=True).summary["stopped_by_callback"]
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_callback_that_raises_fails_the_run_once_it_is_saved(train, tmp_path, serial):
+    with pytest.raises(hogwild.TrainingError, match="ZeroDivisionError") as caught:
+        train(callback=lambda kind, data: 1 / 0, serial=serial, steps=None, out=tmp_path, **RUN)
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    assert summary(tmp_path)["status"] == "failed" and hogwild.load(tmp_path)
+
+
+@pytest.mark.parametrize("callback", [lambda event: None, "print"])
+def test_callback_of_the_wrong_kind_is_refused(train, callback):
+    with pytest.raises(hogwild.InputError, match="two arguments"):
+        train(callback=callback)
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_tensorboard_reads_back_the_logs(train, serial):
+    path = train(algo="dyna-q", serial=serial, steps=1500, **RUN, **{"log.tensorboard": True}).path
+    assert scalars(path, "episode/score") == [(row["env_steps"], row["score"]) for row in episodes(path)]
+    for tag, read in {
+        "run/loss": lambda m: m["loss"],
+        "planning/produced": lambda m: m["planning"]["produced"],
+    }.items():
+        logged = [(line["env_steps"], pytest.approx(read(line))) for line in metrics(path) if read(line) is not None]
+        assert logged and scalars(path, tag) == logged
+
+
+def test_tensorboard_forgets_what_a_resume_undoes(train):
+    path = train(steps=1000, **RUN, **{"log.tensorboard": True}).path
+    hogwild.resume(path, steps=3000, quiet=True)
+    max(path.glob("checkpoints/state-*")).unlink()
+    hogwild.resume(path, steps=2000, quiet=True)
+    kept = [(row["env_steps"], row["length"]) for row in episodes(path)]
+    assert (path / "episodes.csv.undone").exists() and scalars(path, "episode/length") == kept
+    newer = plugin_event_accumulator.EventAccumulator(str(path / "tensorboard"), tensor_size_guidance={"scalars": 0})
+    assert [event.step for event in newer.Reload().Tensors("episode/length")] == [step for step, _ in kept]
