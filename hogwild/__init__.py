@@ -9,11 +9,11 @@ from hogwild.envs import registration as _registration
 from hogwild.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from hogwild.api import Policy, Result, load, resume, train
+    from hogwild.api import Policy, Result, export, load, resume, train
     from hogwild.exporting.module import TorchPolicy
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Policy", "Result", "TorchPolicy", "TrainingError", "load", "resume", "train"]
+__all__ = ["InputError", "Policy", "Result", "TorchPolicy", "TrainingError", "export", "load", "resume", "train"]
 
 _registration.register()
 

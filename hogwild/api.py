@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
 import signal
 import time
@@ -21,14 +20,14 @@ from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.policy import Policy
 from hogwild.runs.recipe import Recipe
-from hogwild.runtime import resuming
+from hogwild.runtime import callbacks, resuming
 from hogwild.runtime.callbacks import Callback
 from hogwild.runtime.launcher import Outcome, launch
 from hogwild.runtime.plan import make_plan
 from hogwild.watching import playing, video, window
 from hogwild.watching.stage import Stage
 
-__all__ = ["Policy", "Result", "evaluate", "load", "play", "resume", "train"]
+__all__ = ["Policy", "Result", "evaluate", "export", "load", "play", "resume", "train"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def train(
     is saved, and then the signal has its usual effect.
     """
     began = time.perf_counter()
-    _check_callback(callback)
+    callbacks.check(callback)
     return _result(launch(make_plan(config, settings), out, quiet, began, callback))
 
 
@@ -74,26 +73,14 @@ def resume(
     The keywords change its settings. `steps` and `episodes` count the run's whole life, and `seconds` counts
     from now. A run whose environment came from a function needs `env` again.
     """
-    _check_callback(callback)
+    callbacks.check(callback)
     return _result(resuming.resume(path, settings, quiet, time.perf_counter(), callback))
-
-
-def _check_callback(callback: Callback | None) -> None:
-    try:
-        if callback is not None:
-            inspect.signature(callback).bind("episode", {})
-    except TypeError:
-        raise InputError(
-            f"callback has to be a function of two arguments, kind and data, unlike {callback!r}."
-        ) from None
-    except ValueError:  # A built-in has no signature to check.
-        pass
 
 
 def _result(outcome: Outcome) -> Result:
     if outcome.signal:
         signal.raise_signal(outcome.signal)
-    if isinstance(outcome.failure, TrainingError):
+    if isinstance(outcome.failure, TrainingError | SystemExit):
         raise outcome.failure
     if outcome.failure:
         raise TrainingError(f"The run failed: {outcome.failure!r}") from outcome.failure
@@ -106,6 +93,16 @@ def load(path: str | os.PathLike[str], *, module: Any = None) -> Policy:
     `module` is the run's `network.module` again, if that cannot be imported by its name.
     """
     return Policy(checkpoints.read_policy(RunFolder(Path(path).expanduser())), module)
+
+
+def export(
+    path: str | os.PathLike[str], to: str | os.PathLike[str], *, format: str | None = None, module: Any = None
+) -> str:
+    """Write what `load` gives as a "torch" state_dict or as "onnx", by default as `to` ends. Returns a note on it."""
+    checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
+    from hogwild.exporting import files  # Importing torch takes seconds, so a wrong folder is refused first.
+
+    return files.write(checkpoint, Path(to).expanduser(), format, module)
 
 
 def _saved(path: str, env: str | None) -> tuple[Checkpoint, Recipe, factory.EnvFactory]:

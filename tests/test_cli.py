@@ -16,6 +16,8 @@ from hogwild.cli import main
     [
         ("--env CartPol-v1", "no environment named CartPol-v1. Did you mean CartPole-v1?"),
         ("--env LunarLander-v2", "Did you mean LunarLander-v3?"),
+        ("--env Pong-v5", "Did you mean ALE/Pong-v5?"),
+        ("--env toy_envs.py:Constant-v0", "Leave out the .py"),
         ("--env nowhere:Thing-v0", "Cannot import nowhere"),
         ("--env Pendulum-v1", "dqn needs discrete actions, but Pendulum-v1 has Box"),
         ("--algo dqm", "no algorithm named dqm. Did you mean dqn?"),

@@ -1,12 +1,7 @@
-import re
-
 import pytest
-from support import ROOT
 
 from hogwild import InputError
-from hogwild.algorithms import ALGORITHMS
 from hogwild.config import files, layers, presets
-from hogwild.config.validation import keys
 from hogwild.envs import factory, suites
 from hogwild.runtime import machine
 from hogwild.runtime.plan import make_plan
@@ -174,9 +169,3 @@ def test_usable_cores_respect_the_mask_and_the_quota(tmp_path, monkeypatch, limi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert machine.usable_cores(tmp_path, tmp_path / "self") == cores
-
-
-def test_manual_lists_every_setting_and_no_other():
-    listed = set(re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE))
-    listed |= set(re.findall(r"^\| `(planning\.[\w.]+)` \|", (ROOT / "docs" / "planning.md").read_text(), re.MULTILINE))
-    assert listed == {key for algorithm in ALGORITHMS.values() for key in keys(algorithm.settings_class)}

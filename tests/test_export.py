@@ -130,6 +130,14 @@ def test_export_that_would_be_wrong_leaves_the_old_file(train, tmp_path, capsys,
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_module_from_a_script_is_passed_again(train, tmp_path):
+    run = train(env="CartPole-v1", network={"module": torch.nn.Linear(4, 9)}, steps=10).path
+    assert "100 of 100" in hogwild.export(run, tmp_path / "a.pt", module=torch.nn.Linear(4, 9))
+    for name in ("a.onnx", "config.yaml"):
+        with pytest.raises(hogwild.InputError, match="would pass for another kind"):
+            hogwild.export(run, tmp_path / name, format="torch")
+
+
 def test_module_refuses_what_it_would_misread(train):
     module = hogwild.TorchPolicy(torch.load(exported(trained(train, "dqn"), "torch")))
     with pytest.raises(hogwild.InputError, match="has to be a batch"):

@@ -44,6 +44,12 @@ def test_observation_statistics_come_along_to_any_number_of_workers(train):
     np.testing.assert_allclose(*actions, atol=1e-5)
 
 
+def test_environments_arguments_come_along_however_it_is_spelled_but_not_to_another(train):
+    first = train(env="toy_envs:Constant-v0", env_kwargs={"reward": 3}, steps=5).path
+    assert train(init_from=first, env="toy_envs:Constant", **STILL).summary["eval_score"] == 3
+    assert train(init_from=first, env="toy_envs:Lamp-v0", **STILL).summary["eval_score"] == 5
+
+
 def test_resuming_needs_the_origin_no_more(train):
     first = train(env="CartPole-v1", steps=10).path
     second = train(init_from=first, steps=10).path
@@ -58,6 +64,7 @@ def test_resuming_needs_the_origin_no_more(train):
         ({"network": {"activation": "tanh"}}, "relu.* would be .*tanh"),
         ({"algo": "ppo"}, "dqn policy is of another kind"),
         ({"rescale_observations": True}, "trained with rescale_observations=false"),
+        ({"network": {"channels": "first"}}, "trained with network.channels=auto"),
         ({"init_from": "nowhere"}, "no run folder"),
         ({"init_from": __file__}, "neither a checkpoint nor"),
     ],

@@ -110,3 +110,14 @@ def test_run_from_before_masks_resumes_without_them(train):
     (path / "config.yaml").write_text(json.dumps(state.about["settings"]))
     assert hogwild.resume(path, steps=200, quiet=True).summary["env_steps"] == 200
     assert last_state(path).about["settings"]["action_masks"] is False
+
+
+@pytest.mark.parametrize("mask", [[0, -np.inf, -np.inf], [0, 1, 2], [np.nan, 0, 1]])
+def test_mask_that_is_not_zeros_and_ones_is_refused(mask):
+    with pytest.raises(hogwild.InputError, match="1 for allowed and 0 for forbidden"):
+        Masker(gym.spaces.Discrete(3)).flatten(np.array(mask))
+
+
+def test_masks_that_are_asked_for_and_not_given_get_a_warning():
+    with pytest.warns(UserWarning, match="gave no info"):
+        make_arena(action_masks=True)

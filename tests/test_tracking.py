@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
+import time
 
 import pytest
-from support import episodes, summary
+from support import episodes, last_state, summary, wait_until
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
 import hogwild
@@ -50,6 +52,22 @@ def test_callback_that_raises_fails_the_run_once_it_is_saved(train, tmp_path, se
         train(callback=lambda kind, data: 1 / 0, serial=serial, steps=None, out=tmp_path, **RUN)
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     assert summary(tmp_path)["status"] == "failed" and hogwild.load(tmp_path)
+
+
+def test_callback_that_exits_loses_nothing(train, tmp_path):
+    with pytest.raises(SystemExit, match="7"):
+        train(callback=lambda kind, data: sys.exit(7), steps=None, out=tmp_path, **RUN)
+    assert last_state(tmp_path).about["env_steps"] == summary(tmp_path)["env_steps"] > 0
+
+
+def test_budget_of_time_holds_while_a_callback_is_stuck(train, tmp_path):
+    def stuck(kind, data):  # Until the log has stopped growing.
+        wait_until(lambda: (metrics(tmp_path), time.sleep(0.5))[0] == metrics(tmp_path) != [], seconds=30)
+        calls.append(kind)
+
+    calls = []
+    result = train(callback=lambda *event: calls or stuck(*event), serial=False, seconds=1, out=tmp_path, **RUN)
+    assert calls and not result.summary["stopped_by_callback"]
 
 
 @pytest.mark.parametrize("callback", [lambda event: None, "print"])

@@ -11,6 +11,7 @@ from hogwild.algorithms import ALGORITHMS
 from hogwild.cli import main
 from hogwild.config import files
 from hogwild.tuning import problem
+from hogwild.tuning.space import draw
 
 # A run's score is its setting, so the right answer is known.
 PAYING = "--env toy_envs:Constant-v0 --steps 5 --serial --workers 1 --set eval.episodes=2 --set env_kwargs.length=1"
@@ -75,6 +76,14 @@ def test_search_whose_runs_all_fail_says_so(tmp_path, capsys):
     assert main(command(tmp_path, "gamma: [0.5]", flags)) == 1 and "Every trial failed" in capsys.readouterr().err
     assert all("a reward of inf" in row["error"] for row in trials(tmp_path))
     assert not (tmp_path / "a?b" / "best.yaml").exists()
+
+
+@pytest.mark.parametrize("ends", ["low: 0, high: 1", "low: 0.999, high: 0.9999"])
+def test_range_of_a_fraction_gives_more_than_its_ends(tmp_path, ends):
+    (tmp_path / "space.yaml").write_text(f"gamma: {{{ends}}}")
+    axes = problem.pose(None, {"env": "CartPole-v1"}, None, str(tmp_path / "space.yaml"), 1).space
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    assert len({draw(axes, study.ask())["gamma"] for _ in range(20)}) > 15
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

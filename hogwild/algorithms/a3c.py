@@ -33,7 +33,9 @@ _MOMENTS = "observation_moments"
 class TrunkSettings(NetworkSettings):
     activation: Literal["relu", "tanh"] = "tanh"
     shared: bool = False
+    """One network gives both the policy and the value. Convolutions turn it on."""
     lstm: Count | None = None
+    """The width of an [LSTM](networks.md#memory), for `a3c` and `actor-critic`; it implies `network.shared`."""
 
     @property
     def needs_torch(self) -> str | None:
@@ -46,12 +48,19 @@ class A3CSettings(Settings):
     network: TrunkSettings = Field(default_factory=TrunkSettings)
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     critic_lr: Positive | None = None
+    """A separate critic's learning rate, if not `optimizer.lr`. It follows the same schedule."""
     rollout_steps: Count = 20
+    """Each environment's steps in an update."""
     gae_lambda: Fraction = 1.0
+    """λ: 1 gives n-step returns to the rollout's end, and 0 the one-step TD error."""
     entropy_bonus: NonNegative = 0.01
+    """The weight of the policy's entropy."""
     output_penalty: NonNegative = 0.0
+    """Times the squares of the logits or the means, which keeps a policy from saturating."""
     value_weight: Positive = 0.5
+    """The weight of the value's squared error."""
     normalize_observations: bool = False
+    """By running statistics, which are saved with the policy."""
 
     @property
     def rescaling(self) -> str | None:

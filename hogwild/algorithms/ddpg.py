@@ -34,14 +34,19 @@ class NoiseSettings(ExplorationSettings):
     start: Fraction = 0.2
     end: Rates = (0.1,)
     noise: Literal["gaussian", "ornstein-uhlenbeck"] = "gaussian"
+    """Or `ornstein-uhlenbeck`, for which the schedule gives the size of each step's new part."""
     theta: Annotated[Real, Field(gt=0, le=1)] = 0.15
+    """The share of Ornstein-Uhlenbeck noise that fades at each step."""
 
 
 class DDPGSettings(OffPolicySettings):
     twin_critics: bool = False
     target_noise: NonNegative = 0.0
+    """The deviation of the noise on the target's action."""
     target_noise_clip: NonNegative = 0.5
+    """That noise's greatest size."""
     output_penalty: NonNegative = 0.01
+    """Times the squares of the actor's outputs, which keeps the tanh from saturating."""
     exploration: NoiseSettings = Field(default_factory=NoiseSettings)
 
 

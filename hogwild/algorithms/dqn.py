@@ -11,6 +11,7 @@ from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Ta
 
 class DQNSettings(ReplayingSettings, QSettings):
     double: bool = True
+    """The online network chooses the next action, and the target network values it."""
 
 
 class DQNAgent(QAgent):

@@ -19,10 +19,16 @@ Rates = Annotated[tuple[Fraction, ...], BeforeValidator(_as_list)]
 
 class ExplorationSettings(Section):
     start: Fraction = 1.0
+    """ε at first, or for `ddpg` and its kin the noise's deviation, where the bounds are ±1."""
     end: Rates = (0.05,)
+    """The same at last. With a list, the workers take its rates in turn. For `n-step-q` and `sarsa` the default is [a
+    rate for each worker](algorithms.md#q-learning-without-replay)."""
     over: Count = 30_000
+    """How long the fall takes, counted over all workers."""
     unit: Literal["steps", "episodes"] = "steps"
+    """Or `episodes`."""
     curve: Literal["linear", "exponential"] = "linear"
+    """Or `exponential`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -19,11 +19,14 @@ _FINAL_RATES = 0.01, 0.5  # The lowest and the highest of the paper's.
 class OnlineQSettings(QSettings):
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     rollout_steps: Count = 5
+    """Each environment's steps in an update. No return is longer, so raise it along with `n_step`."""
 
 
 class NStepQSettings(OnlineQSettings):
     n_step: Count = 5
+    """The length of returns; they stop at an episode's end, and bootstrap if it was truncated."""
     double: bool = False
+    """The online network chooses the next action, and the target network values it."""
 
 
 class OnlineQAgent(QAgent):

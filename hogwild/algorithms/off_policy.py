@@ -34,9 +34,13 @@ class OffPolicySettings(ReplayingSettings):
     update_every: Count = 1
     n_step: Count = 1
     gradient_steps: Count = 1
+    """Updates in a row, after each `update_every` steps."""
     policy_delay: Count = 1
+    """A worker's updates of the critics for each one of the actor."""
     twin_critics: bool = True
+    """Two critics in place of one."""
     critic_lr: Positive | None = None
+    """The critics' learning rate, if not `optimizer.lr`."""
     target: SoftTargetSettings = Field(default_factory=SoftTargetSettings)
 
     @property

@@ -31,10 +31,15 @@ class PPOSettings(A3CSettings):
     gae_lambda: Fraction = 0.95
     entropy_bonus: NonNegative = 0.0
     epochs: Count = 8
+    """The most passes over a rollout."""
     batch_size: Count = 64
+    """Steps in a minibatch."""
     clip_range: Positive = 0.2
+    """How far a ratio may move from 1 and still gain."""
     target_kl: Positive | None = 0.05
+    """An epoch with a mean KL divergence above this is the last; null for no limit."""
     normalize_advantages: bool = True
+    """To mean 0 and deviation 1, over a worker's rollouts."""
 
 
 class PPOAgent(A3CAgent):

@@ -23,17 +23,23 @@ from hogwild.nets.masked import FORBIDDEN, Masked, masked
 
 class QSettings(Settings):
     dueling: bool = False
+    """The last layer gives a state value and advantages, from the same hidden layers."""
     loss: Literal["huber", "squared"] = "huber"
+    """`huber` with δ = 1, or `squared`, the mean squared error."""
     target: TargetSettings = Field(default_factory=TargetSettings)
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
 
 
 def action_count(settings: Settings, task: Task) -> int:
+    if not isinstance(task.action_space, Discrete) and task.action_parts:
+        raise InputError(
+            f"{settings.algo} takes at most {MOST_JOINT_ACTIONS:,} combinations of discrete actions, but {task.name} "
+            f"has {task.action_space}. Use wolpertinger."
+        )
     if not isinstance(task.action_space, Discrete):
         raise InputError(
             f"{settings.algo} needs discrete actions, but {task.name} has {task.action_space}. "
-            f"Use Discrete, or MultiDiscrete with at most {MOST_JOINT_ACTIONS:,} combinations. "
-            "For more, use wolpertinger, and for continuous actions sac or ppo."
+            "For continuous actions, use sac or ppo."
         )
     return int(task.action_space.n)
 

@@ -19,9 +19,13 @@ _TREE_BYTES = 32  # For each row, at most.
 
 class ReplayingSettings(Settings):
     batch_size: Count = 64
+    """Transitions in an update."""
     update_every: Count = 2
+    """A worker's own steps between its updates."""
     learning_starts: Whole = 1000
+    """Steps before learning, over all workers; each worker waits for its own share."""
     n_step: Count = 3
+    """The length of returns; they stop at an episode's end, and bootstrap if it was truncated."""
     replay: ReplaySettings = Field(default_factory=ReplaySettings)
 
     @model_validator(mode="after")

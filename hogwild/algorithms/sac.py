@@ -21,9 +21,13 @@ _ONE_NUMBER = Perceptron(0, (), 1, "relu")  # With no inputs, a network is its b
 
 class TemperatureSettings(Section):
     initial: Positive = 0.2
+    """The weight of the entropy, in units of scaled reward."""
     tune: bool = True
+    """If false, it stays there."""
     lr: Positive | None = None
+    """The learning rate of its logarithm, if not `optimizer.lr`."""
     target_entropy: Real | None = None
+    """If null, minus the number of the action's dimensions."""
 
 
 class SACSettings(OffPolicySettings):

@@ -16,8 +16,11 @@ _LAG_PER_CROWD, _PERIOD_PER_CROWD = 40, 4  # In updates, for each 8 workers.
 
 class TargetSettings(Section):
     tau: Annotated[Real, Field(gt=0, le=1)] = 0.04
+    """How far the target network moves toward the global one; 1 is a copy."""
     every: Count = 4
+    """How often it moves, counted over all workers. Each move evicts it from the other cores' caches."""
     unit: Literal["updates", "episodes"] = "updates"
+    """Or `episodes`."""
 
     def adapted(self, crowding: float) -> tuple[int, float]:
         """(period, tau) for many workers."""

@@ -18,7 +18,9 @@ from hogwild.replay.rollouts import RolloutReplay, Rollouts, rollout_bytes
 
 class RolloutReplaySettings(Section):
     capacity: Count = 20_000
+    """Steps, over all workers."""
     rollouts: Whole = 3
+    """Drawn from the replay for each update, beside the newest."""
 
 
 class VTraceSettings(A3CSettings):
@@ -26,7 +28,9 @@ class VTraceSettings(A3CSettings):
 
     replay: RolloutReplaySettings = Field(default_factory=RolloutReplaySettings)
     rho_limit: Positive = 1.0
+    """ρ̄, the most that a ratio weights its own step's error."""
     c_limit: Positive = 1.0
+    """c̄, the most that it passes later errors back; at most `rho_limit`."""
 
     @property
     def rollouts_kept(self) -> int:

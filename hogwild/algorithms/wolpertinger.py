@@ -38,13 +38,17 @@ class WideNoiseSettings(NoiseSettings):
     start: Fraction = 1.0
     end: Rates = (0.3,)
     epsilon: Fraction = 0.05
+    """The chance of taking the allowed action nearest to a random point."""
 
 
 class WolpertingerSettings(DDPGSettings):
     batch_size: Count = 64
     neighbours: Count = 10
+    """k, the actions that the critic picks among."""
     embeddings: Annotated[Any, AfterValidator(as_setting)] = "auto"
+    """[The actions' points](algorithms.md#wolpertinger)."""
     embedding_width: Count | None = None
+    """The columns of your own table; filled in, so that a saved run needs no file."""
     exploration: WideNoiseSettings = Field(default_factory=WideNoiseSettings)
 
     @property

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 
 from hogwild.cli import commands, parser, sweeps
@@ -26,6 +27,7 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     began = time.perf_counter()
+    warnings.formatwarning = lambda message, *_, **__: f"hogwild: warning: {message}\n"
     try:
         arguments = parser.parse(sys.argv[1:] if argv is None else argv)
         if arguments.command in ("train", "resume"):

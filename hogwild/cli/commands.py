@@ -103,17 +103,9 @@ def play(arguments: argparse.Namespace) -> int:
 
 
 def export(arguments: argparse.Namespace) -> int:
-    from hogwild.runs import checkpoints
-    from hogwild.runs.folder import RunFolder
+    from hogwild import api
 
-    checkpoint, path = checkpoints.read_policy(RunFolder(Path(arguments.folder).expanduser())), Path(arguments.to)
-    from hogwild.exporting import files  # Importing torch takes seconds, so a wrong folder is refused first.
-
-    kind = arguments.format or ("onnx" if path.suffix.lower() == ".onnx" else "torch")
-    inputs, agreed = files.write(checkpoint, kind, path.expanduser())
-    print(f"Wrote {path}. It gave hogwild.load's action for {agreed} of {files.TRIALS} random observations.")
-    for name, example in inputs.items():
-        print(f"Input {name}: {example.dtype} [{', '.join(map(str, ('batch', *example.shape[1:])))}]")
+    print(api.export(arguments.folder, arguments.to, format=arguments.format))
     return 0
 
 

@@ -19,7 +19,10 @@ def import_for(module: str, name: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except Exception as error:
-        raise InputError(f"Cannot import {module} for {name}: {type(error).__name__}: {error}") from error
+        advice = ""
+        if isinstance(error, ModuleNotFoundError) and error.name in (module, module.partition(".")[0]):
+            advice = ". Leave out the .py." if module.endswith(".py") else ". Run from its folder, or set PYTHONPATH."
+        raise InputError(f"Cannot import {module} for {name}: {type(error).__name__}: {error}{advice}") from error
 
 
 def name_of(kind: type) -> str:

@@ -77,11 +77,17 @@ class Section(BaseModel):
 
 class NetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
+    """Layer widths; `[]` is a linear model."""
     activation: Literal["relu", "tanh"] = "relu"
+    """`relu` or `tanh`."""
     convolutions: Literal["nature", "small"] | None = None
+    """`nature`, `small` or null. Unless given, [an image chooses](networks.md#images)."""
     channels: Literal["auto", "first", "last"] = "auto"
+    """Whether an image has them `first` or `last`."""
     module: str | None = None
+    """[Your own torch module](networks.md#your-own-module), as `module:Class`."""
     module_kwargs: Keywords = Field(default_factory=dict)
+    """Passed to that class."""
 
     @property
     def needs_torch(self) -> str | None:
@@ -97,21 +103,34 @@ class NetworkSettings(Section):
 
 class AtariSettings(Section):
     preprocess: bool = False
+    """[The usual preprocessing](networks.md#atari-and-minatar). For Atari's games it is on."""
     noop_max: Whole = 30
+    """The most no-ops at a game's start."""
     frame_skip: Count = 4
+    """Frames for each action."""
     screen_size: Count = 84
+    """Pixels each way."""
 
 
 class OptimizerSettings(Section):
     name: Literal["sgd", "rmsprop", "adam"] = "adam"
+    """`adam`, `sgd` or `rmsprop`, each as `torch.optim` defines it. Workers share RMSprop's statistics."""
     lr: Positive = 1e-3
+    """The learning rate."""
     momentum: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    """SGD's momentum (0 if null), or Adam's β₁ (0.9)."""
     decay: Annotated[Real, Field(gt=0, lt=1)] | None = None
+    """Of the mean square: RMSprop's α (0.99 if null), or Adam's β₂ (0.999)."""
     eps: Annotated[Real, Field(ge=1e-12)] = 1e-8
+    """Added to the root of the mean square."""
     clip_norm: Positive | None = None
+    """The greatest norm of each network's gradient."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """Or `linear` or `cosine`, which fall from `lr`."""
     final_fraction: Fraction = 0.0
+    """The share of `lr` that the schedule ends at."""
     schedule_steps: Count | None = None
+    """Environment steps, over all workers, until the schedule ends. If null, `steps`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -130,39 +149,59 @@ class SharedRMSprop(OptimizerSettings):
 
 class RewardSettings(Section):
     scale: Positive = 1.0
+    """The agent learns from clip(`scale` × reward), less the penalty. Logged scores are never changed."""
     clip: Positive | None = None
+    """The greatest size of a scaled reward. For Atari it is 1."""
     terminal_penalty: Real = 0.0
+    """Subtracted when an episode terminates, but not when it is truncated."""
 
 
 class EvalSettings(Section):
     every_steps: Count | None = 2000
+    """Between snapshots; null evaluates only the last one."""
     episodes: Annotated[Integer, Field(ge=2)] = 100
+    """A full evaluation; at least 2."""
     screen_episodes: Count = 5
+    """The most that a screening plays."""
     screen_share: Positive | None = 0.1
+    """The most that [screening](runs.md#solved) may cost, as a share of learning; null screens every snapshot that it
+    can."""
     stop_clock: bool = False
+    """Judges snapshots while [training and its clock stand still](runs.md#stopping-the-clock)."""
     max_episode_steps: Count = 10_000
+    """Cuts an evaluation episode off, only where the environment has no step limit."""
     env_kwargs: Keywords = Field(default_factory=dict)
+    """Override `env_kwargs` wherever a frozen policy plays."""
 
 
 class CheckpointSettings(Section):
     every_seconds: Positive | None = 60.0
+    """Between full checkpoints; null saves only at the start and the end."""
     replay: bool = False
+    """Keeps replay buffers in shared memory and in checkpoints, so that they outlive a restart or a resume."""
 
 
 class RestartSettings(Section):
     limit: Whole = 3
+    """[Restarts](faults.md) of one process in a row, before the run fails; 0 for none."""
     stall_seconds: Annotated[Real, Field(ge=0.5)] | None = 30.0
+    """Without a step, before a process is restarted; null waits for ever."""
 
 
 class LogSettings(Section):
     every_seconds: Annotated[Real, Field(ge=0.05)] = 1.0
+    """Between lines of `metrics.jsonl`, and between redraws of the progress."""
     tensorboard: bool = False
+    """Writes [TensorBoard's event files](watching.md#tensorboard)."""
 
 
 class VideoSettings(Section):
     every_steps: Count | None = None
+    """Between recordings of the current policy; null for none."""
     format: Literal["mp4", "gif"] = "mp4"
+    """Or `gif`."""
     max_steps: Count = 1000
+    """The longest that a recording is."""
 
 
 class Settings(Section):
@@ -170,34 +209,66 @@ class Settings(Section):
     takes_trunks: ClassVar[bool] = True
 
     algo: str
+    """One of the [algorithms](algorithms.md), or [your own](extending.md#an-algorithm)."""
     env: str
+    """A Gymnasium id, or `module:Id`."""
     env_kwargs: Keywords = Field(default_factory=dict)
+    """Passed to `gym.make`."""
     max_episode_steps: Count | None = None
+    """Truncates episodes, in training and in evaluation. Null leaves the environment's own limit."""
     wrappers: Wrappers = ()
+    """[Classes that wrap the environment](extending.md#wrappers)."""
     frame_stack: Annotated[Count, Field(le=1000)] = 1
+    """The agent sees so many of the latest observations. For Atari it is 4."""
     atari: AtariSettings = Field(default_factory=AtariSettings)
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
+    """Seconds of CPU time, at most 1, added to each training step."""
     rescale_observations: bool = False
+    """Maps each bounded part of the observation onto [−1, 1]; saved with the policy."""
     action_masks: bool = False
+    """Honours [`info["action_mask"]`](algorithms.md#action-masks). It turns itself on if `reset` gives one."""
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
+    """By default the cores that the affinity mask and any quota allow, or for a GPU at most 4."""
     envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
+    """Environments that each worker steps in turn."""
     seed: Whole
+    """Every other seed derives from it. By default it is random."""
     init_from: str | None = None
+    """[A saved policy to start from](export.md#starting-from-a-saved-policy)."""
     serial: bool = False
+    """Runs every role in turn in one process."""
     sync: Literal["hogwild", "locked", "synchronous", "independent"] = "hogwild"
+    """Or one of the [controls](scaling.md#controls): `locked`, `synchronous`, `independent`."""
     gradient_delay: Whole | None = None
+    """Adds so many updates to each gradient's staleness; needs `serial` and `sync: hogwild`. With any number, even 0,
+    workers take single steps in turn and not 64, so snapshots also fall on other steps."""
     pin: bool = False
+    """Ties each worker and planner to a core of the affinity mask, using every core before any core's second thread;
+    Linux only."""
     adapt_to_workers: bool = True
+    """[Adapts](scaling.md#many-workers) the target's moves and the actor-critics' learning rates to more than 8
+    lock-free workers."""
     backend: Literal["auto", "compiled", "torch"] = "auto"
+    """`compiled` or `torch`; `auto` is `compiled` unless the [network](networks.md) or the device needs torch."""
     device: Literal["cpu", "cuda"] = "cpu"
+    """Or [`cuda`](networks.md#on-a-gpu)."""
     steps: Count | None = None
+    """The budget of environment steps, over all workers; met exactly."""
     episodes: Count | None = None
+    """The budget of episodes, over all workers; met exactly."""
     seconds: Positive | None = None
+    """The budget of time, from the first step; the last evaluation comes after it."""
     target_score: Real | None = None
+    """The run stops once it is [solved](runs.md#solved). Unless given, it is the environment's threshold."""
     stop_at_target: bool = True
+    """If false, a solved run goes on to its budget, and keeps the policy that solved it."""
     retry_every: Count | None = None
+    """A run that has a target, and has not met it, starts its exploration and learning-rate schedules over after every
+    so many steps."""
     gamma: Fraction = 0.99
+    """The discount."""
     max_staleness: Whole | None = None
+    """A gradient that more updates than this overtook is dropped and counted."""
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     reward: RewardSettings = Field(default_factory=RewardSettings)
@@ -206,6 +277,7 @@ class Settings(Section):
     restart: RestartSettings = Field(default_factory=RestartSettings)
     log: LogSettings = Field(default_factory=LogSettings)
     render: bool = False
+    """[Shows the current policy](watching.md#while-it-trains) in a window."""
     video: VideoSettings = Field(default_factory=VideoSettings)
 
     @property

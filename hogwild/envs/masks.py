@@ -42,7 +42,10 @@ class Masker:
                 f"An action mask for {self._space} is {len(self._everything)} zeros and ones, "
                 f"one for each value{each}, but this one has {flat.size} of type {flat.dtype}."
             )
-        return flat.astype(np.bool_)
+        allowed = flat.astype(np.bool_)
+        if flat.dtype.kind != "b" and (allowed != flat).any():
+            raise InputError(f"An action mask has 1 for allowed and 0 for forbidden, but this one is {flat}.")
+        return allowed
 
     def append(self, observation: Floats, given: Any, ended: bool = False) -> Floats:
         if not pack(self.flatten(given), self._sizes, self._mask) and not ended:
@@ -74,4 +77,9 @@ def offered(env: Env, settings: Settings) -> bool:
             raise
         warnings.warn(f"{error} It is ignored. Set action_masks to false if that is as it should be.", stacklevel=1)
         return False
+    if given is None and (settings.action_masks or env.has_wrapper_attr("action_masks")):
+        warnings.warn(
+            f'{settings.env} gave no info["{KEY}"] at its reset. A step that has none allows every action.',
+            stacklevel=1,
+        )
     return settings.action_masks or given is not None

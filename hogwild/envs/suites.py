@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import importlib
 import re
@@ -11,7 +12,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from hogwild.config.settings import AtariSettings
-from hogwild.errors import needs_extra
+from hogwild.errors import InputError, needs_extra
 
 # What a run has unless it says otherwise, whatever its algorithm.
 ATARI_DEFAULTS = {"atari": {"preprocess": True}, "frame_stack": 4, "reward": {"clip": 1}}
@@ -28,6 +29,13 @@ def register(env_id: str) -> None:
             importlib.import_module("minatar.gym").register_envs()
     except ImportError as error:
         raise needs_extra(env_id, "atari" if atari else "minatar", error) from None
+
+
+def is_game(env_id: str) -> bool:
+    """Whether it is an Atari game's id without its namespace."""
+    with contextlib.suppress(InputError):
+        register("ALE/")
+    return f"ALE/{env_id}" in gym.registry
 
 
 def suite(spec: EnvSpec, env_kwargs: Any = None) -> str | None:

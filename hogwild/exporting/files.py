@@ -8,17 +8,19 @@ import io
 import logging
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import Space
+from gymnasium.spaces import Box
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hogwild.envs.spaces import action_parts
+from hogwild.envs.spaces import action_parts, middle_and_half_width
 from hogwild.errors import InputError, require
 from hogwild.exporting.inputs import leaves
 from hogwild.exporting.module import TorchPolicy
@@ -27,7 +29,8 @@ from hogwild.runs.folder import output_file
 from hogwild.runs.policy import Policy
 
 TRIALS = 100
-_MOST_TO_DIFFER = 0.1  # Of the trials. Rounding can settle a tie between two actions the other way.
+_SUFFIXES = {"torch": ".pt", "onnx": ".onnx"}
+_OTHER_SUFFIXES = (".safetensors", ".yaml", ".json", ".jsonl", ".csv", ".png")  # Those of a run's own files.
 _OPSET = 18
 Inputs = dict[str, NDArray[Any]]
 
@@ -68,10 +71,10 @@ def _trials(policy: TorchPolicy) -> tuple[Any, Inputs]:
     return observations, inputs
 
 
-def _as_torch(policy: TorchPolicy, inputs: Inputs) -> tuple[bytes, Any]:
+def _as_torch(policy: TorchPolicy, inputs: Inputs, module: Any) -> tuple[bytes, Any]:
     content = io.BytesIO()
     torch.save(dict(policy.state_dict()), content)
-    again = TorchPolicy(torch.load(io.BytesIO(content.getvalue()), weights_only=True))
+    again = TorchPolicy(torch.load(io.BytesIO(content.getvalue()), weights_only=True), module)
     with torch.no_grad():
         result = _Positional(again)(*map(torch.from_numpy, inputs.values()))
     return content.getvalue(), (result[0] if policy.memory else result).numpy()
@@ -113,27 +116,42 @@ def _as_onnx(policy: TorchPolicy, inputs: Inputs) -> tuple[bytes, Any]:
         raise InputError(f"ONNX cannot hold this policy: {cause}\nUse --format torch.") from error
 
 
-_FORMATS: dict[str, Callable[[TorchPolicy, Inputs], tuple[bytes, Any]]] = {"torch": _as_torch, "onnx": _as_onnx}
+def _agreeing(actions: Any, expected: Any, space: Space[Any]) -> tuple[int, float]:
+    """For how many trials the actions are the same, and how many have to be."""
+    if isinstance(space, Box) and expected.dtype.kind == "f":
+        scale = middle_and_half_width(space)[1].reshape(space.shape) + np.abs(expected)
+        same, needed = np.abs(actions - expected) <= 1e-3 * scale, 1.0
+    else:
+        same, needed = actions == expected, 0.9  # Rounding can settle a tie between two actions the other way.
+    return int(same.reshape(TRIALS, -1).all(1).sum()), needed * TRIALS
 
 
-def write(checkpoint: Checkpoint, kind: str, path: Path) -> tuple[Inputs, int]:
-    """Returns examples of the inputs, and for how many of them it gave `hogwild.load`'s action."""
+def write(checkpoint: Checkpoint, path: Path, kind: str | None, module: Any) -> str:
+    """Returns what there is to say of it."""
+    suffix = path.suffix.lower()
+    kind = kind or ("onnx" if suffix == ".onnx" else "torch")
+    if kind not in _SUFFIXES:
+        raise InputError(f"format cannot be {kind!r}. Choose from: {', '.join(_SUFFIXES)}.")
+    if suffix in {*_OTHER_SUFFIXES, *_SUFFIXES.values()} - {_SUFFIXES[kind]}:
+        raise InputError(f"{path.name} would pass for another kind of file. For {kind}, end it in {_SUFFIXES[kind]}.")
     if kind == "onnx":
         require("--format onnx", "onnx", "onnx", "onnxscript", "onnxruntime")
     with output_file(path) as file:
-        original, policy = Policy(checkpoint), TorchPolicy._from_checkpoint(checkpoint)
+        original, policy = Policy(checkpoint, module), TorchPolicy._from_checkpoint(checkpoint, module)
         observations, inputs = _trials(policy)
         expected, _ = original.predict(observations, inputs.get("state"), None, True, inputs.get("action_mask"))
-        content, actions = _FORMATS[kind](policy, inputs)
-        close = np.isclose(actions, expected, 1e-3, 1e-3) if expected.dtype.kind == "f" else actions == expected
-        agreed = int(close.reshape(TRIALS, -1).all(1).sum())
-        if agreed < (1 - _MOST_TO_DIFFER) * TRIALS:
+        content, actions = _as_onnx(policy, inputs) if kind == "onnx" else _as_torch(policy, inputs, module)
+        agreed, needed = _agreeing(actions, expected, policy.action_space)
+        if agreed < needed:
             raise InputError(
                 f"The export gave hogwild.load's action for only {agreed} of {TRIALS} random observations, so it was "
                 "not written. If the algorithm is your own, its Blueprint's readout does not say what its Actor does."
             )
         file.write(content)
-    return inputs, agreed
+    lines = [f"Wrote {path} ({kind}). It gave hogwild.load's action for {agreed} of {TRIALS} random observations."]
+    for name, example in inputs.items():
+        lines.append(f"Input {name}: {example.dtype} [{', '.join(map(str, ('batch', *example.shape[1:])))}]")
+    return "\n".join(lines)
 
 
 def read_back(path: Path) -> Checkpoint:

@@ -17,12 +17,19 @@ from hogwild.replay.uniform import UniformReplay
 
 class ReplaySettings(Section):
     capacity: Count = 100_000
+    """Transitions, over all workers. Each has an equal share."""
     prioritized: bool = False
+    """Draws transitions [by their errors](algorithms.md#prioritized-replay)."""
     alpha: Fraction = 0.6
+    """In a priority, the power of the error. 0 is uniform."""
     beta: Fraction = 0.4
+    """The power of the importance weights at first."""
     beta_steps: Count = 100_000
+    """Steps, over all workers, until `beta` has risen to 1."""
     epsilon: Annotated[Real, Field(ge=1e-12)] = 1e-3
+    """Added to the size of each error, in a priority."""
     new_priority: Literal["highest", "error"] = "highest"
+    """A new transition enters at the highest priority so far, or at its own `error`."""
 
 
 class PrioritizedReplay(UniformReplay):

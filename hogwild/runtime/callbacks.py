@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import inspect
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hogwild.errors import InputError
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.arena import Arena, Flag
@@ -20,12 +22,27 @@ Callback = Callable[[str, dict[str, Any]], object]
 _LONGEST_POLL = 0.05  # Seconds, after which the launcher has processes to watch.
 
 
+def check(callback: Callback | None) -> None:
+    try:
+        if callback is not None:
+            inspect.signature(callback).bind("episode", {})
+    except TypeError:
+        raise InputError(
+            f"callback has to be a function of two arguments, kind and data, unlike {callback!r}."
+        ) from None
+    except ValueError:  # A built-in has no signature to check.
+        pass
+    if inspect.iscoroutinefunction(callback):
+        raise InputError("callback cannot be async, since nothing would await it.")
+
+
 class Relay:
     def __init__(self, callback: Callback | None, arena: Arena, folder: RunFolder) -> None:
         self._callback, self._arena, self._folder = callback, arena, folder
         self._episodes: collections.deque[dict[str, Any]] = collections.deque()
         self._metrics: collections.deque[dict[str, Any]] = collections.deque()
-        self._error: Exception | None = None
+        self._error: Exception | SystemExit | None = None
+        self.calling = False
 
     @contextlib.contextmanager
     def relaying(self) -> Iterator[Callable[[], None]]:
@@ -45,10 +62,13 @@ class Relay:
         assert self._callback
         while now() < deadline and not flags[Flag.ABORT] and (event := self._next()):
             try:
+                self.calling = True
                 answer = self._callback(*event)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._error, flags[Flag.ABORT], flags[Flag.STOP] = error, 1, 1
                 return
+            finally:
+                self.calling = False
             if (answer is False or answer is np.False_) and not flags[Flag.STOP]:
                 flags[Flag.CALLED_OFF] = flags[Flag.STOP] = 1
 

@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     folder: RunFolder
     summary: dict[str, Any]
     signal: int | None  # The one that interrupted the run.
-    failure: Exception | None
+    failure: BaseException | None
 
 
 def launch(
@@ -77,11 +77,11 @@ def conduct(
     callback: Callback | None,
 ) -> Outcome:
     """Train, and leave a whole run folder however the run ends. No signal interrupts `opening`."""
-    settings, training_here = arena.plan.settings, False
+    settings, training_here, relay = arena.plan.settings, False, None
 
     def abort() -> None:
-        # A stuck worker can be killed, but a stuck serial run has to be broken out of, by a second signal.
-        if training_here and arena.flags[Flag.ABORT]:
+        # A stuck worker can be killed, but a stuck serial run or callback has to be broken out of, by a second signal.
+        if (training_here or (relay and relay.calling)) and arena.flags[Flag.ABORT]:
             raise KeyboardInterrupt
         arena.flags[Flag.ABORT] = arena.flags[Flag.STOP] = 1
 
@@ -89,7 +89,7 @@ def conduct(
         if not quiet:
             say(_announcement(arena.plan, folder))
         faults, relay = Faults(settings.restart, folder), Relay(callback, arena, folder)
-        failure: Exception | None = None
+        failure: BaseException | None = None
         error = None
         try:
             logs.start(folder)
@@ -107,7 +107,7 @@ def conduct(
             received.append(signal.SIGINT)
         except (TrainingError, StorageError, InputError) as failed:
             failure, error = TrainingError(str(failed)), str(failed)
-        except Exception as failed:
+        except (Exception, SystemExit) as failed:
             failure, error = failed, traceback.format_exc().rstrip()
         training_here = False
         summary = _finish(arena, folder, began, bool(received), error, faults)

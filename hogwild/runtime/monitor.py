@@ -48,6 +48,8 @@ class Monitor:
         """Returns whether there is more to do at once."""
         flags, settings = self._arena.flags, self._settings
         stopped = flags[Flag.STOPPED]
+        if self._arena.seconds_left() <= 0:  # The launcher sees to this too, unless a callback is keeping it.
+            flags[Flag.STOP] = 1
         free = self._intermissions is None or self._intermissions.turn()  # To spend time.
         if not (free or flags[Flag.STOP] or settings.serial) and now() < self._chores_due:
             return False  # It woke only for a snapshot, and may be keeping a worker from its core.

@@ -28,7 +28,7 @@ from hogwild.watching.stage import Frame, Stage
 from hogwild.watching.window import Window
 
 _NAP = 0.02
-_PATIENCE = 60.0  # Seconds for which the launcher waits for the recorder's next frame.
+_PATIENCE = 60.0  # Seconds for which the launcher waits for the next frame.
 Job = Callable[[Arena, RunFolder, Stage, Any], None]
 
 
@@ -36,6 +36,7 @@ def _view(arena: Arena, folder: RunFolder, stage: Stage, frames: Any) -> None:
     """Each episode has the weights of the moment when it begins."""
     with contextlib.closing(Window(stage)) as window:
         while True:
+            frames.value += 1
             last = f", last score {stage.scores.values[-1]:.1f}" if stage.scores else ""
             title = f"{arena.plan.settings.env} after {arena.steps():,} steps{last}"
             if not window.show(arena.plan.actor(arena.policy_weights()), title):
@@ -88,33 +89,36 @@ def _main(role: str, job: Job, orders: child.Orders, frames: Any) -> None:
             logs.append_fault(orders.folder, f"The {role} failed:\n{traceback.format_exc().rstrip()}")
 
 
-def _wait(arena: Arena, recorder: Any, frames: Any) -> None:
+def _wait(arena: Arena, process: Any, frames: Any, until: float = math.inf) -> None:
+    """For it to end, or to count so many frames."""
     seen, deadline = -1, math.inf
-    while recorder.is_alive() and not arena.flags[Flag.ABORT]:
+    while process.is_alive() and frames.value < until and not arena.flags[Flag.ABORT]:
         if frames.value != seen:
             seen, deadline = frames.value, now() + _PATIENCE
         elif now() > deadline:
-            return say(f"The recorder drew nothing for {_PATIENCE:g} s, so the best policy has no video.")
-        recorder.join(_NAP)
+            return say(f"The {process.name} has drawn nothing for {_PATIENCE:g} s, so the run is not waiting for it.")
+        process.join(_NAP)
 
 
 @contextlib.contextmanager
 def present(arena: Arena, orders: child.Orders) -> Iterator[dict[str, int]]:
     """Gives the ids of those that the settings ask for, by role. At the end, it waits for the last video."""
-    settings, started = arena.plan.settings, {}
+    settings, started, frames = arena.plan.settings, {}, {}
     wanted = {"viewer": (_view, settings.render), "recorder": (_record, settings.video.every_steps)}
     try:
         if settings.watched:
             with process_context(arena.plan) as context:
-                frames = context.RawValue("q")
                 for role, job in ((role, job) for role, (job, asked) in wanted.items() if asked):
-                    process = context.Process(target=_main, args=(role, job, orders, frames), name=role)
+                    frames[role] = context.RawValue("q")
+                    process = context.Process(target=_main, args=(role, job, orders, frames[role]), name=role)
                     process.start()
                     started[role] = process
+        if "viewer" in started:  # Or a short run would be over before there was anything to see.
+            _wait(arena, started["viewer"], frames["viewer"], until=1)
         yield {role: process.pid for role, process in started.items()}
         arena.flags[Flag.JUDGED] = 1
         if "recorder" in started:
-            _wait(arena, started["recorder"], frames)
+            _wait(arena, started["recorder"], frames["recorder"])
     finally:
         for process in started.values():
             process.kill()

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hogwild import algorithms
 from hogwild.config import layers
 from hogwild.config.validation import keys
+from hogwild.envs import factory
 from hogwild.errors import InputError
 from hogwild.interfaces import Perceptron
 from hogwild.nets import layout
@@ -31,7 +34,15 @@ OF_THE_POLICY = (
     "frame_stack",
     "atari",
 )
+_UNSEEN_IN_SHAPES = ("dueling", "embeddings", "rescale_observations", "normalize_observations", "network.channels")
 _OF_THE_ENVIRONMENT = ("env_kwargs", "eval.env_kwargs", "max_episode_steps", "wrappers", "action_masks")
+
+
+def _same(given: Any, saved: str) -> bool:
+    """Whether the run is in the saved environment, however its id is spelled."""
+    if callable(given):
+        return factory.function_name(given) == saved
+    return not isinstance(given, str) or given == saved or factory.find(given).id == saved.rpartition(":")[2]
 
 
 def _outline(shape: Perceptron) -> str:
@@ -66,7 +77,7 @@ class Origin:
             "env",
             "neighbours",
             *OF_THE_POLICY,
-            *_OF_THE_ENVIRONMENT * (given.get("env", before.env) == before.env),
+            *_OF_THE_ENVIRONMENT * _same(given.get("env"), before.env),
         )
         algorithm = algorithms.find(algorithms.name_of(given.get("algo", before.algo)))
         shared = set(keys(algorithm.settings_class)) & set(keys(type(before)))
@@ -81,9 +92,14 @@ class Origin:
                 f"{refusal}: its {old.settings.algo} policy is of another kind than this {new.settings.algo} run's. "
                 "Use the algorithm that it was trained with, and its config.yaml with --config."
             )
-        for key in ("dueling", "rescale_observations", "normalize_observations"):
-            if (was := getattr(old.settings, key, False)) != getattr(new.settings, key, False):
-                raise InputError(f"{refusal}: it was trained with {key}={str(was).lower()}, and so must this run be.")
+        for key in _UNSEEN_IN_SHAPES:
+            was, now = (layers.lookup(each.settings.as_plain(), key) or False for each in (old, new))
+            if was != now:
+                raise InputError(
+                    f"{refusal}: it was trained with {key}={str(was).lower():.60}, and so must this run be."
+                )
+        if not all(np.isfinite(self.saved.arrays[name]).all() for name in old.policy_names):
+            raise InputError(f"{refusal}: some of its weights are not finite.")
         had, needed = _outlines(old), _outlines(new)
         for name in new.blueprint.policy:
             if had.get(name) != needed[name]:

@@ -24,7 +24,7 @@ from hogwild.runs.recipe import Recipe, examine_module
 from hogwild.runtime import limits, machine, origins
 from hogwild.watching import stage, video, window
 
-_DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
+DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
 _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
 
 
@@ -67,7 +67,7 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
     origin = None if resumed else origins.read(layers.merge(*given))
     if origin:
         given = [origin.inherited(layers.merge(*given)), *given, {"init_from": str(origin.path)}]
-    chosen = layers.stack(_DEFAULTS, *given)
+    chosen = layers.stack(DEFAULTS, *given)
     algo, env = algorithms.name_of(chosen["algo"]), chosen["env"]
     algorithm = algorithms.find(algo)
     if isinstance(env, str):
@@ -87,7 +87,7 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
             "an environment: each worker needs its own."
         )
 
-    values = layers.stack(_DEFAULTS, tuned, *given, {"algo": algo, "env": env})
+    values = layers.stack(DEFAULTS, tuned, *given, {"algo": algo, "env": env})
     module = layers.lookup(values, "network.module")
     if not isinstance(module, str | None):
         from hogwild.nets import own_module  # Importing torch takes seconds.

@@ -11,6 +11,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from hogwild.config.variables import exported
 from hogwild.runtime import signals
 from hogwild.runtime.plan import Plan
 
@@ -44,7 +45,7 @@ def start_server(plans: Sequence[Plan]) -> None:
         environments = sorted({name for plan in plans for name in plan.make_env.builtin_modules})
         forkserver.set_forkserver_preload([*backend, *environments, "hogwild.runtime.preload"])
         kernels = {KERNELS_VARIABLE: " ".join({name for plan in plans for name in plan.blueprint.kernels or ()})}
-        with _environment(ONE_THREAD | kernels), _main_hidden(), signals.blocked():
+        with exported(ONE_THREAD | kernels), _main_hidden(), signals.blocked():
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
 
 
@@ -55,22 +56,8 @@ def process_context(plan: Plan) -> Iterator[Any]:
     start_server([plan])
     # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
     module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
-    with _environment(ONE_THREAD), _main_hidden(), signals.blocked():
+    with exported(ONE_THREAD), _main_hidden(), signals.blocked():
         yield module.get_context(START_METHOD)
-
-
-@contextlib.contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    previous = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in previous.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
 
 
 @contextlib.contextmanager

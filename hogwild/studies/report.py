@@ -40,6 +40,8 @@ def _notes(results: Results) -> Iterator[str]:
         yield f"Only {len(runs)} of the {planned} runs have ended. Repeat the sweep's command to continue it."
     if failed := sum(run.failed for run in runs):
         yield f"† {failed} of the {len(runs)} runs failed. They count as missing the target, and toward nothing else."
+    if idle := sum(run.figure("updates") == 0 for run in runs if not run.failed):
+        yield f"{idle} of the {len(runs)} runs ended before their first update: untrained, and quick for that reason."
     if any(arm.oversubscribed for arm in arms):
         yield "* Oversubscribed: more workers and helpers than usable cores. Such times say nothing about more cores."
     if missed := sum(not run.reached for arm in arms if arm.has_target for run in arm.runs):

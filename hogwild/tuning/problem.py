@@ -99,7 +99,9 @@ def pose(config: str | None, given: dict[str, Any], objective: str | None, space
     for key, axis in axes.items():
         for value in spaces.extremes(axis):
             try:
-                problem.plan({key: value})
+                held = layers.lookup(problem.plan({key: value}).settings.as_plain(), key)
+                if isinstance(axis, spaces.Range) and isinstance(held, float) and key in problem.space:
+                    problem.space[key] = axis.model_copy(update={"low": float(axis.low)})  # Even from 0 to 1.
             except InputError as error:
                 if space is not None:
                     raise InputError(f"In the space, with {key}={value}: {error}") from None

@@ -7,6 +7,7 @@ import io
 import json
 import math
 import shlex
+import statistics
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -68,6 +69,15 @@ def _named(point: Mapping[str, Any]) -> str:
     return label(point) or "the starting settings"
 
 
+class _Behind(optuna.pruners.BasePruner):
+    """Optuna's MedianPruner goes by a trial's best report, so one lucky seed would save it. This takes the latest."""
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        step, whole = trial.last_step or 0, study.get_trials(False, (TrialState.COMPLETE,))
+        others = [other.intermediate_values[step] for other in whole]
+        return len(others) >= _BEFORE_PRUNING and trial.intermediate_values[step] > statistics.median(others)
+
+
 class _Search:
     def __init__(self, problem: Problem, path: Path, tell: Callable[[str], None]) -> None:
         self._problem, self._path, self._tell = problem, path, tell
@@ -75,8 +85,7 @@ class _Search:
         from sqlalchemy import URL  # Optuna's own dependency. It escapes what a path may hold.
 
         storage = URL.create("sqlite", database=str(path / "optuna.db")).render_as_string()
-        pruner = optuna.pruners.MedianPruner(_BEFORE_PRUNING)
-        self._study = optuna.create_study(storage=storage, pruner=pruner, study_name="hogwild", load_if_exists=True)
+        self._study = optuna.create_study(storage=storage, pruner=_Behind(), study_name="hogwild", load_if_exists=True)
 
     def ended(self) -> list[FrozenTrial]:
         return self._study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
@@ -158,6 +167,8 @@ class _Search:
             lines = [f"On fresh seeds: {problem.describe(new)}.", f"The starting settings: {problem.describe(old)}."]
             if problem.cost(new) >= problem.cost(old):
                 lines.append("So its lead did not hold. Search with more --seeds, or keep the starting settings.")
+        if "unsolved" in best.user_attrs["outcome"]:
+            lines.append("No trial reached the target on every seed. Give a larger budget, or use --objective score.")
         self._write_trials()
         header = self._write_preset(best, *lines)
         return "\n".join([*header, f"To train with it: hogwild --config {shlex.quote(str(self._path / 'best.yaml'))}"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -113,5 +114,7 @@ def draw(space: Space, trial: optuna.Trial) -> dict[str, Any]:
             point[key] = trial.suggest_int(key, axis.low, axis.high, log=axis.log)
         else:
             drawn = trial.suggest_float(key, axis.low, axis.high, log=axis.log)
-            point[key] = min(max(float(f"{drawn:.3g}"), axis.low), axis.high)
+            # As many digits as tell a few hundred values of the range apart.
+            digits = 3 + max(0, round(math.log10(max(abs(axis.low), abs(axis.high)) / (axis.high - axis.low))))
+            point[key] = min(max(float(f"{drawn:.{digits}g}"), axis.low), axis.high)
     return point

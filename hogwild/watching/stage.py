@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hogwild.config.variables import exported
 from hogwild.envs.factory import Env, EnvFactory
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError
@@ -19,12 +19,12 @@ from hogwild.runs.evaluation import Evaluator, Scores
 Frame = NDArray[np.uint8]
 _USUAL_RATE = 30
 _SHORTEST_SIDE = 320  # Pixels. A smaller picture is enlarged.
+# Environments start all of pygame to draw, and it would complain of a missing sound card or screen.
+HUSH = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_AUDIODRIVER": "dummy"}
 
 
 def _make(make_env: EnvFactory, frames_only: bool) -> Env:
     """One that gives frames, or failing that, one that opens a window of its own."""
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Environments start all of pygame, and ALSA would complain.
     plain, name = make_env.for_evaluation().checked(), make_env.settings.env
     if plain.render_mode == "rgb_array":
         return plain
@@ -47,7 +47,7 @@ class Stage:
         self.gives_frames = self._env.render_mode == "rgb_array"
         skipped = make_env.settings.atari.frame_skip if make_env.settings.atari.preprocess else None
         self.rate: float = 60 / skipped if skipped else self._env.metadata.get("render_fps") or _USUAL_RATE
-        self.scores = Scores()
+        self.scores, self._variables = Scores(), HUSH | ({"SDL_VIDEODRIVER": "dummy"} if frames_only else {})
 
     def play(self, actor: Actor) -> Iterator[None]:
         """One episode, as evaluation plays it. It yields after each step."""
@@ -56,7 +56,8 @@ class Stage:
     def frame(self) -> Frame:
         """[height, width, 3]."""
         try:
-            drawn: Any = np.asarray(self._env.render())
+            with exported(self._variables):
+                drawn: Any = np.asarray(self._env.render())
         except Exception as error:
             hint = (
                 " With no screen, set MUJOCO_GL=egl or osmesa." if "mujoco" in repr(type(self._env.unwrapped)) else ""

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 import time
 from typing import Any
 
+from hogwild.config.variables import exported
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor
-from hogwild.watching.stage import Stage
+from hogwild.watching.stage import HUSH, Stage
 
 _MOST_BEHIND = 0.25  # Seconds for which frames are skipped in order to catch up.
 
 
 def _open_display(what: str, instead: str) -> Any:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
-    pygame = importlib.import_module("pygame")
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
+        raise InputError(f"{what} needs a screen, and DISPLAY names none. {instead}")
+    with exported(HUSH):
+        pygame = importlib.import_module("pygame")
     try:
-        pygame.display.init()
+        with exported({"SDL_NO_SIGNAL_HANDLERS": "1"}):
+            pygame.display.init()
         # With no screen, SDL falls back on one that nobody sees.
         if pygame.display.get_driver() in ("offscreen", "dummy") and not os.environ.get("SDL_VIDEODRIVER"):
             pygame.display.quit()

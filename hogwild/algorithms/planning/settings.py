@@ -19,36 +19,65 @@ def _off(value: Any) -> Any:
 
 class QueueSettings(Section):
     capacity: Count = 16_384
+    """Items, over all queues; each has an equal share, and at least one."""
     overflow: Overflow = "drop-oldest"
+    """Or `drop-newest`, or `block`, which makes the worker wait."""
 
 
 class ModelNetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
+    """The model's layers."""
     lr: Positive = 2e-3
+    """Its rate, with Adam."""
     updates: Count = 1
+    """Its updates for each batch of items consumed."""
 
 
 class EnsembleSettings(Section):
     size: Annotated[Integer, Field(ge=2, le=64)] = 3
+    """Its members."""
     max_disagreement: NonNegative = 0.1
+    """Of the members' standard deviation, in standard deviations of the real outcomes, as a root mean square over the
+    observation's change and the reward."""
     bonus: NonNegative = 0.0
+    """Times the disagreement, added to an imagined reward, which draws the policy to what the model does not know."""
 
 
 class PlanningSettings(Section):
     mode: Annotated[Literal["queue", "inline", "off"], BeforeValidator(_off)] = "queue"
+    """`inline`: each worker plans for itself after each real update, and nothing is dropped; `off`: DQN or
+    Q-learning."""
     planners: Annotated[Count, Field(le=MAX_WORKERS)] = 1
+    """Processes. This and the queue's settings apply in `queue` mode."""
     model: Literal["auto", "network", "ensemble", "replay", "table", "counts"] = "auto"
+    """See [Planning](planning.md)."""
     tabular: bool | None = None
+    """Whether to learn a Q-table; null leaves it to the model and the observations. With discrete ones, `false` makes
+    `replay` and `off` the controls for a network."""
     order: Literal["fifo", "uniform", "priority", "predecessors"] = "uniform"
+    """[What to plan from next](planning.md#settings)."""
     ratio: NonNegative | None = 1.0
+    """Planning updates per real update, enforced: whichever side is ahead waits, and planners catch up before the run
+    ends, for at most 5 s past a `seconds` budget; null lets both run free."""
     slack: Whole = 16
+    """Under a ratio, the real updates for each worker that may await their planning; a planner's workers pool theirs; 0
+    is lockstep."""
     rollout: Annotated[Count, Field(le=1000)] = 1
+    """The most steps that are imagined from one start; `replay` imagines none."""
     n_step: Count | None = None
+    """A limit on the length of imagined returns, for networks."""
     exploration: Fraction = 0.1
+    """ε within a rollout."""
     memory: Count = 16_384
+    """The latest items that a planner keeps to fit and plan from; for `counts` and `table`, the distinct outcomes that
+    it has room for, by default from the table's size, and running out of it fails the run."""
     until_score: Real | None = None
+    """Planning ends for good once `mean_score`, of at least 10 episodes, is above this."""
     bonus: NonNegative = 0.0
+    """κ of Dyna-Q+: a table's planner adds κ√τ to a pair's reward when the model has taken τ items since that pair's
+    last, and plans for untried actions too; not with `predecessors`, and `replay` adds nothing."""
     threshold: NonNegative = 1e-4
+    """The least TD error that `predecessors` plans for."""
     queue: QueueSettings = Field(default_factory=QueueSettings)
     network: ModelNetworkSettings = Field(default_factory=ModelNetworkSettings)
     ensemble: EnsembleSettings = Field(default_factory=EnsembleSettings)

@@ -1,0 +1,78 @@
+"""Writes the tables of settings.md from the settings' classes: `python docs/generate.py`.
+
+A setting's meaning is the string under its field, in the nearest class that has one.
+"""
+
+from __future__ import annotations
+
+import ast
+import collections
+import functools
+import inspect
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from hogwild.algorithms import ALGORITHMS
+from hogwild.runtime.plan import DEFAULTS
+
+PAGE = Path(__file__).with_name("settings.md")
+MARK = "<!-- The rest is written by generate.py, from the code. -->\n"
+
+
+@functools.cache
+def _docstrings(kind: type) -> dict[str, str]:
+    body = ast.parse(inspect.getsource(kind)).body[0].body
+    return {
+        field.target.id: " ".join(text.value.value.split())
+        for field, text in itertools.pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
+def _settings(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    """Each one's key, default and meaning."""
+    own = [kind for kind in model.__mro__ if kind.__module__.startswith("hogwild.")]
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _settings(field.annotation, f"{prefix}{name}.")
+            continue
+        meaning = next((_docstrings(kind)[name] for kind in own if name in _docstrings(kind)), None)
+        assert meaning, f"{model.__name__}.{name} needs a string under it that says what it means"
+        default = "" if field.is_required() else _spelled(field.get_default(call_default_factory=True))
+        yield prefix + name, _spelled(DEFAULTS[name]) if prefix + name in DEFAULTS else default, meaning
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{value:,}".removesuffix(".0")
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def page() -> str:
+    rows: dict[tuple[str, str], dict[str, list[str]]] = collections.defaultdict(lambda: collections.defaultdict(list))
+    for algo, algorithm in ALGORITHMS.items():
+        for key, default, meaning in _settings(algorithm.settings_class):
+            rows[key, meaning][default].append(algo)
+
+    sections: dict[str, list[str]] = collections.defaultdict(list)
+    for (key, meaning), defaults in rows.items():
+        owners = [algo for algo in ALGORITHMS if any(algo in some for some in defaults.values())]
+        usual, *others = sorted(defaults, key=lambda default: -len(defaults[default]))
+        default = "; ".join([usual, *(f"{other} for {', '.join(defaults[other])}" for other in others)])
+        everyone = len(owners) == len(ALGORITHMS)
+        title = key.split(".")[0] if "." in key else "Every algorithm" if everyone else "Some algorithms"
+        sections[title].append(f"| `{key}` | {default} | {meaning} | {'all' if everyone else ', '.join(owners)} |\n")
+
+    text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK
+    for title in sorted(sections, key=lambda title: (title.islower(), title)):
+        text += f"\n## {title}\n\n| key | default | meaning | for |\n|---|---|---|---|\n{''.join(sections[title])}"
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
