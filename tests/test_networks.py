@@ -43,6 +43,8 @@ def assert_matches_autograd(network, model, head, x):
 @backends
 @given(shape=shapes, batches=st.lists(widths, min_size=1, max_size=3))
 @example(shape=Perceptron(8, (64, 64), 4, "relu"), batches=[64])
+@example(shape=Perceptron(270, (256, 272), 3, "relu"), batches=[21, 9, 2, 270])
+@example(shape=Perceptron(5, (2, 3, 1), 2, "tanh"), batches=[7])
 @example(shape=Perceptron(300, (200, 140), 1, "tanh"), batches=[1, 300, 1])
 def test_values_and_gradients_equal_autograds(backend, shape, batches):
     weights = weights_for(shape)

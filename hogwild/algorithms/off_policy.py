@@ -19,7 +19,7 @@ from hogwild.envs.spaces import is_bounded
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Progress, Readout, Task
 from hogwild.kernels import randomness
-from hogwild.kernels.critics import critic_targets, pair, take_lower
+from hogwild.kernels.critics import critic_targets, keep_lower, pair, take_lower
 from hogwild.kernels.q_learning import td_loss
 from hogwild.nets.masked import masked
 
@@ -87,7 +87,7 @@ class Critics:
         """[rows, 1]: the lower of the targets' values, against overestimation (Fujimoto, van Hoof and Meger 2018)."""
         values = self.target_networks[0].forward(inputs)
         for twin in self.target_networks[1:]:
-            np.minimum(values, twin.forward(inputs), out=values)
+            keep_lower(values, twin.forward(inputs))
         return values
 
     def measure(self, batch: Batch, next_values: Floats) -> None:

@@ -14,6 +14,7 @@ from hogwild.algorithms.policies import Bounds
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import Block, Blueprint, Context, Doubles, Floats, Frozen, Network, Perceptron, Task
 from hogwild.kernels import randomness
+from hogwild.kernels.critics import add_entropy
 from hogwild.kernels.squashing import fill_normal, squashed_gaussian, squashed_gaussian_gradient
 
 _ONE_NUMBER = Perceptron(0, (), 1, "relu")  # With no inputs, a network is its bias.
@@ -68,7 +69,7 @@ class SACAgent(OffPolicyAgent):
     @property
     def temperature(self) -> float:
         settings = self.settings.temperature
-        return math.exp(self.log_temperature.shared[0]) if settings.tune else settings.initial
+        return math.exp(self.log_temperature.shared.item()) if settings.tune else settings.initial
 
     def explore(self, observation: Floats) -> None:
         self.policy.draw(observation, self.random_state, self.action)
@@ -84,7 +85,7 @@ class SACAgent(OffPolicyAgent):
     def bootstrap(self, observation: Floats) -> Floats:
         self.sample(self.actor.forward(observation))
         values = self.critics.target_values(self.critics.pair(observation, self.actions))
-        values -= self.temperature * self.log_probs[: len(values), None]
+        add_entropy(values, self.temperature, self.log_probs)
         return values
 
     def improve(self, observation: Floats) -> None:

@@ -53,7 +53,7 @@ def find(name: str) -> EnvSpec:
         latest, version = "", None
     if latest in gym.registry and version is None:
         return portable(gym.registry[latest])
-    if latest not in gym.registry and suites.is_game(env_id):
+    if suites.is_game(env_id):
         raise InputError(f"There is no environment named {env_id}. Did you mean ALE/{env_id}?")
     advice = f"Did you mean {latest}?" if latest in gym.registry else suggest(env_id, gym.registry)
     raise InputError(f"There is no environment named {env_id}. {advice}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from hogwild.kernels.jit import Floats, kernel
 
 
@@ -21,6 +23,19 @@ def pair(observation: Floats, action: Floats, inputs: Floats) -> None:
 def critic_targets(reward: Floats, discount: Floats, next_values: Floats, out: Floats) -> None:
     for b in range(len(reward)):
         out[b] = reward[b] + discount[b] * next_values[b, 0]
+
+
+@kernel("matrix matrix")
+def keep_lower(values: Floats, others: Floats) -> None:
+    """A NaN in either is kept."""
+    for b in range(len(values)):
+        values[b, 0] = np.minimum(values[b, 0], others[b, 0])
+
+
+@kernel("matrix real vector")
+def add_entropy(values: Floats, temperature: float, log_probs: Floats) -> None:
+    for b in range(len(values)):
+        values[b, 0] -= temperature * log_probs[b]
 
 
 @kernel("matrix matrix matrix matrix")

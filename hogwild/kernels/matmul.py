@@ -1,20 +1,22 @@
-"""Matrix products on flat float32 arrays, with the bias and the ReLU folded in."""
+"""Matrix products on flat float32 arrays, by address, with the bias and the ReLU or its gradient folded in."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from hogwild.kernels.jit import Floats, helper
-from hogwild.kernels.tile import LANES, flip, make_tile
+from hogwild.kernels.tile import LANES, STRIP_DEPTH, flip, floats_at, make_tile, move, strip
 
 # Twelve sums, two operands and a broadcast fill AVX2's sixteen registers.
-_six_rows, _four_rows, _one_row = make_tile(6, 2), make_tile(4, 2), make_tile(1, 2)
+_six_rows, _five_rows, _four_rows, _one_row = (make_tile(rows, 2) for rows in (6, 5, 4, 1))
 _eight_narrow, _one_narrow = make_tile(8, 1, partial=True), make_tile(1, 1, partial=True)
 _one_wide = make_tile(1, 8)
 
-# A strip of b this deep stays in cache while all the rows of a pass over it.
-_DEPTH = 128
+FEW = 3  # Rows or columns, which would leave most of a tile idle.
 NO_FLOOR = np.float32(-np.inf)
+_STRIP = 2 * LANES
+# Rows that are this many floats apart share a few sets of the cache, and so evict each other.
+_FAR_APART = 128
 
 
 @helper
@@ -23,63 +25,102 @@ def address(array: Floats) -> int:
 
 
 @helper
+def _pack(b: int, b_row: int, b_step: int, depth: int, columns: int, out: int) -> None:
+    """Copy b[depth, columns] into a strip, whose rows are adjacent."""
+    source, packed, done = floats_at(b), floats_at(out), 0
+    if columns == _STRIP and b_step == 1:
+        for k in range(depth):
+            move(b + 4 * k * b_row, out + 4 * k * _STRIP)
+        return
+    if columns % LANES == 0 and b_row == 1:
+        done = depth - depth % LANES
+        for j in range(0, columns, LANES):
+            for k in range(0, done, LANES):
+                flip(b + 4 * (j * b_step + k), b_step, out + 4 * (k * _STRIP + j), _STRIP)
+    for k in range(done, depth):
+        for j in range(columns):
+            packed[k * _STRIP + j] = source[k * b_row + j * b_step]
+
+
+@helper
+def _dots(a: int, a_row: int, b: int, c: int, rows: int, depth: int, width: int, start: np.float32) -> None:
+    """A column of c, where b is that column's own and adjacent, so that each of its numbers is a dot product."""
+    column, out = floats_at(b), floats_at(c)
+    for i in range(rows):
+        row, total = floats_at(a + 4 * i * a_row), start
+        for k in range(depth):
+            total += row[k] * column[k]
+        out[i * width] = total
+
+
+@helper
 def matmul(
     a: int,
     a_row: int,
     a_step: int,
     b: int,
+    b_row: int,
+    b_step: int,
     c: int,
     rows: int,
     depth: int,
     width: int,
     bias: int,
     floor: np.float32,
+    gate: int,
 ) -> None:
-    """c[rows, width] = max(floor, a[rows, depth] @ b[depth, width] + bias), by address; see `make_tile`."""
-    for k in range(0, depth, _DEPTH):
-        part = min(_DEPTH, depth - k)
-        lowest = floor if k + part == depth else NO_FLOOR
+    """c[rows, width] = a[rows, depth] @ b[depth, width] + bias, with a floor or a gate as in `make_tile`.
+
+    b[k, j] lies `k * b_row + j * b_step` floats after `b`, so either matrix may be another's transpose.
+    """
+    room = strip()
+    if width <= FEW and a_step == 1 and floor == NO_FLOOR and not gate and depth <= STRIP_DEPTH * _STRIP:
+        for j in range(width):
+            for k in range(depth):
+                floats_at(room)[k] = floats_at(b)[k * b_row + j * b_step]
+            _dots(a, a_row, room, c + 4 * j, rows, depth, width, floats_at(bias)[j] if bias else np.float32(0))
+        return
+    packs = b_step != 1 or (b_row >= _FAR_APART and rows > 8)
+    step = _STRIP if packs else b_row
+    for k in range(0, depth, STRIP_DEPTH):
+        part = min(STRIP_DEPTH, depth - k)
+        low, shut = (floor, gate) if k + part == depth else (NO_FLOOR, 0)
         # The first pass starts from the bias, and later ones from the sums so far.
-        origin, start_row = (bias, 0) if k == 0 else (c, width)
+        origin, skip = (bias, 0) if k == 0 else (c, width)
         j = 0
         while j < width:
-            if rows == 1 and width - j >= 8 * LANES:
-                columns = 8 * LANES
+            if rows <= FEW and not packs and width - j >= 8 * LANES:
+                n = 8 * LANES
             else:
-                columns = 2 * LANES if width - j >= 2 * LANES else min(LANES, width - j)
-            right = b + 4 * (k * width + j)
+                n = _STRIP if width - j >= _STRIP else min(LANES, width - j)
+            right = b + 4 * (k * b_row + j * b_step)
+            if packs:
+                _pack(right, b_row, b_step, part, n, room)
+                right = room
             i = 0
             while i < rows:
-                left, out = a + 4 * (i * a_row + k * a_step), c + 4 * (i * width + j)
-                start = origin + 4 * (i * start_row + j) if origin else 0
-                if columns > 2 * LANES:
-                    _one_wide(left, a_row, a_step, right, out, width, part, start, start_row, lowest, 0)
+                left, place, more = a + 4 * (i * a_row + k * a_step), 4 * (i * width + j), rows - i
+                start, at = origin + 4 * (i * skip + j) if origin else 0, shut + place if shut else 0
+                given = left, a_row, a_step, right, step, c + place, width, part, start, skip, low, at, n
+                if n > _STRIP:
+                    _one_wide(*given)
                     i += 1
-                elif columns <= LANES and rows - i >= 8:
-                    _eight_narrow(left, a_row, a_step, right, out, width, part, start, start_row, lowest, columns)
+                elif n <= LANES and more >= 8:
+                    _eight_narrow(*given)
                     i += 8
-                elif columns <= LANES:
-                    _one_narrow(left, a_row, a_step, right, out, width, part, start, start_row, lowest, columns)
+                elif n <= LANES:
+                    _one_narrow(*given)
                     i += 1
-                elif rows - i >= 6 and rows - i != 8:
-                    _six_rows(left, a_row, a_step, right, out, width, part, start, start_row, lowest, 0)
-                    i += 6
-                elif rows - i >= 4:
-                    _four_rows(left, a_row, a_step, right, out, width, part, start, start_row, lowest, 0)
+                elif more in (5, 9):
+                    _five_rows(*given)
+                    i += 5
+                elif more in (4, 8):
+                    _four_rows(*given)
                     i += 4
+                elif more >= 6:
+                    _six_rows(*given)
+                    i += 6
                 else:
-                    _one_row(left, a_row, a_step, right, out, width, part, start, start_row, lowest, 0)
+                    _one_row(*given)
                     i += 1
-            j += columns
-
-
-@helper
-def transpose(source: Floats, rows: int, columns: int, out: Floats) -> None:
-    """out[columns, rows] = source[rows, columns].T"""
-    square_rows, square_columns = rows - rows % LANES, columns - columns % LANES
-    for j in range(0, square_columns, LANES):
-        for i in range(0, square_rows, LANES):
-            flip(address(source) + 4 * (i * columns + j), columns, address(out) + 4 * (j * rows + i), rows)
-    for j in range(columns):
-        for i in range(square_rows if j < square_columns else 0, rows):
-            out[j * rows + i] = source[i * columns + j]
+            j += n

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
-from hogwild.kernels.matmul import NO_FLOOR, address, matmul, transpose
+from hogwild.kernels.matmul import FEW, NO_FLOOR, address, matmul
 
 ACTIVATIONS = {"relu": 0, "tanh": 1}
 _RELU = ACTIVATIONS["relu"]
@@ -55,7 +55,7 @@ def _forward(weights: Floats, layout: Ints, activation: int, rows: int, x: int, 
         last = layer == len(layout) - 1
         out = y if last else address(hidden) + 4 * used
         floor = _ZERO if activation == _RELU and not last else NO_FLOOR
-        matmul(x, inputs, _1, matrix, out, rows, inputs, outputs, bias, floor)
+        matmul(x, inputs, _1, matrix, outputs, _1, out, rows, inputs, outputs, bias, floor, _0)
         if activation != _RELU and not last:
             _tanh(hidden[used : used + rows * outputs])
         x, used = out, used + rows * outputs
@@ -78,13 +78,24 @@ def forward_one(weights: Floats, layout: Ints, activation: int, x: Floats, hidde
 
 
 @helper
-def _through_activation(activation: int, outputs: Floats, delta: Floats) -> None:
-    if activation == _RELU:
-        for i in range(outputs.size):
-            delta[i] = delta[i] if outputs[i] > _ZERO else _ZERO
+def _through_tanh(outputs: Floats, delta: Floats) -> None:
+    for i in range(outputs.size):
+        delta[i] *= _ONE - outputs[i] * outputs[i]
+
+
+@helper
+def _layer_gradient(x: int, delta: int, rows: int, inputs: int, outputs: int, spare: Floats, gradient: Floats) -> None:
+    """The matrix's, x.T @ delta, and after it the bias's."""
+    if outputs <= FEW:  # Its transpose is as wide as the inputs, and so fills the vectors.
+        matmul(delta, _1, outputs, x, inputs, _1, address(spare), outputs, rows, inputs, _0, NO_FLOOR, _0)
+        for j in range(outputs):
+            for i in range(inputs):
+                gradient[i * outputs + j] = spare[j * inputs + i]
     else:
-        for i in range(outputs.size):
-            delta[i] *= _ONE - outputs[i] * outputs[i]
+        matmul(x, _1, inputs, delta, outputs, _1, address(gradient), inputs, rows, outputs, _0, NO_FLOOR, _0)
+    # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
+    spare[0], bias = _ONE, address(gradient) + 4 * inputs * outputs
+    matmul(address(spare), _0, _0, delta, outputs, _1, bias, _1, rows, outputs, _0, NO_FLOOR, _0)
 
 
 @kernel("vector table int matrix vector matrix matrix vector matrix")
@@ -102,7 +113,7 @@ def backward(
     """gradient = d loss / d weights, given dy = d loss / d y and the `hidden` that `forward` left for x.
 
     dx[batch, n] = d loss / d (the last n inputs). Either result is skipped if its array is empty.
-    `scratch` has three rows, each as long as the largest matrix or block of activations.
+    `scratch` has three rows, each as long as any layer's block of activations, and as FEW times any layer's inputs.
     """
     rows, used, delta = len(x), len(hidden), address(dy)
     if dy.shape[0] != rows or dy.shape[1] != layout[-1, 1]:
@@ -110,20 +121,17 @@ def backward(
     for layer in range(len(layout) - 1, -1, -1):
         inputs, outputs = layout[layer, 0], layout[layer, 1]
         below = hidden[used - rows * inputs : used]
+        matrix = address(weights) + 4 * layout[layer, 2]
         if len(gradient):
-            matrix, bias = gradient[layout[layer, 2] :], gradient[layout[layer, 3] :]
             source = address(below) if layer else address(x)
-            matmul(source, _1, inputs, delta, address(matrix), inputs, rows, outputs, _0, NO_FLOOR)
-            # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
-            scratch[2, 0] = _ONE
-            matmul(address(scratch[2]), _0, _0, delta, address(bias), _1, rows, outputs, _0, NO_FLOOR)
+            _layer_gradient(source, delta, rows, inputs, outputs, scratch[2], gradient[layout[layer, 2] :])
         if layer:
-            transposed, out = scratch[2], scratch[layer % 2]
-            transpose(weights[layout[layer, 2] :], inputs, outputs, transposed)
-            matmul(delta, outputs, _1, address(transposed), address(out), rows, outputs, inputs, _0, NO_FLOOR)
-            _through_activation(activation, below, out)
+            out, gate = scratch[layer % 2], address(below) if activation == _RELU else _0
+            matmul(delta, outputs, _1, matrix, _1, outputs, address(out), rows, outputs, inputs, _0, NO_FLOOR, gate)
+            if activation != _RELU:
+                _through_tanh(below, out)
             delta, used = address(out), used - rows * inputs
         elif dx.size:
             wanted = dx.shape[1]
-            transpose(weights[layout[0, 3] - wanted * outputs :], wanted, outputs, scratch[2])
-            matmul(delta, outputs, _1, address(scratch[2]), address(dx), rows, outputs, wanted, _0, NO_FLOOR)
+            last = matrix + 4 * (inputs - wanted) * outputs
+            matmul(delta, outputs, _1, last, _1, outputs, address(dx), rows, outputs, wanted, _0, NO_FLOOR, _0)

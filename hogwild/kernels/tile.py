@@ -14,6 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 LANES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+STRIP_DEPTH = 256  # So many rows of two vectors fit in the first cache.
 
 _FLOAT, _INT, _INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR, _MASK = ir.VectorType(_FLOAT, LANES), ir.VectorType(ir.IntType(1), LANES)
@@ -62,17 +63,18 @@ class _Simd:
 
 
 def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
-    """Build `tile(a, a_row, a_step, b, c, width, depth, start, start_row, floor, columns)`.
+    """Build `tile(a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns)`.
 
     It sets c[i, j] = max(floor, start[i, j] + sum over k < depth of a[i, k] * b[k, j]), and keeps a NaN.
-    `a`, `b`, `c` and `start` are addresses. a[i, k] lies `i * a_row + k * a_step` floats after `a`; the rows
-    of `b` and `c` are `width` floats apart and those of `start`, `start_row`. A null `start` is zero.
+    Or with a `gate`, it sets c[i, j] to that sum where gate[i, j] is above zero, and elsewhere to zero.
+    The matrices are addresses. a[i, k] lies `i * a_row + k * a_step` floats after `a`. The rows of `b` are `b_row`
+    floats apart, those of `start` `start_row`, and those of `c` and `gate` `width`. A null `start` is zero.
     A `partial` tile is one vector wide and uses its first `columns` lanes.
     """
     cells = [(i, j) for i in range(rows) for j in range(vectors)]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, a_row, a_step, b, c, width, depth, start, start_row, floor, columns = arguments
+        a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns = arguments
         simd = _Simd(builder, columns if partial else None)
         at = simd.at
 
@@ -83,7 +85,7 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
 
         a_rows = [at(a, _INT(i), a_row) for i in range(rows)]
         with cgutils.for_range(builder, depth) as loop:
-            right = [simd.load(at(b, loop.index, width), j) for j in range(vectors)]
+            right = [simd.load(at(b, loop.index, b_row), j) for j in range(vectors)]
             offset = builder.mul(loop.index, a_step)
             for i in range(rows):
                 left = simd.splat(builder.load(builder.gep(a_rows[i], [offset])))
@@ -92,15 +94,22 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
                     total = simd.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, left, right[j], total)
                     builder.store(total, sums[i, j])
 
-        floors = simd.splat(floor)
-        for i, j in cells:
-            total = builder.load(sums[i, j])
-            total = builder.select(builder.fcmp_ordered("<", total, floors), floors, total)
-            simd.store(total, at(c, _INT(i), width), j)
+        def finish(gated: bool) -> None:
+            floors = ir.Constant(_VECTOR, None) if gated else simd.splat(floor)
+            for i, j in cells:
+                total = builder.load(sums[i, j])
+                tested = simd.load(at(gate, _INT(i), width), j) if gated else total
+                shut = builder.fcmp_ordered("<=" if gated else "<", tested, floors)
+                simd.store(builder.select(shut, floors, total), at(c, _INT(i), width), j)
+
+        with builder.if_else(builder.icmp_signed("!=", gate, _INT(0))) as branches:
+            for branch, gated in zip(branches, (True, False), strict=True):
+                with branch:
+                    finish(gated)
         return context.get_dummy_value()
 
-    def tile(context, a, a_row, a_step, b, c, width, depth, start, start_row, floor, columns):  # type: ignore[no-untyped-def]
-        return types.void(*[types.int64] * 9, types.float32, types.int64), emit
+    def tile(context, a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, n):  # type: ignore[no-untyped-def]
+        return types.void(*[types.int64] * 10, types.float32, types.int64, types.int64), emit
 
     return intrinsic(tile)
 
@@ -124,3 +133,38 @@ def _type_flip(typing: Any, source: Any, source_row: Any, out: Any, out_row: Any
 
 # flip(source, source_row, out, out_row) transposes a square of LANES, by address and row length.
 flip = intrinsic(_type_flip)
+
+
+def _type_move(typing: Any, source: Any, out: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        simd = _Simd(builder, None)
+        source, out = (simd.at(address, _INT(0), _INT(0)) for address in arguments)
+        for index in range(2):
+            simd.store(simd.load(source, index), out, index)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64), emit
+
+
+def _type_strip(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(_VECTOR, 2 * STRIP_DEPTH))
+        return builder.ptrtoint(room, _INT)
+
+    return types.int64(), emit
+
+
+def _type_pointer(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], _FLOAT.as_pointer())
+
+    return types.CPointer(types.float32)(types.int64), emit
+
+
+# move(source, out) copies two vectors, by address.
+move = intrinsic(_type_move)
+# The address of room on the caller's stack for STRIP_DEPTH rows of two vectors.
+strip = intrinsic(_type_strip)
+# An address as floats to index.
+floats_at = intrinsic(_type_pointer)

@@ -26,7 +26,7 @@ def make_network(
         from hogwild.nets.autograd import AutogradNetwork, RecurrentNetwork  # Importing torch takes seconds.
 
         return (RecurrentNetwork if shape.memory else AutogradNetwork)(shape, weights, learns, device, stamp)
-    return CompiledNetwork(shape, weights)
+    return CompiledNetwork(shape, weights, learns)
 
 
 def private_block(size: int, device: str) -> Floats:

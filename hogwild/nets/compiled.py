@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+
 from hogwild.interfaces import Floats, Perceptron
+from hogwild.kernels.matmul import FEW
 from hogwild.kernels.perceptron import ACTIVATIONS, backward, forward, forward_one
 from hogwild.nets.layout import aligned, layout
 
 _NO_WEIGHTS, _NO_INPUTS = aligned(0), aligned(0, 0)
 
 
+@functools.lru_cache(maxsize=16)
+def _scratch(*shape: int) -> Floats:
+    """For what outlives no kernel's call. Networks share it, or an update's several would not fit in the cache."""
+    return aligned(*shape)
+
+
 class CompiledNetwork:
-    def __init__(self, shape: Perceptron, weights: Floats) -> None:
+    def __init__(self, shape: Perceptron, weights: Floats, learns: bool = True) -> None:
+        self._learns = learns
         self.gradient = aligned(len(weights))
         self._shape = shape
         self._weights = weights
@@ -40,8 +50,8 @@ class CompiledNetwork:
         backward(self._weights, self._layout, self._activation, self._x, hidden, dy, scratch, _NO_WEIGHTS, dx)
 
     def _allocate(self, rows: int) -> tuple[Floats, Floats, Floats]:
-        layers = self._layout[:, :2].tolist()
-        longest = max(1, *(i * o for i, o in layers), *(rows * width for width in self._shape.hidden))
-        hidden, y = aligned(rows * sum(self._shape.hidden)), aligned(rows, self._shape.outputs)
-        self._buffers[rows] = hidden, y, aligned(3, longest)
+        widths = self._layout[:, 0].tolist()
+        longest = max(1, FEW * max(widths), *(rows * width for width in self._shape.hidden))
+        hidden = (aligned if self._learns else _scratch)(rows * sum(self._shape.hidden))
+        self._buffers[rows] = hidden, aligned(rows, self._shape.outputs), _scratch(3, longest)
         return self._buffers[rows]
