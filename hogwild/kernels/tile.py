@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import CPointer
 from numba.extending import intrinsic
 
 LANES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
@@ -159,7 +160,7 @@ def _type_pointer(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], _FLOAT.as_pointer())
 
-    return types.CPointer(types.float32)(types.int64), emit
+    return CPointer(types.float32)(types.int64), emit
 
 
 # move(source, out) copies two vectors, by address.

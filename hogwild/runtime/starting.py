@@ -15,7 +15,8 @@ from hogwild.config.variables import exported
 from hogwild.runtime import signals
 from hogwild.runtime.plan import Plan
 
-KERNELS_VARIABLE = "HOGWILD_PRELOAD_KERNELS"  # Tells the fork server, which takes no arguments, what to load.
+# These tell the fork server, which takes no arguments, what to load.
+KERNELS_VARIABLE, MODULES_VARIABLE = "HOGWILD_PRELOAD_KERNELS", "HOGWILD_PRELOAD_MODULES"
 # Libraries size their thread pools as they load, so the limit has to be in the children's environment.
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"],
@@ -43,9 +44,10 @@ def start_server(plans: Sequence[Plan]) -> None:
 
         backend = ["hogwild.nets.autograd"] if any(plan.settings.backend == "torch" for plan in plans) else []
         environments = sorted({name for plan in plans for name in plan.make_env.builtin_modules})
-        forkserver.set_forkserver_preload([*backend, *environments, "hogwild.runtime.preload"])
-        kernels = {KERNELS_VARIABLE: " ".join({name for plan in plans for name in plan.blueprint.kernels or ()})}
-        with exported(ONE_THREAD | kernels), _main_hidden(), signals.blocked():
+        forkserver.set_forkserver_preload(["hogwild.runtime.preload"])
+        kernels = {name for plan in plans for name in plan.blueprint.kernels or ()}
+        wanted = {KERNELS_VARIABLE: " ".join(kernels), MODULES_VARIABLE: " ".join([*backend, *environments])}
+        with exported(ONE_THREAD | wanted), _main_hidden(), signals.blocked():
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
 
 
