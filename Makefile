@@ -19,9 +19,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
 
 bench: $(VENV)/.installed-bench
-	for name in kernels throughput a3c_throughput gradient_throughput scores scheduling scaling "scaling a3c" footprint presets planning planning_speed race \
-		pong pixels limits overhead soak; do \
-		$(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks $(ONLY)
 
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)

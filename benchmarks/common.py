@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import functools
 import itertools
 import math
@@ -29,12 +30,15 @@ NO_EVALUATION: dict[str, Any] = {"target_score": None, "eval": {"every_steps": N
 
 
 def begin(*peers: str) -> None:
-    """Warm the kernel cache, and say what is being measured on what."""
+    """Warm the caches of kernels and bytecode, as any installed peer has, and say what is being measured on what."""
+    compileall.compile_dir(hogwild.__path__[0], quiet=1)
     jit.load()
     names = ("hogwild", "gymnasium", "numba", "torch", *peers)
-    print(machine.hardware())
-    print(", ".join(f"{name} {metadata.version(name)}" for name in names))
-    print(f"CPU in use before the start: {psutil.cpu_percent(1.0):.0f}%\n", flush=True)
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
+    print(
+        f"{machine.hardware()}\n{versions}\nCPU in use before the start: {psutil.cpu_percent(1.0):.0f}%",
+        file=sys.stderr,
+    )
 
 
 def train(**settings: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from benchmarks import common
 from hogwild.runtime import machine
 from hogwild.runtime.plan import make_plan
 
-ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 1200, 3, 10_000
+ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 1200, 3, 30_000
 WORK: dict[str, Any] = {
     "env": ENV,
     "batch_size": 32,

@@ -78,7 +78,7 @@ def fastest_thread_count() -> int:
 def shows_solved(model: Any, arena: Arena, judge: Judge) -> bool:
     """Freeze the peer's network into the arena, and let the judge play it."""
     shape, weights = arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"]
-    for (matrix, bias), linear in zip(layout.layers(shape, weights), model.q_net.q_net[::2], strict=True):
+    for (matrix, bias), linear in zip(layout.split(shape, weights)[0], model.q_net.q_net[::2], strict=True):
         matrix[:], bias[:] = linear.weight.detach().numpy().T, linear.bias.detach().numpy()
     seen, actor = model.replay_buffer.observations[:200, 0], arena.plan.actor(arena.policy_weights())
     agreement = np.mean(model.predict(seen, deterministic=True)[0] == [actor.best(x) for x in seen])

@@ -1,0 +1,71 @@
+"""What ten times the size costs: in steps, replay capacity, episodes logged and runs in a study."""
+
+from __future__ import annotations
+
+import functools
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from benchmarks import common
+
+ROUNDS = 3
+RUN: dict[str, Any] = {"workers": 2, "seed": 0, **common.NO_EVALUATION}
+
+
+def train(**settings: Any) -> tuple[float, float]:
+    """The seconds from the first step until the folder is whole, and the megabytes."""
+    began = time.perf_counter()
+    summary = common.train(**RUN | settings)
+    return time.perf_counter() - began - summary["startup_seconds"], summary["memory_mb"]
+
+
+def steps(count: int) -> tuple[float, float]:
+    return train(env="CartPole-v1", steps=count, replay={"capacity": 10_000})
+
+
+def capacity(rows: int) -> tuple[float, float]:
+    """The same 300,000 steps, with priorities, whose tree is the part that could grow."""
+    return train(env="CartPole-v1", steps=300_000, update_every=16, replay={"capacity": rows, "prioritized": True})
+
+
+def episodes(count: int) -> tuple[float, float]:
+    return train(
+        env=functools.partial(gym.make, "CartPole-v1", 1), steps=count, update_every=16, replay={"capacity": 9999}
+    )
+
+
+def study(runs: int) -> tuple[float, None]:
+    """The whole command, with its report."""
+    with tempfile.TemporaryDirectory() as out:
+        base = "{env: CartPole-v1, workers: 1, serial: true, target_score: null, eval.episodes: 2, steps: 1000}"
+        (file := Path(out, "study.yaml")).write_text(f"base: {base}\ngrid: {{gamma: [0.9, 0.99]}}\nseeds: {runs // 2}")
+        return common.wall_time([*common.COMMAND, "study", str(file), "--out", out, "--quiet"]), None
+
+
+SIZES: dict[str, tuple[Callable[[int], tuple[float, float | None]], int]] = {
+    "steps": (steps, 30_000),
+    "replay capacity": (capacity, 30_000),
+    "episodes logged": (episodes, 30_000),
+    "runs in a study": (study, 6),
+}
+
+
+def main() -> None:
+    common.begin()
+    steps(100)  # The first run of a program also imports.
+    common.header("what grows", "from", "seconds", "at ten times", "ratio", "MB", "at ten times")
+    for name, (run, size) in SIZES.items():
+        rounds = [(*run(size), *run(10 * size)) for _ in range(ROUNDS)]
+        small, memory, large, more = (each[0] and statistics.median(each) for each in zip(*rounds, strict=True))
+        megabytes = (f"{amount:.0f}" if amount else "" for amount in (memory, more))
+        common.row(name, f"{size:,}", f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}×", *megabytes)
+
+
+if __name__ == "__main__":
+    main()

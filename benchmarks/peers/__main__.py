@@ -1,0 +1,119 @@
+"""`python -m benchmarks.peers [ALGO...]`: the rate on the same work, the time to the target, and the limit."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import common
+from benchmarks.peers import limit, rates
+from benchmarks.peers.rows import NAMES, ROWS, Row, Settings
+from hogwild.config import layers
+
+SEEDS, CAP = range(3), 60.0
+LIMITED = {("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("sac", "Pendulum-v1")}
+
+
+def measure_rates(row: Row) -> dict[str, list[float]]:
+    work = row.work
+    with rates.one_core(), contextlib.ExitStack() as stack:
+        contenders = {"hogwild": functools.partial(rates.ours, work)}
+        contenders |= {library: stack.enter_context(rates.peer(library, work)) for library in row.peers}
+        rounds = [[time_once() for time_once in contenders.values()] for _ in range(rates.ROUNDS)]
+    return dict(zip(contenders, map(list, zip(*rounds, strict=True)), strict=True))
+
+
+def race_ours(row: Row, seed: int) -> float:
+    """The plain command, which evaluates as it goes. `--version` takes as long as it does to reach its own code."""
+    boot = common.wall_time([*common.COMMAND, "--version"])
+    with tempfile.TemporaryDirectory() as out:
+        flags = "--algo", row.algo, "--env", row.env, "--seed", str(seed), "--seconds", str(CAP), "--out", out
+        subprocess.run([*common.COMMAND, *flags, "--quiet"], check=True)
+        summary = json.loads(Path(out, "summary.json").read_text())
+    return (
+        boot + summary["startup_seconds"] + summary["seconds_to_target"] if summary["status"] == "solved" else math.inf
+    )
+
+
+def race_peer(row: Row, library: str, settings: Settings, seed: int, cap: float) -> float:
+    preset = row.preset
+    given = [library, settings, seed, preset["target_score"], preset["eval"]["every_steps"], cap]
+    command = [sys.executable, "-m", "benchmarks.peers.runner", json.dumps([time.time(), *given])]
+    return float(subprocess.check_output(command).splitlines()[-1])
+
+
+def measure_race(row: Row) -> dict[str, tuple[str, list[float]]]:
+    """A peer goes on with whichever of its settings solves the first seed sooner."""
+    racing, times = {}, {"hogwild": ("its preset", [race_ours(row, SEEDS[0])])}
+    for library in (library for library in row.peers if library != "pfrl"):
+        best = math.inf
+        for name, settings in row.entries(library).items():
+            if library == "rltools":
+                race_peer(row, library, settings, 0, 0)  # So that it has been compiled, as hogwild's kernels have.
+            seconds = race_peer(row, library, settings, SEEDS[0], min(best, CAP))
+            if seconds < best or best == math.inf:
+                best, racing[library], times[library] = seconds, settings, (name, [seconds])
+    for seed in SEEDS[1:]:
+        times["hogwild"][1].append(race_ours(row, seed))
+        for library, settings in racing.items():
+            times[library][1].append(race_peer(row, library, settings, seed, CAP))
+    return times
+
+
+def compare(row: Row) -> None:
+    each, times = measure_rates(row), measure_race(row) if row.zoo else {}
+    for name, rounds in each.items():
+        ours, race = name == "hogwild", ["", "", ""]
+        if name in times:
+            label, seconds = times[name]
+            median = statistics.median(seconds)
+            lead = f"{'over ' * (median > CAP)}{min(median, CAP) / statistics.median(times['hogwild'][1]):.1f}×"
+            race = [common.listed(seconds, ".1f").replace("inf", "–"), "" if ours else f"**{lead}**", label]
+        lead = f"**{statistics.median(each['hogwild']) / statistics.median(rounds):.3g}×**"
+        task = f"`{row.algo}`, {row.env}" if ours else ""
+        common.row(task, NAMES.get(name, name), common.listed(rounds), "" if ours else lead, *race)
+
+
+def against_the_limit(row: Row, width: int) -> None:
+    work = layers.merge(row.work, {"network.hidden": [width, width]})
+    operations, rounds = limit.operations(work), []
+    with rates.one_core():
+        for _ in range(rates.ROUNDS):
+            rounds.append((limit.sgemm_rate(), 1e6 * limit.bare_step(row.env), 1e6 / rates.ours(work)))
+    shares = [(1e6 * operations / sgemm + bare) / ours for sgemm, bare, ours in rounds]
+    sgemm, bare, ours = map(statistics.median, zip(*rounds, strict=True))
+    figures = f"{operations / 1e6:.2f}", f"{sgemm / 1e9:.0f}", f"{bare:.1f}", f"{ours:.1f}"
+    common.row(f"`{row.algo}`", width, *figures, common.listed(shares, ".0%"), f"**{statistics.median(shares):.0%}**")
+
+
+def main() -> None:
+    common.begin("stable-baselines3", "sbx-rl", "jax", "rltools", "mkl", "pfrl")
+    rows = [row for row in ROWS if row.algo in sys.argv[1:] or not sys.argv[1:]]
+    common.header("task", "trainer", "steps/s, each round", "our lead", "seconds to the target", "our lead", "settings")
+    for row in rows:
+        compare(row)
+    common.header(
+        "algorithm",
+        "width",
+        "MFLOP a step",
+        "sgemm, GFLOP/s",
+        "bare step, µs",
+        "our step, µs",
+        "of the limit",
+        "median",
+    )
+    for row in (row for row in rows if (row.algo, row.env) in LIMITED):
+        for width in (64, 256):
+            against_the_limit(row, width)
+
+
+if __name__ == "__main__":
+    main()
