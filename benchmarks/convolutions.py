@@ -45,7 +45,7 @@ def main() -> None:
             "the same with channels first, which is not used": in_format(torch.contiguous_format),
             "drawing the batch": agent.replay.sample,
             "copying the shared weights": learner.parameters.pull,
-            "Adam, in one pass over the block": lambda: learner.parameters.apply(learner.q.gradient),
+            "the gradient's norm, and Adam": lambda: learner.parameters.apply(learner.q.gradient),
             "torch's fused Adam, which is not used": torch.optim.Adam([weights], fused=True).step,
             "choosing an action": lambda: learner.q.predict(game.observation),
             "a step of the game": lambda: game.step(0),

@@ -49,9 +49,9 @@ def study(runs: int) -> tuple[float, None]:
 
 
 SIZES: dict[str, tuple[Callable[[int], tuple[float, float | None]], int]] = {
-    "steps": (steps, 30_000),
+    "steps": (steps, 100_000),
     "replay capacity": (capacity, 30_000),
-    "episodes logged": (episodes, 30_000),
+    "episodes logged": (episodes, 100_000),
     "runs in a study": (study, 6),
 }
 
@@ -59,6 +59,7 @@ SIZES: dict[str, tuple[Callable[[int], tuple[float, float | None]], int]] = {
 def main() -> None:
     common.begin()
     steps(100)  # The first run of a program also imports.
+    print(f"A run of 100 steps takes {statistics.median(steps(100)[0] for _ in range(ROUNDS)):.2f} s.")
     common.header("what grows", "from", "seconds", "at ten times", "ratio", "MB", "at ten times")
     for name, (run, size) in SIZES.items():
         rounds = [(*run(size), *run(10 * size)) for _ in range(ROUNDS)]

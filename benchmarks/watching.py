@@ -13,13 +13,13 @@ WAYS = {
     "recording without a pause": {"video": {"every_steps": 1, "max_steps": 200}},
     "`--tensorboard`": {"log": {"tensorboard": True}},
 }
-ROUNDS = 5
+ROUNDS = 3
 
 
 def main() -> None:
     os.environ["SDL_VIDEODRIVER"] = "dummy"
     common.begin()
-    run = {"env": "LunarLander-v3", "seed": 0, "seconds": 2, "learning_starts": 0, **common.NO_EVALUATION}
+    run = {"env": "LunarLander-v3", "seed": 0, "seconds": 8, "learning_starts": 0, **common.NO_EVALUATION}
     rounds = [[common.train(**run, **way)["steps_per_second"] for way in WAYS.values()] for _ in range(ROUNDS)]
     common.header("with", "steps/s, each round", "against nothing, median of the rounds")
     for index, name in enumerate(WAYS):

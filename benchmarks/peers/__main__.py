@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,10 @@ from benchmarks.peers.rows import NAMES, ROWS, Row, Settings
 from hogwild.config import layers
 
 SEEDS, CAP = range(3), 60.0
+JAX_CACHE = {
+    "JAX_COMPILATION_CACHE_DIR": str(Path(__file__).parents[2] / ".jax_cache"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+}
 LIMITED = {("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("sac", "Pendulum-v1")}
 
 
@@ -47,7 +52,7 @@ def race_peer(row: Row, library: str, settings: Settings, seed: int, cap: float)
     preset = row.preset
     given = [library, settings, seed, preset["target_score"], preset["eval"]["every_steps"], cap]
     command = [sys.executable, "-m", "benchmarks.peers.runner", json.dumps([time.time(), *given])]
-    return float(subprocess.check_output(command).splitlines()[-1])
+    return float(subprocess.check_output(command, env=os.environ | JAX_CACHE))
 
 
 def measure_race(row: Row) -> dict[str, tuple[str, list[float]]]:
@@ -56,10 +61,10 @@ def measure_race(row: Row) -> dict[str, tuple[str, list[float]]]:
     for library in (library for library in row.peers if library != "pfrl"):
         best = math.inf
         for name, settings in row.entries(library).items():
-            if library == "rltools":
-                race_peer(row, library, settings, 0, 0)  # So that it has been compiled, as hogwild's kernels have.
+            if library != "stable_baselines3":  # So that it has been compiled, as hogwild's kernels have.
+                race_peer(row, library, settings | ({"learning_starts": 0} if library == "sbx" else {}), 0, 0)
             seconds = race_peer(row, library, settings, SEEDS[0], min(best, CAP))
-            if seconds < best or best == math.inf:
+            if seconds < best or library not in racing:
                 best, racing[library], times[library] = seconds, settings, (name, [seconds])
     for seed in SEEDS[1:]:
         times["hogwild"][1].append(race_ours(row, seed))

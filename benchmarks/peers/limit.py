@@ -14,6 +14,7 @@ import threadpoolctl
 from benchmarks import common
 from benchmarks.peers.trainers import Settings
 from hogwild.nets.compiled import CompiledNetwork
+from hogwild.runtime.learners import Worker
 
 _STEPS = 2000
 
@@ -26,20 +27,29 @@ def sgemm_rate() -> float:
 
 
 def bare_step(env: str) -> float:
-    """Seconds, with random actions."""
+    """Seconds, with random actions. Resets are left out, since a policy that learns needs ever fewer."""
     made = gym.make(env, disable_env_checker=True)
     made.reset(seed=0)
     actions, began = [made.action_space.sample() for _ in range(10 * _STEPS)], time.perf_counter()
     for action in actions:
         _, _, terminated, truncated, _ = made.step(action)
         if terminated or truncated:
+            paused = time.perf_counter()
             made.reset()
+            began += time.perf_counter() - paused
     return (time.perf_counter() - began) / len(actions)
 
 
 def operations(settings: Settings) -> float:
-    """For each step, counted in a real run: two for each weight and row of each matrix product that is needed."""
-    total = 0
+    """For each step of a real run: two for each weight and row of each matrix product that its worker makes."""
+    total = in_turns = 0
+    turn = Worker.turn
+
+    def counted_turn(worker: Worker) -> Any:
+        nonlocal in_turns
+        before, result = total, turn(worker)
+        in_turns += total - before
+        return result
 
     def counting(name: str) -> Any:
         method = getattr(CompiledNetwork, name)
@@ -56,6 +66,6 @@ def operations(settings: Settings) -> float:
 
     methods = {name: counting(name) for name in ("predict", "forward", "backward", "backward_to_inputs")}
     given = settings | common.NO_EVALUATION | {"env": common.without_preset(settings["env"]), "serial": True}
-    with mock.patch.multiple(CompiledNetwork, **methods):
+    with mock.patch.multiple(CompiledNetwork, **methods), mock.patch.object(Worker, "turn", counted_turn):
         common.train(**given | {"steps": _STEPS})
-    return total / _STEPS
+    return in_turns / _STEPS

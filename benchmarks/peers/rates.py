@@ -31,6 +31,7 @@ def one_core() -> Iterator[None]:
 def _warm_up(library: str, settings: Settings) -> None:
     """Until it has compiled everything, DQN's copy of the target included."""
     global _trainer
+    os.dup2(2, 1)  # What a peer prints must not land in the table.
     _trainer = TRAINERS[library](library, settings, 0)
     _trainer.train({"dqn": 1200, "ppo": 2048}.get(settings["algo"], 200))
 
@@ -50,11 +51,11 @@ def peer(library: str, settings: Settings) -> Iterator[Callable[[], float]]:
         yield lambda: process.submit(_time).result()
 
 
-def ours(settings: Settings, backend: str = "compiled") -> float:
+def ours(settings: Settings) -> float:
     """A whole run, whose monitor shares the core."""
     from benchmarks import common
 
-    given = settings | {"env": common.without_preset(settings["env"]), "backend": backend, "steps": None}
+    given = settings | {"env": common.without_preset(settings["env"]), "steps": None}
     summary = common.train(**given | common.NO_EVALUATION | {"seconds": SECONDS})
     if "epochs" in settings:
         steps_per_update = settings["batch_size"] / settings["epochs"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from benchmarks import common
+from hogwild.config import layers
 from hogwild.runtime.plan import make_plan
 
 Settings = dict[str, Any]
@@ -62,10 +63,15 @@ class Row(NamedTuple):
 
     def entries(self, library: str) -> dict[str, Settings]:
         """What a peer may race with."""
+        preset = self.preset
+        entries = {"hogwild's": preset}
+        if preset.get("critic_lr") and library != "sbx":  # Only SBX can give its critic a rate of its own.
+            entries["hogwild's, critic's rate"] = layers.merge(preset, {"optimizer.lr": preset["critic_lr"]})
         if library == "rltools":
-            return {"hogwild's": self.preset, "its own": self._resolved({}) | {"own_defaults": True}}
+            return entries | {"its own": self._resolved({}) | {"own_defaults": True}}
         only = {} if library == "sbx" and self.algo == "ppo" else self.zoo_only or {}  # SBX's PPO has no gSDE.
-        return {"hogwild's": self.preset, "RL Zoo's": self._resolved(self.zoo or {}) | {"only_for_baselines": only}}
+        zoo = self._resolved(self.zoo or {}) | {"only_for_baselines": only, "target_kl": None}
+        return entries | {"RL Zoo's": zoo}
 
 
 ROWS = [

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import sys
 import time
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.peers.trainers import BUDGET, TRAINERS
+from benchmarks.peers.trainers import TRAINERS
 
 
 def _play(trainer: Any, envs: list[gym.Env[Any, Any]], rng: np.random.Generator) -> Any:
@@ -33,19 +34,20 @@ def _play(trainer: Any, envs: list[gym.Env[Any, Any]], rng: np.random.Generator)
 
 
 def race(launched: float, library: str, settings: Any, seed: int, target: float, every: int, cap: float) -> float:
-    trainer, rng, envs, steps = TRAINERS[library](library, settings, seed), np.random.default_rng(seed), [], 0
-    while steps < BUDGET:
-        steps += trainer.train(every)
+    trainer, rng, envs = TRAINERS[library](library, settings, seed), np.random.default_rng(seed), []
+    while True:
+        trainer.train(every)
         if (seconds := time.time() - launched) > cap:
-            break
+            return math.inf
         envs = envs or [gym.make(settings["env"], disable_env_checker=True) for _ in range(100)]
         if _play(trainer, envs[:5], rng).mean() >= target:
             scores = _play(trainer, envs, rng)
             if scores.mean() - 2 * scores.std(ddof=1) / 10 >= target:
                 return seconds
         launched = time.time() - seconds
-    return math.inf
 
 
 if __name__ == "__main__":
-    print(race(*json.loads(sys.argv[1])))
+    with open(os.dup(1), "w") as result:
+        os.dup2(2, 1)  # What a peer prints must not be taken for the result.
+        print(race(*json.loads(sys.argv[1])), file=result)

@@ -5,11 +5,9 @@ A trainer's `train(steps)` takes about so many more, and returns how many. `act`
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import json
-import sys
 import zlib
 from typing import Any
 
@@ -17,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 Settings = dict[str, Any]
-BUDGET = 300_000
+BUDGET = 10**7  # Steps, for the peers that must be given a number. None takes as many before its time is up.
 
 
 def make_env(settings: Settings) -> gym.Env[Any, Any]:
@@ -39,8 +37,7 @@ class Baselines:
         self._normalize = getattr(env, "normalize_obs", lambda observations: observations)
         options = {"learning_rate": settings["optimizer"]["lr"], "gamma": settings["gamma"]}
         options |= self._on_policy(settings) if "rollout_steps" in settings else self._off_policy(settings, sbx)
-        hidden = settings["network"]["hidden"]
-        policy = {"n_units": hidden[0]} if sbx and algo == "dqn" else {"net_arch": hidden}
+        policy = {"net_arch": settings["network"]["hidden"]}
         if algo == "ppo" and settings["network"]["activation"] == "relu":
             policy["activation_fn"] = importlib.import_module("flax.linen").relu if sbx else torch.nn.ReLU
         kind = getattr(importlib.import_module(library), "A2C" if algo == "a3c" else algo.upper())
@@ -49,7 +46,8 @@ class Baselines:
     @staticmethod
     def _on_policy(settings: Settings) -> Settings:
         names = {"n_steps": "rollout_steps", "gae_lambda": "gae_lambda", "ent_coef": "entropy_bonus"}
-        names |= {"batch_size": "batch_size", "n_epochs": "epochs"} if settings["algo"] == "ppo" else {}
+        if settings["algo"] == "ppo":
+            names |= {"batch_size": "batch_size", "n_epochs": "epochs", "target_kl": "target_kl"}
         options = {theirs: settings[ours] for theirs, ours in names.items()} | settings.get("only_for_baselines", {})
         return options | {"max_grad_norm": settings["optimizer"]["clip_norm"]}
 
@@ -100,18 +98,17 @@ class RLtools:
 
         assert settings["env"] == "Pendulum-v1"
         algo = settings["algo"]
-        options: Settings = {"TOTAL_STEP_LIMIT" if algo == "ppo" else "STEP_LIMIT": 10 * BUDGET}
+        options: Settings = {"TOTAL_STEP_LIMIT" if algo == "ppo" else "STEP_LIMIT": BUDGET}
         options |= {} if algo == "ppo" else {"REPLAY_BUFFER_CAP": 100_000}
         options |= {} if settings.get("own_defaults") else self._options(settings)
         name = f"bench_{zlib.crc32(json.dumps(options).encode())}"
-        with contextlib.redirect_stdout(sys.stderr):
-            module = getattr(rltools, algo.upper())(
-                lambda: _Doubled(make_env(settings)),
-                interface_name=name,
-                enable_evaluation=False,
-                force_blas=True,
-                **options,
-            )
+        module = getattr(rltools, algo.upper())(
+            lambda: _Doubled(make_env(settings)),
+            interface_name=name,
+            enable_evaluation=False,
+            force_blas=True,
+            **options,
+        )
         self._state = module.State(seed)
         rollout = options.get("N_ENVIRONMENTS", 64) * options.get("ON_POLICY_RUNNER_STEPS_PER_ENV", 64)
         self._steps_per_call = rollout if algo == "ppo" else 1

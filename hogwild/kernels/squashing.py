@@ -10,7 +10,7 @@ import numpy as np
 from hogwild.kernels.jit import Floats, helper, kernel
 from hogwild.kernels.randomness import State, normal_pair
 
-LOG_STD_RANGE = _LOWEST, _HIGHEST = -20.0, 2.0
+_LOWEST, _HIGHEST = -20.0, 2.0  # Of the log standard deviation.
 _PER_DIMENSION = 0.5 * np.log(2 * np.pi) + np.log(4)
 
 
