@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 
 import numpy as np
@@ -98,6 +99,15 @@ def test_death_of_the_fork_server_leaves_no_process_doubled(launch, tmp_path):
     wait_until(lambda: len(new := listed(tmp_path)) == len(old) and not set(new.values()) & set(old.values()))
     process.terminate()
     assert finish(process)[0] == 143
+
+
+def test_fork_server_that_dies_as_it_is_asked_for_a_process_is_replaced(train):
+    run = {"env": "CartPole-v1", "serial": False, "steps": 200}
+    train(**run)
+    (server,) = (each for each in psutil.Process().children() if "forkserver" in " ".join(each.cmdline()))
+    server.suspend()
+    threading.Timer(3, server.kill).start()
+    assert train(**run).summary["env_steps"] == 200
 
 
 def test_fault_that_recurs_ends_the_run_with_a_checkpoint(train, tmp_path):

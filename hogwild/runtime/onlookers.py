@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 import multiprocessing
@@ -18,11 +19,10 @@ from hogwild.interfaces import Actor
 from hogwild.nets.backends import one_thread
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime import child, machine
+from hogwild.runtime import child, machine, starting
 from hogwild.runtime.arena import Arena, Flag
 from hogwild.runtime.clock import now
 from hogwild.runtime.display import say
-from hogwild.runtime.starting import process_context
 from hogwild.watching import video
 from hogwild.watching.stage import Frame, Stage
 from hogwild.watching.window import Window
@@ -89,6 +89,14 @@ def _main(role: str, job: Job, orders: child.Orders, frames: Any) -> None:
             logs.append_fault(orders.folder, f"The {role} failed:\n{traceback.format_exc().rstrip()}")
 
 
+def _start(role: str, job: Job, orders: child.Orders, context: Any) -> tuple[Any, Any]:
+    """The process, and its count of frames."""
+    frames = context.RawValue("q")
+    process = context.Process(target=_main, args=(role, job, orders, frames), name=role)
+    process.start()
+    return process, frames
+
+
 def _wait(arena: Arena, process: Any, frames: Any, until: float = math.inf) -> None:
     """For it to end, or to count so many frames."""
     seen, deadline = -1, math.inf
@@ -106,13 +114,9 @@ def present(arena: Arena, orders: child.Orders) -> Iterator[dict[str, int]]:
     settings, started, frames = arena.plan.settings, {}, {}
     wanted = {"viewer": (_view, settings.render), "recorder": (_record, settings.video.every_steps)}
     try:
-        if settings.watched:
-            with process_context(arena.plan) as context:
-                for role, job in ((role, job) for role, (job, asked) in wanted.items() if asked):
-                    frames[role] = context.RawValue("q")
-                    process = context.Process(target=_main, args=(role, job, orders, frames[role]), name=role)
-                    process.start()
-                    started[role] = process
+        for role, (job, asked) in wanted.items():
+            if asked:
+                started[role], frames[role] = starting.started(arena.plan, functools.partial(_start, role, job, orders))
         if "viewer" in started:  # Or a short run would be over before there was anything to see.
             _wait(arena, started["viewer"], frames["viewer"], until=1)
         yield {role: process.pid for role, process in started.items()}

@@ -7,9 +7,10 @@ import importlib
 import multiprocessing
 import os
 import sys
+import time
 import types
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from hogwild.config.variables import exported
 from hogwild.runtime import signals
@@ -24,6 +25,8 @@ ONE_THREAD = dict.fromkeys(
 )
 # A plain fork after a torch operation can hang.
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+_PAUSES = 0.1, 1.0  # Seconds.
+_Child = TypeVar("_Child")
 
 
 def fill_standard_streams() -> None:
@@ -60,6 +63,16 @@ def process_context(plan: Plan) -> Iterator[Any]:
     module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
     with exported(ONE_THREAD), _main_hidden(), signals.blocked():
         yield module.get_context(START_METHOD)
+
+
+def started(plan: Plan, start: Callable[[Any], _Child]) -> _Child:
+    """What `start` makes of a context. A fork server that is dying still takes requests, so one may need repeating."""
+    for pause in _PAUSES:
+        with contextlib.suppress(EOFError, ConnectionError), process_context(plan) as context:
+            return start(context)
+        time.sleep(pause)
+    with process_context(plan) as context:
+        return start(context)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import contextlib
 import math
 import multiprocessing.connection
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from hogwild.errors import TrainingError
 from hogwild.runs.folder import write_json
@@ -15,7 +16,7 @@ from hogwild.runtime.clock import now
 from hogwild.runtime.display import say
 from hogwild.runtime.faults import Fault, Faults
 from hogwild.runtime.handles import Handle
-from hogwild.runtime.starting import process_context
+from hogwild.runtime.starting import started
 
 _STOP_GRACE = 10.0  # Seconds that a learner gets to end its step once the run is over.
 # Seconds after a run is cut short. A process is first interrupted, so that it closes its environments.
@@ -61,10 +62,9 @@ class Supervisor:
             raise TrainingError(self._failure)
 
     def _start(self, indices: Iterable[int]) -> None:
-        with process_context(self._arena.plan) as context:
-            for index in indices:
-                if not self._flags[Flag.ABORT]:
-                    self._live.append(Handle(context, self._arena, self._orders, index))
+        for index in indices:
+            if not self._flags[Flag.ABORT]:
+                self._live.append(started(self._arena.plan, partial(Handle, self._arena, self._orders, index)))
         listing = [{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live]
         write_json(self._folder.processes, [*listing, *self._others])
 
