@@ -5,10 +5,12 @@ steps: 100_000
 # It has no registered threshold.
 target_score: -200
 reward: {scale: 0.1}
+gamma: 0.98
 learning_starts: 500
-optimizer: {lr: 0.001, schedule: linear, final_fraction: 0.1, schedule_steps: 20_000}
-critic_lr: 0.003
+optimizer: {lr: 0.00134, schedule: linear, final_fraction: 0.1, schedule_steps: 20_000}
+critic_lr: 0.011
+output_penalty: 0.00815
 eval: {every_steps: 500}
-n_step: 2
-target: {tau: 0.02}
-exploration: {start: 0.5, end: 0.2, over: 10_000}
+n_step: 3
+target: {tau: 0.0427}
+exploration: {start: 0.3, end: 0.2, over: 10_000}
