@@ -7,17 +7,24 @@ The work: the Nature network, Adam, batches of 32, one-step returns, an update e
 from __future__ import annotations
 
 import functools
+import multiprocessing
 import statistics
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import psutil
 
 from benchmarks import common
+from hogwild.kernels import jit
+from hogwild.nets.backends import one_thread
 from hogwild.runtime import machine
+from hogwild.runtime.arena import Arena, Counter
+from hogwild.runtime.learners import Worker
 from hogwild.runtime.plan import make_plan
 
-ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 1200, 3, 30_000
+ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 1200, 5, 30_000
 WORK: dict[str, Any] = {
     "env": ENV,
     "batch_size": 32,
@@ -59,6 +66,20 @@ def peer(threads: int, seed: int) -> float:
 
 
 def our_bytes() -> float:
+    """For each transition: how much one process grows as its buffer fills, which is how the peer is measured."""
+    settings = {**WORK, "workers": 1, "serial": True, "learning_starts": 10**6, "replay": {"capacity": FILLED}}
+    with one_thread("torch"):
+        arena = Arena(make_plan(None, settings))
+        worker, readings = Worker(arena, 0), []
+        for steps in (100, FILLED - 100):
+            while (taken := arena.counters[0][Counter.STEPS]) < steps:
+                worker.turn()
+            readings.append((taken, psutil.Process().memory_full_info().pss))
+    (few, small), (many, large) = readings
+    return float((large - small) / (many - few))
+
+
+def our_bytes_at_peak() -> float:
     """For each transition: how much more the run's processes hold at their peak, if the buffer is larger."""
     settings = {**WORK, "workers": 2, "seed": 0, "steps": FILLED + 4000, "learning_starts": 10**6}
     small, large = (common.train(replay={"capacity": 1000 + n}, **settings)["memory_mb"] for n in (0, FILLED))
@@ -72,6 +93,12 @@ def peers_bytes() -> float:
     return float((me.memory_full_info().pss - before) / (FILLED - 100))
 
 
+def in_a_new_process(measure: Callable[[], float]) -> float:
+    """This one has freed memory, which a buffer could fill unseen."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), jit.load) as process:
+        return process.submit(measure).result()
+
+
 def main() -> None:
     common.begin("stable-baselines3", "ale-py")
     counts = sorted({machine.usable_cores(), 1}, reverse=True)
@@ -83,9 +110,14 @@ def main() -> None:
         ratio = statistics.median(each[0] for each in rounds) / statistics.median(rates)
         common.row(name, common.listed(rates), f"{statistics.median(rates):,.0f}", f"{ratio:.2f}×")
 
-    mine, theirs = our_bytes(), peers_bytes()
-    common.header("bytes for each transition", "Stable-Baselines3's", "ratio")
-    common.row(f"{mine:,.0f}", f"{theirs:,.0f}", f"{mine / theirs:.3f}×")
+    theirs = in_a_new_process(peers_bytes)
+    common.header("trainer", "bytes for each transition", "against the peer")
+    for name, size in (
+        ("hogwild, as one process fills", in_a_new_process(our_bytes)),
+        ("hogwild, between the peaks of two whole runs", our_bytes_at_peak()),
+        ("Stable-Baselines3, as one process fills", theirs),
+    ):
+        common.row(name, f"{size:,.0f}", f"{size / theirs:.2f}×")
 
 
 if __name__ == "__main__":
