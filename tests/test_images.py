@@ -189,7 +189,7 @@ def test_atari_transition_takes_under_7500_bytes_even_once_the_ring_has_wrapped(
         frames = following
     used = tracemalloc.get_traced_memory()[0] - frames.nbytes
     tracemalloc.stop()
-    assert 84 * 84 < used / 3000 < 7400
+    assert 84 * 84 < used / 3000 < 7450
 
 
 @pytest.mark.parametrize(("algo", "serial"), [("dqn", True), ("a3c", False)])

@@ -10,9 +10,11 @@ from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Floats, Image
 from hogwild.kernels.frames import from_planes, to_planes
 
-Planes = tuple[bytes, ...]
+Planes = tuple[bytearray, ...]
 MOST_ROWS = 2**24  # That a float32 can number.
-_PLANE_OVERHEAD, _TUPLE_OVERHEAD = 64, 64  # Bytes, of Python and of the allocator.
+_PLANE_OVERHEAD, _TUPLE_OVERHEAD = 96, 64  # Bytes, of Python and of the allocator.
+# Planes are allocated together. One at a time, they would fall between torch's passing tensors and strand a tenth more.
+_AT_ONCE = 64
 
 
 def transition_bytes(image: Image) -> int:
@@ -34,6 +36,7 @@ class FrameStore:
         self._before: list[Planes] = [()] * capacity
         self._after: list[Planes] = [()] * capacity
         self._latest: list[tuple[Floats | None, Planes]] = [(None, ())] * envs
+        self._blank: list[bytearray] = []
         self._planes = np.zeros((image.channels, image.height * image.width), np.uint8)
         self._tickets = np.zeros((2, self.ticket_size), np.float32)
         self._batch = np.zeros((2, batch_size, image.size + mask_size), np.float32)
@@ -52,8 +55,14 @@ class FrameStore:
     def _split(self, observation: Floats, known: Planes) -> Planes:
         if not to_planes(observation, self._planes):
             raise InputError("An observation has numbers that are not bytes, though its space's dtype says they are.")
-        seen = dict(zip(known, known, strict=True))
-        return tuple(seen.setdefault(plane, plane) for plane in map(np.ndarray.tobytes, self._planes))
+        seen = dict(zip(map(bytes, known), known, strict=True))
+        planes = map(np.ndarray.tobytes, self._planes)
+        return tuple(seen.get(plane) or seen.setdefault(plane, self._stored(plane)) for plane in planes)
+
+    def _stored(self, plane: bytes) -> bytearray:
+        self._blank = self._blank or [bytearray(len(plane)) for _ in range(_AT_ONCE)]
+        self._blank[-1][:] = plane
+        return self._blank.pop()
 
     def redeem(self, batch: Batch) -> Batch:
         """The batch with images in place of its tickets."""
