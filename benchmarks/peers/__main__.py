@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import math
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
 
 from benchmarks import common
-from benchmarks.peers import limit, rates
-from benchmarks.peers.rows import NAMES, ROWS, Row, Settings
+from benchmarks.peers import limit, races, rates
+from benchmarks.peers.rows import LUNAR_LANDER, NAMES, ROWS, Row
 from hogwild.config import layers
 
 SEEDS, CAP = range(3), 60.0
-JAX_CACHE = {
-    "JAX_COMPILATION_CACHE_DIR": str(Path(__file__).parents[2] / ".jax_cache"),
-    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-}
 LIMITED = {("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("sac", "Pendulum-v1")}
 
 
@@ -37,22 +28,8 @@ def measure_rates(row: Row) -> dict[str, list[float]]:
 
 
 def race_ours(row: Row, seed: int) -> float:
-    """The plain command, which evaluates as it goes. `--version` takes as long as it does to reach its own code."""
-    boot = common.wall_time([*common.COMMAND, "--version"])
     with tempfile.TemporaryDirectory() as out:
-        flags = "--algo", row.algo, "--env", row.env, "--seed", str(seed), "--seconds", str(CAP), "--out", out
-        subprocess.run([*common.COMMAND, *flags, "--quiet"], check=True)
-        summary = json.loads(Path(out, "summary.json").read_text())
-    return (
-        boot + summary["startup_seconds"] + summary["seconds_to_target"] if summary["status"] == "solved" else math.inf
-    )
-
-
-def race_peer(row: Row, library: str, settings: Settings, seed: int, cap: float) -> float:
-    preset = row.preset
-    given = [library, settings, seed, preset["target_score"], preset["eval"]["every_steps"], cap]
-    command = [sys.executable, "-m", "benchmarks.peers.runner", json.dumps([time.time(), *given])]
-    return float(subprocess.check_output(command, env=os.environ | JAX_CACHE))
+        return races.ours(row, seed, out, "--seconds", str(CAP))[0].seconds
 
 
 def measure_race(row: Row) -> dict[str, tuple[str, list[float]]]:
@@ -62,19 +39,20 @@ def measure_race(row: Row) -> dict[str, tuple[str, list[float]]]:
         best = math.inf
         for name, settings in row.entries(library).items():
             if library != "stable_baselines3":  # So that it has been compiled, as hogwild's kernels have.
-                race_peer(row, library, settings | ({"learning_starts": 0} if library == "sbx" else {}), 0, 0)
-            seconds = race_peer(row, library, settings, SEEDS[0], min(best, CAP))
+                races.peer(row, library, settings | ({"learning_starts": 0} if library == "sbx" else {}), 0, 0)
+            seconds = races.peer(row, library, settings, SEEDS[0], min(best, CAP)).seconds
             if seconds < best or library not in racing:
                 best, racing[library], times[library] = seconds, settings, (name, [seconds])
     for seed in SEEDS[1:]:
         times["hogwild"][1].append(race_ours(row, seed))
         for library, settings in racing.items():
-            times[library][1].append(race_peer(row, library, settings, seed, CAP))
+            times[library][1].append(races.peer(row, library, settings, seed, CAP).seconds)
     return times
 
 
 def compare(row: Row) -> None:
-    each, times = measure_rates(row), measure_race(row) if row.zoo else {}
+    each = measure_rates(row)
+    times = {} if row is LUNAR_LANDER else measure_race(row)  # benchmarks.race has that one, which is long.
     for name, rounds in each.items():
         ours, race = name == "hogwild", ["", "", ""]
         if name in times:

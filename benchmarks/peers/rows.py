@@ -39,6 +39,9 @@ _ZOO_SAC = {"batch_size": 256, "learning_starts": 100, "temperature.initial": 1}
 _ZOO_PPO = {"optimizer.lr": 1e-3, "envs_per_worker": 8, "rollout_steps": 32, "batch_size": 256, "epochs": 20}
 _ZOO_A2C = {"envs_per_worker": 8, "rollout_steps": 5, "entropy_bonus": 0, "optimizer": {"lr": 7e-4, "clip_norm": 0.5}}
 _ZOO_SWING = {"optimizer.lr": 1e-3, "envs_per_worker": 4, "rollout_steps": 1024, "epochs": 10, "gamma": 0.9}
+_ZOO_LANDER = {"optimizer.lr": 6.3e-4, "batch_size": 128, "replay.capacity": 50_000, "learning_starts": 0}
+_ZOO_LANDER |= {"gamma": 0.99, "n_step": 1, "target.tau": 1, "exploration": {"start": 1, "end": 0.1, "over": 12_000}}
+_ZOO_EVERY_STEP = {"train_freq": 4, "gradient_steps": -1, "target_update_interval": 250}
 _WIDE = {"network.hidden": [256, 256]}
 
 
@@ -46,7 +49,7 @@ class Row(NamedTuple):
     algo: str
     env: str
     peers: tuple[str, ...]
-    zoo: Settings | None  # With none, the row has no race.
+    zoo: Settings
     zoo_only: Settings | None = None  # What hogwild has no setting for, in Stable-Baselines3's words.
 
     def _resolved(self, settings: Settings) -> Settings:
@@ -70,10 +73,11 @@ class Row(NamedTuple):
         if library == "rltools":
             return entries | {"its own": self._resolved({}) | {"own_defaults": True}}
         only = {} if library == "sbx" and self.algo == "ppo" else self.zoo_only or {}  # SBX's PPO has no gSDE.
-        zoo = self._resolved(self.zoo or {}) | {"only_for_baselines": only, "target_kl": None}
+        zoo = self._resolved(self.zoo) | {"only_for_baselines": only, "target_kl": None}
         return entries | {"RL Zoo's": zoo}
 
 
+LUNAR_LANDER = Row("dqn", "LunarLander-v3", _BOTH, _ZOO_LANDER | _WIDE, _ZOO_EVERY_STEP)
 ROWS = [
     Row("sac", "Pendulum-v1", (*_BOTH, "rltools"), _ZOO_SAC | _WIDE),
     Row("td3", "Pendulum-v1", (*_BOTH, "rltools"), _ZOO_DDPG),
@@ -82,5 +86,5 @@ ROWS = [
     Row("ppo", "CartPole-v1", _BOTH, _ZOO_PPO | {"gae_lambda": 0.8, "gamma": 0.98}),
     Row("a3c", "CartPole-v1", ("stable_baselines3", "pfrl"), _ZOO_A2C),
     Row("dqn", "CartPole-v1", _BOTH, _ZOO_DQN | _WIDE, _ZOO_BURSTS),
-    Row("dqn", "LunarLander-v3", _BOTH, None),  # benchmarks.race has its race.
+    LUNAR_LANDER,
 ]

@@ -1,4 +1,4 @@
-"""One peer's race, as a command: it prints the seconds from its launch to the snapshot that solves the task.
+"""One peer's race, as a command: it prints the seconds until the solving snapshot, and its steps and score.
 
 Snapshots face hogwild's test, with the clock stopped.
 """
@@ -33,21 +33,22 @@ def _play(trainer: Any, envs: list[gym.Env[Any, Any]], rng: np.random.Generator)
     return scores
 
 
-def race(launched: float, library: str, settings: Any, seed: int, target: float, every: int, cap: float) -> float:
+def race(launched: float, library: str, settings: Any, seed: int, target: float, every: int, cap: float) -> Any:
     trainer, rng, envs = TRAINERS[library](library, settings, seed), np.random.default_rng(seed), []
+    steps = 0
     while True:
-        trainer.train(every)
+        steps += trainer.train(every)
         if (seconds := time.time() - launched) > cap:
-            return math.inf
+            return math.inf, steps, None
         envs = envs or [gym.make(settings["env"], disable_env_checker=True) for _ in range(100)]
         if _play(trainer, envs[:5], rng).mean() >= target:
             scores = _play(trainer, envs, rng)
             if scores.mean() - 2 * scores.std(ddof=1) / 10 >= target:
-                return seconds
+                return seconds, steps, scores.mean()
         launched = time.time() - seconds
 
 
 if __name__ == "__main__":
     with open(os.dup(1), "w") as result:
         os.dup2(2, 1)  # What a peer prints must not be taken for the result.
-        print(race(*json.loads(sys.argv[1])), file=result)
+        json.dump(race(*json.loads(sys.argv[1])), result)

@@ -30,7 +30,7 @@ class Baselines:
         import torch
         from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-        torch.set_num_threads(1)  # At these sizes more are slower.
+        torch.set_num_threads(settings.get("threads", 1))  # With narrow networks more are slower.
         algo, sbx = settings["algo"], library == "sbx"
         env: Any = DummyVecEnv([functools.partial(make_env, settings)] * settings["envs_per_worker"])
         env = VecNormalize(env, norm_reward=False) if settings.get("normalize_observations") else env
