@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from hogwild.envs import registration as _registration
 from hogwild.errors import InputError, TrainingError
+from hogwild.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from hogwild.api import Policy, Result, export, load, resume, train
     from hogwild.exporting.module import TorchPolicy
 
-__version__ = "0.1.0"
 __all__ = ["InputError", "Policy", "Result", "TorchPolicy", "TrainingError", "export", "load", "resume", "train"]
 
 _registration.register()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import signal
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +48,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     quiet: bool = False,
     callback: Callback | None = None,
+    ray: str | None = None,
     **settings: Any,
 ) -> Result:
     """Train an agent, and return when it has solved its task or used up its budget.
@@ -57,24 +60,65 @@ def train(
     `callback(kind, data)` is called in this process, with "episode" and each row of episodes.csv, and with "metrics"
     and each line of metrics.jsonl. If it returns False, the run ends as if its budget were used up.
 
+    `ray` is a Ray cluster's address, or "local". The workers then run on `nodes` of its nodes.
+
     Raises InputError before anything starts, or TrainingError if the run fails. On Ctrl-C or SIGTERM the run
     is saved, and then the signal has its usual effect.
     """
     began = time.perf_counter()
     callbacks.check(callback)
-    return _result(launch(make_plan(config, settings), out, quiet, began, callback))
+    return _result(start(config, settings, ray, out, quiet, began, callback))
 
 
 def resume(
-    path: str | os.PathLike[str], *, quiet: bool = False, callback: Callback | None = None, **settings: Any
+    path: str | os.PathLike[str],
+    *,
+    quiet: bool = False,
+    callback: Callback | None = None,
+    ray: str | None = None,
+    **settings: Any,
 ) -> Result:
     """Go on with the run in a folder, from its latest checkpoint. It returns and raises as `train` does.
 
     The keywords change its settings. `steps` and `episodes` count the run's whole life, and `seconds` counts
-    from now. A run whose environment came from a function needs `env` again.
+    from now. A run whose environment came from a function needs `env` again, and one on a cluster `ray`, or
+    else it goes on here.
     """
     callbacks.check(callback)
-    return _result(resuming.resume(path, settings, quiet, time.perf_counter(), callback))
+    return _result(go_on(path, settings, ray, quiet, time.perf_counter(), callback))
+
+
+def start(
+    config: str | os.PathLike[str] | None,
+    settings: Mapping[str, Any],
+    ray: str | None,
+    out: str | os.PathLike[str] | None,
+    quiet: bool,
+    began: float,
+    callback: Callback | None = None,
+) -> Outcome:
+    plan = make_plan(config, settings)
+    if ray is None:
+        return launch(plan, out, quiet, began, callback)
+    from hogwild.cluster import training
+
+    with training.spread(ray, plan, lambda cores: make_plan(config, settings, cores=cores)) as plan:
+        return launch(plan, out, quiet, began, callback)
+
+
+def go_on(
+    path: str | os.PathLike[str],
+    settings: Mapping[str, Any],
+    ray: str | None,
+    quiet: bool,
+    began: float,
+    callback: Callback | None = None,
+) -> Outcome:
+    if ray is None:
+        return resuming.resume(path, settings, quiet, began, callback)
+    from hogwild.cluster import training
+
+    return resuming.resume(path, settings, quiet, began, callback, functools.partial(training.spread, ray))
 
 
 def _result(outcome: Outcome) -> Result:

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import secrets
 import subprocess
 import sys
 import time
@@ -24,6 +25,7 @@ from hogwild.runtime.plan import make_plan
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 COMMAND = [sys.executable, "-m", "hogwild"]
+os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray would keep one in the home folder.
 ENVIRON = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(TESTS)])}
 CONTINUOUS_ONLY = "ddpg", "td3", "sac"
 SPECIAL_CASES = "actor-critic", "ddpg"  # Only settings of a3c and td3, which slow tests of the runtime skip.

@@ -116,9 +116,9 @@ def test_fault_that_recurs_ends_the_run_with_a_checkpoint(train, tmp_path):
     assert str(failure.value).count("Traceback") == 1 and last_state(tmp_path).about["env_steps"] == 4 * 49
 
 
-def test_only_faults_in_quick_succession_add_up(tmp_path):
+def test_only_faults_in_quick_succession_add_up():
     faults, crash, stall = (
-        Faults(RestartSettings(limit=2), RunFolder(tmp_path)),
+        Faults(RestartSettings(limit=2), print),
         Fault("crashed", ""),
         Fault("stalled", ""),
     )

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Sequence
 
 from hogwild.cli import commands, parser, sweeps
-from hogwild.errors import InputError
+from hogwild.errors import InputError, TrainingError
 
 _COMMANDS = {
     "eval": commands.evaluate,
@@ -35,10 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _COMMANDS[arguments.command](arguments)
         print(end="", flush=True)
         return status
-    except InputError as error:
+    except (InputError, TrainingError) as error:
         with contextlib.suppress(OSError, AttributeError):  # It may be closed.
             sys.stderr.write(f"hogwild: {error}\n")
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except BrokenPipeError:  # As in `hogwild presets | head -1`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

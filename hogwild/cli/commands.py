@@ -30,17 +30,17 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def train(arguments: argparse.Namespace, began: float) -> int:
-    from hogwild.runtime.launcher import launch
-    from hogwild.runtime.plan import make_plan
+    from hogwild import api
 
-    outcome = launch(make_plan(arguments.config, overrides(arguments)), arguments.out, arguments.quiet, began)
-    return _conclude(outcome, arguments)
+    given = arguments.config, overrides(arguments), arguments.ray
+    return _conclude(api.start(*given, arguments.out, arguments.quiet, began), arguments)
 
 
 def resume(arguments: argparse.Namespace, began: float) -> int:
-    from hogwild.runtime import resuming
+    from hogwild import api
 
-    return _conclude(resuming.resume(arguments.folder, overrides(arguments), arguments.quiet, began), arguments)
+    given = arguments.folder, overrides(arguments), arguments.ray
+    return _conclude(api.go_on(*given, arguments.quiet, began), arguments)
 
 
 def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
@@ -54,7 +54,8 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
     if not arguments.quiet:
         say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
     if outcome.signal and not arguments.quiet:
-        say(f"To go on: hogwild resume {shlex.quote(str(outcome.folder.path))}")
+        cluster = ["--ray", arguments.ray] if arguments.ray else []
+        say(f"To go on: {shlex.join(['hogwild', 'resume', str(outcome.folder.path), *cluster])}")
     return 128 + outcome.signal if outcome.signal else 0
 
 

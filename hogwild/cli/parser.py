@@ -18,6 +18,7 @@ SETTING_FLAGS = {
     ),
     "env": ("ID", "a Gymnasium id; module:Id imports the module first (default: LunarLander-v3)"),
     "workers": ("N", "worker processes (default: the usable cores)"),
+    "nodes": ("K", "with --ray, train on so many nodes, each with --workers workers (default: 1)"),
     "seed": ("N", "(default: a random one, which the run records)"),
     "steps": ("N", "stop after this many environment steps, over all workers"),
     "episodes": ("N", "stop after this many episodes, over all workers"),
@@ -41,6 +42,7 @@ _RESUME_FLAGS = {
     "episodes": ("N", "stop at this many episodes, counting those already played"),
     "seconds": ("S", "stop after training for this much longer"),
     "workers": ("N", "(default: as before)"),
+    "nodes": ("K", "(default: as before with --ray, and otherwise this machine alone)"),
     "target_score": ("X|none", "(default: as before)"),
     "env": ("ID", "for a run whose environment came from a Python function"),
 }
@@ -92,7 +94,9 @@ def _add_switches(parser: _Parser, *names: str) -> None:
         parser.add_argument(f"--{name}", action="store_true", help=SWITCHES[name][1])
 
 
-def _add_set_and_quiet(parser: _Parser) -> None:
+def _add_common(parser: _Parser) -> None:
+    cluster = "use the Ray cluster at HOST:PORT; auto finds this machine's, and local starts one"
+    parser.add_argument("--ray", metavar="ADDRESS", help=cluster)
     parser.add_argument(
         "--set",
         action="append",
@@ -107,7 +111,7 @@ def _add_train(parser: _Parser) -> None:
     _add_settings(parser)
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     _add_switches(parser, *SWITCHES)
-    _add_set_and_quiet(parser)
+    _add_common(parser)
     parser.add_argument("--version", action="version", version=f"hogwild {hogwild.__version__}")
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items())
@@ -118,7 +122,7 @@ def _add_resume(parser: _Parser) -> None:
     for key, (metavar, text) in _RESUME_FLAGS.items():
         parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
     _add_switches(parser, "render", "tensorboard")
-    _add_set_and_quiet(parser)
+    _add_common(parser)
 
 
 def _add_episodes(parser: _Parser, usual: int) -> None:
@@ -156,7 +160,7 @@ def _add_tune(parser: _Parser) -> None:
     fresh = "fresh seeds on which to compare the winner with the starting settings (default: as many as --seeds)"
     parser.add_argument("--confirm", type=_at_least(0), metavar="N", help=fresh)
     parser.add_argument("--seed", metavar="N", help="the first seed (default: 1000)")
-    _add_settings(parser, but="seed")
+    _add_settings(parser, but="seed nodes")
     _add_switches(parser, "serial")
 
 
@@ -166,7 +170,7 @@ def _add_sweep(parser: _Parser, seeds: int | None) -> None:
     parser.add_argument(
         "--out", required=True, metavar="DIR", help="the sweep's folder; one that is begun is continued"
     )
-    _add_set_and_quiet(parser)
+    _add_common(parser)
 
 
 def _add_scale(parser: _Parser) -> None:
@@ -176,7 +180,7 @@ def _add_scale(parser: _Parser) -> None:
     parser.add_argument("--controls", type=_words, metavar="LIST|none", help=controls)
     _add_sweep(parser, 5)
     parser.add_argument("--seed", metavar="N", help="the first seed (default: 0)")
-    _add_settings(parser, but="workers seed")
+    _add_settings(parser, but="workers seed nodes")
 
 
 def _add_study(parser: _Parser) -> None:

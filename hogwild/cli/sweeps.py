@@ -3,30 +3,52 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hogwild.cli.commands import overrides
 
 if TYPE_CHECKING:
+    from hogwild.runtime.plan import Plan
+    from hogwild.studies.attempts import Venue
     from hogwild.studies.design import Study
     from hogwild.studies.records import Results
 
 
+def _venue(arguments: argparse.Namespace, plans: Sequence[Plan], timed: bool) -> AbstractContextManager[Venue]:
+    if arguments.ray is None:
+        from hogwild.studies.attempts import Here
+
+        return contextlib.nullcontext(Here(arguments.quiet))
+    from hogwild.cluster import venue
+
+    return venue.opened(arguments.ray, arguments.quiet, timed, plans)
+
+
 def scale(arguments: argparse.Namespace) -> int:
+    from hogwild.runtime import machine
     from hogwild.studies import scaling
 
-    given = overrides(arguments)
-    return _sweep(
-        scaling.design(arguments.config, given, arguments.counts, arguments.seeds, arguments.controls), arguments
-    )
+    def design(cores: int) -> tuple[Study, list[Plan]]:
+        counts = arguments.counts or scaling.doubling(cores)
+        made = scaling.design(arguments.config, overrides(arguments), counts, arguments.seeds, arguments.controls)
+        return made, made.plans()
+
+    designed = design(here := machine.usable_cores())
+    with _venue(arguments, designed[1], timed=True) as venue:
+        return _sweep(*(designed if venue.cores == here else design(venue.cores)), venue, arguments)
 
 
 def study(arguments: argparse.Namespace) -> int:
     from hogwild.studies import study_file
 
-    return _sweep(study_file.load(arguments.study, arguments.seeds, overrides(arguments)), arguments)
+    loaded = study_file.load(arguments.study, arguments.seeds, overrides(arguments))
+    with _venue(arguments, plans := loaded.plans(), timed=False) as venue:
+        return _sweep(loaded, plans, venue, arguments)
 
 
 def tune(arguments: argparse.Namespace) -> int:
@@ -34,13 +56,15 @@ def tune(arguments: argparse.Namespace) -> int:
 
     require("tune", "tune", "optuna")
     from hogwild.runtime.display import say
+    from hogwild.studies.attempts import Interrupted
     from hogwild.tuning import problem, search
 
     posed = problem.pose(arguments.config, overrides(arguments), arguments.objective, arguments.space, arguments.seeds)
     confirm = arguments.seeds if arguments.confirm is None else arguments.confirm
     try:
-        verdict = search.run(posed, arguments.out, arguments.trials, confirm, arguments.quiet)
-    except search.Interrupted as interruption:
+        with _venue(arguments, [posed.plan({})], timed=posed.objective == "time") as venue:
+            verdict = search.run(posed, venue, arguments.out, arguments.trials, confirm, arguments.quiet)
+    except Interrupted as interruption:
         say("Interrupted. The runs that ended are kept: repeat the command to continue.")
         return 128 + interruption.signal
     if verdict is None:
@@ -58,11 +82,11 @@ def report(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _sweep(study: Study, arguments: argparse.Namespace) -> int:
+def _sweep(study: Study, plans: Sequence[Plan], venue: Venue, arguments: argparse.Namespace) -> int:
     from hogwild.runtime.display import say
     from hogwild.studies import loading, spreadsheets, sweep
 
-    folder, signal = sweep.run(study, arguments.out, arguments.quiet)
+    folder, signal = sweep.run(study, plans, venue, arguments.out, arguments.quiet)
     results = loading.read_study(folder)
     if signal:
         spreadsheets.write_results(folder.path, results)

@@ -204,6 +204,11 @@ class VideoSettings(Section):
     """The longest that a recording is."""
 
 
+class ExchangeSettings(Section):
+    every_seconds: Annotated[Real, Field(ge=0.001, le=10)] = 0.05
+    """Between two [exchanges](cluster.md#the-exchange) of one node."""
+
+
 class Settings(Section):
     honours_masks: ClassVar[bool] = True
     takes_trunks: ClassVar[bool] = True
@@ -229,6 +234,8 @@ class Settings(Section):
     """Honours [`info["action_mask"]`](algorithms.md#action-masks). It turns itself on if `reset` gives one."""
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
     """By default the cores that the affinity mask and any quota allow, or for a GPU at most 4."""
+    nodes: Annotated[Count, Field(le=MAX_WORKERS)] = 1
+    """With `--ray`, the [nodes that train together](cluster.md#one-run-on-several-nodes). Each has `workers`."""
     envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     """Environments that each worker steps in turn."""
     seed: Whole
@@ -274,6 +281,7 @@ class Settings(Section):
     reward: RewardSettings = Field(default_factory=RewardSettings)
     eval: EvalSettings = Field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    exchange: ExchangeSettings = Field(default_factory=ExchangeSettings)
     restart: RestartSettings = Field(default_factory=RestartSettings)
     log: LogSettings = Field(default_factory=LogSettings)
     render: bool = False

@@ -152,6 +152,10 @@ class RunFolder:
         return self.path / "processes.json"
 
     @property
+    def nodes(self) -> Path:
+        return self.path / "nodes.json"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 

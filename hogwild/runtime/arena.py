@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.interfaces import Floats, Progress, Queue, Totals
-from hogwild.kernels.atomics import fetch_add
+from hogwild.kernels.atomics import compare_and_swap, fetch_add
 from hogwild.nets import layout, optimizers
 from hogwild.runs.logs import Episode
 from hogwild.runtime import clock
@@ -63,6 +63,32 @@ class Flag(IntEnum):
     CALLED_OFF = 6  # It was the callback that stopped the run.
 
 
+class Elsewhere(IntEnum):
+    """What an exchange tells an arena of the run's other machines."""
+
+    STEPS = 0  # This and the next three are for a node.
+    EPISODES = 1
+    ALLOWANCE = 2  # The steps that it may take, in all.
+    SETTLED = 3  # 1 once that will rise no more.
+    MEMORY = 4  # For the hub: the bytes that the nodes use.
+
+
+_STEPS_ELSEWHERE = int(Elsewhere.STEPS)
+
+
+class _Blank:
+    """What a blueprint declares, all zeros. It shows the shapes of a report's totals."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._declared = plan.blueprint.arrays
+
+    def array(self, name: str) -> NDArray[Any]:
+        return np.zeros(self._declared[name].shape, self._declared[name].dtype)
+
+    def channel(self, queue: str, worker: int) -> Ring:
+        return Ring(np.zeros((1, 1)), np.zeros((2, _LINE), np.int64))
+
+
 def _queues(plan: Plan) -> dict[str, Queue]:
     return {SCORES: Queue(len(Episode._fields), 1024), **plan.blueprint.queues}
 
@@ -79,7 +105,8 @@ def _shapes(plan: Plan) -> _Shapes:
         "clock": ((clock.CELLS,), "float64"),
         "saved_at": ((1,), "float64"),
         "lock": ((1,), "int64"),
-        "counters": ((learners + 1, 2 * _LINE), "float64"),
+        "elsewhere": ((_LINE,), "int64"),
+        "counters": ((learners + bool(plan.exchanger) + 1, 2 * _LINE), "float64"),
         "gauges": ((learners, _LINE * math.ceil(2 * len(blueprint.gauges) / _LINE)), "float64"),
         "staleness": ((learners, STALENESS_BINS), "int64"),
     }
@@ -100,7 +127,11 @@ def _shapes(plan: Plan) -> _Shapes:
         shapes[f"slots/{name}"] = ((plan.channels(queue), queue.capacity, queue.width), "float64")
         shapes[f"cursors/{name}"] = ((plan.channels(queue), 2, _LINE), "int64")
     for name, array in blueprint.arrays.items():
-        shapes[f"arrays/{name}"] = (array.shape, array.dtype)
+        pooled = plan.node and array.regroup and name in blueprint.policy  # A last row stands for the other nodes.
+        shapes[f"arrays/{name}"] = ((array.shape[0] + 1, *array.shape[1:]) if pooled else array.shape, array.dtype)
+    for name, report in blueprint.reports.items() if plan.exchanger else ():
+        for key, total in report.carried(report.totals(_Blank(plan))).items():
+            shapes[f"reports/{name}/{key}"] = (total.shape, total.dtype.name)  # The sums over the nodes.
     return shapes
 
 
@@ -123,8 +154,9 @@ class Arena:
             self.arrays[name] = np.frombuffer(raw, dtype, math.prod(shape), offset).reshape(shape)
             offset += _padded_bytes(shape, dtype)
         self.flags = self.arrays["flags"].data  # A memoryview reads one number faster than an array does.
-        self.counters = self.arrays["counters"]  # A row per learner, then the monitor's.
+        self.counters = self.arrays["counters"]  # A row per learner, then any exchanger's, then the monitor's.
         self.workers = self.counters[: plan.settings.workers]
+        self.elsewhere = self.arrays["elsewhere"].data
         self._steps = self.workers[:, Counter.STEPS]
         self._reports = plan.blueprint.reports
         self.clock = clock.Clock(self.arrays["clock"])
@@ -149,11 +181,11 @@ class Arena:
             else:
                 self.arrays[f"weights/{name}"][:] = block.fill
         for name, array in self.plan.blueprint.arrays.items():
-            if array.initial and not self.plan.earlier.resumes:
+            if array.initial and not self.plan.earlier.resumes and self.plan.brought is None:
                 self.array(name)[:] = array.initial()
 
     def seed(self, index: int, purpose: str) -> int:
-        """For this life of learner number `index`, or for -1 of the monitor."""
+        """For this life of the process that has this row of counters."""
         return self.plan.seed(*self.plan.identity(index), purpose, int(self.counters[index, Counter.RESTARTS]))
 
     def restarts(self) -> int:
@@ -162,7 +194,10 @@ class Arena:
     def report_totals(self, name: str) -> Totals:
         """Over the run's whole life."""
         earlier = self.plan.earlier.reports.get(name, {})
-        return {key: total + earlier.get(key, 0) for key, total in self._reports[name].totals(self).items()}
+        return {
+            key: total + earlier.get(key, 0) + self.arrays.get(f"reports/{name}/{key}", 0)
+            for key, total in self._reports[name].totals(self).items()
+        }
 
     def array(self, name: str) -> NDArray[Any]:
         return self.arrays[f"arrays/{name}"]
@@ -175,13 +210,24 @@ class Arena:
         return Ring(self.arrays[f"slots/{queue}"][worker], self.arrays[f"cursors/{queue}"][worker])
 
     def claim_steps(self, most: int) -> int:
-        """Take up to `most` steps out of the run's budget. The claims add up to the budget exactly."""
-        budget, claimed = self.plan.settings.steps, self.arrays["claimed_steps"]
+        """Take up to `most` steps out of the run's budget, or a node's allowance. The claims add up to it exactly."""
+        budget = self.elsewhere[Elsewhere.ALLOWANCE] if self.plan.node else self.plan.settings.steps
         if budget is None:
             return most
-        # Smaller claims near the end keep all the workers busy to the last.
-        wanted = max(1, min(most, (budget - int(claimed[0])) // (2 * len(self.workers))))
-        return max(0, min(wanted, budget - fetch_add(claimed, wanted)))
+        cell = self.arrays["claimed_steps"]
+        while (claimed := int(cell[0])) < budget:
+            # Smaller claims near the end keep all the workers busy to the last.
+            wanted = max(1, min(most, (budget - claimed) // (2 * len(self.workers))))
+            if compare_and_swap(cell, claimed, claimed + wanted):
+                return wanted
+        return 0
+
+    def may_gain_steps(self) -> bool:
+        """Whether a worker that could claim none should wait for its node's allowance to rise."""
+        if not self.plan.node or self.flags[Flag.STOP]:
+            return False
+        cells = self.elsewhere
+        return not cells[Elsewhere.SETTLED] or bool(self.arrays["claimed_steps"][0] < cells[Elsewhere.ALLOWANCE])
 
     def number_episode(self) -> int | None:
         """The number of an episode that has just ended, from 1, or None if it is past the run's budget."""
@@ -192,10 +238,10 @@ class Arena:
         return number if number <= budget else None
 
     def steps(self) -> int:
-        return int(sum(self._steps.tolist()))
+        return int(sum(self._steps.tolist())) + self.elsewhere[_STEPS_ELSEWHERE]
 
     def progress(self) -> Progress:
-        episodes = int(self.arrays["episodes"][0])
+        episodes = int(self.arrays["episodes"][0]) + self.elsewhere[Elsewhere.EPISODES]
         return Progress(self.steps(), min(episodes, self.plan.settings.episodes or episodes))
 
     def total(self, counter: Counter) -> float:

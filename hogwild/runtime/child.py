@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from hogwild.envs.randomness import seeded_globals
-from hogwild.errors import InputError, StorageError
+from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
@@ -26,6 +26,7 @@ from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.faults import Fault
 from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
+from hogwild.runtime.plan import EXCHANGER, MONITOR
 from hogwild.runtime.signals import SIGNALS
 from hogwild.runtime.starting import ONE_THREAD
 from hogwild.runtime.waiting import Napper
@@ -68,18 +69,27 @@ def settle(orders: Orders) -> Arena:
     return Arena(plan, orders.memory)
 
 
+def _make_role(arena: Arena, orders: Orders, index: int) -> Any:
+    if index == MONITOR:
+        return Monitor(arena, orders.folder, orders.quiet)
+    if index == EXCHANGER:
+        assert arena.plan.exchanger
+        return arena.plan.exchanger(arena, orders.folder, orders.quiet)
+    return make_learner(arena, index)
+
+
 class _Terminated(BaseException):
     pass
 
 
 def main(orders: Orders, index: int, report: Connection) -> None:
-    """Run learner number `index`, or for -1 the monitor. Then report its `Fault`, or None if all went well."""
+    """Be the process that has this row of counters. Then report its `Fault`, or None if all went well."""
     life, fault = _Life(orders, index), None
     try:
         life.live()
     except _Terminated:
         fault = Fault("was killed", "was ended by SIGTERM.")
-    except (InputError, StorageError) as error:
+    except (InputError, StorageError, TrainingError) as error:
         fault = Fault("fatal", str(error))
     except BaseException:
         fault = Fault("crashed", f"failed:\n{traceback.format_exc().rstrip()}")
@@ -109,7 +119,7 @@ class _Life:
         if orders.cores and plan.settings.pin and index >= 0:
             os.sched_setaffinity(0, [orders.cores[index % len(orders.cores)]])
         with one_thread(plan.settings.backend), seeded_globals(arena.seed(index, "globals")):
-            role = Monitor(arena, orders.folder, orders.quiet) if index < 0 else make_learner(arena, index)
+            role = _make_role(arena, orders, index)
             with contextlib.closing(role):
                 try:
                     self._take_turns(arena, role)
@@ -122,7 +132,7 @@ class _Life:
         while not flags[Flag.GO] and not flags[Flag.STOP]:
             counters[Counter.BEAT] += 1
             time.sleep(_NAP)
-        nap = role.nap if self._index < 0 else Napper().nap
+        nap = role.nap if self._index == MONITOR else Napper().nap
         # Its earlier lives count too.
         began = time.process_time() - counters[Counter.CPU] - counters[Counter.HALTED_CPU]
         while not role.done:
@@ -131,7 +141,7 @@ class _Life:
             counters[Counter.CPU] = time.process_time() - began - counters[Counter.HALTED_CPU]
             if not busy and not role.done:
                 nap()
-        counters[Counter.DONE], until = self._index >= 0, time.monotonic() + _LINGERING
+        counters[Counter.DONE], until = self._index != MONITOR, time.monotonic() + _LINGERING
         while not (flags[Flag.WEIGHED] or flags[Flag.ABORT]) and time.monotonic() < until:
             time.sleep(_NAP)
 
@@ -140,7 +150,7 @@ class _Life:
 
         def close_and_exit(number: int, frame: object) -> None:
             # The monitor has the last scores to write, so it stays until the learners have stopped.
-            stays = self._index < 0 and not (self._arena and self._arena.flags[Flag.STOPPED])
+            stays = self._index == MONITOR and not (self._arena and self._arena.flags[Flag.STOPPED])
             if not self.closing and not (stays and self._launcher.is_alive()):
                 self.closing = True
                 raise _Terminated

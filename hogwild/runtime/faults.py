@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from hogwild.config.settings import RestartSettings
-from hogwild.runs import logs
-from hogwild.runs.folder import RunFolder
 
 # A fatal fault is one that no new process could mend, such as a full disk.
 Kind = Literal["crashed", "stalled", "was killed", "fatal"]
@@ -26,9 +25,9 @@ class Fault(NamedTuple):
 
 
 class Faults:
-    def __init__(self, settings: RestartSettings, folder: RunFolder) -> None:
+    def __init__(self, settings: RestartSettings, log: Callable[[str], None]) -> None:
         self.causes: collections.Counter[str] = collections.Counter()
-        self._settings, self._folder = settings, folder
+        self._settings, self._log = settings, log
         self._in_a_row: collections.Counter[tuple[str, Kind]] = collections.Counter()
         self._patience: dict[str, float] = {}
 
@@ -43,7 +42,7 @@ class Faults:
         if cause in self.causes or len(self.causes) < _CAUSES_KEPT:
             self.causes[cause] += 1
         with contextlib.suppress(OSError):
-            logs.append_fault(self._folder, f"At {seconds:.1f} s, {name} {fault.text}")
+            self._log(f"At {seconds:.1f} s, {name} {fault.text}")
 
     def forgives(self, name: str, fault: Fault, worked: float) -> bool:
         """Whether to restart a process that had worked for so many seconds."""

@@ -19,7 +19,7 @@ _FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM")}
 
 class Handle:
     def __init__(self, arena: Arena, orders: child.Orders, index: int, context: Any) -> None:
-        """Start learner number `index`, or for -1 the monitor."""
+        """Start the process that has this row of counters."""
         self.index, self.counters = index, arena.counters[index]
         self.role, self.rank = arena.plan.identity(index)
         self.name = f"{self.role} {self.rank}"

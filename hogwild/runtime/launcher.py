@@ -6,7 +6,8 @@ import contextlib
 import os
 import signal
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -25,7 +26,7 @@ from hogwild.runtime.plan import Plan
 from hogwild.runtime.scores import ScoreCollector
 from hogwild.runtime.serial import run_serially
 from hogwild.runtime.summary import summarize
-from hogwild.runtime.supervisor import Supervisor
+from hogwild.runtime.supervisor import Listing, Supervisor
 
 
 class Outcome(NamedTuple):
@@ -47,13 +48,15 @@ def launch(
             yield folder
 
     arena, pickled = prepare(plan)
-    origins.fill(arena.arrays, plan)
+    origins.fill(arena.arrays, plan, plan.brought)
     return conduct(arena, pickled, new_folder(), quiet, began, callback)
 
 
 def prepare(plan: Plan) -> tuple[Arena, bytes]:
     """The arena, and the plan as the children get it."""
     starting.fill_standard_streams()
+    if plan.settings.nodes > 1 and not plan.exchanger:
+        raise InputError(f"{plan.settings.nodes} nodes need a cluster. Add --ray ADDRESS, or try it with --ray local.")
     alone = plan.settings.serial and not plan.settings.watched
     if not alone:
         limits.check_processes(plan)
@@ -88,7 +91,7 @@ def conduct(
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
             say(_announcement(arena.plan, folder))
-        faults, relay = Faults(settings.restart, folder), Relay(callback, arena, folder)
+        faults, relay = Faults(settings.restart, partial(logs.append_fault, folder)), Relay(callback, arena, folder)
         failure: BaseException | None = None
         error = None
         try:
@@ -102,7 +105,7 @@ def conduct(
                     if settings.serial:
                         run_serially(arena, folder, quiet, poll)
                     else:
-                        Supervisor(arena, faults, orders, poll, listed).run()
+                        Supervisor(arena, faults, orders, poll, partial(_list_processes, folder, listed)).run()
         except KeyboardInterrupt:
             received.append(signal.SIGINT)
         except (TrainingError, StorageError, InputError) as failed:
@@ -116,14 +119,20 @@ def conduct(
     return Outcome(folder, summary, received[0] if received else None, failure)
 
 
+def _list_processes(folder: RunFolder, onlookers: Mapping[str, int], supervised: Listing) -> None:
+    others = ({"role": role, "rank": 0, "pid": pid} for role, pid in onlookers.items())
+    write_json(folder.processes, [*supervised, *others])
+
+
 def _announcement(plan: Plan, folder: RunFolder) -> str:
     settings = plan.settings
     workers = f"{settings.workers} {'serial ' * settings.serial}worker{'s' * (settings.workers > 1)}"
     helpers = (f", {role.count} {name}{'s' * (role.count > 1)}" for name, role in plan.blueprint.roles.items())
     target = "no target" if settings.target_score is None else f"target {settings.target_score:g}"
+    nodes = f" on each of {settings.nodes} nodes" if settings.nodes > 1 else " on a node" * bool(plan.exchanger)
     return (
-        f"{settings.algo} on {settings.env}: {workers}{''.join(helpers)}, {settings.backend} back end, {target}, "
-        f"seed {settings.seed}\nRun folder: {folder.path}"
+        f"{settings.algo} on {settings.env}: {workers}{''.join(helpers)}{nodes}, {settings.backend} back end, "
+        f"{target}, seed {settings.seed}\nRun folder: {folder.path}"
     )
 
 

@@ -76,7 +76,10 @@ class Worker:
             counters[_CLAIMED] += arena.claim_steps(self._steps_per_turn)
         steps = 0 if flags[_STOP] else int(counters[_CLAIMED] - counters[_STEPS])
         if not steps:
-            self._finish()
+            if not arena.may_gain_steps():
+                self._finish()
+            elif counters[_FIRST_STEP]:
+                return self._context.wait()
             return False
         self._agent.advance(self._context.advance())
         waited, taken, began = counters[_WAITING], counters[_STEPS], self._clock()

@@ -1,4 +1,4 @@
-"""`init_from`: the saved policy that a new run starts from."""
+"""What a new run starts from: with `init_from`, a saved policy."""
 
 from __future__ import annotations
 
@@ -134,13 +134,26 @@ def read(given: Mapping[str, Any]) -> Origin | None:
     return Origin(path, files.read_back(path))
 
 
-def fill(arrays: Arrays, new: Recipe) -> None:
-    """Put the run's starting policy, if it has one, into a new arena's arrays."""
-    origin, blueprint = read({"init_from": new.settings.init_from}), new.blueprint
+def _policy(new: Recipe) -> dict[str, Any]:
+    origin = read({"init_from": new.settings.init_from})
     if origin is None:
-        return
+        return {}
     origin.check_fits(new)
-    for name, saved in origin.arrays(new).items():
+    return dict(origin.arrays(new))
+
+
+def gather(new: Recipe) -> Arrays:
+    """All that a new run reads from files, for a machine that lacks them."""
+    declared = new.blueprint.arrays.items()
+    return {f"arrays/{name}": array.initial() for name, array in declared if array.initial} | _policy(new)
+
+
+def fill(arrays: Arrays, new: Recipe, gathered: Arrays | None = None) -> None:
+    """Put the run's starting policy, if it has one, into a new arena's arrays."""
+    found, blueprint = _policy(new) if gathered is None else gathered, new.blueprint
+    if not found:
+        return
+    for name, saved in found.items():
         if saved.shape == arrays[name].shape:
             arrays[name][:] = saved
         else:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import secrets
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from hogwild import algorithms
 from hogwild.config import layers, presets
@@ -25,6 +26,7 @@ from hogwild.runtime import limits, machine, origins
 from hogwild.watching import stage, video, window
 
 DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
+MONITOR, EXCHANGER = -1, -2  # Their rows of counters. A learner's is its number.
 _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
 
 
@@ -42,16 +44,27 @@ class Earlier:
 class Plan(Recipe):
     make_env: factory.EnvFactory
     earlier: Earlier = Earlier()
+    # With Ray, the workers are on the nodes. This makes the role that stands in for them, from the arena and orders.
+    exchanger: Callable[..., Any] | None = None
+    node: tuple[int, ...] = ()  # For one of those nodes, what sets its seeds apart.
+    brought: Mapping[str, NDArray[Any]] | None = None  # Starting arrays, read on the machine that has their files.
 
     def seed(self, role: str, rank: int, purpose: str, restarts: int = 0) -> int:
         """A seed of its own for each use in each life of each process, derived from the run's."""
         life = (self.earlier.resumes, restarts) if self.earlier.resumes or restarts else ()
-        key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()), *life)
+        key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()), *life, *self.node)
         return int(np.random.SeedSequence(self.settings.seed, spawn_key=key).generate_state(1)[0])
 
     def identity(self, index: int) -> tuple[str, int]:
-        """The role and rank of learner number `index`, or for -1 the monitor's."""
-        return ("monitor", 0) if index < 0 else self.learners[index]
+        """The role and rank of the process that has this row of counters."""
+        return self.learners[index] if index >= 0 else ("monitor" if index == MONITOR else "exchanger", 0)
+
+    @property
+    def processes(self) -> list[int]:
+        """Those that this launcher starts."""
+        if self.exchanger:
+            return [MONITOR, EXCHANGER]
+        return [*[MONITOR] * (not self.node), *range(len(self.learners))]
 
     def reseeded(self, seed: int) -> Plan:
         settings = self.settings.model_copy(update={"seed": seed})
@@ -61,8 +74,13 @@ class Plan(Recipe):
         return self.settings.workers if queue.count is None else queue.count
 
 
-def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], resumed: bool = False) -> Plan:
-    """A `resumed` run has all its settings already, and takes none from a tuned preset or from `init_from`."""
+def make_plan(
+    config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], resumed: bool = False, cores: int | None = None
+) -> Plan:
+    """A `resumed` run has all its settings already, and takes none from a tuned preset or from `init_from`.
+
+    `cores` are those of the machine that it is for, if that is not this one.
+    """
     given = [{} if config is None else presets.load(config), overrides]
     origin = None if resumed else origins.read(layers.merge(*given))
     if origin:
@@ -95,7 +113,8 @@ def make_plan(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any
         values["network"]["module"] = own_module.name_of(module)
     if values.get("workers") is None:
         on_gpu = str(values.get("device")).lower() == "cuda"
-        values["workers"] = min(machine.usable_cores(), _GPU_WORKERS) if on_gpu else machine.usable_cores()
+        cores = cores or machine.usable_cores()
+        values["workers"] = min(cores, _GPU_WORKERS) if on_gpu else cores
     if values.get("seed") is None:
         values["seed"] = secrets.randbelow(2**31)
     settings = validate(

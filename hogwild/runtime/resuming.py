@@ -7,7 +7,7 @@ import dataclasses
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,9 @@ def resume(
     quiet: bool,
     began: float,
     callback: Callback | None = None,
+    spread: Callable[[Plan], contextlib.AbstractContextManager[Plan]] | None = None,
 ) -> Outcome:
+    """`spread` puts the plan on a cluster. Without it the run goes on here, as one node."""
     folder, overrides = RunFolder(Path(path).expanduser().absolute()), layers.merge(overrides)
     if not folder.checkpoints.is_dir():
         raise InputError(f"There is no run at {folder.path}.")
@@ -56,18 +58,19 @@ def resume(
         _await_orphans(folder)
         summary = folder.read_summary()
         state, damaged = checkpoints.read_state(folder)
-        plan = _plan(folder, state, overrides)
+        plan = _plan(folder, state, overrides if spread else {"nodes": 1} | overrides)
         if summary and (reason := _why_nothing_is_left(folder, plan.settings, summary, state, overrides)):
             if not quiet:
                 say(reason)
             return Outcome(folder, summary, None, None)
-        arena, pickled = prepare(plan)
-        if state:
-            states.restore(arena, state, Recipe.from_plain(state.about).learners)
-        else:
-            origins.fill(arena.arrays, plan)
-        del state  # It may be as large as the replay buffers.
-        return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began, callback)
+        with (spread or contextlib.nullcontext)(plan) as plan:
+            arena, pickled = prepare(plan)
+            if state:
+                states.restore(arena, state, Recipe.from_plain(state.about).learners)
+            else:
+                origins.fill(arena.arrays, plan)
+            del state  # It may be as large as the replay buffers.
+            return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began, callback)
 
 
 def _await_orphans(folder: RunFolder) -> None:

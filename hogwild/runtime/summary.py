@@ -48,6 +48,7 @@ def summarize(
         "backend": settings.backend,
         "workers": settings.workers,
         "learners": 1 if settings.serial else len(arena.plan.learners),
+        **({"nodes": settings.nodes} if arena.plan.exchanger else {}),
         "seed": settings.seed,
         "env_steps": steps,
         "updates": int(arena.total(Counter.UPDATES)),

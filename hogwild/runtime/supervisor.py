@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 import multiprocessing.connection
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from hogwild.errors import TrainingError
-from hogwild.runs.folder import write_json
 from hogwild.runtime import child, controls
 from hogwild.runtime.arena import Arena, Counter, Flag
 from hogwild.runtime.clock import now
@@ -23,16 +23,21 @@ _STOP_GRACE = 10.0  # Seconds that a learner gets to end its step once the run i
 _INTERRUPT_AT, _KILL_AT, _MONITORS_EXTRA = 0.5, 1.4, 0.4
 _EXITING = 1.0  # A thread that an environment left running can keep a process alive after its work is done.
 _POLL, _POLL_AT_START = 0.05, 0.002
+Listing = list[dict[str, Any]]
 
 
 class Supervisor:
     def __init__(
-        self, arena: Arena, faults: Faults, orders: child.Orders, poll: Callable[[], None], others: Mapping[str, int]
+        self,
+        arena: Arena,
+        faults: Faults,
+        orders: child.Orders,
+        poll: Callable[[], None],
+        on_start: Callable[[Listing], None],
     ) -> None:
-        """`poll` is called often. `others` are the ids, by role, of processes that are listed but not looked after."""
-        self._arena, self._flags, self._folder, self._faults = arena, arena.flags, orders.folder, faults
-        self._orders, self._poll = orders, poll
-        self._others = [{"role": role, "rank": 0, "pid": pid} for role, pid in others.items()]
+        """`poll` is called often, and `on_start` with all the live processes whenever some have been started."""
+        self._arena, self._flags, self._faults = arena, arena.flags, faults
+        self._orders, self._poll, self._on_start = orders, poll, on_start
         self._live: list[Handle] = []
         self._failure = ""
         self._watched, self._aborted = now(), math.inf
@@ -40,17 +45,19 @@ class Supervisor:
     def run(self) -> None:
         """Return when every process has ended. Raises TrainingError if a fault could not be mended."""
         arena, flags = self._arena, self._flags
+        indices, lead = arena.plan.processes, "exchanger" if arena.plan.exchanger else "worker"
         try:
-            self._start(range(-1, len(arena.plan.learners)))
-            while not flags[Flag.STOP] and not arena.counters[:, Counter.PID].all():
+            self._start(indices)
+            while not flags[Flag.STOP] and not arena.counters[indices, Counter.PID].all():
                 self._watch(_POLL_AT_START)
             flags[Flag.GO] = 1
-            while not flags[Flag.STOP] and any(c.role == "worker" for c in self._live):
+            while not flags[Flag.STOP] and any(c.role == lead for c in self._live):
                 if (left := arena.seconds_left()) <= 0:
                     break
                 self._watch(min(_POLL, left))
             flags[Flag.STOP] = 1
-            self._end(lambda c: c.role == "worker", _STOP_GRACE)
+            # An exchanger waits for its nodes' last reports, for as long as it sees fit.
+            self._end(lambda c: c.role == lead, math.inf if arena.plan.exchanger else _STOP_GRACE)
             arena.workers[:, Counter.DONE] = 1  # Also those that had to be killed.
             # Helpers may have work to finish, and the last evaluation takes as long as it takes.
             self._end(lambda c: c.role != "monitor")
@@ -65,8 +72,7 @@ class Supervisor:
         for index in indices:
             if not self._flags[Flag.ABORT]:
                 self._live.append(started(self._arena.plan, partial(Handle, self._arena, self._orders, index)))
-        listing = [{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live]
-        write_json(self._folder.processes, [*listing, *self._others])
+        self._on_start([{"role": c.role, "rank": c.rank, "pid": c.process.pid} for c in self._live])
 
     def _watch(self, timeout: float) -> None:
         """Wait for a process to end or fail, and deal with it."""
@@ -119,7 +125,7 @@ class Supervisor:
             self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
             return
         if not self._orders.quiet:
-            say(f"{c.name} {fault.kind}, and is being restarted. See {self._folder.faults.name}.")
+            say(f"{c.name} {fault.kind}, and is being restarted. See {self._orders.folder.faults.name}.")
         group = [c]
         if arena.plan.settings.sync == "synchronous" and c.role == "worker":
             # The barrier may count the dead one, or wait for a step that it was taking. So all begin it anew.

@@ -1,11 +1,12 @@
-"""One run among many, in this process, so that imports and the fork server are paid for once."""
+"""The runs of a sweep or a search, and the place where they are made."""
 
 from __future__ import annotations
 
 import shutil
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 from hogwild.errors import InputError
 from hogwild.kernels import jit
@@ -15,30 +16,69 @@ from hogwild.runtime.callbacks import Callback
 from hogwild.runtime.display import say
 from hogwild.runtime.launcher import launch
 from hogwild.runtime.plan import Plan
-from hogwild.studies.records import CIRCUMSTANCES
+from hogwild.studies.records import CIRCUMSTANCES, Run
 
 
-def warm_up(plans: Sequence[Plan], quiet: bool) -> None:
-    """Load what any condition needs, so that none pays for it in each of its processes."""
-    wanted = [plan.blueprint.kernels for plan in plans]
-    kernels = None if None in wanted else sorted({name for names in wanted for name in names or ()})
-    if not jit.is_cached(kernels):
-        if not quiet:
-            say("Compiling the kernels.")
-        jit.load(kernels)
-    if parallel := [plan for plan in plans if not plan.settings.serial]:
-        starting.start_server(parallel)
+class Interrupted(Exception):
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
 
 
-def attempt(plan: Plan, place: RunFolder, callback: Callback | None = None) -> int | None:
-    """Leave a summary, whatever goes wrong. Returns the signal that interrupted the run, if one did."""
-    shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
-    load, began, number = machine.OtherLoad(), time.perf_counter(), None
-    try:
-        number = launch(plan, place.path, True, began, callback).signal
-    except Exception as error:
-        text = str(error) if isinstance(error, InputError) else traceback.format_exc().rstrip()
-        place.path.mkdir(parents=True, exist_ok=True)
-        write_json(place.summary, {"format": FORMAT, "status": "failed", "seed": plan.settings.seed, "error": text})
-    write_json(place.path / CIRCUMSTANCES, {"wall_seconds": time.perf_counter() - began, "other_cores": load.cores()})
-    return number
+class Venue(Protocol):
+    @property
+    def width(self) -> int:
+        """How many runs it makes at once."""
+
+    @property
+    def cores(self) -> int:
+        """Of the machines on which it times runs."""
+
+    def prepare(self, plans: Sequence[Plan], earlier: Sequence[Run]) -> None:
+        """For runs of these plans, which are to be compared with the `earlier` ones."""
+
+    def perform(self, jobs: Iterable[Callable[[], object]]) -> None:
+        """Do them all. Several may be under way, but one gives way to another only inside `attempt`."""
+
+    def attempt(self, plan: Plan, place: RunFolder, callback: Callback | None = None) -> None:
+        """For a job to call. It leaves a summary whatever goes wrong, or raises Interrupted."""
+
+
+class Here:
+    """One run at a time, in this process, so that imports and the fork server are paid for once."""
+
+    width = 1
+
+    def __init__(self, quiet: bool) -> None:
+        self._quiet, self.cores = quiet, machine.usable_cores()
+
+    def prepare(self, plans: Sequence[Plan], earlier: Sequence[Run]) -> None:
+        """Load what any condition needs, so that none pays for it in each of its processes."""
+        wanted = [plan.blueprint.kernels for plan in plans]
+        kernels = None if None in wanted else sorted({name for names in wanted for name in names or ()})
+        if not jit.is_cached(kernels):
+            if not self._quiet:
+                say("Compiling the kernels.")
+            jit.load(kernels)
+        if parallel := [plan for plan in plans if not plan.settings.serial]:
+            starting.start_server(parallel)
+
+    def perform(self, jobs: Iterable[Callable[[], object]]) -> None:
+        for job in jobs:
+            job()
+
+    def attempt(self, plan: Plan, place: RunFolder, callback: Callback | None = None) -> None:
+        shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
+        load, began, signal = machine.OtherLoad(), time.perf_counter(), None
+        try:
+            signal = launch(plan, place.path, True, began, callback).signal
+        except Exception as error:
+            note_failure(plan, place, str(error) if isinstance(error, InputError) else traceback.format_exc().rstrip())
+        seconds = time.perf_counter() - began
+        write_json(place.path / CIRCUMSTANCES, {"wall_seconds": seconds, "other_cores": load.cores()})
+        if signal:
+            raise Interrupted(signal)
+
+
+def note_failure(plan: Plan, place: RunFolder, error: str) -> None:
+    place.path.mkdir(parents=True, exist_ok=True)
+    write_json(place.summary, {"format": FORMAT, "status": "failed", "seed": plan.settings.seed, "error": error})

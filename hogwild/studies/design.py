@@ -54,12 +54,18 @@ class Study:
         for condition in self.conditions:
             try:
                 plan = condition.plan(self.seeds[0])
+                check_one_node(plan)
                 if not any(getattr(plan.settings, key) for key in layers.BUDGET_KEYS):
                     raise InputError("it might never end. Give it a budget of steps, episodes or seconds.")
             except InputError as error:
                 raise InputError(f'In the condition "{condition.title}": {error}') from None
             plans.append(plan)
         return plans
+
+
+def check_one_node(plan: Plan) -> None:
+    if plan.settings.nodes > 1:
+        raise InputError("nodes is for train. In a sweep or a search, each run has one node.")
 
 
 def check_size(conditions: int, seeds: int) -> None:

@@ -53,6 +53,22 @@ class Run:
         return lookup(self.summary, key)
 
     @property
+    def cores(self) -> int:
+        """Those that it had for itself."""
+        return int(self.figure("node.reserved") or self.figure("hardware.usable_cores") or 1)
+
+    @property
+    def cores_taken(self) -> float:
+        """How many of those other programs used, if the rest of the machine was not enough for them."""
+        spare = max(0, (self.figure("hardware.usable_cores") or 1) - self.cores)
+        return float((self.figure("other_cores") or 0) - spare)
+
+    @property
+    def where(self) -> str:
+        node = self.figure("node")
+        return f"{node['host']}, node {node['id'][:8]}" if node else "without Ray"
+
+    @property
     def last_words(self) -> str:
         return str(self.summary.get("error") or "no reason was given").splitlines()[-1][:300]
 
@@ -72,7 +88,7 @@ class Arm:
     @property
     def oversubscribed(self) -> bool:
         """Whether it had more processes that learn than cores."""
-        return any((run.figure("learners") or 0) > (run.figure("hardware.usable_cores") or 1) for run in self.runs)
+        return any((run.figure("learners") or 0) > run.cores for run in self.runs)
 
     @property
     def marks(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import collections
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -56,16 +57,29 @@ def _notes(results: Results) -> Iterator[str]:
         yield f"With fewer than {_FEWEST_TO_TRUST} runs to a condition, intervals are missing or tend to be too narrow."
     if restarted := sum(bool(run.figure("restarts")) for run in runs if not run.failed):
         yield f"In {restarted} of the {len(runs)} runs a process failed and was restarted, which cost them time."
-    if busy := sum((run.figure("other_cores") or 0) > _BUSY for run in runs):
+    if lost := sum(bool(run.figure("losses")) for run in runs):
+        yield f"{lost} of the {len(runs)} runs were lost with their node or process, and made again from the start."
+    if busy := sum(run.cores_taken > _BUSY for run in runs):
         yield f"Other programs used over {_BUSY} cores during {busy} of the {len(runs)} runs, whose times are in doubt."
     if len({str(run.figure("hardware")) for run in runs if run.figure("hardware")}) > 1:
         yield "The runs were not all made on the same hardware, so their times cannot be compared."
+
+
+def _places(results: Results) -> dict[str, list[str]]:
+    """The runs of each node, if any was on a cluster."""
+    places: dict[str, list[str]] = collections.defaultdict(list)
+    for arm in results.arms if any(run.figure("node") for run in results.runs) else ():
+        for where in dict.fromkeys(run.where for run in arm.runs):
+            seeds = [str(run.figure("seed")) for run in arm.runs if run.where == where]
+            places[where].append(f"{arm.condition.title} (seed{'s' * (len(seeds) > 1)} {', '.join(seeds)})")
+    return places
 
 
 def _method(results: Results) -> dict[str, Any]:
     first, runs = results.arms[0].settings, results.runs
     return {
         "machines": list(dict.fromkeys(label(run.figure("hardware")) for run in runs if run.figure("hardware"))),
+        "places": _places(results),
         "versions": list(dict.fromkeys(label(run.figure("versions")) for run in runs if run.figure("versions"))),
         "seeds": ", ".join(map(str, sorted({run.figure("seed") for run in runs}))),
         "stop_clock": all(lookup(arm.settings, "eval.stop_clock") for arm in results.arms),

@@ -7,27 +7,25 @@ from typing import Any
 
 from hogwild.config import layers
 from hogwild.errors import InputError, suggest
-from hogwild.runtime import machine
 from hogwild.runtime.plan import why_not_sync
 from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
 
 CONTROLS = ("locked", "synchronous", "independent")
 
 
-def _default_counts() -> list[int]:
-    cores = machine.usable_cores()
+def doubling(cores: int) -> list[int]:
     return sorted({*(2**power for power in range(cores.bit_length())), max(2, cores)})
 
 
 def design(
     config: str | None, overrides: Mapping[str, Any], counts: Sequence[int], seeds: int, controls: Sequence[str] | None
 ) -> Study:
-    """With no `counts`, they double up to the usable cores. With None for `controls`, all that suit are run."""
+    """With None for `controls`, all that suit are run."""
     base = layers.stack(DEFAULTS, overrides, {"config": config} if config else {})
     for key, flag in (("workers", "--workers"), ("sync", "--controls")):
         if key in base:
             raise InputError(f"scale varies {key} itself. Use {flag}.")
-    counts = sorted(counts) or _default_counts()
+    counts = sorted(counts)
     check_distinct("The worker count", counts)
     check_distinct("The control", controls or ())
     for control in controls or ():

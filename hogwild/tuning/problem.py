@@ -12,7 +12,7 @@ from typing import Any
 from hogwild.config import layers
 from hogwild.errors import InputError
 from hogwild.runtime.plan import Plan, make_plan
-from hogwild.studies.design import DEFAULTS
+from hogwild.studies.design import DEFAULTS, check_one_node
 from hogwild.studies.records import Run
 from hogwild.tuning import space as spaces
 
@@ -35,7 +35,9 @@ class Problem:
 
     def plan(self, point: Mapping[str, Any]) -> Plan:
         aim = _FOR_A_SCORE if self.objective == "score" else {"stop_at_target": True}
-        return make_plan(self.config, layers.merge(DEFAULTS, self.given, point, aim, {"seed": self.seeds[0]}))
+        plan = make_plan(self.config, layers.merge(DEFAULTS, self.given, point, aim, {"seed": self.seeds[0]}))
+        check_one_node(plan)
+        return plan
 
     def preset(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """All that is not a default, so that it does not depend on a shipped preset staying as it is."""
@@ -82,6 +84,7 @@ class Problem:
 def pose(config: str | None, given: dict[str, Any], objective: str | None, space: str | None, seeds: int) -> Problem:
     """Raises InputError if any run could not start, as far as each setting's own range shows."""
     start = make_plan(config, {"seed": _FIRST_SEED} | given)
+    check_one_node(start)
     settings, given = start.settings, {key: value for key, value in given.items() if key != "seed"}
     objective = objective or ("score" if settings.target_score is None else "time")
     if objective != "score" and settings.target_score is None:

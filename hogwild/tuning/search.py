@@ -1,8 +1,9 @@
-"""The trials of a search, one run at a time, and what it leaves in its folder."""
+"""The trials of a search, and what it leaves in its folder."""
 
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import json
 import math
@@ -21,7 +22,7 @@ from hogwild.errors import InputError
 from hogwild.runs.folder import RunFolder, check_format, write_atomically
 from hogwild.runtime.display import say
 from hogwild.runtime.plan import Plan
-from hogwild.studies.attempts import attempt, warm_up
+from hogwild.studies.attempts import Venue
 from hogwild.studies.folder import differences, holding
 from hogwild.studies.labels import label
 from hogwild.studies.records import Run
@@ -31,12 +32,7 @@ from hogwild.tuning.problem import Problem
 _AT_RANDOM, _BEFORE_PRUNING = 8, 4  # Trials.
 
 
-class Interrupted(Exception):
-    def __init__(self, signal: int) -> None:
-        self.signal = signal
-
-
-def run(problem: Problem, out: str, trials: int, confirm: int, quiet: bool) -> str | None:
+def run(problem: Problem, venue: Venue, out: str, trials: int, confirm: int, quiet: bool) -> str | None:
     """Do the trials that the folder lacks. Returns what they found, or None if every one failed."""
     path = Path(out).expanduser().absolute()
     manifest, posed = path / "search.json", problem.as_plain()
@@ -44,10 +40,10 @@ def run(problem: Problem, out: str, trials: int, confirm: int, quiet: bool) -> s
         if manifest.exists():
             _check_same(manifest, posed)
         note({"search": posed})
-        search = _Search(problem, path, (lambda text: None) if quiet else say)
-        warm_up([problem.plan({})], quiet)
-        while len(search.ended()) < trials:
-            search.try_next(trials)
+        search = _Search(problem, venue, path, (lambda text: None) if quiet else say)
+        earlier = filter(None, (Run.finished(RunFolder(place)) for place in path.glob("runs/trial-000/*")))
+        venue.prepare([problem.plan({})], list(earlier))
+        venue.perform([functools.partial(search.try_next, trials)] * (trials - len(search.ended())))
         return search.conclude(confirm)
 
 
@@ -79,13 +75,14 @@ class _Behind(optuna.pruners.BasePruner):
 
 
 class _Search:
-    def __init__(self, problem: Problem, path: Path, tell: Callable[[str], None]) -> None:
-        self._problem, self._path, self._tell = problem, path, tell
+    def __init__(self, problem: Problem, venue: Venue, path: Path, tell: Callable[[str], None]) -> None:
+        self._problem, self._venue, self._path, self._tell = problem, venue, path, tell
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         from sqlalchemy import URL  # Optuna's own dependency. It escapes what a path may hold.
 
         storage = URL.create("sqlite", database=str(path / "optuna.db")).render_as_string()
         self._study = optuna.create_study(storage=storage, pruner=_Behind(), study_name="hogwild", load_if_exists=True)
+        self._interrupted = self._study.get_trials(False, (TrialState.RUNNING,))
 
     def ended(self) -> list[FrozenTrial]:
         return self._study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
@@ -95,15 +92,15 @@ class _Search:
         return min(whole, key=lambda trial: trial.values[0], default=None)
 
     def _ask(self) -> optuna.Trial:
-        """The one that was interrupted, if any. Its sampler's seed is its own, so it draws the same either way."""
+        """One that was interrupted, if any. Its sampler's seed is its own, so it draws the same either way."""
+        study = self._study
+        trial = optuna.Trial(study, self._interrupted.pop(0)._trial_id) if self._interrupted else study.ask()
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            seed = (self._problem.seeds[0] + len(self.ended())) % 2**32
-            self._study.sampler = optuna.samplers.TPESampler(
+            seed = (self._problem.seeds[0] + trial.number) % 2**32
+            study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=_AT_RANDOM, seed=seed, multivariate=True, group=True, constant_liar=False
             )
-        for begun in self._study.get_trials(False, (TrialState.RUNNING,)):
-            return optuna.Trial(self._study, begun._trial_id)
-        return self._study.ask()
+        return trial
 
     def try_next(self, trials: int) -> None:
         """Trial 0 has the starting settings, so that the others have those to beat."""
@@ -141,14 +138,14 @@ class _Search:
         return TrialState.COMPLETE, runs
 
     def _run(self, plan: Plan, number: int, seed: int, allowance: float = math.inf) -> Run:
+        used = self._problem.used or ""
+
         def may_win(kind: str, data: Mapping[str, Any]) -> bool:
-            return bool(data[self._problem.used or ""] <= allowance)
+            return bool(data[used] <= allowance)
 
         place = RunFolder(self._path / "runs" / f"trial-{number:03}" / f"seed-{seed}")
-        if not Run.finished(place) and (
-            signal := attempt(plan.reseeded(seed), place, may_win if allowance < math.inf else None)
-        ):
-            raise Interrupted(signal)
+        if not Run.finished(place):
+            self._venue.attempt(plan.reseeded(seed), place, may_win if allowance < math.inf else None)
         finished = Run.finished(place)
         assert finished
         return finished
@@ -162,8 +159,11 @@ class _Search:
         if best.number and fresh:
             self._tell(f"Running trial {best.number} and the starting settings on fresh seeds.")
             plans = {best.number: problem.plan(best.user_attrs["settings"]), 0: problem.plan({})}
-            rounds = [[self._run(plan, number, seed) for number, plan in plans.items()] for seed in fresh]
-            new, old = zip(*rounds, strict=True)
+            jobs = [
+                functools.partial(self._run, plan, number, seed) for seed in fresh for number, plan in plans.items()
+            ]
+            self._venue.perform(jobs)
+            new, old = ([read() for read in jobs[side::2]] for side in (0, 1))  # A run that has ended is only read.
             lines = [f"On fresh seeds: {problem.describe(new)}.", f"The starting settings: {problem.describe(old)}."]
             if problem.cost(new) >= problem.cost(old):
                 lines.append("So its lead did not hold. Search with more --seeds, or keep the starting settings.")

@@ -1,0 +1,85 @@
+"""A node's side of the exchange. It works on the arena while the workers do, with no lock."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report
+from hogwild.config import layers
+from hogwild.config.validation import validate
+from hogwild.errors import InputError
+from hogwild.runtime.arena import SCORES, Arena, Elsewhere
+from hogwild.runtime.plan import Earlier, Plan
+
+_TOTALS = "replay.capacity", "learning_starts"  # The settings that are shared out among all the workers.
+
+
+def plan_for(whole: Plan, *identity: int) -> Plan:
+    """One node's part of a run. The hub keeps the budgets."""
+    plain, nodes = whole.settings.as_plain(), whole.settings.nodes
+    shares = {key: total // nodes for key in _TOTALS if (total := layers.lookup(plain, key))}
+    try:
+        values = layers.merge(plain, shares, {"nodes": 1, "episodes": None, "seconds": None})
+        settings = validate(type(whole.settings), values)
+    except InputError as error:
+        raise InputError(f"For each of the {nodes} nodes: {error}") from None
+    earlier = Earlier(resumes=whole.earlier.resumes)
+    return dataclasses.replace(whole, settings=settings, earlier=earlier, exchanger=None, node=identity, brought={})
+
+
+class Member:
+    def __init__(self, arena: Arena, state: Arrays) -> None:
+        """Begin from the hub's `state`, before any worker does."""
+        blueprint = arena.plan.blueprint
+        self._arena, self._kinds, self._reports = arena, Kinds.of(blueprint), list(blueprint.reports)
+        self._scores = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
+        for name, array in state.items():
+            if name in self._kinds.pooled:
+                self._kinds.pooled[name](array, arena.arrays[name][-1:])
+            else:
+                arena.arrays[name][:] = array
+        self._base = {name: arena.arrays[name].copy() for name in self._kinds.merged}
+
+    def exchange(self, news: News, last: bool = False) -> Report:
+        """It is the `last` if the workers have ended."""
+        arena, elsewhere = self._arena, self._arena.elsewhere
+        # In this order, so that no episode is of steps that are not counted, and no step of learning that is not sent.
+        episodes = np.concatenate([channel.drain() for channel in self._scores])
+        counters = arena.counters[:-1, SUMMED]
+        deltas = {name: delta for name in self._base if (delta := self._merge(name, news)).any()}
+        for name, row in news.pooled.items():
+            arena.arrays[name][-1] = row
+
+        episodes[:, 1] -= elsewhere[Elsewhere.STEPS]
+        elsewhere[Elsewhere.STEPS], elsewhere[Elsewhere.EPISODES] = news.steps, news.episodes
+        arena.arrays["mean_score"][0] = news.mean_score
+        elsewhere[Elsewhere.ALLOWANCE] = news.allowance
+        elsewhere[Elsewhere.SETTLED] = news.settled
+        return Report(
+            deltas,
+            {name: arena.arrays[name][:-1].copy() for name in self._kinds.pooled},
+            episodes,
+            counters,
+            arena.arrays["gauges"].copy(),
+            self._tallies() if news.wants_tallies or last else {},
+            {name: a.copy() for name, a in self._kinds.own(arena.learned()).items()} if news.wants_own or last else {},
+            last,
+        )
+
+    def _merge(self, name: str, news: News) -> np.ndarray:
+        """Move to where the hub will be once it has this node's delta, and return that delta."""
+        shared, base = self._arena.arrays[name], self._base[name]
+        seen = shared.copy()
+        delta: np.ndarray = news.share * (seen - base)
+        self._base[name] = news.merged.get(name, base) + delta
+        shared += self._base[name] - seen  # Added and not assigned, so that updates since the copy are kept.
+        return delta
+
+    def _tallies(self) -> Arrays:
+        arena = self._arena
+        tallies = {"staleness": arena.arrays["staleness"][: len(arena.workers)].sum(axis=0)}
+        for name in self._reports:
+            tallies |= {f"reports/{name}/{key}": total for key, total in arena.report_totals(name).items()}
+        return tallies

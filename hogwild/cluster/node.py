@@ -1,0 +1,94 @@
+"""One node's launcher, which runs as a Ray actor. It has no monitor and writes no file."""
+
+from __future__ import annotations
+
+import collections
+import os
+import pickle
+import socket
+import threading
+import traceback
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hogwild.cluster.member import Member
+from hogwild.cluster.messages import Report
+from hogwild.errors import InputError, TrainingError
+from hogwild.kernels import jit
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime import child, launcher, limits, machine
+from hogwild.runtime.arena import Flag
+from hogwild.runtime.clock import now
+from hogwild.runtime.faults import Faults
+from hogwild.runtime.supervisor import Listing, Supervisor
+
+_WEIGH_EVERY = 5.0  # Seconds.
+_ENDING = 0.5  # The most seconds that a call waits for the workers to stop.
+
+
+class Answer(NamedTuple):
+    ready: bool  # Whether its processes have started.
+    report: Report | None
+    faults: list[str]
+    processes: Listing | None  # If they have changed.
+    memory: int
+    failure: str | None
+
+
+class Node:
+    """Arguments and results are pickled here, since Ray passes bytes on sooner than arrays."""
+
+    def describe(self) -> dict[str, Any]:
+        return {"host": socket.gethostname(), "pid": os.getpid(), "hardware": machine.hardware()}
+
+    def start(self, message: bytes) -> bytes:
+        self._faults: collections.deque[str] = collections.deque()
+        self._listings: collections.deque[Listing] = collections.deque()
+        self._failure: str | None = None
+        self._pids, self._memory, self._weighed_at = list[int](), 0, 0.0
+        try:
+            plan, state = pickle.loads(message)
+            limits.check_memory(plan)
+            self._arena, pickled = launcher.prepare(plan)
+        except Exception as error:
+            return pickle.dumps(Answer(False, None, [], None, 0, _explained(error)))
+        jit.load(())
+        self._member = Member(self._arena, state)
+        self._thread = threading.Thread(target=self._supervise, args=(pickled,), daemon=True)
+        self._thread.start()
+        return self._answer(None)
+
+    def _supervise(self, pickled: bytes) -> None:
+        arena = self._arena
+        try:
+            if not jit.is_cached(kernels := arena.plan.blueprint.kernels):
+                jit.load(kernels)
+            orders = child.make_orders(pickled, arena, RunFolder(Path(os.devnull)), quiet=True)
+            faults = Faults(arena.plan.settings.restart, self._faults.append)
+            arena.flags[Flag.WEIGHED] = 1  # No monitor is there to be waited for.
+            Supervisor(arena, faults, orders, lambda: None, self._listings.append).run()
+        except Exception as error:
+            self._failure = _explained(error)
+
+    def exchange(self, message: bytes) -> bytes:
+        """Without news, it only says how it is."""
+        news, stop = pickle.loads(message)
+        if stop:
+            self._arena.flags[Flag.STOP] = 1
+            self._thread.join(_ENDING)
+        return self._answer(news and self._member.exchange(news, last=not self._thread.is_alive()))
+
+    def _answer(self, report: Report | None) -> bytes:
+        listing = None
+        while self._listings:
+            listing = self._listings.popleft()
+            self._pids = [process["pid"] for process in listing]
+        if report and now() - self._weighed_at > _WEIGH_EVERY:
+            self._memory, self._weighed_at = machine.memory_in_use(self._pids) or self._memory, now()
+        faults = [self._faults.popleft() for _ in range(len(self._faults))]
+        ready = bool(self._arena.flags[Flag.GO])
+        return pickle.dumps(Answer(ready, report, faults, listing, self._memory, self._failure))
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError | TrainingError) else traceback.format_exc().rstrip()

@@ -1,0 +1,49 @@
+"""Turning the plan of a run into one for several nodes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+
+from hogwild.cluster import connection, member, roster
+from hogwild.cluster.exchanger import Exchanger
+from hogwild.errors import InputError
+from hogwild.runtime.plan import Plan
+
+
+def _check(plan: Plan) -> None:
+    settings = plan.settings
+    conflicts = {
+        "serial is for one process. Leave it out": settings.serial,
+        f"sync={settings.sync} would hold only inside each node. Use hogwild": settings.sync != "hogwild",
+        "eval.stop_clock cannot halt other machines. Set it to false": settings.eval.stop_clock,
+        "checkpoint.replay would send every buffer to this machine. Set it to false": settings.checkpoint.replay,
+        "it reserves no GPU. Set device to cpu": settings.device != "cpu",
+    }
+    for conflict in filter(conflicts.get, conflicts):
+        raise InputError(f"This run cannot use --ray: {conflict}.")
+    member.plan_for(plan, 0)
+
+
+@contextlib.contextmanager
+def spread(address: str, plan: Plan, replan: Callable[[int], Plan] | None = None) -> Iterator[Plan]:
+    """The plan for the hub. `replan` makes it again for nodes with so many cores, which the default workers follow."""
+    _check(plan)
+    nodes = plan.settings.nodes
+    with connection.opened(address) as (ray, cluster):
+        counts = sorted((kind.cores for kind in roster.Roster(ray).live().values()), reverse=True)
+        if address == connection.LOCAL:  # Its one node is shared out.
+            cores, strategy = counts[0] // nodes or counts[0] / (nodes + 1), "PACK"
+            if plan.settings.pin and nodes > 1:
+                raise InputError("pin would put every node of --ray local on the same cores. Set it to false.")
+        elif len(counts) < nodes:
+            raise InputError(f"The run needs {nodes} node{'s' * (nodes > 1)} with cores, and Ray has {len(counts)}.")
+        else:
+            cores, strategy = counts[nodes - 1], "STRICT_SPREAD"
+        if replan:
+            _check(plan := replan(max(1, int(cores))))
+        each = {"CPU": cores if plan.settings.pin else min(cores, len(plan.learners))}
+        exchanger = functools.partial(Exchanger, cluster, {"bundles": [each] * nodes, "strategy": strategy})
+        yield dataclasses.replace(plan, exchanger=exchanger)
