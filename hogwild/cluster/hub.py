@@ -16,8 +16,9 @@ from hogwild.errors import TrainingError
 from hogwild.interfaces import Doubles
 from hogwild.runtime.arena import SCORES, Arena, Counter
 
-# A node may run ahead by so many times the steps of its last report, or at first by so many for each worker.
-_AHEAD, _FIRST_ALLOWANCE = 20, 2000
+_AHEAD = 20  # The exchanges' worth of steps that a node is given in advance.
+_FIRST_PACE = 5000  # The steps in a second that a worker is taken to make, until it has reported.
+_MEMORY = 0.9  # How much of a node's pace outlasts a slower report.
 _LEAST_GRANT = 64
 _TALLIES_EVERY, _OWN_EVERY = 0.2, 10.0  # Seconds.
 
@@ -27,10 +28,10 @@ class Account:
     """What the hub knows of one life of one node."""
 
     slot: int
+    pace: float  # Its steps between two exchanges.
     allowance: int = 0
     settled: bool = False
     steps: int = 0
-    stride: int = 0  # The steps of its last report.
     episodes: int = 0
     tallied_at: float = -math.inf
     totals: Arrays = field(default_factory=dict)  # As it last reported them.
@@ -51,7 +52,8 @@ class Hub:
 
     def join(self, slot: int) -> tuple[Account, Arrays]:
         """A new node's account, and the state that it begins from."""
-        self.accounts.append(Account(slot))
+        settings = self._arena.plan.settings
+        self.accounts.append(Account(slot, _FIRST_PACE * settings.workers * settings.exchange.every_seconds))
         return self.accounts[-1], {name: array.copy() for name, array in self._arena.learned().items()}
 
     def leave(self, account: Account) -> None:
@@ -95,8 +97,8 @@ class Hub:
         """The budget goes out a little at a time, so that it is met exactly, and quicker nodes get more of it."""
         if account.settled:
             return
-        left, first = self.steps_to_give(), _FIRST_ALLOWANCE * len(self._arena.workers)
-        wanted = max(first, _AHEAD * account.stride) - (account.allowance - account.steps)
+        left, least = self.steps_to_give(), _LEAST_GRANT * len(self._arena.workers)
+        wanted = max(least, _AHEAD * account.pace) - (account.allowance - account.steps)
         granted = int(max(0, min(wanted, left, max(_LEAST_GRANT, left / len(self.accounts)))))
         account.allowance += granted
         account.settled = granted == left
@@ -116,11 +118,10 @@ class Hub:
 
         steps, moment = arena.steps(), float(arena.workers[0, Counter.LAST_STEP])
         self._add(account, {"counters": report.counters, "gauges": report.gauges, **report.tallies})
-        account.stride = arena.steps() - steps
-        if account.stride:
+        if gained := arena.steps() - steps:
             arena.workers[:, Counter.LAST_STEP] = arena.clock.read()
         self._log(account, report.episodes, steps, moment)
-        account.steps += account.stride
+        account.steps, account.pace = account.steps + gained, max(gained, _MEMORY * account.pace)
 
     def _add(self, account: Account, totals: Arrays) -> None:
         arrays = self._arena.arrays
@@ -137,10 +138,10 @@ class Hub:
         """A report's steps come after the `steps` that had arrived by `moment`, so the nodes' clocks need not agree."""
         if not len(episodes):
             return
-        arena = self._arena
+        arena, stride = self._arena, self._arena.steps() - steps
         episodes = episodes[np.argsort(episodes[:, 0], kind="stable")]
-        gained = np.maximum.accumulate(np.clip(episodes[:, 1] - account.steps, 0, account.stride))
-        episodes[:, 0] = moment + (arena.workers[0, Counter.LAST_STEP] - moment) * gained / max(1, account.stride)
+        gained = np.maximum.accumulate(np.clip(episodes[:, 1] - account.steps, 0, stride))
+        episodes[:, 0] = moment + (arena.workers[0, Counter.LAST_STEP] - moment) * gained / max(1, stride)
         episodes[:, 1] = steps + gained
         episodes[:, 2] += account.slot * len(arena.workers)
         account.episodes += len(episodes)
