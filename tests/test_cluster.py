@@ -110,6 +110,7 @@ def test_two_nodes_train_one_run_through_a_lost_node_and_it_resumes_without_ray(
 
     first, logged = summary(out), episodes(out)
     assert (first["nodes"], first["workers"], first["restarts"]) == (2, 1, 1)
+    assert first["faults"] == {"node was lost.": 1}
     assert first["env_steps"] == sum(node["env_steps"] for node in nodes(out))
     assert 0 <= first["env_steps"] - 20 * len(logged) < 3 * 20 + 3 * 64  # Each life's unfinished episode, or turn.
     assert min(row["score"] for row in logged) >= 2000 and np.mean([row["score"] for row in logged[-20:]]) > 2011
@@ -164,7 +165,7 @@ def test_a_scaling_sweep_stays_on_one_kind_of_node(cluster, command, tmp_path):
         cluster.kill(large)
     found = [(row["workers"], row["node.id"], row["node.reserved"]) for row in rows(tmp_path / "scale")]
     assert found == [("1", large["id"], "2"), ("2", large["id"], "2")]
-    status, stderr = finish(command(*sweep, "--seeds", 2, "--workers", "1,2"))
+    status, stderr = finish(command(*sweep, "--seeds", 2))
     assert status == 2 and "the cluster has no such node" in stderr
 
 

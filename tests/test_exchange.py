@@ -72,6 +72,8 @@ class Run:
 def test_the_hub_gets_each_delta_once_and_the_nodes_get_each_others():
     run, rng = Run(nodes=3), np.random.default_rng(0)
     expected = run.arena.arrays["weights/q"].astype(float)
+    for node in run.nodes:
+        node.exchange()
     for _ in range(20):
         some = [run.nodes[index] for index in rng.permutation(3)[: rng.integers(1, 4)]]
         for node in some:
@@ -157,11 +159,24 @@ def test_nodes_share_out_the_totals_and_follow_the_whole_runs_progress():
     assert (first.arena.plan.settings.replay.capacity, first.arena.plan.settings.learning_starts) == (2000, 100)
     assert len({node.arena.seed(0, "environment") for node in run.nodes}) == 4
     first.exchange()
-    while first.arena.progress().episodes < 9:
+    while not first.workers[0].done:
         first.work()
     first.exchange()
     second.exchange()
     assert second.arena.progress() == (first.arena.steps(), 7) and len(run.episodes) == 7
+    assert run.arena.steps() == sum(episode.length for episode in run.episodes)
+
+
+def test_a_node_that_joins_late_skips_the_random_warm_up():
+    run = Run(algo="sac", env="Pendulum-v1", learning_starts=100, steps=200).finish()
+    assert Node(run, 0).workers[0]._agent.random_steps == 0
+
+
+def test_a_node_that_is_silent_takes_no_share_from_the_others():
+    run = Run()
+    first, second = (node.account for node in run.nodes)
+    assert [run.hub.news(account).share for account in (first, second, first)] == [1, 0.5, 0.5]
+    assert [run.hub.news(first).share for _ in range(20)][-1] == 1 and run.hub.news(second).share == 0.5
 
 
 def test_weights_that_are_not_finite_never_reach_the_hub():

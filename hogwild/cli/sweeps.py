@@ -34,7 +34,7 @@ def scale(arguments: argparse.Namespace) -> int:
     from hogwild.studies import scaling
 
     def design(cores: int) -> tuple[Study, list[Plan]]:
-        counts = arguments.counts or scaling.doubling(cores)
+        counts = arguments.counts or scaling.usual_counts(cores, arguments.out)
         made = scaling.design(arguments.config, overrides(arguments), counts, arguments.seeds, arguments.controls)
         return made, made.plans()
 

@@ -148,6 +148,7 @@ def _options(modules: list[str]) -> dict[str, Any]:
 @contextlib.contextmanager
 def joined(cluster: Cluster) -> Iterator[Any]:
     """Gives Ray, as one of the cluster's drivers. What it starts there ends when it leaves, or dies."""
+    check(cluster.address)
     ray = _import(cluster.address)
     try:
         with exported(_NO_REPORTS):  # In a thread, Ray also leaves the handlers of signals alone.

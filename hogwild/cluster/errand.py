@@ -11,38 +11,37 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hogwild.errors import InputError
 from hogwild.runs.folder import RunFolder, storing, write_atomically, write_json
 from hogwild.runtime import limits
-from hogwild.studies.attempts import Here, note_failure
+from hogwild.studies.attempts import Here
 from hogwild.studies.records import CIRCUMSTANCES
 
 Files = dict[str, bytes]
 
 
-def run(message: bytes) -> tuple[str, str, Files]:
-    """Returns the node's id and host, and the run's files."""
+def run(message: bytes) -> tuple[str, str, Files | str]:
+    """Returns the node's id and host, and the run's files, or else why this node cannot make it."""
     import ray
 
-    (plan, callback), here = pickle.loads(message), Here(quiet=True)
+    where = ray.get_runtime_context().get_node_id(), socket.gethostname()
+    try:
+        plan, callback = pickle.loads(message)
+        limits.check_memory(plan)
+        plan.make_env.checked().close()
+    except Exception as error:
+        return *where, str(error)
     with tempfile.TemporaryDirectory(prefix="hogwild-") as temporary:
-        place = RunFolder(Path(temporary, "run"))
-        try:
-            limits.check_memory(plan)
-        except InputError as error:
-            note_failure(plan, place, str(error))
-        else:
-            here.prepare([plan], ())
-            here.attempt(plan, place, callback)
+        here, place = Here(quiet=True), RunFolder(Path(temporary, "run"))
+        here.prepare([plan], ())
+        here.attempt(plan, place, callback)
         paths = filter(Path.is_file, place.path.rglob("*"))
-        files = {path.relative_to(place.path).as_posix(): path.read_bytes() for path in paths}
-    return ray.get_runtime_context().get_node_id(), socket.gethostname(), files
+        return *where, {path.relative_to(place.path).as_posix(): path.read_bytes() for path in paths}
 
 
 def unpack(files: Files, place: RunFolder, circumstances: Mapping[str, Any]) -> None:
     """The summary comes last, so that a folder that has it is whole."""
     shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
-    summary, noted = files.pop(place.summary.name), json.loads(files.pop(CIRCUMSTANCES, b"{}"))
+    summary, noted = files.pop(place.summary.name), json.loads(files.pop(CIRCUMSTANCES))
     with storing(place.path):
         for folder in {place.path, *((place.path / name).parent for name in files)}:
             folder.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,6 @@ Each node has at most one call on its way, and none waits for another.
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 import pickle
 import time
@@ -60,7 +59,9 @@ class Exchanger:
         self._counters, waiter = arena.counters[EXCHANGER], Waiter(arena, EXCHANGER)
         self._hub = Hub(arena, lambda: waiter.wait(Flag.ABORT))
         self._faults = Faults(self._settings.restart, lambda text: logs.append_fault(folder, text))
-        self._records = _earlier_records(folder)
+        self._records = logs.read_nodes(folder)
+        for record in (record for record in self._records if record["state"] == "live"):
+            record |= {"state": "lost", "processes": []}  # It went with the exchanger that died.
         self._links: list[_Link] = []
         self._given_up: set[int] = set()
         self._going, self._lives = False, 0
@@ -129,7 +130,9 @@ class Exchanger:
             news = self._hub.news(link.account) if self._going and link.ready else None
             self._call(link, link.actor.exchange, pickle.dumps((news, stop)))
             link.record["exchanges"] += news is not None
-            link.due = self._next_due(link.slot) if news else now() + _LONGEST_TURN
+            account, soon = link.account, now() + _LONGEST_TURN
+            ending = account.settled and account.allowance - account.steps <= 2 * account.pace
+            link.due = min(self._next_due(link.slot), soon if ending else math.inf) if news else soon
 
     def _next_due(self, slot: int) -> float:
         """The nodes take turns, evenly spaced, so that each one's delta reaches the next at once."""
@@ -159,19 +162,20 @@ class Exchanger:
                 self._take(link, result) if link.account else self._start(link, result)
 
     def _start(self, link: _Link, description: Mapping[str, Any]) -> None:
-        link.account, state = self._hub.join(link.slot)
+        link.account, start = self._hub.join(link.slot)
         counts = dict.fromkeys(("env_steps", "exchanges", "bytes_sent", "bytes_received"), 0)
-        link.record = {"node": link.slot, "state": "live", **description, **counts, "processes": []}
+        link.record = {"node": link.slot, "state": "live", **description, **counts}
+        link.record |= {"processes": [], "faults": {}, "resumes": self._arena.plan.earlier.resumes}
         self._records.append(link.record)
         self._lives += 1
         plan = member.plan_for(self._arena.plan, int(self._counters[Counter.RESTARTS]), self._lives)
-        self._call(link, link.actor.start, cloudpickle.dumps((plan, state)))
+        self._call(link, link.actor.start, cloudpickle.dumps((plan, start)))
 
     def _take(self, link: _Link, message: bytes) -> None:
         assert link.account
         answer: Answer = pickle.loads(message)
         link.record["bytes_sent"] += len(message)
-        link.ready, link.memory = answer.ready, answer.memory
+        link.ready, link.memory, link.record["faults"] = answer.ready, answer.memory, answer.causes
         for text in answer.faults:
             logs.append_fault(self._folder, f"On node {link.slot}: {text}")
         if answer.report:
@@ -192,6 +196,7 @@ class Exchanger:
         self._faults.note(name, fault, self._arena.seconds())
         if link.account:  # Until Ray knows that a node is dead, it places its successor there too.
             self._arena.workers[0, Counter.RESTARTS] += 1
+            link.record["faults"]["node was lost."] = 1
             self._tell(f"Node {link.slot} was lost, with what it had not yet sent. See {self._folder.faults.name}.")
         if not self._faults.forgives(name, fault, max(0.0, now() - link.joined_at)):
             self._given_up.add(link.slot)
@@ -218,11 +223,3 @@ class Exchanger:
             closing.callback(self._leave)
             for link in list(self._links):
                 self._end(link, "stopped")
-
-
-def _earlier_records(folder: RunFolder) -> list[dict[str, Any]]:
-    """The nodes of an exchanger that died went with it."""
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-        records = json.loads(folder.nodes.read_text("utf-8"))
-        return [each | {"state": "lost", "processes": []} if each["state"] == "live" else each for each in records]
-    return []

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report
+from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report, Start
 from hogwild.errors import TrainingError
 from hogwild.interfaces import Doubles
 from hogwild.runtime.arena import SCORES, Arena, Counter
@@ -20,6 +20,7 @@ _AHEAD = 20  # The exchanges' worth of steps that a node is given in advance.
 _FIRST_PACE = 5000  # The steps in a second that a worker is taken to make, until it has reported.
 _MEMORY = 0.9  # How much of a node's pace outlasts a slower report.
 _LEAST_GRANT = 64
+_ABSENT = 5  # The turns that a node may miss before the others' deltas count for more.
 _TALLIES_EVERY, _OWN_EVERY = 0.2, 10.0  # Seconds.
 
 
@@ -33,6 +34,7 @@ class Account:
     settled: bool = False
     steps: int = 0
     episodes: int = 0
+    called: float = -math.inf  # The number of its latest news.
     tallied_at: float = -math.inf
     totals: Arrays = field(default_factory=dict)  # As it last reported them.
     rows: Arrays = field(default_factory=dict)
@@ -48,13 +50,14 @@ class Hub:
         self._moved: set[str] = set()  # The merged arrays that have changed. A constant one need not travel.
         self._past = {name: arena.arrays[name].copy() for name in self._kinds.pooled}  # Of nodes that are gone.
         self._own_every = min(_OWN_EVERY, (settings.checkpoint.every_seconds or math.inf) / 2)
-        self._own_at = arena.clock.read()
+        self._own_at, self._calls = arena.clock.read(), 0
 
-    def join(self, slot: int) -> tuple[Account, Arrays]:
+    def join(self, slot: int) -> tuple[Account, Start]:
         """A new node's account, and the state that it begins from."""
         settings = self._arena.plan.settings
         self.accounts.append(Account(slot, _FIRST_PACE * settings.workers * settings.exchange.every_seconds))
-        return self.accounts[-1], {name: array.copy() for name, array in self._arena.learned().items()}
+        learned = {name: array.copy() for name, array in self._arena.learned().items()}
+        return self.accounts[-1], Start(learned, self._arena.progress())
 
     def leave(self, account: Account) -> None:
         """What it has not reported is lost, and the steps of its allowance go back to the others."""
@@ -76,6 +79,8 @@ class Hub:
         if arena.first_step() is None:
             arena.workers[:, [Counter.FIRST_STEP, Counter.LAST_STEP]] = now
         self._grant(account)
+        account.called = self._calls = self._calls + 1
+        training = sum(self._calls - each.called <= _ABSENT * len(self.accounts) for each in self.accounts)
         wants_tallies = now - account.tallied_at >= _TALLIES_EVERY
         wants_own = account.steps > 0 and now - self._own_at >= self._own_every
         account.tallied_at = now if wants_tallies else account.tallied_at
@@ -83,7 +88,7 @@ class Hub:
         return News(
             {name: arena.arrays[name].copy() for name in self._moved},
             {name: self._pool(name, self._rows(name, but=account), 1)[0] for name in self._kinds.pooled},
-            1 / len(self.accounts),
+            1 / training,
             arena.steps() - account.steps,
             arena.progress().episodes - account.episodes,
             float(arena.arrays["mean_score"][0]),

@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report
+from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report, Start
 from hogwild.config import layers
 from hogwild.config.validation import validate
 from hogwild.errors import InputError
@@ -17,11 +17,11 @@ _TOTALS = "replay.capacity", "learning_starts"  # The settings that are shared o
 
 
 def plan_for(whole: Plan, *identity: int) -> Plan:
-    """One node's part of a run. The hub keeps the budgets."""
+    """One node's part of a run. The hub keeps the time, and gives out the steps."""
     plain, nodes = whole.settings.as_plain(), whole.settings.nodes
     shares = {key: total // nodes for key in _TOTALS if (total := layers.lookup(plain, key))}
     try:
-        values = layers.merge(plain, shares, {"nodes": 1, "episodes": None, "seconds": None})
+        values = layers.merge(plain, shares, {"nodes": 1, "seconds": None})
         settings = validate(type(whole.settings), values)
     except InputError as error:
         raise InputError(f"For each of the {nodes} nodes: {error}") from None
@@ -30,16 +30,17 @@ def plan_for(whole: Plan, *identity: int) -> Plan:
 
 
 class Member:
-    def __init__(self, arena: Arena, state: Arrays) -> None:
-        """Begin from the hub's `state`, before any worker does."""
+    def __init__(self, arena: Arena, start: Start) -> None:
+        """Begin from where the hub is, before any worker does."""
         blueprint = arena.plan.blueprint
         self._arena, self._kinds, self._reports = arena, Kinds.of(blueprint), list(blueprint.reports)
         self._scores = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
-        for name, array in state.items():
+        for name, array in start.learned.items():
             if name in self._kinds.pooled:
                 self._kinds.pooled[name](array, arena.arrays[name][-1:])
             else:
                 arena.arrays[name][:] = array
+        arena.elsewhere[Elsewhere.STEPS], arena.elsewhere[Elsewhere.EPISODES] = start.progress
         self._base = {name: arena.arrays[name].copy() for name in self._kinds.merged}
 
     def exchange(self, news: News, last: bool = False) -> Report:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from hogwild.interfaces import Blueprint, Doubles
+from hogwild.interfaces import Blueprint, Doubles, Progress
 from hogwild.runtime.arena import Counter
 
 Arrays = dict[str, NDArray[Any]]
@@ -16,6 +16,13 @@ SUMMED = [
     *(Counter.STEPS, Counter.UPDATES, Counter.DROPPED, Counter.RESTARTS),
     *(Counter.CPU, Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING),
 ]
+
+
+class Start(NamedTuple):
+    """From the hub, to a node that joins."""
+
+    learned: Arrays
+    progress: Progress
 
 
 class News(NamedTuple):

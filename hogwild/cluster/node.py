@@ -29,7 +29,8 @@ _ENDING = 0.5  # The most seconds that a call waits for the workers to stop.
 class Answer(NamedTuple):
     ready: bool  # Whether its processes have started.
     report: Report | None
-    faults: list[str]
+    faults: list[str]  # New entries for faults.log.
+    causes: dict[str, int]
     processes: Listing | None  # If they have changed.
     memory: int
     failure: str | None
@@ -42,18 +43,20 @@ class Node:
         return {"host": socket.gethostname(), "pid": os.getpid(), "hardware": machine.hardware()}
 
     def start(self, message: bytes) -> bytes:
-        self._faults: collections.deque[str] = collections.deque()
+        self._log: collections.deque[str] = collections.deque()
         self._listings: collections.deque[Listing] = collections.deque()
         self._failure: str | None = None
+        self._told_to_stop = False
         self._pids, self._memory, self._weighed_at = list[int](), 0, 0.0
         try:
-            plan, state = pickle.loads(message)
+            plan, start = pickle.loads(message)
             limits.check_memory(plan)
             self._arena, pickled = launcher.prepare(plan)
         except Exception as error:
-            return pickle.dumps(Answer(False, None, [], None, 0, _explained(error)))
+            return pickle.dumps(Answer(False, None, [], {}, None, 0, _explained(error)))
         jit.load(())
-        self._member = Member(self._arena, state)
+        self._faults = Faults(plan.settings.restart, self._log.append)
+        self._member = Member(self._arena, start)
         self._thread = threading.Thread(target=self._supervise, args=(pickled,), daemon=True)
         self._thread.start()
         return self._answer(None)
@@ -64,18 +67,18 @@ class Node:
             if not jit.is_cached(kernels := arena.plan.blueprint.kernels):
                 jit.load(kernels)
             orders = child.make_orders(pickled, arena, RunFolder(Path(os.devnull)), quiet=True)
-            faults = Faults(arena.plan.settings.restart, self._faults.append)
             arena.flags[Flag.WEIGHED] = 1  # No monitor is there to be waited for.
-            Supervisor(arena, faults, orders, lambda: None, self._listings.append).run()
+            Supervisor(arena, self._faults, orders, lambda: None, self._listings.append).run()
         except Exception as error:
             self._failure = _explained(error)
 
     def exchange(self, message: bytes) -> bytes:
         """Without news, it only says how it is."""
         news, stop = pickle.loads(message)
-        if stop:
-            self._arena.flags[Flag.STOP] = 1
+        if self._told_to_stop:  # Not the first time, since steps are timed as they reach the hub.
             self._thread.join(_ENDING)
+        elif stop:
+            self._told_to_stop, self._arena.flags[Flag.STOP] = True, 1
         return self._answer(news and self._member.exchange(news, last=not self._thread.is_alive()))
 
     def _answer(self, report: Report | None) -> bytes:
@@ -85,9 +88,11 @@ class Node:
             self._pids = [process["pid"] for process in listing]
         if report and now() - self._weighed_at > _WEIGH_EVERY:
             self._memory, self._weighed_at = machine.memory_in_use(self._pids) or self._memory, now()
-        faults = [self._faults.popleft() for _ in range(len(self._faults))]
+        faults = [self._log.popleft() for _ in range(len(self._log))]
         ready = bool(self._arena.flags[Flag.GO])
-        return pickle.dumps(Answer(ready, report, faults, listing, self._memory, self._failure))
+        return pickle.dumps(
+            Answer(ready, report, faults, dict(self._faults.causes), listing, self._memory, self._failure)
+        )
 
 
 def _explained(error: Exception) -> str:

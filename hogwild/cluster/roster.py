@@ -35,25 +35,37 @@ def _probe() -> tuple[str, dict[str, Any]]:
 class Roster:
     def __init__(self, ray: Any) -> None:
         self._ray, self._kinds = ray, dict[str, Kind]()
+        self._unfit: dict[str, str] = {}
         self._probe = ray.remote(num_cpus=0, max_retries=0)(_probe)
 
+    def checked(self) -> dict[str, Kind]:
+        """As `live`, but raises InputError if there is none, or if one was left out."""
+        nodes = self.live()
+        for node, reason in self._unfit.items():
+            raise InputError(f"Node {node[:8]} {reason}. Install hogwild {__version__} there.")
+        if not nodes:
+            raise InputError("No node of the cluster has a core for Ray to reserve.")
+        return nodes
+
     def live(self) -> dict[str, Kind]:
-        """By id. Raises InputError if one of them could not do a run."""
+        """By id, without those that could not make a run."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         ray, counts = self._ray, cores(self._ray)
         calls = {
             node: self._probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)).remote()
-            for node in counts.keys() - self._kinds.keys()
+            for node in counts.keys() - self._kinds.keys() - self._unfit.keys()
         }
         for node, call in calls.items():
             try:
                 version, hardware = ray.get(call, timeout=_PROBING)
             except ray.exceptions.RayTaskError as error:
-                raise InputError(f"Node {node[:8]} cannot run hogwild: {error.cause!r}. Install it there.") from None
+                self._unfit[node] = f"cannot run hogwild: {error.cause!r}"
             except ray.exceptions.RayError:  # It is gone, or going.
-                continue
-            if version != __version__:
-                raise InputError(f"Node {node[:8]} has hogwild {version}, and this is {__version__}.")
-            self._kinds[node] = Kind(hardware["cpu"], hardware["system"], counts[node])
+                pass
+            else:
+                if version == __version__:
+                    self._kinds[node] = Kind(hardware["cpu"], hardware["system"], counts[node])
+                else:
+                    self._unfit[node] = f"has hogwild {version}"
         return {node: self._kinds[node] for node in counts if node in self._kinds}

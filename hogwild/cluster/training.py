@@ -32,8 +32,9 @@ def spread(address: str, plan: Plan, replan: Callable[[int], Plan] | None = None
     """The plan for the hub. `replan` makes it again for nodes with so many cores, which the default workers follow."""
     _check(plan)
     nodes = plan.settings.nodes
-    with connection.opened(address) as (ray, cluster):
-        counts = sorted((kind.cores for kind in roster.Roster(ray).live().values()), reverse=True)
+    with contextlib.ExitStack() as stack:
+        ray, cluster = stack.enter_context(connection.opened(address))
+        counts = sorted((kind.cores for kind in roster.Roster(ray).checked().values()), reverse=True)
         if address == connection.LOCAL:  # Its one node is shared out.
             cores, strategy = counts[0] // nodes or counts[0] / (nodes + 1), "PACK"
             if plan.settings.pin and nodes > 1:
@@ -42,6 +43,7 @@ def spread(address: str, plan: Plan, replan: Callable[[int], Plan] | None = None
             raise InputError(f"The run needs {nodes} node{'s' * (nodes > 1)} with cores, and Ray has {len(counts)}.")
         else:
             cores, strategy = counts[nodes - 1], "STRICT_SPREAD"
+            stack.close()  # Ray ends a driver that loses its head, and this process has a run to save.
         if replan:
             _check(plan := replan(max(1, int(cores))))
         each = {"CPU": cores if plan.settings.pin else min(cores, len(plan.learners))}

@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
@@ -47,9 +47,7 @@ class ClusterVenue:
         """Runs that are `timed` against each other stay on one kind of node, and each has its node to itself."""
         self._ray, self._quiet, self._timed = ray, quiet, timed
         self._roster, self._errand = roster.Roster(ray), ray.remote(max_retries=0)(errand.run)
-        self._nodes, self._called_at = self._roster.live(), now()
-        if not self._nodes:
-            raise InputError("No node of the cluster has a core for Ray to reserve.")
+        self._nodes, self._called_at = self._roster.checked(), now()
         totals = collections.Counter[Kind]()
         for kind in self._nodes.values():
             totals[kind] += kind.cores
@@ -70,7 +68,7 @@ class ClusterVenue:
                 f"The earlier runs were timed on {self._kind}, and the cluster has no such node. "
                 "Add one, or choose another --out."
             )
-        least = min(self._cores(plan) for plan in plans)
+        least = min(self._cores(plan, nodes) for plan in plans)
         self.width = min(_WIDEST, sum(kind.cores // least for kind in nodes.values()))
         if not self._quiet:
             alike = f", each {self._kind}" * self._timed
@@ -81,14 +79,14 @@ class ClusterVenue:
             self._nodes, self._called_at = self._roster.live(), now()
         return {node: kind for node, kind in self._nodes.items() if kind == self._kind or not self._timed}
 
-    def _cores(self, plan: Plan) -> int:
+    def _cores(self, plan: Plan, nodes: Mapping[str, Kind]) -> int:
         """One for each process that learns, or as many as the largest node has."""
-        most = max((kind.cores for kind in self._suitable().values()), default=1)
+        most = max(kind.cores for kind in nodes.values())
         if self._timed or plan.settings.pin:
             return most
         return min(most, 1 if plan.settings.serial else len(plan.learners))
 
-    def perform(self, jobs: Iterable[Callable[[], object]]) -> None:
+    def perform(self, jobs: Iterable[Callable[[], object]], most: int | None = None) -> None:
         waiting, errors = iter(jobs), list[BaseException]()
 
         def work() -> None:
@@ -102,7 +100,7 @@ class ClusterVenue:
                     errors.append(error)
                     self._called_off.set()
 
-        threads = [threading.Thread(target=work, daemon=True) for _ in range(self.width)]
+        threads = [threading.Thread(target=work, daemon=True) for _ in range(min(self.width, most or self.width))]
         with signals.catching(self._called_off.set) as received:
             with signals.blocked():  # So that they come to this thread, which is the one to handle them.
                 for thread in threads:
@@ -117,14 +115,15 @@ class ClusterVenue:
 
     def attempt(self, plan: Plan, place: RunFolder, callback: Callback | None = None) -> None:
         """A run whose node or process is lost is made again, from the start."""
-        errors, losses = self._ray.exceptions, 0
+        errors, losses, refusals = self._ray.exceptions, 0, dict[str, str]()
         message = cloudpickle.dumps((dataclasses.replace(plan, brought=origins.gather(plan)), callback))
         while True:
-            nodes, cores = self._await_nodes(), self._cores(plan)
+            nodes = self._await_nodes(refusals)
+            cores = self._cores(plan, nodes)
             able = [node for node, kind in nodes.items() if kind.cores >= cores]
             call = self._errand.options(num_cpus=cores, label_selector={"ray.io/node-id": f"in({','.join(able)})"})
             try:
-                node, host, files = self._outcome(call.remote(message), able)
+                node, host, outcome = self._outcome(call.remote(message), able)
             except errors.RayTaskError as error:
                 if not isinstance(error.cause, Interrupted):
                     return self._give_up(plan, place, str(error))
@@ -132,8 +131,11 @@ class ClusterVenue:
             except errors.RayError as error:
                 cause = connection.reason(error)
             else:
+                if isinstance(outcome, str):
+                    refusals[node] = f"{host} said: {outcome}"
+                    continue
                 where = {"id": node, "host": host, "cores": nodes[node].cores, "reserved": cores}
-                return errand.unpack(files, place, {"node": where, "losses": losses})
+                return errand.unpack(outcome, place, {"node": where, "losses": losses})
             if (losses := losses + 1) > _MOST_LOSSES:
                 return self._give_up(plan, place, f"The run was lost {losses} times. The last time: {cause}")
             if not self._quiet:
@@ -143,13 +145,16 @@ class ClusterVenue:
         shutil.rmtree(place.path, ignore_errors=True)
         note_failure(plan, place, error)
 
-    def _await_nodes(self) -> dict[str, Kind]:
-        deadline = now() + _LONG_WAIT
+    def _await_nodes(self, refusals: Mapping[str, str]) -> dict[str, Kind]:
+        """Those that suit, and have not refused the run."""
+        deadline, advice = now() + _LONG_WAIT, "The runs that ended are kept: repeat the command to continue."
         while not (nodes := self._suitable()):
             if now() > deadline:
-                raise TrainingError(f"The cluster has had no suitable node for {_LONG_WAIT:g} s.")
+                raise TrainingError(f"The cluster has had no suitable node for {_LONG_WAIT:g} s. {advice}")
             self._giving_way(lambda: self._called_off.wait(_POLL))
-        return nodes
+        if nodes.keys() <= refusals.keys():
+            raise TrainingError(f"No node can make one of the runs. {[*refusals.values()][-1]}\n{advice}")
+        return {node: kind for node, kind in nodes.items() if node not in refusals}
 
     def _outcome(self, call: Any, able: Sequence[str]) -> Any:
         """Ray would keep a task waiting for ever for nodes that are gone."""

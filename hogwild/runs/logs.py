@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -90,6 +91,13 @@ def read_episodes(folder: RunFolder) -> dict[str, Doubles]:
 def read_metrics(folder: RunFolder) -> list[dict[str, Any]]:
     with folder.metrics.open() as file:
         return [json.loads(line) for line in file if line[-1] == "\n"]
+
+
+def read_nodes(folder: RunFolder) -> list[dict[str, Any]]:
+    """The entries of nodes.json, which only a run on a cluster has."""
+    with contextlib.suppress(OSError, ValueError):
+        return list(json.loads(folder.nodes.read_text("utf-8")))
+    return []
 
 
 class Follower:

@@ -231,7 +231,7 @@ class Arena:
 
     def number_episode(self) -> int | None:
         """The number of an episode that has just ended, from 1, or None if it is past the run's budget."""
-        number = fetch_add(self.arrays["episodes"], 1) + 1
+        number = fetch_add(self.arrays["episodes"], 1) + 1 + self.elsewhere[Elsewhere.EPISODES]
         budget = self.plan.settings.episodes or math.inf
         if number >= budget:
             self.flags[Flag.STOP] = 1

@@ -174,6 +174,8 @@ def _finish(
     with trying():
         episodes = logs.read_episodes(folder)
     summary = summarize(arena, folder, episodes["score"], began, interrupted, error or next(iter(problems), None))
+    for node in logs.read_nodes(folder):
+        faults.causes.update(node["faults"] if node["resumes"] == summary["resumes"] else {})
     summary["faults"] = dict(faults.causes)
     with trying():
         write_atomically(folder.curve, curve.draw(episodes, summary))

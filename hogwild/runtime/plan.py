@@ -150,7 +150,8 @@ def make_plan(
     plan = Plan(algorithm, settings, seen, taken, make_env, own_trunk=own)
     _check_controls(plan)
     _check_evaluation(plan)
-    limits.check_memory(plan)
+    if settings.nodes == 1:  # Otherwise each node checks its own share.
+        limits.check_memory(plan)
     if origin:
         origin.check_fits(plan)
     if settings.log.tensorboard:

@@ -36,8 +36,8 @@ class Venue(Protocol):
     def prepare(self, plans: Sequence[Plan], earlier: Sequence[Run]) -> None:
         """For runs of these plans, which are to be compared with the `earlier` ones."""
 
-    def perform(self, jobs: Iterable[Callable[[], object]]) -> None:
-        """Do them all. Several may be under way, but one gives way to another only inside `attempt`."""
+    def perform(self, jobs: Iterable[Callable[[], object]], most: int | None = None) -> None:
+        """Do them all. Up to `most` may be under way, but one gives way to another only inside `attempt`."""
 
     def attempt(self, plan: Plan, place: RunFolder, callback: Callback | None = None) -> None:
         """For a job to call. It leaves a summary whatever goes wrong, or raises Interrupted."""
@@ -62,7 +62,7 @@ class Here:
         if parallel := [plan for plan in plans if not plan.settings.serial]:
             starting.start_server(parallel)
 
-    def perform(self, jobs: Iterable[Callable[[], object]]) -> None:
+    def perform(self, jobs: Iterable[Callable[[], object]], most: int | None = None) -> None:
         for job in jobs:
             job()
 

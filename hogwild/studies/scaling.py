@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from hogwild.config import layers
 from hogwild.errors import InputError, suggest
 from hogwild.runtime.plan import why_not_sync
 from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
+from hogwild.studies.folder import StudyFolder
 
 CONTROLS = ("locked", "synchronous", "independent")
 
 
-def doubling(cores: int) -> list[int]:
+def usual_counts(cores: int, out: str) -> list[int]:
+    """Those of a sweep that is begun, or else doubling up to the cores."""
+    folder = StudyFolder(Path(out).expanduser())
+    if folder.manifest.is_file() and (begun := folder.read()[0]).kind == "scale":
+        return sorted({condition.varied["workers"] for condition in begun.conditions})
     return sorted({*(2**power for power in range(cores.bit_length())), max(2, cores)})
 
 

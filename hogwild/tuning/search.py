@@ -30,6 +30,7 @@ from hogwild.tuning import space
 from hogwild.tuning.problem import Problem
 
 _AT_RANDOM, _BEFORE_PRUNING = 8, 4  # Trials.
+_WAVES = 4  # Trials that all began at once could learn nothing from each other.
 
 
 def run(problem: Problem, venue: Venue, out: str, trials: int, confirm: int, quiet: bool) -> str | None:
@@ -43,7 +44,8 @@ def run(problem: Problem, venue: Venue, out: str, trials: int, confirm: int, qui
         search = _Search(problem, venue, path, (lambda text: None) if quiet else say)
         earlier = filter(None, (Run.finished(RunFolder(place)) for place in path.glob("runs/trial-000/*")))
         venue.prepare([problem.plan({})], list(earlier))
-        venue.perform([functools.partial(search.try_next, trials)] * (trials - len(search.ended())))
+        jobs = [functools.partial(search.try_next, trials)] * (trials - len(search.ended()))
+        venue.perform(jobs, most=max(_AT_RANDOM, trials // _WAVES))
         return search.conclude(confirm)
 
 
@@ -97,8 +99,9 @@ class _Search:
         trial = optuna.Trial(study, self._interrupted.pop(0)._trial_id) if self._interrupted else study.ask()
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             seed = (self._problem.seeds[0] + trial.number) % 2**32
+            together = self._venue.width > 1  # Then it keeps away from the trials that are under way.
             study.sampler = optuna.samplers.TPESampler(
-                n_startup_trials=_AT_RANDOM, seed=seed, multivariate=True, group=True, constant_liar=False
+                n_startup_trials=_AT_RANDOM, seed=seed, multivariate=True, group=True, constant_liar=together
             )
         return trial
 
@@ -108,10 +111,12 @@ class _Search:
         point = space.draw(problem.space, trial) if trial.number else {}
         trial.set_user_attr("settings", point)
         try:
-            state, runs = self._run_seeds(trial, problem.plan(point))
-            outcome, error = problem.describe(runs), next((run.last_words for run in runs if run.failed), "")
+            plan = problem.plan(point)
         except InputError as refusal:  # The settings do not go together.
-            state, runs, outcome, error = TrialState.FAIL, [], "refused", str(refusal)
+            state, runs, outcome, error = TrialState.FAIL, list[Run](), "refused", str(refusal)
+        else:
+            state, runs = self._run_seeds(trial, plan)
+            outcome, error = problem.describe(runs), next((run.last_words for run in runs if run.failed), "")
         trial.set_user_attr("outcome", outcome)
         trial.set_user_attr("error", error)
         self._study.tell(trial, problem.cost(runs) if state == TrialState.COMPLETE else None, state)
