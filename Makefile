@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # By path. The default import hook loses to a folder named hogwild, such as the clone seen from its parent.
 EDITABLE := --config-settings editable_mode=compat -e
 
-.PHONY: run test bench
+.PHONY: run test types kernels bench
 
 run: $(VENV)/.installed
 	$(BIN)/python -m hogwild --workers 8
@@ -14,9 +14,17 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python -m compileall -q hogwild
+	$(MAKE) -j 2 types kernels
+	$(BIN)/pytest -n 2 --dist worksteal
+
+types:
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist worksteal
+
+# Beside mypy, and once, rather than in each of pytest's workers.
+kernels:
+	$(BIN)/python -c "from hogwild.kernels import jit; jit.load()"
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -30,7 +30,7 @@ def run_ours(seed: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as out:
         finish, whole = races.ours(LUNAR_LANDER, seed, out, "--workers", "8")
         again = json.loads(subprocess.check_output([*common.COMMAND, "eval", out, "--json"]))
-    show("hogwild", seed, finish, f"{whole:.1f}", f"{again['mean']:.0f}")
+    show("hogwild", seed, finish, f"{whole:.1f}".replace("inf", ""), f"{again['mean']:.0f}")
     return finish.seconds, whole
 
 

@@ -5,5 +5,6 @@ steps: 500_000
 normalize_observations: true
 reward: {scale: 0.1}
 gae_lambda: 0.95
-optimizer: {lr: 0.0005}
-critic_lr: 0.002
+gamma: 0.98
+optimizer: {lr: 0.00185}
+critic_lr: 0.00168

@@ -5,5 +5,5 @@ steps: 500_000
 normalize_observations: true
 reward: {scale: 0.1}
 rollout_steps: 8
-optimizer: {lr: 0.0003}
-critic_lr: 0.003
+optimizer: {lr: 0.000588}
+critic_lr: 0.00184

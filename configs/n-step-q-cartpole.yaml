@@ -6,7 +6,8 @@ envs_per_worker: 2
 rollout_steps: 20
 n_step: 20
 reward: {scale: 0.1}
-optimizer: {lr: 0.002}
-exploration: {over: 10_000}
-target: {tau: 0.2}
+gamma: 0.999
+optimizer: {lr: 0.00587}
+exploration: {over: 2000}
+target: {tau: 0.131}
 eval: {every_steps: 1000, screen_episodes: 2}

@@ -5,7 +5,8 @@ steps: 1_000_000
 envs_per_worker: 8
 rollout_steps: 2
 reward: {scale: 0.1}
-optimizer: {lr: 0.002}
-exploration: {over: 10_000}
-target: {tau: 0.3}
+gamma: 0.995
+optimizer: {lr: 0.00346}
+exploration: {over: 5000}
+target: {tau: 0.376}
 eval: {every_steps: 1000, screen_episodes: 2}

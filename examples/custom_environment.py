@@ -47,9 +47,9 @@ class Relative(gym.ObservationWrapper):
         return observation[:1] - observation[1:]
 
 
-gym.register("Thermostat-v0", Thermostat, max_episode_steps=50, reward_threshold=45)
-
-if __name__ == "__main__":
+if __name__ != "__main__":
+    gym.register("Thermostat-v0", Thermostat, max_episode_steps=50, reward_threshold=45)
+else:
     # By its module's name, so that `hogwild eval` and `hogwild play` can find it again.
     result = hogwild.train(
         algo="sac", env="custom_environment:Thermostat-v0", wrappers="custom_environment:Relative", steps=50_000

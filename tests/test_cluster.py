@@ -62,11 +62,12 @@ def cluster():
 def command(tmp_path):
     """Start hogwild in a process group of its own, in a folder that has the task."""
     (tmp_path / "own_task.py").write_text(OWN_TASK)
-    started = []
+    (tmp_path / "temporary").mkdir()
+    started, environ = [], ENVIRON | {"TMPDIR": str(tmp_path / "temporary")}
 
     def run(*arguments):
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], env=ENVIRON, cwd=tmp_path, **options))
+        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], env=environ, cwd=tmp_path, **options))
         return started[-1]
 
     yield run
@@ -183,6 +184,7 @@ def test_an_embedded_cluster_runs_a_search_on_loopback_alone_and_leaves_nothing(
     status, stderr = finish(process)
     assert status == 0, stderr
     assert not [each for each in psutil.wait_procs(family, 30)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    assert not list((tmp_path / "temporary").iterdir())
     with (tmp_path / "search/trials.csv").open() as file:
         trials = list(csv.DictReader(file))
     assert [trial["trial"] for trial in trials] == ["0", "1", "2"] and len({t["optimizer.lr"] for t in trials}) == 3

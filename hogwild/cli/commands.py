@@ -50,10 +50,10 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
         say(f"{outcome.summary['error']}\nThe run failed. Its logs and last state are in {outcome.folder.path}")
         return 1
     for cause, count in outcome.summary.get("faults", {}).items():
-        say(f"Recovered {'once' if count == 1 else f'{count} times'}: a {cause}")
+        say(f"Recovered {'once' if count == 1 else f'{count} times'}: {'an' if cause[0] in 'aeiou' else 'a'} {cause}")
     if not arguments.quiet:
         say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
-    if outcome.signal and not arguments.quiet:
+    if outcome.signal and not arguments.quiet and outcome.summary["status"] == "interrupted":
         cluster = ["--ray", arguments.ray] if arguments.ray else []
         say(f"To go on: {shlex.join(['hogwild', 'resume', str(outcome.folder.path), *cluster])}")
     return 128 + outcome.signal if outcome.signal else 0
@@ -62,7 +62,9 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
 def _verdict(summary: Mapping[str, Any]) -> str:
     status, evaluation, target = summary["status"], summary["evaluation"], summary["target_score"]
     if status == "solved":
-        text = f"Solved at {summary['steps_to_target']:,} steps, after {summary['seconds_to_target']:.1f} s."
+        text = (
+            f"Solved by the snapshot at {summary['steps_to_target']:,} steps and {summary['seconds_to_target']:.1f} s."
+        )
     else:
         text = f"{status.capitalize()} at {summary['env_steps']:,} steps, after {summary['seconds']:.1f} s."
     if evaluation:

@@ -90,7 +90,7 @@ def _sweep(study: Study, plans: Sequence[Plan], venue: Venue, arguments: argpars
     results = loading.read_study(folder)
     if signal:
         spreadsheets.write_results(folder.path, results)
-        say(f"Interrupted. The {len(results.runs)} runs that ended are kept: repeat the command to continue.")
+        say(f"Interrupted. The runs that ended ({len(results.runs)}) are kept: repeat the command to continue.")
         return 128 + signal
     _publish(results, folder.path)
     return int(any(run.failed for run in results.runs))

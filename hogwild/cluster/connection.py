@@ -80,6 +80,13 @@ def reason(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()[:300]
 
 
+def use_rays_folder() -> None:
+    """For a process on a node. Ray kills it with no chance to tidy up, so its temporary files go among Ray's own."""
+    import ray
+
+    tempfile.tempdir = ray.get_runtime_context().get_temp_dir()
+
+
 def _own_modules() -> list[str]:
     """Those that were imported from the current folder: an environment's, say, or a wrapper's."""
     here, found = Path.cwd(), []

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hogwild.cluster import connection
 from hogwild.runs.folder import RunFolder, storing, write_atomically, write_json
 from hogwild.runtime import limits
 from hogwild.studies.attempts import Here
@@ -23,6 +24,7 @@ def run(message: bytes) -> tuple[str, str, Files | str]:
     """Returns the node's id and host, and the run's files, or else why this node cannot make it."""
     import ray
 
+    connection.use_rays_folder()
     where = ray.get_runtime_context().get_node_id(), socket.gethostname()
     try:
         plan, callback = pickle.loads(message)

@@ -18,7 +18,7 @@ import cloudpickle
 from hogwild.cluster import connection, member
 from hogwild.cluster.hub import Account, Hub
 from hogwild.cluster.node import Answer, Node
-from hogwild.errors import TrainingError
+from hogwild.errors import InputError, TrainingError
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder, write_json
 from hogwild.runtime.arena import Arena, Counter, Elsewhere, Flag
@@ -31,6 +31,7 @@ from hogwild.runtime.waiting import Waiter
 _LONGEST_TURN = 0.05  # Seconds, as are the next.
 _STOP_GRACE = 20.0  # For a node's workers to stop and its planners to finish.
 _SLOW_START = 15.0
+_RESUME = "What had arrived is saved: go on with `hogwild resume`, with or without --ray."
 
 
 @dataclass(eq=False)
@@ -67,7 +68,10 @@ class Exchanger:
         self._going, self._lives = False, 0
         self._watched, self._idle, self._stopping = now(), 0.0, 0.0
         with contextlib.ExitStack() as stack:
-            self._ray = stack.enter_context(connection.joined(cluster))
+            try:
+                self._ray = stack.enter_context(connection.joined(cluster))
+            except InputError:  # The launcher did reach it.
+                raise TrainingError(f"Ray's head at {cluster.address} no longer answers. {_RESUME}") from None
             self._group = self._ray.util.placement_group(**reserved)
             self._launcher = self._ray.remote(num_cpus=0, enable_task_events=False)(Node)
             self._leave = stack.pop_all().close
@@ -106,16 +110,15 @@ class Exchanger:
         self._going = self._going or 0 < ready == len(self._links)
         self._idle = 0 if self._going and ready else self._idle + elapsed
         patience = self._faults.patience("the nodes", ready=self._going and not self._hub.accounts)
-        if self._idle - elapsed <= _SLOW_START < self._idle:
-            self._tell(f"Waiting for the cluster: {ready} of {self._settings.nodes} nodes are ready.")
+        if self._idle // _SLOW_START > max(0, self._idle - elapsed) // _SLOW_START:
+            self._tell(
+                f"Waiting for the cluster: {ready} of {self._settings.nodes} nodes are ready after {self._idle:.0f} s."
+            )
         if self._idle > patience and ready:
             self._going = True
             self._note(f"Only {ready} of the {self._settings.nodes} nodes are ready. The run begins with those.")
         elif self._idle > patience or not self._links:
-            raise TrainingError(
-                "No node is left to train on, or none has its cores free. What had arrived is saved: resume the run, "
-                "with or without --ray."
-            )
+            raise TrainingError(f"No node is left to train on, or none has its cores free. {_RESUME}")
 
     def _tend(self, link: _Link, elapsed: float) -> None:
         stop = bool(self._arena.flags[Flag.STOP])
@@ -150,7 +153,7 @@ class Exchanger:
         calls = {link.call: link for link in self._links if link.call is not None}
         if not calls:
             return time.sleep(timeout)
-        for call in self._ray.wait(list(calls), timeout=timeout)[0]:
+        for call in self._ray.wait(list(calls), timeout=max(timeout, 1e-3))[0]:  # It counts whole milliseconds.
             link, link.call = calls[call], None
             try:
                 result = self._ray.get(call)
@@ -178,6 +181,7 @@ class Exchanger:
         link.ready, link.memory, link.record["faults"] = answer.ready, answer.memory, answer.causes
         for text in answer.faults:
             logs.append_fault(self._folder, f"On node {link.slot}: {text}")
+            self._tell(f"A process of node {link.slot} has failed. See {self._folder.faults.name}.")
         if answer.report:
             link.joined_at = min(link.joined_at, now())
             self._hub.take(link.account, answer.report)

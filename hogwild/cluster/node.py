@@ -11,6 +11,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hogwild.cluster import connection
 from hogwild.cluster.member import Member
 from hogwild.cluster.messages import Report
 from hogwild.errors import InputError, TrainingError
@@ -43,6 +44,7 @@ class Node:
         return {"host": socket.gethostname(), "pid": os.getpid(), "hardware": machine.hardware()}
 
     def start(self, message: bytes) -> bytes:
+        connection.use_rays_folder()
         self._log: collections.deque[str] = collections.deque()
         self._listings: collections.deque[Listing] = collections.deque()
         self._failure: str | None = None

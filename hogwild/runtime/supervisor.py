@@ -108,7 +108,8 @@ class Supervisor:
 
     def _mend(self, c: Handle, fault: Fault) -> None:
         arena = self._arena
-        self._faults.note(c.name, fault, arena.seconds())
+        told = fault._replace(text=f"ended the run: {fault.text}") if fault.kind == "fatal" else fault
+        self._faults.note(c.name, told, arena.seconds())
         if fault.kind != "fatal" and not self._needed(c):
             c.counters[Counter.DONE] = 1
             controls.release(arena, c.index)

@@ -42,6 +42,8 @@ def run(problem: Problem, venue: Venue, out: str, trials: int, confirm: int, qui
             _check_same(manifest, posed)
         note({"search": posed})
         search = _Search(problem, venue, path, (lambda text: None) if quiet else say)
+        if not quiet:
+            say(f"Searching {', '.join(problem.space)}: {trials} trials of {len(problem.seeds)} seeds.")
         earlier = filter(None, (Run.finished(RunFolder(place)) for place in path.glob("runs/trial-000/*")))
         venue.prepare([problem.plan({})], list(earlier))
         jobs = [functools.partial(search.try_next, trials)] * (trials - len(search.ended()))
