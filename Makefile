@@ -5,6 +5,9 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 # By path. The default import hook loses to a folder named hogwild, such as the clone seen from its parent.
 EDITABLE := --config-settings editable_mode=compat -e
+# pip would compile bytecode on one core. Some packages ship files that do not compile, which pip ignores too.
+INSTALL := $(BIN)/python -m pip install --no-compile
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 $(VENV)/lib || true
 
 .PHONY: run test types kernels bench
 
@@ -31,10 +34,12 @@ bench: $(VENV)/.installed-bench
 
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install $(TORCH)
-	$(BIN)/python -m pip install $(EDITABLE) .
+	$(INSTALL) $(TORCH)
+	$(INSTALL) $(EDITABLE) .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(BIN)/python -m pip install $(EDITABLE) ".[$*]"
+	$(INSTALL) $(EDITABLE) ".[$*]"
+	$(COMPILE)
 	touch $@

@@ -24,8 +24,7 @@ def call(*command, cwd=None):
     return result.stdout
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_installed_package_runs_the_main_job_from_an_empty_folder(tmp_path, way):
+def install_and_run(tmp_path, way):
     source, venv, empty = (tmp_path / name for name in ("source", "venv", "empty"))
     for name in ("hogwild", "configs"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -60,6 +59,13 @@ def test_installed_package_runs_the_main_job_from_an_empty_folder(tmp_path, way)
     assert (
         yaml.safe_load((run / "config.yaml").read_text())["gamma"] == presets.load("dqn-lunarlander")["gamma"] != 0.99
     )
+
+
+def test_installed_package_runs_the_main_job_from_an_empty_folder(tmp_path):
+    for way in ("wheel", "git"):  # At one path, so that the second finds the kernels compiled.
+        (tmp_path / "trial").mkdir()
+        install_and_run(tmp_path / "trial", way)
+        shutil.rmtree(tmp_path / "trial")
 
 
 def test_workflow_and_ci_call_the_readmes_test_command():
