@@ -11,6 +11,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 
 import cloudpickle
 import numpy as np
@@ -25,16 +26,17 @@ from hogwild.runtime import origins
 from hogwild.runtime.plan import make_plan
 from hogwild.studies.attempts import Here
 
-# It is in the command's folder alone. Its reward says whether this is that file, or a copy that was sent.
+# It is in the command's folder alone. Its reward says whether a copy was sent, which another machine would import.
 OWN_TASK = """
-import os, time
+import os, sys, time
 import gymnasium as gym
 
 class Task(gym.Env):
     observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
 
     def __init__(self, home, gate=None):
-        self.sent, self.gate = os.path.dirname(__file__) != home, gate
+        self.gate = gate
+        self.sent = any(os.path.isfile(f"{place}/own_task.py") for place in set(sys.path) - {home, ""})
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
@@ -59,11 +61,17 @@ def cluster():
 
 
 @pytest.fixture
-def command(tmp_path):
+def temporary():
+    """Not under tmp_path, which is too long for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield folder
+
+
+@pytest.fixture
+def command(tmp_path, temporary):
     """Start hogwild in a process group of its own, in a folder that has the task."""
     (tmp_path / "own_task.py").write_text(OWN_TASK)
-    (tmp_path / "temporary").mkdir()
-    started, environ = [], ENVIRON | {"TMPDIR": str(tmp_path / "temporary")}
+    started, environ = [], ENVIRON | {"TMPDIR": temporary}
 
     def run(*arguments):
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
@@ -170,7 +178,7 @@ def test_a_scaling_sweep_stays_on_one_kind_of_node(cluster, command, tmp_path):
     assert status == 2 and "the cluster has no such node" in stderr
 
 
-def test_an_embedded_cluster_runs_a_search_on_loopback_alone_and_leaves_nothing(command, tmp_path):
+def test_an_embedded_cluster_runs_a_search_on_loopback_alone_and_leaves_nothing(command, tmp_path, temporary):
     task = "--env", "own_task:Task-v0", "--set", "env_kwargs.home=nowhere", "--set", f"env_kwargs.gate={tmp_path}"
     search = "--trials", 3, "--seeds", 1, "--confirm", 1, "--serial", "--steps", 300, "--set", "eval.episodes=2"
     process = command("tune", "--ray", "local", *task, *search, "--out", "search")
@@ -184,7 +192,7 @@ def test_an_embedded_cluster_runs_a_search_on_loopback_alone_and_leaves_nothing(
     status, stderr = finish(process)
     assert status == 0, stderr
     assert not [each for each in psutil.wait_procs(family, 30)[1] if each.status() != psutil.STATUS_ZOMBIE]
-    assert not list((tmp_path / "temporary").iterdir())
+    assert not os.listdir(temporary)
     with (tmp_path / "search/trials.csv").open() as file:
         trials = list(csv.DictReader(file))
     assert [trial["trial"] for trial in trials] == ["0", "1", "2"] and len({t["optimizer.lr"] for t in trials}) == 3

@@ -30,6 +30,7 @@ def test_example_solves_its_task_and_its_command_trains_and_resumes(tmp_path, na
     source = shutil.copy(EXAMPLES / f"{name}.py", tmp_path)
     with open(source) as file:
         command = shlex.split(re.search(r"^hogwild (.*)", file.read(), re.MULTILINE)[1])
+    command += ["--target-score", "none"]  # An untrained policy can be lucky twice, and leave nothing to resume.
     assert cli(*command, "--steps", 50, "--out", "short", "--set", "eval.episodes=2", cwd=tmp_path).returncode == 0
     assert cli("resume", "short", "--steps", 90, cwd=tmp_path).returncode == 0
     assert summary(tmp_path / "short")["env_steps"] == 90

@@ -25,7 +25,7 @@ LOCAL = "local"
 _KNOCKING, _JOINING = 3.0, 12.0  # Seconds.
 _QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
-# Ray's switch for clusters of several machines, whatever its name says. It is read as Ray is imported.
+# Ray's switch for clusters of several machines, whatever its name says. Its own processes read it as they start.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _OBJECT_STORE = 500_000_000  # Bytes. Ray's default is almost a third of the machine's memory.
 
@@ -101,25 +101,23 @@ def _own_modules() -> list[str]:
     return found
 
 
-def _import(address: str) -> Any:
-    """Ray takes a loopback address for this machine's public one, unless it is told to stay on loopback."""
-    local = address == LOCAL or urlsplit(f"//{address}").hostname in ("127.0.0.1", "localhost", "::1")
-    with exported(_LOOPBACK if local else {}):
-        import ray
-    return ray
+@contextlib.contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Otherwise Ray takes a loopback address for this machine's public one."""
+    import ray
+
+    with exported(_LOOPBACK), mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
+        yield
 
 
 @contextlib.contextmanager
 def private() -> Iterator[Any]:
     """Gives Ray. The nodes that are started meanwhile listen only on loopback, and tell no one of anything."""
-    ray = _import(LOCAL)
+    import ray
+
     # With no dashboard, the API server does only the usage reports. Even with those off, it asks the clouds' metadata
     # services where it is. So it is not started.
-    with (
-        exported(_LOOPBACK | _NO_REPORTS),
-        mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),  # If it was imported before.
-        mock.patch.object(ray._private.node.Node, "start_api_server"),
-    ):
+    with _on_loopback(), exported(_NO_REPORTS), mock.patch.object(ray._private.node.Node, "start_api_server"):
         yield ray
 
 
@@ -156,9 +154,12 @@ def _options(modules: list[str]) -> dict[str, Any]:
 def joined(cluster: Cluster) -> Iterator[Any]:
     """Gives Ray, as one of the cluster's drivers. What it starts there ends when it leaves, or dies."""
     check(cluster.address)
-    ray = _import(cluster.address)
+    import ray
+
+    local = urlsplit(f"//{cluster.address}").hostname in ("127.0.0.1", "localhost", "::1")
     try:
-        with exported(_NO_REPORTS):  # In a thread, Ray also leaves the handlers of signals alone.
+        with _on_loopback() if local else contextlib.nullcontext(), exported(_NO_REPORTS):
+            # In a thread, Ray also leaves the handlers of signals alone.
             _within(_JOINING, lambda: ray.init(cluster.address, **_options(cluster.modules)))
     except Exception as error:
         cause = f"no answer in {_JOINING:g} s" if isinstance(error, TimeoutError) else reason(error).rstrip(".")
