@@ -23,7 +23,7 @@ from hogwild.runtime.plan import make_plan
 ENV, USUAL = "LunarLander-v3", ExchangeSettings().every_seconds
 INTERVALS = sorted({0.005, USUAL, 0.25, 1.0})
 RATE = {"steps": 80_000, "learning_starts": 0, **common.NO_EVALUATION}
-RATE_ROUNDS, SEEDS, USUAL_SEEDS, BUDGET, MANY = 5, 8, 20, 300_000, 16
+RATE_ROUNDS, SEEDS, USUAL_SEEDS, BUDGET, MANY = 7, 8, 20, 300_000, 16
 Runs = dict[float | None, list[dict[str, Any]]]  # By interval. None is the lone launcher.
 
 
@@ -51,7 +51,9 @@ def name(interval: float | None) -> str:
 
 
 def show_rates(runs: Runs) -> None:
-    common.header("exchange every", "steps/s, each round", "against one launcher, median of the rounds", "as it was, s")
+    common.header(
+        "exchange every", "steps/s, each round", "against one launcher, median of the rounds", "mean interval, s"
+    )
     for interval, each in runs.items():
         rates, alone = ([run["steps_per_second"] for run in side] for side in (each, runs[None]))
         share = statistics.median(rate / base for rate, base in zip(rates, alone, strict=True))
@@ -82,17 +84,21 @@ def show_bandwidth(runs: Runs) -> None:
         common.row(network, f"{each / 1e3:,.0f}", *(f"{8e-6 * MANY * each / every:,.0f}" for every in INTERVALS))
 
 
-def main() -> None:
+def main(what: str) -> None:
     common.begin("ray")
-    rates, steps = collections.defaultdict(list), collections.defaultdict(list)
-    for seed in range(RATE_ROUNDS):
-        play_round(rates, INTERVALS, seed=seed, **RATE)
-    show_rates(rates)
-    for seed in range(USUAL_SEEDS):
-        play_round(steps, INTERVALS if seed < SEEDS else [USUAL], seed=seed, steps=BUDGET)
-    show_steps(steps)
-    show_bandwidth(rates)
+    runs: Runs = collections.defaultdict(list)
+    if what == "rate":
+        for seed in range(RATE_ROUNDS):
+            play_round(runs, INTERVALS, seed=seed, **RATE)
+        show_rates(runs)
+        show_bandwidth(runs)
+    else:
+        for seed in range(USUAL_SEEDS):
+            play_round(runs, INTERVALS if seed < SEEDS else [USUAL], seed=seed, steps=BUDGET)
+        show_steps(runs)
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] not in (["rate"], ["steps"]):
+        sys.exit("Usage: python -m benchmarks.cluster rate|steps")
+    main(sys.argv[1])

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import statistics
+import tempfile
+from typing import Any
 
+import hogwild
 from benchmarks import common
 
 WAYS = {
@@ -16,11 +19,19 @@ WAYS = {
 ROUNDS = 3
 
 
+def rate(**settings: Any) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        result = hogwild.train(out=out, quiet=True, **settings)
+        assert not (result.path / "faults.log").exists(), "what was to watch has failed"
+        assert ("video" in settings) == any(result.path.glob("videos/step-*"))
+    return float(result.summary["steps_per_second"])
+
+
 def main() -> None:
     os.environ["SDL_VIDEODRIVER"] = "dummy"
     common.begin()
     run = {"env": "LunarLander-v3", "seed": 0, "seconds": 8, "learning_starts": 0, **common.NO_EVALUATION}
-    rounds = [[common.train(**run, **way)["steps_per_second"] for way in WAYS.values()] for _ in range(ROUNDS)]
+    rounds = [[rate(**run, **way) for way in WAYS.values()] for _ in range(ROUNDS)]
     common.header("with", "steps/s, each round", "against nothing, median of the rounds")
     for index, name in enumerate(WAYS):
         share = statistics.median(each[index] / each[0] for each in rounds)

@@ -172,6 +172,11 @@ def test_a_node_that_joins_late_skips_the_random_warm_up():
     assert Node(run, 0).workers[0]._agent.random_steps == 0
 
 
+def test_a_budget_that_is_given_out_at_once_is_shared_evenly():
+    run = Run(nodes=3, steps=9001, exchange={"every_seconds": 1})
+    assert [run.hub.news(node.account).allowance for node in run.nodes] == [3001, 3001, 2999]
+
+
 def test_a_node_that_is_silent_takes_no_share_from_the_others():
     run = Run()
     first, second = (node.account for node in run.nodes)

@@ -19,7 +19,7 @@ from hogwild.runtime.arena import SCORES, Arena, Counter
 _AHEAD = 20  # The exchanges' worth of steps that a node is given in advance.
 _FIRST_PACE = 5000  # The steps in a second that a worker is taken to make, until it has reported.
 _MEMORY = 0.9  # How much of a node's pace outlasts a slower report.
-_LEAST_GRANT = 64
+_LEAST_IN_HAND = 64  # Steps, for each worker.
 _ABSENT = 5  # The turns that a node may miss before the others' deltas count for more.
 _TALLIES_EVERY, _OWN_EVERY = 0.2, 10.0  # Seconds.
 
@@ -102,9 +102,10 @@ class Hub:
         """The budget goes out a little at a time, so that it is met exactly, and quicker nodes get more of it."""
         if account.settled:
             return
-        left, least = self.steps_to_give(), _LEAST_GRANT * len(self._arena.workers)
-        wanted = max(least, _AHEAD * account.pace) - (account.allowance - account.steps)
-        granted = int(max(0, min(wanted, left, max(_LEAST_GRANT, left / len(self.accounts)))))
+        arena, left = self._arena, self.steps_to_give()
+        fair = ((arena.plan.settings.steps or math.inf) - arena.steps()) / len(self.accounts)
+        in_hand = max(_LEAST_IN_HAND * len(arena.workers), min(_AHEAD * account.pace, fair + 1))
+        granted = int(max(0, min(left, in_hand - (account.allowance - account.steps))))
         account.allowance += granted
         account.settled = granted == left
 
