@@ -58,15 +58,13 @@ def start():
 
 
 @pytest.fixture
-def launch(tmp_path):
-    """Start an endless run in a process group of its own, as a shell does."""
+def background(tmp_path):
+    """Start hogwild in a process group of its own, as a shell does."""
     started = []
 
-    def run(*arguments, ready=lambda: (tmp_path / "episodes.csv").exists() and episodes(tmp_path)):
-        command = [*COMMAND, "--env", "CartPole-v1", "--workers", "3", "--steps", "1e12", "--target-score", "none"]
-        options = {"env": ENVIRON, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-        started.append(subprocess.Popen([*command, "--out", tmp_path, *arguments], **options))
-        wait_until(ready)
+    def run(*arguments, **options):
+        usual = {"env": ENVIRON, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], **usual | options))
         return started[-1]
 
     yield run
@@ -74,3 +72,16 @@ def launch(tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+@pytest.fixture
+def launch(background, tmp_path):
+    """Start an endless run."""
+
+    def run(*arguments, ready=lambda: (tmp_path / "episodes.csv").exists() and episodes(tmp_path)):
+        endless = "--env", "CartPole-v1", "--workers", "3", "--steps", "1e12", "--target-score", "none"
+        process = background(*endless, "--out", tmp_path, *arguments)
+        wait_until(ready)
+        return process
+
+    return run

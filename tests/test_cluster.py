@@ -1,8 +1,8 @@
 """--ray, on a real cluster of two nodes with a core each, and on an embedded one."""
 
-import contextlib
 import csv
 import dataclasses
+import functools
 import ipaddress
 import json
 import os
@@ -17,7 +17,7 @@ import cloudpickle
 import numpy as np
 import psutil
 import pytest
-from support import COMMAND, ENVIRON, cli, episodes, finish, last_state, python, summary, wait_until
+from support import ENVIRON, cli, episodes, finish, last_state, python, summary, wait_until
 
 from benchmarks import two_nodes
 from hogwild.cli import main
@@ -68,21 +68,10 @@ def temporary():
 
 
 @pytest.fixture
-def command(tmp_path, temporary):
-    """Start hogwild in a process group of its own, in a folder that has the task."""
+def command(temporary, background, tmp_path):
+    """Start hogwild in a folder that has the task."""
     (tmp_path / "own_task.py").write_text(OWN_TASK)
-    started, environ = [], ENVIRON | {"TMPDIR": temporary}
-
-    def run(*arguments):
-        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], env=environ, cwd=tmp_path, **options))
-        return started[-1]
-
-    yield run
-    for process in started:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    return functools.partial(background, env=ENVIRON | {"TMPDIR": temporary}, stdout=subprocess.DEVNULL)
 
 
 def nodes(path):
