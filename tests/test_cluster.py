@@ -26,7 +26,7 @@ from hogwild.runtime import origins
 from hogwild.runtime.plan import make_plan
 from hogwild.studies.attempts import Here
 
-# It is in the command's folder alone. Its reward says whether a copy was sent, which another machine would import.
+# It is in the command's folder alone. Its last reward says whether a copy was sent, which another machine would import.
 OWN_TASK = """
 import os, sys, time
 import gymnasium as gym
@@ -48,7 +48,7 @@ class Task(gym.Env):
             open(f"{self.gate}/{os.getpid()}.waiting", "w").close()
             time.sleep(0.05)
         self.left -= 1
-        return self.observation_space.low, int(action) + 100 * self.sent, not self.left, False, {}
+        return self.observation_space.low, int(action) + 2000 * (self.sent and not self.left), not self.left, False, {}
 
 gym.register("Task-v0", "own_task:Task")
 """
@@ -90,6 +90,9 @@ def played(path, worker, after=0):
 def test_two_nodes_train_one_run_through_a_lost_node_and_it_resumes_without_ray(cluster, command, tmp_path):
     out = tmp_path / "run"
     task = "--env", "own_task:Task-v0", "--set", f"env_kwargs.home={tmp_path}", "--set", "step_cost=3e-4"
+    # The agent does not see the last reward's marker, so a few hundred steps settle which action is better.
+    for setting in ("reward.terminal_penalty=2000", "gamma=0", "learning_starts=200", "exploration.over=500", "seed=0"):
+        task += "--set", setting
     process = command("--ray", cluster.address, "--nodes", 2, *task, "--steps", "1e9", "--out", out)
     wait_until(lambda: played(out, 0) and played(out, 1))
     doomed = cluster.nodes[1]
