@@ -45,19 +45,19 @@ def ours(workers: int, seed: int) -> float:
     return float(summary["steps_per_second"])
 
 
-def _peer(seed: int, learning_starts: int) -> Any:
+def _peer(seed: int, learning_starts: int, device: str = "cpu") -> Any:
     from stable_baselines3 import DQN
 
     schedule = {"exploration_initial_eps": 0.05, "exploration_final_eps": 0.05, "target_update_interval": 1000}
     env = make_plan(None, {"env": ENV}).make_env()
-    return DQN("CnnPolicy", env, 1e-4, FILLED, learning_starts, 32, train_freq=4, seed=seed, device="cpu", **schedule)
+    return DQN("CnnPolicy", env, 1e-4, FILLED, learning_starts, 32, train_freq=4, seed=seed, device=device, **schedule)
 
 
-def peer(threads: int, seed: int) -> float:
+def peer(threads: int, seed: int, device: str = "cpu") -> float:
     import torch
 
     torch.set_num_threads(threads)
-    model = _peer(seed, 0).learn(100)
+    model = _peer(seed, 0, device).learn(100)
     updates, began = model._n_updates, time.perf_counter()
     model.learn(STEPS, reset_num_timesteps=False)
     seconds = time.perf_counter() - began

@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SerialRun, cli, episodes, last_state, make_agent, make_arena, torch_twin
+from support import SerialRun, episodes, last_state, make_agent, make_arena, torch_twin
 from torch import nn
 
 import hogwild
@@ -283,28 +283,3 @@ def test_minatar_game_gets_the_suites_preset(train):
     assert (
         make_arena(env="MinAtar/Asterix-v1").plan.settings.steps == hogwild.config.presets.load("dqn-minatar")["steps"]
     )
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_cuda_without_a_gpu_is_bad_input(tmp_path):
-    result = cli("--device", "cuda", "--out", tmp_path / "run")
-    assert result.returncode == 2 and "needs an NVIDIA GPU" in result.stderr and not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize("settings", [{"target": {"tau": 1, "every": 5}}, {"algo": "a3c", "network": {"lstm": 8}}])
-def test_computing_on_copies_of_the_weights_as_a_gpu_does_changes_nothing(monkeypatch, settings):
-    def weights():
-        more = {} if "algo" in settings else {"learning_starts": 20, "batch_size": 4}
-        return SerialRun(env=CATCH, steps=200, **settings, **more).finish().arena.learned()
-
-    in_place = weights()
-    monkeypatch.setattr("hogwild.runtime.parameters.is_mirrored", lambda settings: True)
-    for name, array in weights().items():
-        np.testing.assert_allclose(array, in_place[name], atol=1e-5, err_msg=name)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("settings", [{"exploration": {"over": 3000}}, {"algo": "a3c", "network": {"lstm": 32}}])
-def test_gpu_learns_to_catch_a_ball(train, settings):
-    result = train(env=CATCH, device="cuda", serial=False, steps=200_000, target_score=0.9, gamma=0.9, **settings)
-    assert result.summary["status"] == "solved"

@@ -80,7 +80,7 @@ class Member:
 
     def _tallies(self) -> Arrays:
         arena = self._arena
-        tallies = {"staleness": arena.arrays["staleness"][: len(arena.workers)].sum(axis=0)}
+        tallies = {"staleness": arena.staleness()}
         for name in self._reports:
             tallies |= {f"reports/{name}/{key}": total for key, total in arena.report_totals(name).items()}
         return tallies

@@ -10,9 +10,12 @@ from typing import Any
 
 from hogwild.errors import InputError
 
+imported: set[str] = set()  # The user's modules that this process has run.
+
 
 def import_for(module: str, name: str) -> ModuleType:
     """The module that the user's `name` needs, which may lie in the current folder."""
+    imported.add(module)
     # `python -m` puts that on the path, but the `hogwild` script does not.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())

@@ -35,10 +35,9 @@ def find(name: str, shipped: Mapping[str, Path], kind: str) -> Path:
     """The file, or else the shipped one of that name."""
     if name.lower() in shipped and not os.path.isfile(name):
         return shipped[name.lower()]
-    if os.path.dirname(name) and not os.path.exists(name):
-        raise InputError(f"There is no file or {kind} named {name}.")
     if not os.path.exists(name):
-        raise InputError(f"There is no file or {kind} named {name}. {suggest(name, shipped)}")
+        advice = "" if os.path.dirname(name) else f" {suggest(name, shipped)}"
+        raise InputError(f"There is no file or {kind} named {name}.{advice}")
     return Path(name)
 
 

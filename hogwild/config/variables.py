@@ -6,6 +6,12 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 
+# Libraries size their thread pools as they load, so the limit has to be in the environment.
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"],
+    "1",
+)
+
 
 @contextlib.contextmanager
 def exported(variables: Mapping[str, str]) -> Iterator[None]:

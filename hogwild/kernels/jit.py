@@ -87,6 +87,9 @@ def kernel(arguments: str) -> Callable[[Function], Function]:
             numba.config.CACHE_DIR = callers_folder
         types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
         dispatcher._can_compile = False  # A call before `load` would compile for whatever types it passed.
+        if hasattr(cache := dispatcher._cache, "_load_overload"):
+            # Before it reads the cache, Numba loads its whole compiler, which takes longer than the reading.
+            cache.load_overload = cache._load_overload
         _declared[function.__module__].append((dispatcher, f"({types})"))
         return cast(Function, dispatcher)
 

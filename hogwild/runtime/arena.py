@@ -244,6 +244,11 @@ class Arena:
         episodes = int(self.arrays["episodes"][0]) + self.elsewhere[Elsewhere.EPISODES]
         return Progress(self.steps(), min(episodes, self.plan.settings.episodes or episodes))
 
+    def staleness(self) -> NDArray[np.int64]:
+        """How many of the workers' gradients were 0, 1, 2 and more updates old."""
+        histogram: NDArray[np.int64] = self.arrays["staleness"][: len(self.workers)].sum(axis=0)
+        return histogram
+
     def total(self, counter: Counter) -> float:
         """A counter's sum over the workers."""
         return float(self.workers[:, counter].sum())

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from hogwild.config.variables import ONE_THREAD
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
@@ -28,7 +29,6 @@ from hogwild.runtime.learners import make_learner
 from hogwild.runtime.monitor import Monitor
 from hogwild.runtime.plan import EXCHANGER, MONITOR
 from hogwild.runtime.signals import SIGNALS
-from hogwild.runtime.starting import ONE_THREAD
 from hogwild.runtime.waiting import Napper
 
 _NAP = 0.001

@@ -64,7 +64,7 @@ class Meter:
             "workers": arena.workers.sum(axis=0),
             "cpu": arena.counters[:, Counter.CPU].sum() - (judging if arena.plan.settings.eval.stop_clock else 0),
             "gauges": arena.arrays["gauges"].sum(axis=0),
-            "staleness": arena.arrays["staleness"][: len(arena.workers)].sum(axis=0),
+            "staleness": arena.staleness(),
         }
 
     def weigh(self, even_if_not_due: bool = False) -> None:

@@ -12,17 +12,12 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from hogwild.config.variables import exported
-from hogwild.runtime import signals
+from hogwild.config.variables import ONE_THREAD, exported
+from hogwild.runtime import cloning, signals
 from hogwild.runtime.plan import Plan
 
 # These tell the fork server, which takes no arguments, what to load.
 KERNELS_VARIABLE, MODULES_VARIABLE = "HOGWILD_PRELOAD_KERNELS", "HOGWILD_PRELOAD_MODULES"
-# Libraries size their thread pools as they load, so the limit has to be in the children's environment.
-ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"],
-    "1",
-)
 # A plain fork after a torch operation can hang.
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 _PAUSES = 0.1, 1.0  # Seconds.
@@ -50,7 +45,10 @@ def start_server(plans: Sequence[Plan]) -> None:
         forkserver.set_forkserver_preload(["hogwild.runtime.preload"])
         kernels = {name for plan in plans for name in plan.blueprint.kernels or ()}
         wanted = {KERNELS_VARIABLE: " ".join(kernels), MODULES_VARIABLE: " ".join([*backend, *environments])}
-        with exported(ONE_THREAD | wanted), _main_hidden(), signals.blocked():
+        # Checking that a policy can be watched has opened a screen or a GL context, which a copy could not use.
+        copied = cloning.is_safe() and not any(plan.settings.watched for plan in plans)
+        manner = cloning.in_place_of_spawning() if copied else contextlib.nullcontext()
+        with exported(ONE_THREAD | wanted), _main_hidden(), signals.blocked(), manner:
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
 
 

@@ -37,7 +37,7 @@ def capture(arena: Arena) -> Checkpoint:
         "monitors_seconds": {c.name.lower(): float(arena.counters[-1, c]) for c in _MONITORS_TIMES},
     }
     arrays = {name: a[:, 0] if name.startswith("optimizer_steps/") else a for name, a in arena.learned().items()}
-    arrays["staleness"] = arena.arrays["staleness"][: len(arena.workers)].sum(axis=0)
+    arrays["staleness"] = arena.staleness()
     for name, report in arena.plan.blueprint.reports.items():
         arrays |= {f"reports/{name}/{key}": total for key, total in report.carried(arena.report_totals(name)).items()}
     return Checkpoint(arrays, arena.plan.as_plain() | about)

@@ -70,7 +70,7 @@ def summarize(
         "evaluation": evaluation,
         "worker_steps": arena.workers[:, Counter.STEPS].astype(int).tolist(),
         "worker_updates": arena.workers[:, Counter.UPDATES].astype(int).tolist(),
-        "staleness": staleness_figures(arena.arrays["staleness"][: settings.workers].sum(axis=0)),
+        "staleness": staleness_figures(arena.staleness()),
         "time_split": time_split(arena.workers.sum(axis=0)),
         "memory_mb": int(arena.arrays["peak_memory"][0]) / 1e6 or None,
         "cpu_seconds": {

@@ -43,8 +43,8 @@ def short(text: str, width: int = 44) -> str:
 def _tick(value: float, position: Any = None) -> str:
     for size, letter in ((1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
-            return f"{value / size:.4g}{letter}"
-    return f"{value:.4g}"
+            return f"{value / size:.7g}{letter}"
+    return f"{value:.7g}"
 
 
 def plain_ticks(axis: Any, log: bool = False) -> None:

@@ -1,0 +1,74 @@
+"""Making the fork server a copy of the launcher, so that it need not import everything a second time.
+
+That is safe only in a process that holds nothing but hogwild: no thread, no torch and none of the user's code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from multiprocessing import util
+from typing import Any
+
+from hogwild.config import imports
+from hogwild.config.variables import ONE_THREAD, exported
+
+_claimed = False
+
+
+@contextlib.contextmanager
+def claimed() -> Iterator[None]:
+    """For the command line, whose process is its own. If NumPy has been loaded, another program is calling it."""
+    global _claimed
+    _claimed = "numpy" not in sys.modules
+    with exported(ONE_THREAD if _claimed else {}):
+        if _claimed:
+            gc.disable()  # Loading makes little garbage, and many objects to search for it.
+            importlib.import_module("hogwild.api")
+            gc.freeze()
+            gc.enable()
+        yield
+
+
+def is_safe() -> bool:
+    plain = _claimed and sys.platform == "linux" and "torch" not in sys.modules and not imports.imported
+    return plain and len(os.listdir("/proc/self/task")) == 1
+
+
+@contextlib.contextmanager
+def in_place_of_spawning() -> Iterator[None]:
+    """Whatever multiprocessing would run in a new interpreter runs in a copy of this one."""
+    module: Any = util
+    spawn, module.spawnv_passfds = module.spawnv_passfds, _run_in_a_copy
+    try:
+        yield
+    finally:
+        module.spawnv_passfds = spawn
+
+
+def _run_in_a_copy(executable: bytes, arguments: Sequence[str], kept: Sequence[int]) -> int:
+    program = arguments[arguments.index("-c") + 1]
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
+            stream.flush()
+    if pid := os.fork():
+        return pid
+    try:
+        _let_go_of_files(kept)
+        exec(program, {})
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)  # Never back into the launcher's code.
+
+
+def _let_go_of_files(kept: Sequence[int]) -> None:
+    """Above all the run folder's lock. Their numbers stay taken, since objects here still believe them theirs."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, nothing, *kept}:
+        os.dup2(nothing, descriptor, inheritable=False)
