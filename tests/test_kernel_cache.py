@@ -30,6 +30,12 @@ def test_cache_is_reused_until_any_kernel_file_changes(tmp_path):
     assert probe(tmp_path, tmp_path / "cache")[2] == "0"
 
 
+def test_cached_kernels_load_without_numbas_compiler():
+    program = "import sys; from hogwild.kernels import jit; jit.load(); print('numba.np.arraymath' in sys.modules)"
+    result = python("-c", program)
+    assert result.stdout.split() == ["False"], result.stderr
+
+
 def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     (copy_package(tmp_path) / "__pycache__").touch()  # A file in the folder's place stops even root.
     assert probe(tmp_path, "/dev/null/cache") == ["None", "7", "0"]

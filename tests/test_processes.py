@@ -86,6 +86,39 @@ def test_children_do_not_outlive_a_killed_launcher(launch, tmp_path):
     assert finish(process)[0] == -signal.SIGKILL
 
 
+@pytest.mark.parametrize(
+    ("arguments", "copied"),
+    [([], True), (["--env", "toy_envs:Constant-v0"], False)],
+)
+def test_fork_server_is_a_copy_of_the_launcher_unless_that_ran_the_users_code(launch, tmp_path, arguments, copied):
+    launcher = psutil.Process(launch(*arguments).pid)
+    worker = psutil.Process(listed(tmp_path)["worker", 0])
+    assert worker.parent().parent() == launcher and (worker.cmdline() == launcher.cmdline()) == copied
+    locks = [sum(file.path.endswith(".lock") for file in each.open_files()) for each in (worker, *worker.parents()[:2])]
+    assert locks == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("before", "during", "safe"),
+    [
+        ("", "", True),
+        ("import numpy", "", False),
+        ("", "threading.Timer(0.5, int).start()", False),
+        ("", "sys.modules['torch'] = None", False),
+    ],
+)
+def test_process_that_holds_more_than_hogwild_is_not_copied(before, during, safe):
+    program = f"""
+        import sys, threading
+        from hogwild.runtime import cloning
+        {before}
+        with cloning.claimed():
+            {during}
+            print(cloning.is_safe())
+    """
+    assert python("-c", textwrap.dedent(program)).stdout.split() == [str(safe)]
+
+
 @pytest.mark.parametrize("victim", [("worker", 1), ("monitor", 0)])
 def test_with_no_restarts_a_killed_child_fails_the_run_by_name(launch, tmp_path, victim):
     process = launch("--set", "restart.limit=0")
