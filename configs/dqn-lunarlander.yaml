@@ -9,6 +9,8 @@ gamma: 0.997
 n_step: 10
 replay: {capacity: 24_000}
 reward: {scale: 0.1}
+# No landing scores this much. Without the limit, about one run in fifty has its values grow for ever.
+max_return: 400
 optimizer: {lr: 0.002, schedule: linear, final_fraction: 0.25, schedule_steps: 100_000}
 target: {tau: 0.06, every: 4}
 exploration: {end: 0.02, over: 30_000}

@@ -60,6 +60,25 @@ def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, du
     assert arena.arrays["gauges"][0, :2] == pytest.approx([value.item(), 1], rel=1e-5)
 
 
+@pytest.mark.parametrize(("reward", "ceiling"), [({}, 0.5), ({"scale": 2}, 1), ({"terminal_penalty": -1}, 1.5)])
+def test_targets_are_cut_off_at_the_greatest_return(reward, ceiling):
+    free, capped = (agents(make_arena(max_return=limit, reward=reward))[0] for limit in (None, 0.5))
+    feed(free, 200)
+    batch = free.replay.sample()
+    for agent in (free, capped):
+        agent.learner.measure(batch)
+    assert free.learner.targets.min() < ceiling < free.learner.targets.max()
+    np.testing.assert_array_equal(capped.learner.targets, np.minimum(free.learner.targets, ceiling))
+
+
+def test_presets_greatest_return_is_dropped_where_a_wrapper_may_change_the_rewards():
+    def limit(**settings):
+        return make_arena(env="LunarLander-v3", **settings).plan.settings.max_return
+
+    wrappers = ["gymnasium.wrappers:NormalizeReward"]
+    assert (limit(), limit(wrappers=wrappers), limit(wrappers=wrappers, max_return=9)) == (400, None, 9)
+
+
 def test_target_is_copied_every_so_many_updates_of_all_workers():
     arena = make_arena(target={"tau": 1, "every": 3})
     pair, copied = agents(arena), []

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from hogwild.algorithms.exploration import ExplorationSettings
 from hogwild.algorithms.targets import Followers, TargetSettings
-from hogwild.config.settings import Settings
+from hogwild.config.settings import Real, Settings
 from hogwild.envs.spaces import MOST_JOINT_ACTIONS
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Progress, Readout, Task
@@ -26,6 +26,9 @@ class QSettings(Settings):
     """The last layer gives a state value and advantages, from the same hidden layers."""
     loss: Literal["huber", "squared"] = "huber"
     """`huber` with δ = 1, or `squared`, the mean squared error."""
+    max_return: Real | None = None
+    """More than the rest of any episode can score, before `reward.scale`. Targets are [cut off
+    there](algorithms.md#runaway-values)."""
     target: TargetSettings = Field(default_factory=TargetSettings)
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
 
@@ -46,6 +49,13 @@ def action_count(settings: Settings, task: Task) -> int:
 
 def _action_values(network: Network, settings: QSettings, task: Task) -> Network:
     return masked(Dueling(network) if settings.dueling else network, task, per_action=True)
+
+
+def _ceiling(settings: QSettings) -> np.float32 | None:
+    """`max_return`, in the rewards that the agent learns from."""
+    if settings.max_return is None:
+        return None
+    return np.float32(settings.max_return * settings.reward.scale + max(0, -settings.reward.terminal_penalty))
 
 
 class EpsilonGreedy:
@@ -81,6 +91,7 @@ class QLearner:
         self.targets, self.errors = np.zeros((2, rows), np.float32)
         self.values = np.zeros_like(self.dvalues)
         self.loss = 0.0
+        self.ceiling = _ceiling(settings)
 
     def measure(self, batch: Batch, chooser: Floats | None = None) -> Floats:
         """The TD errors. Each row bootstraps from the next action that is highest in `chooser`, by default the best."""
@@ -89,6 +100,8 @@ class QLearner:
         if chooser is None:
             chooser = self.q.forward(batch.next_observation) if self.double else next_values
         q_targets(batch.reward, batch.discount, chooser, next_values, self.targets)
+        if self.ceiling is not None:
+            np.minimum(self.targets, self.ceiling, out=self.targets)
         self.values, huber = self.q.forward(batch.observation), self.settings.loss == "huber"
         self.loss = td_loss(self.values, batch.action, self.targets, self.weights, huber, self.errors, self.dvalues)
         return self.errors

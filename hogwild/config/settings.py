@@ -271,8 +271,7 @@ class Settings(Section):
     stop_at_target: bool = True
     """If false, a solved run goes on to its budget, and keeps the policy that solved it."""
     retry_every: Count | None = None
-    """A run that has a target, and has not met it, starts its exploration and learning-rate schedules over after every
-    so many steps."""
+    """A run that has a target starts its exploration and learning-rate schedules over after every so many steps."""
     gamma: Fraction = 0.99
     """The discount."""
     max_staleness: Whole | None = None

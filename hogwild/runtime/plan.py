@@ -95,6 +95,8 @@ def make_plan(
         as_it_is = ":" in env or (not preprocess and suites.sets_the_screen(kwargs))
         suite = None if as_it_is else suites.suite(spec, kwargs)
         env, tuned = env if ":" in env else spec.id, {} if resumed else presets.tuned(algo, spec.id, suite)
+        if chosen.get("wrappers"):
+            tuned.pop("max_return", None)  # It holds only for the environment's own rewards.
         if suite == "atari" and preprocess is not False:
             tuned = layers.merge(suites.ATARI_DEFAULTS, tuned)
     elif callable(env):

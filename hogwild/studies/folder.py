@@ -21,7 +21,7 @@ from hogwild.runtime.plan import Plan
 from hogwild.studies.design import Condition, Study
 
 # These turn themselves on, and were off in a sweep that an earlier release began.
-_OFF_IF_UNSAID = {"action_masks": "false", "network.convolutions": "null"}
+_OFF_IF_UNSAID = {"action_masks": "false", "network.convolutions": "null", "max_return": "null"}
 
 
 def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -31,6 +31,15 @@ def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str =
             yield from differences(value, now[key], f"{prefix}{key}.")
         elif value != now.get(key):
             yield prefix + key, value, now.get(key)
+
+
+def check_none_turned_on(path: Path, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    for key, off in _OFF_IF_UNSAID.items():
+        section, _, name = key.rpartition(".")
+        if layers.lookup(now, key) and name not in stored.get(section, stored):
+            raise InputError(
+                f"An earlier release began the sweep in {path}, without {key}. To continue it, add --set {key}={off}."
+            )
 
 
 @contextlib.contextmanager
@@ -102,13 +111,7 @@ class StudyFolder:
                     refusal.replace("{}", f"it has {old or 'no condition'} where this has {new or 'none'}")
                 )
         for condition, stored, now in zip(study.conditions, settings, resolved, strict=True):
-            for key, off in _OFF_IF_UNSAID.items():
-                section, _, name = key.rpartition(".")
-                if layers.lookup(now, key) and name not in stored.get(section, stored):
-                    raise InputError(
-                        f"An earlier release began the sweep in {self.path}, without {key}. "
-                        f"To continue it, add --set {key}={off}."
-                    )
+            check_none_turned_on(self.path, stored, now)
             for key, was, value in differences(stored, now):
                 raise InputError(refusal.replace("{}", f'in "{condition.title}", {key} is {was!r} and not {value!r}'))
         return dataclasses.replace(study, seeds=list(dict.fromkeys([*earlier.seeds, *study.seeds])))

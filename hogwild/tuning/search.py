@@ -23,7 +23,7 @@ from hogwild.runs.folder import RunFolder, check_format, write_atomically
 from hogwild.runtime.display import say
 from hogwild.runtime.plan import Plan
 from hogwild.studies.attempts import Venue
-from hogwild.studies.folder import differences, holding
+from hogwild.studies.folder import check_none_turned_on, differences, holding
 from hogwild.studies.labels import label
 from hogwild.studies.records import Run
 from hogwild.tuning import space
@@ -58,6 +58,7 @@ def _check_same(manifest: Path, posed: Mapping[str, Any]) -> None:
         changed = list(differences(saved["search"], posed))
     except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{manifest} is damaged: {error}.") from None
+    check_none_turned_on(manifest.parent, saved["search"], posed)
     for key, was, value in changed:
         raise InputError(
             f"{manifest.parent} holds another search: {key} is {was} and not {value}. "
