@@ -75,7 +75,7 @@ def test_presets_greatest_return_is_dropped_where_a_wrapper_may_change_the_rewar
     def limit(**settings):
         return make_arena(env="LunarLander-v3", **settings).plan.settings.max_return
 
-    wrappers = ["gymnasium.wrappers:NormalizeReward"]
+    wrappers = ["gymnasium.wrappers:RecordEpisodeStatistics"]
     assert (limit(), limit(wrappers=wrappers), limit(wrappers=wrappers, max_return=9)) == (400, None, 9)
 
 

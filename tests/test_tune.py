@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import signal
 import subprocess
@@ -69,6 +70,16 @@ def test_interrupted_search_ends_as_an_unbroken_one_does(tmp_path, capsys, numbe
     assert main([*arguments, "--set", "gamma=0.5"]) == 2 and "gamma is 0.99 and not 0.5" in capsys.readouterr().err
     assert main(arguments) == 0 and trials(tmp_path) == trials(whole)
     assert kept == summary(tmp_path / "a?b/runs/trial-001/seed-1000")
+
+
+def test_search_begun_before_a_setting_existed_goes_on_only_without_it(tmp_path, capsys):
+    arguments = command(tmp_path, "gamma: [0.5, 0.9]", f"{PAYING} --trials 1 --seeds 1 --confirm 0")
+    assert main(arguments) == 0
+    saved = json.loads((manifest := tmp_path / "a?b" / "search.json").read_text())
+    del saved["search"]["max_return"]
+    manifest.write_text(json.dumps(saved))
+    assert main([*arguments, "--set", "max_return=9"]) == 2 and "add --set max_return=null" in capsys.readouterr().err
+    assert main(arguments) == 0
 
 
 def test_search_whose_runs_all_fail_says_so(tmp_path, capsys):
