@@ -15,6 +15,7 @@ import torch
 
 import hogwild
 from benchmarks import common, pong
+from hogwild.runtime import machine
 
 ROUNDS, WARMING, TIMED = 3, 2.5, 3.0  # The last two are seconds. CUDA loads its libraries at their first calls.
 BRIEF = {"target_score": None, "eval": pong.WORK["eval"]}
@@ -46,10 +47,12 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}.")
     common.header("task", "trainer", "steps/s, each round", "against the first")
     for number, (task, settings) in enumerate(TASKS.items()):
+        # First, each device with the workers that it has by default.
+        cores = machine.usable_cores()
+        entries = [("cpu", cores), ("cuda", min(cores, 4)), *[("cuda", 1), ("cpu", 1)] * (not number)]
         contenders = {
             f"{workers} worker{'s' * (workers > 1)}, `{device}`": functools.partial(ours, settings, device, workers)
-            for workers in ((4,) if number else (4, 1))
-            for device in ("cpu", "cuda")
+            for device, workers in entries
         }
         if not number:
             contenders["Stable-Baselines3, `cuda`"] = functools.partial(pong.peer, 1, device="cuda")

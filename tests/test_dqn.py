@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -8,6 +9,7 @@ from hogwild.interfaces import Perceptron, Progress
 from hogwild.runtime.arena import Counter
 from hogwild.runtime.context import ArenaContext
 from hogwild.runtime.learners import Worker
+from hogwild.runtime.plan import make_plan
 
 
 def agents(arena):
@@ -71,12 +73,18 @@ def test_targets_are_cut_off_at_the_greatest_return(reward, ceiling):
     np.testing.assert_array_equal(capped.learner.targets, np.minimum(free.learner.targets, ceiling))
 
 
-def test_presets_greatest_return_is_dropped_where_a_wrapper_may_change_the_rewards():
+@pytest.mark.parametrize("config", [None, "dqn-lunarlander"])
+def test_presets_greatest_return_is_dropped_where_the_rewards_may_differ(config):
     def limit(**settings):
-        return make_arena(env="LunarLander-v3", **settings).plan.settings.max_return
+        return make_plan(config, settings).settings.max_return
 
     wrappers = ["gymnasium.wrappers:RecordEpisodeStatistics"]
-    assert (limit(), limit(wrappers=wrappers), limit(wrappers=wrappers, max_return=9)) == (400, None, 9)
+    assert (limit(), limit(env="LunarLander"), limit(wrappers=wrappers, max_return=9)) == (400, 400, 9)
+    assert {limit(wrappers=wrappers), limit(env=lambda: gym.make("LunarLander-v3")), limit(max_return=None)} == {None}
+
+
+def test_any_algorithm_takes_the_flag_that_turns_the_greatest_return_off():
+    assert make_plan(None, {"algo": "a3c", "max_return": None}).settings.algo == "a3c"
 
 
 def test_target_is_copied_every_so_many_updates_of_all_workers():

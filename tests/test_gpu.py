@@ -10,6 +10,8 @@ import torch
 from support import ENVIRON, SerialRun, cli, finish, listed, make_arena, summary, toy, wait_until
 from torch import nn
 
+from hogwild.nets.backends import one_thread
+
 CATCH = "toy_envs:Catch-v0"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 NO_GPU = ENVIRON | {"CUDA_VISIBLE_DEVICES": ""}
@@ -43,7 +45,8 @@ KINDS = {
 
 def learned(**settings):
     """How 200 steps move the weights of each block."""
-    before, after = make_arena(steps=200, **settings), SerialRun(steps=200, **settings).finish().arena
+    with one_thread("torch"):
+        before, after = make_arena(steps=200, **settings), SerialRun(steps=200, **settings).finish().arena
     names = [f"weights/{name}" for name in after.plan.blueprint.blocks]
     return {name: after.arrays[name] - before.arrays[name] for name in names}
 
@@ -69,9 +72,11 @@ def test_computing_on_copies_of_the_weights_as_a_gpu_does_changes_nothing(monkey
 @needs_gpu
 @pytest.mark.parametrize("kind", KINDS)
 def test_gpu_learns_what_the_cpu_does(kind):
-    torch.cuda.reset_peak_memory_stats()
-    idle, moved = torch.cuda.max_memory_allocated(), learned(device="cuda", **KINDS[kind])
-    assert torch.cuda.max_memory_allocated() > idle
+    def allocations():
+        return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+
+    before, moved = allocations(), learned(device="cuda", **KINDS[kind])
+    assert allocations() > before
     assert_alike(moved, learned(backend="torch", **KINDS[kind]), 0.01)
 
 

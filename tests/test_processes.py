@@ -7,6 +7,7 @@ import signal
 import textwrap
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -96,6 +97,8 @@ def test_fork_server_is_a_copy_of_the_launcher_unless_that_ran_the_users_code(la
     assert worker.parent().parent() == launcher and (worker.cmdline() == launcher.cmdline()) == copied
     locks = [sum(file.path.endswith(".lock") for file in each.open_files()) for each in (worker, *worker.parents()[:2])]
     assert locks == [0, 0, 1]
+    held = [os.readlink(link) for link in Path(f"/proc/{worker.ppid()}/fd").iterdir()]
+    assert not [name for name in held if "/pym-" in name]  # The launcher's arena.
 
 
 @pytest.mark.parametrize(

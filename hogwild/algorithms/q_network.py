@@ -27,7 +27,7 @@ class QSettings(Settings):
     loss: Literal["huber", "squared"] = "huber"
     """`huber` with δ = 1, or `squared`, the mean squared error."""
     max_return: Real | None = None
-    """More than the rest of any episode can score, before `reward.scale`. Targets are [cut off
+    """More than any discounted return can be, before `reward.scale`. A network's targets are [cut off
     there](algorithms.md#runaway-values)."""
     target: TargetSettings = Field(default_factory=TargetSettings)
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)

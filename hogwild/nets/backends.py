@@ -49,15 +49,17 @@ def check_device(device: str) -> None:
 
 @contextlib.contextmanager
 def one_thread(backend: str) -> Iterator[None]:
-    """Keep the back end to one thread, then restore the caller's own setting."""
+    """Keep the back end to one thread, and on a GPU to sums in a fixed order. Then restore the caller's settings."""
     if backend != "torch":
         yield
         return
     import torch
 
-    threads = torch.get_num_threads()
+    threads, repeatable = torch.get_num_threads(), torch.backends.cudnn.deterministic
     torch.set_num_threads(1)
+    torch.backends.cudnn.deterministic = True
     try:
         yield
     finally:
         torch.set_num_threads(threads)
+        torch.backends.cudnn.deterministic = repeatable

@@ -10,14 +10,15 @@ import gc
 import importlib
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Sequence
 from multiprocessing import util
-from typing import Any
 
 from hogwild.config import imports
 from hogwild.config.variables import ONE_THREAD, exported
 
+_SPAWN = util.spawnv_passfds
 _claimed = False
 
 
@@ -26,13 +27,17 @@ def claimed() -> Iterator[None]:
     """For the command line, whose process is its own. If NumPy has been loaded, another program is calling it."""
     global _claimed
     _claimed = "numpy" not in sys.modules
-    with exported(ONE_THREAD if _claimed else {}):
-        if _claimed:
-            gc.disable()  # Loading makes little garbage, and many objects to search for it.
-            importlib.import_module("hogwild.api")
-            gc.freeze()
-            gc.enable()
-        yield
+    chosen = any(os.environ.get(name, "1") != "1" for name in ONE_THREAD)  # For a serial run, which is this process.
+    try:
+        with exported(ONE_THREAD if _claimed and not chosen else {}):
+            if _claimed:
+                gc.disable()  # Loading makes little garbage, and many objects to search for it.
+                importlib.import_module("hogwild.api")
+                gc.freeze()
+                gc.enable()
+            yield
+    finally:
+        _claimed = False
 
 
 def is_safe() -> bool:
@@ -43,12 +48,11 @@ def is_safe() -> bool:
 @contextlib.contextmanager
 def in_place_of_spawning() -> Iterator[None]:
     """Whatever multiprocessing would run in a new interpreter runs in a copy of this one."""
-    module: Any = util
-    spawn, module.spawnv_passfds = module.spawnv_passfds, _run_in_a_copy
+    util.spawnv_passfds = _run_in_a_copy  # type: ignore[assignment]
     try:
         yield
     finally:
-        module.spawnv_passfds = spawn
+        util.spawnv_passfds = _SPAWN
 
 
 def _run_in_a_copy(executable: bytes, arguments: Sequence[str], kept: Sequence[int]) -> int:
@@ -60,6 +64,9 @@ def _run_in_a_copy(executable: bytes, arguments: Sequence[str], kept: Sequence[i
         return pid
     try:
         _let_go_of_files(kept)
+        util.spawnv_passfds = _SPAWN
+        # The launcher holds the server's lock at this moment, and no thread here would ever release it.
+        importlib.import_module("multiprocessing.forkserver")._forkserver._lock = threading.Lock()
         exec(program, {})
     except Exception:
         traceback.print_exc()

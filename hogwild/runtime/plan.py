@@ -81,7 +81,8 @@ def make_plan(
 
     `cores` are those of the machine that it is for, if that is not this one.
     """
-    given = [{} if config is None else presets.load(config), overrides]
+    from_file = {} if config is None else layers.merge(presets.load(config))
+    given = [from_file, overrides]
     origin = None if resumed else origins.read(layers.merge(*given))
     if origin:
         given = [origin.inherited(layers.merge(*given)), *given, {"init_from": str(origin.path)}]
@@ -95,8 +96,6 @@ def make_plan(
         as_it_is = ":" in env or (not preprocess and suites.sets_the_screen(kwargs))
         suite = None if as_it_is else suites.suite(spec, kwargs)
         env, tuned = env if ":" in env else spec.id, {} if resumed else presets.tuned(algo, spec.id, suite)
-        if chosen.get("wrappers"):
-            tuned.pop("max_return", None)  # It holds only for the environment's own rewards.
         if suite == "atari" and preprocess is not False:
             tuned = layers.merge(suites.ATARI_DEFAULTS, tuned)
     elif callable(env):
@@ -107,7 +106,14 @@ def make_plan(
             "an environment: each worker needs its own."
         )
 
+    for layer in () if resumed else (tuned, from_file):
+        # A limit on returns holds only for the rewards that it was written for.
+        elsewhere = layer.get("env", env) not in (env, chosen["env"])
+        if elsewhere or (layer.get("wrappers") or None) != (chosen.get("wrappers") or None):
+            layer.pop("max_return", None)
     values = layers.stack(DEFAULTS, tuned, *given, {"algo": algo, "env": env})
+    if values.get("max_return") is None:
+        values.pop("max_return", None)  # So that one flag turns it off in a sweep of several algorithms.
     module = layers.lookup(values, "network.module")
     if not isinstance(module, str | None):
         from hogwild.nets import own_module  # Importing torch takes seconds.

@@ -45,8 +45,9 @@ def start_server(plans: Sequence[Plan]) -> None:
         forkserver.set_forkserver_preload(["hogwild.runtime.preload"])
         kernels = {name for plan in plans for name in plan.blueprint.kernels or ()}
         wanted = {KERNELS_VARIABLE: " ".join(kernels), MODULES_VARIABLE: " ".join([*backend, *environments])}
-        # Checking that a policy can be watched has opened a screen or a GL context, which a copy could not use.
-        copied = cloning.is_safe() and not any(plan.settings.watched for plan in plans)
+        # Checking the input may have opened a screen or a GL context, which a copy could not use.
+        drawn = any(plan.settings.watched or "render_mode" in plan.settings.env_kwargs for plan in plans)
+        copied = cloning.is_safe() and not drawn
         manner = cloning.in_place_of_spawning() if copied else contextlib.nullcontext()
         with exported(ONE_THREAD | wanted), _main_hidden(), signals.blocked(), manner:
             forkserver.ensure_running()  # Now, so that it imports torch while this process does.
