@@ -68,9 +68,8 @@ class Task:
         """
         inputs = self.features + further + (self.trunk.features - self.trunk.inputs if self.trunk else 0)
         network, lstm_size = settings.network, lstm_size or memory
-        return NetworkSpec(
-            inputs, network.hidden, outputs, network.activation, self.trunk, lstm_size, settings.standardizes
-        )
+        parts = inputs, network.hidden, outputs, network.activation, self.trunk, lstm_size, settings.standardizes
+        return NetworkSpec(*parts, layer_norm=network.layer_norm)
 
 
 @dataclass(frozen=True)

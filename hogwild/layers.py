@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 Shapes = tuple[tuple[int, ...], ...]
@@ -48,7 +48,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Convolution:
-    """It convolves `gain` times an image, with no padding, and applies a ReLU. Channels come last in every array."""
+    """It convolves `gain` times an image, with no padding, and applies any ReLU. Channels come last in every array."""
 
     setting: ClassVar[str] = "network.convolutions"
 
@@ -57,6 +57,7 @@ class Convolution:
     size: tuple[int, int]
     stride: int
     gain: float = 1
+    activation: str | None = "relu"
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -64,8 +65,61 @@ class Convolution:
         return *sides, self.filters
 
     @property
+    def inputs(self) -> int:
+        return math.prod(self.input_shape)
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.output_shape)
+
+    @property
     def tensors(self) -> Shapes:
         return (self.filters, *self.size, self.input_shape[2]), (self.filters,)
+
+
+@dataclass(frozen=True)
+class LayerNorm:
+    """It standardizes all of a row's numbers together, gives each its own gain and bias, and applies the activation."""
+
+    setting: ClassVar[str] = "network.layer_norm"
+
+    outputs: int
+    activation: str | None = None
+
+    @property
+    def inputs(self) -> int:
+        return self.outputs
+
+    @property
+    def tensors(self) -> Shapes:
+        return (self.outputs,), (self.outputs,)
+
+
+@dataclass(frozen=True)
+class Streams:
+    """Two dense layers side by side, each with its own part of the inputs and of the outputs."""
+
+    setting: ClassVar[str] = "dueling_hidden"
+
+    width: int  # Of each part of the inputs.
+    sizes: tuple[int, int]  # Of the parts of the outputs.
+    activation: str | None = None
+
+    @property
+    def inputs(self) -> int:
+        return 2 * self.width
+
+    @property
+    def outputs(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def parts(self) -> tuple[Dense, ...]:
+        return tuple(Dense(self.width, size, self.activation) for size in self.sizes)
+
+    @property
+    def tensors(self) -> Shapes:
+        return tuple(shape for part in self.parts for shape in part.tensors)
 
 
 @dataclass(frozen=True)
@@ -99,7 +153,11 @@ class OwnModule:
 
 
 # A layer's `setting` is the one that asks for it, for messages to name.
-Layer = Dense | Convolution | LSTM | OwnModule
+Layer = Dense | Convolution | LayerNorm | Streams | LSTM | OwnModule
+
+
+def weight_count(layer: Layer) -> int:
+    return sum(map(math.prod, layer.tensors))
 
 
 @dataclass(frozen=True)
@@ -142,6 +200,9 @@ class NetworkSpec:
     trunk: FeatureExtractor | None = None
     lstm_size: int = 0
     standardized: bool = False  # Whether its inputs begin with an observation, which the run's statistics standardize.
+    layer_norm: bool = False  # Whether one comes before the activation of each convolution and hidden layer.
+    # The widths of further hidden layers, which the last output has to itself, and the other outputs to themselves.
+    streams: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -153,12 +214,15 @@ class NetworkSpec:
         lstm_size: int = 0,
         standardized: bool = False,
         *,
+        layer_norm: bool = False,
+        streams: tuple[int, ...] = (),
         memory: int | None = None,
     ) -> None:
         # `dataclasses.replace(spec, memory=...)` passes the old `lstm_size` too, so `memory` has to win.
         lstm_size = lstm_size if memory is None else memory
         vars(self).update(inputs=inputs, hidden=hidden, outputs=outputs, activation=activation)
         vars(self).update(trunk=trunk, lstm_size=lstm_size, standardized=standardized)
+        vars(self).update(layer_norm=layer_norm, streams=streams)
 
     @property
     def memory(self) -> int:
@@ -168,7 +232,7 @@ class NetworkSpec:
     @property
     def trunk_layers(self) -> tuple[Layer, ...]:
         """The layers that see only the observation."""
-        return self.trunk.layers if self.trunk else ()
+        return self._normalized(self.trunk.layers) if self.trunk else ()
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -176,4 +240,22 @@ class NetworkSpec:
         widths = self.inputs, *self.hidden
         hidden = [Dense(inputs, outputs, self.activation) for inputs, outputs in itertools.pairwise(widths)]
         recurrent = [LSTM(widths[-1], self.lstm_size)] if self.lstm_size else []
-        return *self.trunk_layers, *hidden, *recurrent, Dense(self.lstm_size or widths[-1], self.outputs)
+        head = self._head(self.lstm_size or widths[-1])
+        return *self.trunk_layers, *self._normalized([*hidden, *recurrent, *head])
+
+    def _head(self, inputs: int) -> list[Layer]:
+        if not self.streams:
+            return [Dense(inputs, self.outputs)]
+        # The two streams' first layers have the same inputs, so they are one layer of twice the width.
+        inner = [Streams(width, (size, size), self.activation) for width, size in itertools.pairwise(self.streams)]
+        first = Dense(inputs, 2 * self.streams[0], self.activation)
+        return [first, *inner, Streams(self.streams[-1], (self.outputs - 1, 1))]
+
+    def _normalized(self, layers: Sequence[Layer]) -> tuple[Layer, ...]:
+        found: list[Layer] = []
+        for layer in layers:
+            if self.layer_norm and isinstance(layer, Dense | Convolution | Streams) and layer.activation:
+                found += [replace(layer, activation=None), LayerNorm(layer.outputs, layer.activation)]
+            else:
+                found.append(layer)
+        return tuple(found)

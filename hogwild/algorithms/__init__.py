@@ -54,6 +54,7 @@ _BUILT_IN = {
     "actor-critic": _BuiltIn("a3c", "A3C", "ActorCriticSettings"),
     "vtrace": _BuiltIn("vtrace", "VTrace"),
     "n-step-q": _BuiltIn("n_step_q", "NStepQ"),
+    "pqn": _BuiltIn("pqn", "PQN"),
     "sarsa": _BuiltIn("sarsa", "Sarsa"),
     "ppo": _BuiltIn("ppo", "PPO"),
     "ddpg": _BuiltIn("ddpg", "DDPG"),

@@ -21,7 +21,7 @@ class DQNAgent:
         self.learner = QLearner(settings, context, settings.batch_size, settings.double)
         self.policy = EpsilonGreedy(self.learner.q, settings, context.task)
         self.random_state = randomness.seeded(context.seed("exploration"))
-        self.replay = make_replay(settings, context, self.learner.measure)
+        self.replay = make_replay(settings, context, self.learner.measure, as_bytes=True)
         self.learner.weights = self.replay.weights
         self.schedule = UpdateSchedule(settings, context, self.replay)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Floats, Image, Transitions
-from hogwild.kernels.frames import from_planes, to_planes
+from hogwild.kernels.frames import bytes_from_planes, from_planes, to_planes
 
 Planes = tuple[bytearray, ...]
 MOST_ROWS = 2**24  # That a float32 can number.
@@ -31,8 +31,13 @@ class FrameStore:
     or of where episodes end, and every observation comes back as it was given.
     """
 
-    def __init__(self, image: Image, rest: int, capacity: int, batch_size: int, envs: int) -> None:
-        """`rest` is how many numbers follow the image in an observation: other parts, and any mask."""
+    def __init__(
+        self, image: Image, rest: int, capacity: int, batch_size: int, envs: int, as_bytes: bool = False
+    ) -> None:
+        """`rest` is how many numbers follow the image in an observation: other parts, and any mask.
+
+        With `as_bytes` and no rest, a batch's observations are bytes, which only a network can take in place of floats.
+        """
         self.ticket_size, self._size = 1 + rest, image.size
         self._before: list[Planes] = [()] * capacity
         self._after: list[Planes] = [()] * capacity
@@ -40,7 +45,8 @@ class FrameStore:
         self._blank: list[bytearray] = []
         self._planes = np.zeros((image.channels, image.height * image.width), np.uint8)
         self._tickets = np.zeros((2, envs, self.ticket_size), np.float32)
-        self._batch = np.zeros((2, batch_size, image.size + rest), np.float32)
+        self._batch = np.zeros((2, batch_size, image.size + rest), np.uint8 if as_bytes and not rest else np.float32)
+        self._interleave = bytes_from_planes if self._batch.dtype == np.uint8 else from_planes
 
     def keep(self, row: int, env: int, observation: Floats, next_observation: Floats) -> Floats:
         """Keep one transition's images, and return its two tickets."""
@@ -75,6 +81,6 @@ class FrameStore:
         both = (self._before, batch.observation), (self._after, batch.next_observation)
         for (kept, tickets), out in zip(both, self._batch, strict=True):
             planes = itertools.chain.from_iterable(map(kept.__getitem__, tickets[:, 0].astype(int).tolist()))
-            from_planes(np.frombuffer(bytearray().join(planes), np.uint8).reshape(-1, *self._planes.shape), out)
+            self._interleave(np.frombuffer(bytearray().join(planes), np.uint8).reshape(-1, *self._planes.shape), out)
             out[:, self._size :] = tickets[:, 1:]
         return batch._replace(observation=self._batch[0], next_observation=self._batch[1])

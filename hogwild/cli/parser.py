@@ -13,7 +13,7 @@ from hogwild.errors import InputError, suggest
 SETTING_FLAGS = {
     "algo": (
         "NAME",
-        "dqn, dyna-q, a3c, actor-critic, vtrace, n-step-q, sarsa, ppo, ddpg, td3, sac, wolpertinger, "
+        "dqn, dyna-q, a3c, actor-critic, vtrace, n-step-q, pqn, sarsa, ppo, ddpg, td3, sac, wolpertinger, "
         "or your own as module:Class (default: dqn, sac or ppo, by the actions)",
     ),
     "env": ("ID", "a Gymnasium id; module:Id imports the module first (default: LunarLander-v3)"),

@@ -26,10 +26,6 @@ class ActorCriticNetworkSettings(NetworkSettings):
     lstm: Count | None = None
     """The width of an [LSTM](networks.md#memory), for `a3c` and `actor-critic`; it implies `network.shared`."""
 
-    @property
-    def needs_torch(self) -> str | None:
-        return super().needs_torch or ("network.lstm" if self.lstm else None)
-
 
 class PolicyGradientSettings(NormalizingSettings):
     takes_lstm: ClassVar[bool] = True

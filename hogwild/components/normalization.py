@@ -85,6 +85,7 @@ class ObservationScaling:
         self._by_kind, self._is_grouped = groups is not None, False
         if groups is not None:
             self._untouched = np.flatnonzero(groups == AS_IT_IS)
+            self._own_means = groups < AS_IT_IS
             groups = np.where(groups == AS_IT_IS, np.arange(len(groups)), groups)
             found = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
             _, self._first, self._members, self._sizes = found
@@ -97,6 +98,7 @@ class ObservationScaling:
         if self._is_grouped:
             first, members, sizes = mean[self._first], self._members, self._sizes
             centre = (first + np.bincount(members, mean - first[members]) / sizes)[members]
+            centre = np.where(self._own_means, mean, centre)
             mean, variance = centre, (np.bincount(members, variance + (mean - centre) ** 2) / sizes)[members]
         gain = (variance > 0) / np.maximum(np.maximum(np.sqrt(variance), _FINEST * np.abs(mean)), 1 / _GREATEST_GAIN)
         found = np.array([mean, gain], np.float32)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hogwild.components.advice import refusal
 from hogwild.components.exploration import ExplorationSettings
@@ -15,7 +16,7 @@ from hogwild.components.normalization import VALUE_EVERY, NormalizingSettings, r
 from hogwild.components.policies import BatchPolicy
 from hogwild.components.replaying import ReplayingSettings
 from hogwild.components.targets import TargetSettings, TargetUpdater
-from hogwild.config.settings import Real, Settings
+from hogwild.config.settings import Count, Real, Settings
 from hogwild.envs.actions import MOST_JOINT_ACTIONS, continuous_part
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Progress, Readout, Task
 from hogwild.kernels.jit import Ints
@@ -28,16 +29,34 @@ from hogwild.nets.masked import FORBIDDEN, masked
 _FORBIDDEN = float(FORBIDDEN)
 
 
-class QSettings(NormalizingSettings):
+class ValueSettings(NormalizingSettings):
     dueling: bool = False
     """The last layer gives a state value and advantages, from the same hidden layers."""
+    dueling_hidden: tuple[Count, ...] = ()
+    """With `dueling`, the value and the advantages each get further hidden layers of these widths."""
     loss: Literal["huber", "squared"] = "huber"
     """`huber` with δ = 1, or `squared`, the mean squared error."""
     max_return: Real | None = None
     """More than any discounted return can be, before `reward.scale`. A network's targets are [cut off
     there](algorithms.md#runaway-values)."""
-    target: TargetSettings = Field(default_factory=TargetSettings)
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _imply_dueling(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("dueling_hidden") and "dueling" not in values:
+            return values | {"dueling": True}
+        return values
+
+    @model_validator(mode="after")
+    def _check_streams(self) -> Self:
+        if self.dueling_hidden and not self.dueling:
+            raise ValueError("dueling_hidden is for a dueling head. Set dueling to true, or dueling_hidden to []")
+        return self
+
+
+class QSettings(ValueSettings):
+    target: TargetSettings = Field(default_factory=TargetSettings)
 
 
 class ReplayQSettings(ReplayingSettings, QSettings):
@@ -53,11 +72,11 @@ def action_count(settings: Settings, task: Task) -> int:
     return int(task.action_space.n)
 
 
-def _action_values(network: Network, settings: QSettings, task: Task) -> Network:
+def _action_values(network: Network, settings: ValueSettings, task: Task) -> Network:
     return masked(Dueling(network) if settings.dueling else network, task, per_action=True)
 
 
-def _ceiling(settings: QSettings) -> float | None:
+def _ceiling(settings: ValueSettings) -> float | None:
     """`max_return`, in the rewards that the agent learns from."""
     if settings.max_return is None:
         return None
@@ -67,7 +86,7 @@ def _ceiling(settings: QSettings) -> float | None:
 class EpsilonGreedy(BatchPolicy):
     """The policy of a Q-network."""
 
-    def __init__(self, q: Network, settings: QSettings, task: Task) -> None:
+    def __init__(self, q: Network, settings: ValueSettings, task: Task) -> None:
         super().__init__(task)
         self.q, self.actions = q, action_count(settings, task)
         self.epsilon = min(settings.exploration.end)
@@ -92,17 +111,22 @@ class EpsilonGreedy(BatchPolicy):
         values = self.q.infer(observation) if self._highest_draw >= self.epsilon or self._masked else self._no_values
         self._highest_draw = epsilon_greedy(values, _FORBIDDEN, self.epsilon, self._draws, random_state, out)
 
+    def sample_from(self, values: Floats, random_state: State, out: Ints) -> None:
+        """As `sample_actions`, for a caller that has the values already."""
+        if len(out) != len(self._draws):
+            self._draws = np.zeros(len(out))
+            epsilon_greedy(values, _FORBIDDEN, 0.0, self._draws, random_state, out)
+        epsilon_greedy(values, _FORBIDDEN, self.epsilon, self._draws, random_state, out)
 
-class QLearner:
-    """Updates the global Q-network from batches, and moves its target. `counted` is as in `Parameters.apply`."""
 
-    def __init__(self, settings: QSettings, context: Context, rows: int, double: bool, counted: bool = True) -> None:
-        self.huber, self.double, self.counted = settings.loss == "huber", double, counted
+class QRegression:
+    """Steps the global Q-network toward `targets`. `counted` is as in `Parameters.apply`."""
+
+    def __init__(self, settings: ValueSettings, context: Context, rows: int, counted: bool = True) -> None:
+        self.huber, self.counted = settings.loss == "huber", counted
         self.parameters = context.parameters("q")
         self.exclusive = context.exclusive()
-        self.target_updater = TargetUpdater(settings.target, settings.crowding, context, {"target": "q"})
         self.q = _action_values(self.parameters.network, settings, context.task)
-        self.target_q = _action_values(context.target("target").network, settings, context.task)
         self.weights = np.ones(rows, np.float32)  # Of each row's loss.
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
         # Of the last batch.
@@ -112,36 +136,25 @@ class QLearner:
         self._settings, self.ceiling = settings, _ceiling(settings)
         self._context, self._rewards, self._cells = context, context.reward_scaling, context.reward_scaling.data
 
-    def measure(self, batch: Batch, chooser: Floats | None = None) -> Floats:
-        """The TD errors. Each row bootstraps from the next action that is highest in `chooser`, by default the best."""
-        next_values = self.target_q.forward(batch.next_observation)
-        self.parameters.pull()
-        if chooser is None:
-            chooser = self.q.forward(batch.next_observation) if self.double else next_values
-        q_targets(self._rewards, batch.reward, batch.discount, chooser, next_values, self.targets)
+    def compare(self, observation: Floats, action: Ints) -> None:
+        """Find the `values`, their `errors` against the `targets`, and the `loss`."""
         if self.ceiling is not None:
             ceiling = self._cells[GAIN] * (self.ceiling - self._cells[BASELINE])
             np.minimum(self.targets, ceiling, out=self.targets)
-        self.values = values = self.q.forward(batch.observation)
-        self.loss = td_loss(values, batch.action, self.targets, self.weights, self.huber, self.errors, self.dvalues)
-        return self.errors
+        self.values = values = self.q.forward(observation)
+        self.loss = td_loss(values, action, self.targets, self.weights, self.huber, self.errors, self.dvalues)
 
-    def update(self, batch: Batch, chooser: Floats | None = None) -> bool:
-        """Learn from up to `rows` transitions. Returns False if the gradient was dropped."""
-        with self.exclusive:
-            self.measure(batch, chooser)
-            self.q.backward(self.dvalues[: len(self.values)])
-            if self.parameters.probed:
-                self.parameters.compare_with(self._gradient_at(batch))
-            if number := self.parameters.apply(self.q.gradient, self.counted):
-                self.target_updater.move("updates", number)
-                if number % VALUE_EVERY == 1:
-                    record_value(self._context, self.targets[: len(self.values)])
-        return number is not None
+    def descend(self, observation: Floats, action: Ints) -> int | None:
+        """Step on the rows that were last compared, and return what `Parameters.apply` does."""
+        self.q.backward(self.dvalues[: len(self.values)])
+        if self.parameters.probed:
+            self.parameters.compare_with(self._gradient_at(observation.copy(), action.copy()))
+        number = self.parameters.apply(self.q.gradient, self.counted)
+        if number and number % VALUE_EVERY == 1:
+            record_value(self._context, self.targets[: len(self.values)])
+        return number
 
-    def _gradient_at(self, batch: Batch) -> GradientAt:
-        """For the batch and the targets of the last `measure`."""
-        observation, action = batch.observation.copy(), batch.action.copy()
+    def _gradient_at(self, observation: Floats, action: Ints) -> GradientAt:
         targets, weights, errors, dvalues = map(np.copy, (self.targets, self.weights, self.errors, self.dvalues))
 
         def gradient_at(network: Network) -> Floats:
@@ -153,11 +166,40 @@ class QLearner:
         return gradient_at
 
 
-def q_blueprint(settings: QSettings, task: Task) -> Blueprint:
+class QLearner(QRegression):
+    """Updates the global Q-network from batches, toward what a target network gives, and moves that."""
+
+    def __init__(self, settings: QSettings, context: Context, rows: int, double: bool, counted: bool = True) -> None:
+        super().__init__(settings, context, rows, counted)
+        self.double = double
+        self.target_updater = TargetUpdater(settings.target, settings.crowding, context, {"target": "q"})
+        self.target_q = _action_values(context.target("target").network, settings, context.task)
+
+    def measure(self, batch: Batch, chooser: Floats | None = None) -> Floats:
+        """The TD errors. Each row bootstraps from the next action that is highest in `chooser`, by default the best."""
+        next_values = self.target_q.forward(batch.next_observation)
+        self.parameters.pull()
+        if chooser is None:
+            chooser = self.q.forward(batch.next_observation) if self.double else next_values
+        q_targets(self._rewards, batch.reward, batch.discount, chooser, next_values, self.targets)
+        self.compare(batch.observation, batch.action)
+        return self.errors
+
+    def update(self, batch: Batch, chooser: Floats | None = None) -> bool:
+        """Learn from up to `rows` transitions. Returns False if the gradient was dropped."""
+        with self.exclusive:
+            self.measure(batch, chooser)
+            if number := self.descend(batch.observation, batch.action):
+                self.target_updater.move("updates", number)
+        return number is not None
+
+
+def value_blueprint(settings: ValueSettings, task: Task) -> Blueprint:
+    """Declare a Q-network with no target."""
     outputs = action_count(settings, task) + settings.dueling
-    shape = task.network(settings, outputs)
+    shape = dataclasses.replace(task.network(settings, outputs), streams=settings.dueling_hidden)
     return Blueprint(
-        blocks={"q": Block(shape, settings.optimizer), "target": Block(shape, copy_of="q")},
+        blocks={"q": Block(shape, settings.optimizer)},
         policy=("q",),
         gauges=("loss", "value", "exploration"),
         kernels=("perceptron", "q_learning", "transitions"),
@@ -165,5 +207,10 @@ def q_blueprint(settings: QSettings, task: Task) -> Blueprint:
     )
 
 
-def q_actor(settings: QSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
+def q_blueprint(settings: QSettings, task: Task) -> Blueprint:
+    plain = value_blueprint(settings, task)
+    return dataclasses.replace(plain, blocks={**plain.blocks, "target": Block(plain.blocks["q"].shape, copy_of="q")})
+
+
+def q_actor(settings: ValueSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
     return EpsilonGreedy(_action_values(networks["q"], settings, task), settings, task)

@@ -90,14 +90,21 @@ def with_replay(plain: Blueprint, settings: ReplayingSettings, task: Task, actio
 
 
 def make_replay(
-    settings: ReplayingSettings, context: Context, measure: Callable[[Batch], Floats], action_size: int | None = None
+    settings: ReplayingSettings,
+    context: Context,
+    measure: Callable[[Batch], Floats],
+    action_size: int | None = None,
+    as_bytes: bool = False,
 ) -> UniformReplay:
-    """`measure` gives the TD errors of up to a batch of transitions, and learns nothing."""
+    """`measure` gives the TD errors of up to a batch of transitions, and learns nothing.
+
+    A caller that hands observations only to networks may ask for images `as_bytes`, which is quicker.
+    """
     task, capacity = context.task, settings.replay.capacity // settings.workers
     store = None
     if image := _framed(settings, task):
         rest = task.observation_size - image.size
-        store = frames.FrameStore(image, rest, capacity, settings.batch_size, settings.envs_per_worker)
+        store = frames.FrameStore(image, rest, capacity, settings.batch_size, settings.envs_per_worker, as_bytes)
     arguments = (
         capacity,
         task.observation_size,

@@ -53,6 +53,25 @@ Real = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
+NamedConvolutions = Literal["nature", "narrow", "small"]
+Convolutions = NamedConvolutions | tuple[tuple[Count, Count, Count], ...]
+
+
+def _convolutions(given: Any) -> Any:
+    """Check the form here, since a union's own errors would describe each of its alternatives."""
+    word = given.strip().lower() if isinstance(given, str) else given
+    if word in (None, "none", "null", [], ()):
+        return None
+    if word in get_args(NamedConvolutions):
+        return word
+    layers = given if isinstance(given, list | tuple) else [given]
+    triples = all(isinstance(layer, list | tuple) and len(layer) == 3 for layer in layers)
+    if not (triples and all(type(number) is int and 0 < number < 2**31 for layer in layers for number in layer)):
+        raise ValueError(
+            "it should be nature, narrow, small, null, or each layer's filters, size and stride as positive whole "
+            "numbers, such as [[16, 4, 2], [32, 3, 1]]"
+        )
+    return given
 
 
 class Section(BaseModel):
@@ -81,8 +100,11 @@ class NetworkSettings(Section):
     """Layer widths; `[]` is a linear model."""
     activation: Literal["relu", "tanh"] = "relu"
     """`relu` or `tanh`."""
-    convolutions: Literal["nature", "small"] | None = None
-    """`nature`, `small` or null. Unless given, [an image chooses](networks.md#images)."""
+    layer_norm: bool = False
+    """Puts a [layer norm](networks.md#layer-norm) before the activation of each convolution and hidden layer."""
+    convolutions: Annotated[Convolutions | None, BeforeValidator(_convolutions)] = None
+    """The convolutions are `nature`, `narrow`, `small`, null, or a list that has `[filters, size, stride]` for each.
+    Unless they are given, [an image chooses](networks.md#images)."""
     channels: Literal["auto", "first", "last"] = "auto"
     """Whether an image has them `first` or `last`."""
     module: str | None = None
@@ -111,6 +133,10 @@ class AtariSettings(Section):
     """Frames for each action."""
     screen_size: Count = 84
     """Pixels each way."""
+    fire_reset: bool = False
+    """In a game that has FIRE, each life begins by pressing it. For Atari's games it is on."""
+    episodic_life: bool = False
+    """The agent learns as if losing a life ended the episode. Logged scores are still those of whole games."""
 
 
 class OptimizerSettings(Section):
@@ -297,7 +323,7 @@ class Settings(Section):
     adapted: tuple[Adapted, ...] = ()
     """The run's own record of the settings that follow `workers`, each with its usual value and its value now."""
     backend: Literal["auto", "compiled", "torch"] = "auto"
-    """`compiled` or `torch`; `auto` is `compiled` unless the [network](networks.md) or the device needs torch."""
+    """`compiled` or `torch`; `auto` is `compiled` unless [your own module](networks.md) or the device needs torch."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Or [`cuda`](networks.md#on-a-gpu)."""
     steps: Count | None = None

@@ -1,8 +1,9 @@
-"""Atari's usual preprocessing on ALE's own vector environment, which does it in C++."""
+"""Atari's games as simulators: ALE's own vector environment, which preprocesses in C++, or Gymnasium's wrappers."""
 
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from hogwild.config.settings import Settings
 from hogwild.envs import suites
+from hogwild.envs.checked_vector import CheckedVector
+from hogwild.envs.factory import Env
+from hogwild.envs.gymnasium_vector import GymnasiumVector
+from hogwild.envs.lives import FIRE, Lives
+from hogwild.envs.loop import GymnasiumLoop
 
 # A game's other arguments, such as its mode and difficulty, exist only for a single environment.
 _HONOURED = {"game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}
@@ -26,7 +32,7 @@ def is_same_task(spec: EnvSpec, settings: Settings) -> bool:
 
 
 class Games(VectorEnv[Any, Any, Any]):
-    """An episode is a whole game, its rewards are the game's own, and nothing presses FIRE for the agent."""
+    """An episode is a whole game, and its rewards are the game's own."""
 
     def __init__(self, spec: EnvSpec, settings: Settings, count: int) -> None:
         ale = importlib.import_module("ale_py")
@@ -54,16 +60,22 @@ class Games(VectorEnv[Any, Any, Any]):
         screen = atari.screen_size, atari.screen_size
         self.single_observation_space = Box(0, 255, (stack, *screen) if stack > 1 else screen, np.uint8)
         self.single_action_space = self._games.single_action_space
+        # ALE's own options for these two would not press FIRE after a lost life, and would end the episode there.
+        self.lives = Lives(count, atari.fire_reset and self._games.ale.get_action_set()[FIRE].name == "FIRE")
         self._steps = np.zeros(count, np.int64)  # Of each row's episode.
         # ALE's own limit would end the last step before it has drawn its frames.
         self._limit = settings.max_episode_steps or _UNLIMITED
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self._steps[options["reset_mask"] if options else slice(None)] = 0
-        return self._padded(self._games.reset(seed=seed, options=options)[0]), {}
+        rows = options["reset_mask"] if options else slice(None)
+        stacks, info = self._games.reset(seed=seed, options=options)
+        self._steps[rows] = 0
+        self.lives.begin(rows, info["lives"][rows])
+        return self._padded(stacks), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        stacks, rewards, terminations, truncations, _ = self._games.step(actions)
+        stacks, rewards, terminations, truncations, info = self._games.step(self.lives.actions(actions))
+        self.lives.after_step(info["lives"])
         self._steps += 1
         return self._padded(stacks), rewards, terminations, truncations | (self._steps >= self._limit), {}
 
@@ -76,3 +88,27 @@ class Games(VectorEnv[Any, Any, Any]):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._games = None  # That ends its thread.
+
+
+class GamesVector(GymnasiumVector):
+    def __init__(self, spec: EnvSpec, settings: Settings, count: int) -> None:
+        games = Games(spec, settings, count)
+        super().__init__(CheckedVector(games, settings.env), settings)
+        self._lives = games.lives if settings.atari.episodic_life else None
+
+    def _step(self) -> None:
+        super()._step()
+        if self._lives:
+            self.life_lost[:] = self._lives.lost
+
+
+class LoopWithLives(GymnasiumLoop):
+    """For `atari.episodic_life`."""
+
+    def __init__(self, make_env: Callable[[], Env], count: int, settings: Settings) -> None:
+        super().__init__(make_env, count, settings)
+        self._lives: list[Lives] = [env.get_wrapper_attr("tracked_lives") for env in self.envs]
+
+    def _step(self) -> None:
+        super()._step()
+        self.life_lost[:] = [lives.lost[0] for lives in self._lives]

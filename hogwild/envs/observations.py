@@ -124,15 +124,17 @@ class Layout:
     def groups(self) -> NDArray[np.int64]:
         """Number the columns so that those which are standardized together share a number.
 
-        Those are the pixels in one channel of an image of bytes. An array of other numbers may be a table in mixed
-        units, whatever its axes. One-hot columns and bits are on a good scale already, and get `AS_IT_IS`.
+        Those are the pixels in one channel of an image of bytes. Under convolutions their number is below `AS_IT_IS`,
+        and they share only their gain: each keeps its own mean, so that the background is taken away. An array of other
+        numbers may be a table in mixed units, whatever its axes. One-hot columns and bits are on a good scale already,
+        and get `AS_IT_IS`.
         """
         groups = np.arange(self.size)
         for leaf, place, axes in self.parts:
             if axes and self.image:
                 pixels = groups[: self.image.size].reshape(-1, self.image.channels)[:, place]
                 if leaf.space.dtype in (np.uint8, np.bool_):
-                    pixels[...] = pixels[0].copy()
+                    pixels[...] = AS_IT_IS - 1 - pixels[0]
             elif not isinstance(leaf.space, Box) or leaf.space.dtype == np.bool_:
                 groups[place] = AS_IT_IS
             elif leaf.space.dtype == np.uint8 and images.recognize(leaf.space, self._settings):

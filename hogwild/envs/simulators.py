@@ -29,7 +29,7 @@ def for_training(make_env: EnvFactory, count: int) -> VectorEnv:
         return catalog.make(make_env, count)
     if simulator is Simulator.ALE:
         assert isinstance(make_env.source, EnvSpec)
-        return GymnasiumVector(CheckedVector(atari.Games(make_env.source, settings, count), settings.env), settings)
+        return atari.GamesVector(make_env.source, settings, count)
     if simulator is Simulator.ENVPOOL and not make_env.envpool_only:
         twin = make_pool(make_env, count)
         with make_env() as own:  # EnvPool declares other bounds, and a policy is scaled by Gymnasium's.
@@ -100,7 +100,9 @@ def make_pool(make_env: EnvFactory, count: int) -> pool.Pool:
 
 
 def _in_a_loop(make_env: EnvFactory, count: int) -> VectorEnv:
-    return GymnasiumLoop(make_env.one_after_another(), count, make_env.settings)
+    games = make_env.settings.atari
+    kind = atari.LoopWithLives if games.preprocess and games.episodic_life else GymnasiumLoop
+    return kind(make_env.one_after_another(), count, make_env.settings)
 
 
 def _in_batches(make_env: EnvFactory, count: int) -> VectorEnv:

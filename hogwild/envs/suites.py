@@ -6,17 +6,31 @@ import contextlib
 import dataclasses
 import importlib
 import importlib.metadata
+import math
 import re
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from hogwild.config.settings import AtariSettings
+from hogwild.config.settings import AtariSettings, Settings
+from hogwild.envs.lives import WithLives
 from hogwild.errors import InputError, needs_extra
 
-# What a run has unless it says otherwise, whatever its algorithm.
-ATARI_DEFAULTS = {"atari": {"preprocess": True}, "frame_stack": 4, "reward": {"clip": 1}}
+
+def atari_defaults(edition: object) -> dict[str, Any]:
+    """Return what a run has unless it says otherwise, whatever its algorithm."""
+    return {"atari": {"preprocess": True, "fire_reset": edition != 1}, "frame_stack": 4, "reward": {"clip": 1}}
+
+
+def steps_in_a_game(spec: EnvSpec, settings: Settings) -> int | None:
+    """Return the most steps that an Atari game allows. It has no TimeLimit, and counts its frames itself."""
+    given = spec.kwargs | settings.env_kwargs | settings.eval.env_kwargs
+    if not (str(spec.entry_point).startswith("ale_py.") and (frames := given.get("max_num_frames_per_episode"))):
+        return None
+    skip = settings.atari.frame_skip if settings.atari.preprocess else np.min(given.get("frameskip", 1))
+    return math.ceil(frames / skip)
 
 
 def has(distribution: str, oldest: tuple[int, ...]) -> bool:
@@ -39,6 +53,9 @@ def register(env_id: str) -> None:
             importlib.import_module("minatar.gym").register_envs()
     except ImportError as error:
         raise needs_extra(env_id, "atari" if atari else "minatar", error) from None
+    if not atari and re.fullmatch(r"\w+-v[04]", env_id):  # ALE's older ids, such as Pong-v4, do not say whose they are.
+        with contextlib.suppress(InputError):
+            register("ALE/")
 
 
 def is_game(env_id: str) -> bool:
@@ -71,4 +88,5 @@ def make_atari(spec: EnvSpec, kwargs: dict[str, Any], settings: AtariSettings) -
     # The wrapper reads the screen for itself, so the game's own observation may as well be the cheapest.
     kwargs = kwargs | {"frameskip": 1, "obs_type": "grayscale"}
     game = gym.make(dataclasses.replace(spec, max_episode_steps=None), **kwargs)
-    return gym.wrappers.AtariPreprocessing(game, settings.noop_max, settings.frame_skip, settings.screen_size)
+    game = gym.wrappers.AtariPreprocessing(game, settings.noop_max, settings.frame_skip, settings.screen_size)
+    return WithLives(game, settings.fire_reset) if settings.fire_reset or settings.episodic_life else game

@@ -38,6 +38,7 @@ class VectorEnv(ABC):
         self.live = flags[episodes.LIVE]
         # A simulator sets this for a row whose next step will only begin a new episode, and so is no transition.
         self._resetting = flags[episodes.RESETTING]
+        self.life_lost = flags[episodes.LIFE_LOST]  # A simulator may set it in each step.
         self._totals, self._ended = np.zeros((count, 2)), np.zeros(count, np.int64)
         shaping = np.array([settings.reward.scale, settings.reward.clip or math.inf, settings.reward.terminal_penalty])
         self._arrays = self.observation, before, after, reward, flags, self._totals, shaping, self._ended

@@ -9,34 +9,58 @@ import torch
 from torch import Tensor, nn
 
 from hogwild.interfaces import Floats
-from hogwild.layers import LSTM, Convolution, Dense, Layer, NetworkSpec, OwnModule
+from hogwild.kernels.layer_norm import EPSILON
+from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, NetworkSpec, OwnModule, Streams
 from hogwild.nets import layout, own_module
 
 _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 
 
-def _modules(layer: Layer) -> list[nn.Module]:
-    """Return the module that holds the layer's weights, and then any activation."""
+class _Streams(nn.ModuleList):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([linear(half) for linear, half in zip(self, x.chunk(2, 1), strict=True)], 1)
+
+
+class _ImageNorm(nn.LayerNorm):
+    """Its gains and biases are flat, with channels last."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        last = x.permute(0, 2, 3, 1)
+        return super().forward(last.flatten(1)).reshape(last.shape).permute(0, 3, 1, 2)
+
+
+def _holder(layer: Layer, in_trunk: bool) -> nn.Module:
     match layer:
         case Dense():
-            linear = nn.Linear(layer.inputs, layer.outputs)
-            return [linear, _ACTIVATIONS[layer.activation]()] if layer.activation else [linear]
+            return nn.Linear(layer.inputs, layer.outputs)
         case Convolution():
-            return [nn.Conv2d(layer.input_shape[2], layer.filters, layer.size, layer.stride), nn.ReLU()]
+            return nn.Conv2d(layer.input_shape[2], layer.filters, layer.size, layer.stride)
+        case LayerNorm():
+            return (_ImageNorm if in_trunk else nn.LayerNorm)(layer.outputs, EPSILON)
+        case Streams():
+            return _Streams(_holder(part, in_trunk) for part in layer.parts)
         case LSTM():
-            return [nn.Linear(layer.inputs + layer.outputs, 4 * layer.outputs)]
+            return nn.Linear(layer.inputs + layer.outputs, 4 * layer.outputs)
         case OwnModule():
-            return [own_module.made(layer.extractor, 0)]
+            return own_module.made(layer.extractor, 0)
     assert_never(layer)
+
+
+def _modules(layer: Layer, in_trunk: bool) -> list[nn.Module]:
+    """Return the module that holds the layer's weights, and then any activation."""
+    holder = _holder(layer, in_trunk)
+    if isinstance(layer, LSTM | OwnModule) or not layer.activation:
+        return [holder]
+    return [holder, _ACTIVATIONS[layer.activation]()]
 
 
 def _as_torch_has_them(layer: Layer, views: list[Tensor]) -> list[Tensor]:
     match layer:
-        case Dense() | LSTM():
-            return [views[0].T, views[1]]
+        case Dense() | Streams() | LSTM():
+            return [view.T if view.ndim == 2 else view for view in views]
         case Convolution():
             return [views[0].permute(0, 3, 1, 2), views[1]]
-        case OwnModule():
+        case LayerNorm() | OwnModule():
             return views
     assert_never(layer)
 
@@ -50,7 +74,7 @@ class Layers(nn.Module):
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self._spec = spec
-        made = [_modules(layer) for layer in spec.layers]
+        made = [_modules(layer, number < len(spec.trunk_layers)) for number, layer in enumerate(spec.layers)]
         self._holders = [modules[0] for modules in made]
         in_trunk = [module for modules in made[: len(spec.trunk_layers)] for module in modules]
         after = [module for modules in made[len(spec.trunk_layers) :] for module in modules]

@@ -9,7 +9,8 @@ from hogwild.kernels.scaling import note_observation, note_reward
 
 # The rows of `flags`, which has a column for each environment.
 TERMINATED, TRUNCATED, VALID, LIVE, RESETTING = range(5)
-FLAGS = 5
+LIFE_LOST = 5  # It terminates the transition for the agent, and the episode goes on.
+FLAGS = 6
 SCORE, LENGTH = range(2)  # The columns of `totals`.
 SCALE, CLIP, PENALTY = range(3)  # The numbers in `shaping`.
 
@@ -57,6 +58,10 @@ def account(
             reward[row] = 0
             continue
         taken += 1
+        if flags[TERMINATED, row] or flags[TRUNCATED, row]:
+            ended[count] = row
+            count += 1
+        flags[TERMINATED, row] |= flags[LIFE_LOST, row]
         totals[row, SCORE] += reward[row]
         totals[row, LENGTH] += 1
         shaped = max(-shaping[CLIP], min(shaping[CLIP], shaping[SCALE] * reward[row]))
@@ -66,9 +71,6 @@ def account(
             note_observation(moments, moments[2, 0], observation[row])
         if len(rewards):
             note_reward(rewards, reward[row], flags[TERMINATED, row])
-        if flags[TERMINATED, row] or flags[TRUNCATED, row]:
-            ended[count] = row
-            count += 1
     return taken, count
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from hogwild.kernels.jit import Floats, helper
@@ -20,6 +22,9 @@ NO_FLOOR = np.float32(-np.inf)
 _STRIP, _BROAD = 2 * LANES, 4 * LANES
 # Rows that are this many floats apart share a few sets of the cache, and so evict each other.
 _FAR_APART = 128
+CACHED = 2**17  # The floats of a matrix that stays in the second cache.
+_STREAMED_DEPTH, _STREAMED_ROWS = 32, 128
+_1 = cast(int, np.int64(1))  # Numba would compile a further copy of a helper for a literal 1.
 
 
 @helper
@@ -44,6 +49,12 @@ def _pack(b: int, b_row: int, b_step: int, depth: int, columns: int, out: int, o
     for k in range(done, depth):
         for j in range(columns):
             packed[k * out_row + j] = source[k * b_row + j * b_step]
+
+
+@helper
+def transpose(source: int, rows: int, columns: int, out: int) -> None:
+    """out[columns, rows] = the transpose of source[rows, columns]."""
+    _pack(source, _1, columns, columns, rows, out, rows)
 
 
 @helper
@@ -85,8 +96,10 @@ def matmul(
             _dots(a, a_row, room, c + 4 * j, rows, depth, width, floats_at(bias)[j] if bias else np.float32(0))
         return
     packs = b_step != 1 or (b_row >= _FAR_APART and rows > 8)
-    for k in range(0, depth, STRIP_DEPTH):
-        part = min(STRIP_DEPTH, depth - k)
+    # The cache fetches ahead in only a few pages at once, so a matrix that it cannot hold is read a few rows at a time.
+    deepest = _STREAMED_DEPTH if b_step == 1 and rows <= _STREAMED_ROWS and depth * width > CACHED else STRIP_DEPTH
+    for k in range(0, depth, deepest):
+        part = min(deepest, depth - k)
         low, shut = (floor, gate) if k + part == depth else (NO_FLOOR, 0)
         # The first pass starts from the bias, and later ones from the sums so far.
         origin, skip = (bias, 0) if k == 0 else (c, width)

@@ -10,50 +10,28 @@ from typing import cast
 
 import numpy as np
 
+from hogwild.kernels.activations import RELU, TANH, apply_tanh, through_tanh
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
-from hogwild.kernels.matmul import NO_FLOOR, address, matmul
+from hogwild.kernels.matmul import CACHED, NO_FLOOR, address, matmul
 from hogwild.kernels.scaling import standardize_row
-from hogwild.kernels.tile import LANES, floats_at, widest_vectors
+from hogwild.kernels.tile import LANES
 
 INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION = range(5)
-_LINEAR, _RELU, _TANH = range(3)
-ACTIVATIONS = {None: _LINEAR, "relu": _RELU, "tanh": _TANH}
 NARROW = LANES // 2  # A layer with no more outputs would leave half of each vector idle.
+_BAND = 32  # Rows.
 _ZERO, _ONE = np.float32(0), np.float32(1)
 # Numba would compile a further copy of a helper for each literal 0 or 1 passed to it.
 _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
-
-# libm's tanh cannot be vectorized, so tanh(x) ≈ x P(x²) / Q(x²). These are P and Q, highest power first: the quartics
-# with the least relative error up to ±9, which is 2e-8, by Lawson's iteration. Past that, tanh is ±1 in float32.
-_ABOVE = tuple(map(np.float32, (1.34198272e-08, 2.06612662e-05, 0.00349899629, 0.133839805, 1)))
-_BELOW = tuple(map(np.float32, (7.80473148e-07, 0.000329103873, 0.0258902072, 0.467173019, 1)))
-_SATURATION = np.float32(9)
-
-
-@helper
-def _tanh(start: int, count: int) -> None:
-    widest_vectors()
-    values = floats_at(start)
-    for i in range(count):
-        x = values[i]
-        # In this form each bound is one instruction, and a NaN stays.
-        x = _SATURATION if x > _SATURATION else x
-        x = -_SATURATION if x < -_SATURATION else x
-        square, above, below = x * x, _ABOVE[0], _BELOW[0]
-        for power in range(1, len(_ABOVE)):
-            above = above * square + _ABOVE[power]
-            below = below * square + _BELOW[power]
-        values[i] = x * above / below
 
 
 @helper
 def _dense_forward(weights: int, layer: Ints, rows: int, x: int, y: int) -> None:
     inputs, outputs = layer[INPUTS], layer[OUTPUTS]
     matrix, bias = weights + 4 * layer[_MATRIX], weights + 4 * layer[_BIAS]
-    floor = _ZERO if layer[_ACTIVATION] == _RELU else NO_FLOOR
+    floor = _ZERO if layer[_ACTIVATION] == RELU else NO_FLOOR
     matmul(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, _0)
-    if layer[_ACTIVATION] == _TANH:
-        _tanh(y, rows * outputs)
+    if layer[_ACTIVATION] == TANH:
+        apply_tanh(y, rows * outputs)
 
 
 @helper
@@ -98,13 +76,6 @@ def forward_one(
 
 
 @helper
-def _through_tanh(outputs: Floats, delta: Floats) -> None:
-    widest_vectors()
-    for i in range(outputs.size):
-        delta[i] *= _ONE - outputs[i] * outputs[i]
-
-
-@helper
 def _dense_gradient(x: int, delta: int, rows: int, inputs: int, outputs: int, spare: Floats, gradient: Floats) -> None:
     """The matrix's, x.T @ delta, and after it the bias's."""
     if outputs <= NARROW < inputs:  # Its transpose is as wide as the inputs, and so fills the vectors.
@@ -113,7 +84,11 @@ def _dense_gradient(x: int, delta: int, rows: int, inputs: int, outputs: int, sp
             for i in range(inputs):
                 gradient[i * outputs + j] = spare[j * inputs + i]
     else:
-        matmul(x, _1, inputs, delta, outputs, _1, address(gradient), inputs, rows, outputs, _0, NO_FLOOR, _0)
+        # A gradient too large for the cache is written in bands, so that its lines arrive in order.
+        band = _BAND if inputs * outputs > CACHED else max(inputs, 1)
+        for i in range(0, inputs, band):
+            out, part = address(gradient) + 4 * i * outputs, min(band, inputs - i)
+            matmul(x + 4 * i, _1, inputs, delta, outputs, _1, out, part, rows, outputs, _0, NO_FLOOR, _0)
     # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
     spare[0], bias = _ONE, address(gradient) + 4 * inputs * outputs
     matmul(address(spare), _0, _0, delta, outputs, _1, bias, _1, rows, outputs, _0, NO_FLOOR, _0)
@@ -149,10 +124,10 @@ def backward(
             _dense_gradient(source, delta, rows, inputs, outputs, scratch[2], gradient[layer[_MATRIX] :])
         if number:
             out, activation = scratch[number % 2], layers[number - 1, _ACTIVATION]
-            gate = address(below) if activation == _RELU else _0
+            gate = address(below) if activation == RELU else _0
             matmul(delta, outputs, _1, matrix, _1, outputs, address(out), rows, outputs, inputs, _0, NO_FLOOR, gate)
-            if activation == _TANH:
-                _through_tanh(below, out)
+            if activation == TANH:
+                through_tanh(address(below), address(out), len(below))
             delta = address(out)
             used -= rows * inputs
         elif dx.size:

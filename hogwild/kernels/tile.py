@@ -21,7 +21,7 @@ _FLOAT, _INT, _INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR, _MASK = ir.VectorType(_FLOAT, LANES), ir.VectorType(ir.IntType(1), LANES)
 
 
-class _Simd:
+class Simd:
     """Emits vector operations. With `columns`, loads and stores touch only that many lanes."""
 
     def __init__(self, builder: Any, columns: Any) -> None:
@@ -44,6 +44,14 @@ class _Simd:
         empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
         first = self.builder.insert_element(empty, scalar, _INT32(0))
         return self.builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, LANES), None))
+
+    def zeros(self) -> Any:
+        return ir.Constant(_VECTOR, None)
+
+    def multiply_add(self, left: Any, right: Any, total: Any) -> None:
+        """Add the product of two vectors to the one that `total` points at."""
+        summed = self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, left, right, self.builder.load(total))
+        self.builder.store(summed, total)
 
     def load(self, row: Any, index: int) -> Any:
         pointer = self._vector_at(row, index)
@@ -76,7 +84,7 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns = arguments
-        simd = _Simd(builder, columns if partial else None)
+        simd = Simd(builder, columns if partial else None)
         at = simd.at
 
         sums = {cell: cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None)) for cell in cells}
@@ -91,9 +99,7 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
             for i in range(rows):
                 left = simd.splat(builder.load(builder.gep(a_rows[i], [offset])))
                 for j in range(vectors):
-                    total = builder.load(sums[i, j])
-                    total = simd.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, left, right[j], total)
-                    builder.store(total, sums[i, j])
+                    simd.multiply_add(left, right[j], sums[i, j])
 
         def finish(gated: bool) -> None:
             floors = ir.Constant(_VECTOR, None) if gated else simd.splat(floor)
@@ -118,7 +124,7 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
 def _type_flip(typing: Any, source: Any, source_row: Any, out: Any, out_row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, source_row, out, out_row = arguments
-        simd, half = _Simd(builder, None), LANES // 2
+        simd, half = Simd(builder, None), LANES // 2
         rows = [simd.load(simd.at(source, _INT(i), source_row), 0) for i in range(LANES)]
         low = [lane for i in range(half) for lane in (i, LANES + i)]
         zips = [ir.Constant(ir.VectorType(_INT32, LANES), [lane + skip for lane in low]) for skip in (0, half)]
@@ -138,7 +144,7 @@ flip = intrinsic(_type_flip)
 
 def _type_move(typing: Any, source: Any, out: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        simd = _Simd(builder, None)
+        simd = Simd(builder, None)
         source, out = (simd.at(address, _INT(0), _INT(0)) for address in arguments)
         for index in range(2):
             simd.store(simd.load(source, index), out, index)

@@ -13,6 +13,7 @@ from hogwild.interfaces import Floats
 from hogwild.kernels.scaling import standardize
 from hogwild.layers import NetworkSpec
 from hogwild.nets.layout import split
+from hogwild.nets.memory import Memory
 from hogwild.nets.placement import InPlace, Mirrored, host_block
 from hogwild.nets.torch_layers import TorchLSTM, as_array, implement
 
@@ -64,12 +65,12 @@ class AutogradNetwork:
         """Return the outputs, and the inputs that went around the trunk."""
         self._place.refresh()
         if self.scaling.size:
-            raw, x = np.ascontiguousarray(x), np.empty(x.shape, np.float32)
+            raw, x = np.ascontiguousarray(x, np.float32), np.empty(x.shape, np.float32)
             standardize(self.scaling, raw, x)
         rest = x[:, self._seen :]
         values = direct = self._place.send("direct", rest).requires_grad_() if rest.size else None
         if self._seen:
-            features = self._place.send("seen", x[:, : self._seen], self._as_bytes)
+            features = self._place.send("seen", x[:, : self._seen], self._as_bytes).float()
             for layer in layers[: self._trunk_layers]:
                 features = layer(features)
             values = features if direct is None else torch.cat([features, direct], 1)
@@ -79,24 +80,8 @@ class AutogradNetwork:
         return values, direct
 
 
-class RecurrentNetwork(AutogradNetwork):
-    """A network with an LSTM, to which it hands the caller's states."""
-
+class RecurrentNetwork(Memory, AutogradNetwork):
     def __init__(self, spec: NetworkSpec, *rest: Any) -> None:
-        super().__init__(spec, *rest)
-        (self._lstm,) = (layer for layer in self._layers if isinstance(layer, TorchLSTM))
-        self.state = np.zeros((2, spec.lstm_size), np.float32)
-        self.states = self.state[None]
-
-    def unroll(self, states: Floats, kept: Floats) -> None:
-        self._lstm.first_states = states
-        self._lstm.kept = kept
-
-    def predict(self, x: Floats) -> Floats:
-        self._lstm.acting_states = self.state[None]
-        y: Floats = super().infer(x[None])[0]
-        return y
-
-    def infer(self, x: Floats) -> Floats:
-        self._lstm.acting_states = self.states
-        return super().infer(x)
+        AutogradNetwork.__init__(self, spec, *rest)
+        (lstm,) = (layer for layer in self._layers if isinstance(layer, TorchLSTM))
+        Memory.__init__(self, lstm, spec.lstm_size, super(Memory, self).infer)

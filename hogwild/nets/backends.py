@@ -9,7 +9,8 @@ from typing import Protocol
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, NetworkSpec
-from hogwild.nets import compiled, layout
+from hogwild.layers import Dense
+from hogwild.nets import compiled, layered, layout
 
 
 class Standardizing(Differentiable, Protocol):
@@ -19,7 +20,7 @@ class Standardizing(Differentiable, Protocol):
 
 def choose(settings: Settings, specs: Iterable[NetworkSpec]) -> str:
     """Return the back end for a run with these networks. `auto` is the compiled one if that has all their layers."""
-    missing = next((layer for spec in specs for layer in spec.layers if not compiled.implements(layer)), None)
+    missing = next((layer for spec in specs for layer in spec.layers if not layered.implements(layer)), None)
     if missing and settings.backend == "compiled":
         raise InputError(f"backend cannot be compiled: {missing.setting} needs torch. Set it to auto.")
     if settings.backend != "auto":
@@ -42,7 +43,9 @@ def make_network(
         from hogwild.nets.autograd import AutogradNetwork, RecurrentNetwork  # Importing torch takes seconds.
 
         return (RecurrentNetwork if shape.lstm_size else AutogradNetwork)(shape, weights, learns, device, stamp)
-    return compiled.CompiledNetwork(shape, weights, learns)
+    if all(isinstance(layer, Dense) for layer in shape.layers):
+        return compiled.CompiledNetwork(shape, weights, learns)
+    return (layered.RecurrentLayeredNetwork if shape.lstm_size else layered.LayeredNetwork)(shape, weights, learns)
 
 
 def private_block(size: int, device: str) -> Floats:

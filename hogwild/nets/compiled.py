@@ -1,59 +1,53 @@
-"""The `Network` that runs on compiled kernels. A pass is one call, whose kernel walks a table of the layers."""
+"""The compiled `Network` of dense layers alone. A pass is one call, whose kernel walks a table of the layers."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from hogwild.interfaces import Floats
+from hogwild.kernels.activations import ACTIVATIONS
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.perceptron import ACTIVATIONS, INPUTS, NARROW, OUTPUTS, backward, forward, forward_one
-from hogwild.layers import Dense, Layer, NetworkSpec
-from hogwild.nets.layout import CACHE_LINE, aligned, offsets
+from hogwild.kernels.perceptron import INPUTS, NARROW, OUTPUTS, backward, forward, forward_one
+from hogwild.layers import Dense, NetworkSpec, weight_count
+from hogwild.nets.layout import CACHE_LINE, aligned
 
-_NO_WEIGHTS, _NO_INPUTS = aligned(0), aligned(0, 0)
-
-
-def _dense_row(layer: Dense, matrix: int, bias: int) -> tuple[int, ...]:
-    return layer.inputs, layer.outputs, matrix, bias, ACTIVATIONS[layer.activation]
+_NO_WEIGHTS, NO_INPUTS = aligned(0), aligned(0, 0)
 
 
-# For each kind of layer that the kernels have, what makes its row of their table from the offsets of its tensors.
-_ROWS: dict[type, Callable[..., tuple[int, ...]]] = {Dense: _dense_row}
-
-
-def implements(layer: Layer) -> bool:
-    return type(layer) in _ROWS
-
-
-def table(spec: NetworkSpec) -> Ints:
-    """Return the layers as the kernels read them."""
-    if missing := [type(layer).__name__ for layer in spec.layers if not implements(layer)]:
-        raise ValueError(f"The compiled back end has no {missing[0]} layer. Use the torch back end.")
-    rows = [_ROWS[type(layer)](layer, *starts) for layer, starts in zip(spec.layers, offsets(spec), strict=True)]
+def table(layers: Sequence[Dense]) -> Ints:
+    """Return layers whose weights lie one after another, as the kernels read them."""
+    rows, start = [], 0
+    for layer in layers:
+        bias = start + layer.inputs * layer.outputs
+        rows.append((layer.inputs, layer.outputs, start, bias, ACTIVATIONS[layer.activation]))
+        start += weight_count(layer)
     return np.array(rows, np.int64)
 
 
 @functools.lru_cache(maxsize=16)
-def _scratch(*shape: int) -> Floats:
+def scratch(*shape: int) -> Floats:
     """For what outlives no kernel's call. Networks share it, or an update's several would not fit in the cache."""
     return aligned(*shape)
 
 
-class CompiledNetwork:
-    def __init__(self, shape: NetworkSpec, weights: Floats, learns: bool = True) -> None:
+class Perceptron:
+    def __init__(
+        self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool, standardized: bool = False
+    ) -> None:
         self._learns = learns
-        self.gradient = aligned(len(weights))
-        self._shape = shape
+        self.gradient = gradient
+        self._inputs, self._outputs = layers[0].inputs, layers[-1].outputs
         self._weights = weights
-        self._table = table(shape)
+        self._table = table(layers)
         self._hidden_widths: list[int] = self._table[:-1, OUTPUTS].tolist()
         self._one_hidden = aligned(sum(self._hidden_widths))
-        self._one_y = aligned(shape.outputs)
-        self.scaling = _NO_INPUTS
-        self._standardized_width = shape.inputs if shape.standardized else 0
+        self._one_y = aligned(self._outputs)
+        self.scaling = NO_INPUTS
+        self._standardized_width = self._inputs if standardized else 0
         self._one_inputs = aligned(self._standardized_width)
         self._buffers: dict[int, tuple[Floats, Floats, Floats, Floats]] = {}
         self._acting: dict[int, tuple[Floats, Floats, Floats]] = {}
@@ -71,29 +65,36 @@ class CompiledNetwork:
         buffers = self._buffers.get(len(x)) or self._allocate(len(x))
         inputs, hidden, y, _ = buffers
         forward(self._weights, self._table, self.scaling, x, inputs, hidden, y)
-        self._x = x if self.scaling is _NO_INPUTS else inputs
+        self._x = x if self.scaling is NO_INPUTS else inputs
         self._last = buffers
         return y
 
-    def backward(self, dy: Floats) -> None:
-        _, hidden, _, scratch = self._last
-        backward(self._weights, self._table, self._x, hidden, dy, scratch, self.gradient, _NO_INPUTS)
+    def backward(self, dy: Floats, dx: Floats = NO_INPUTS) -> None:
+        """`dy` is the gradient before any last activation. Unless `dx` is empty, it gets that of the inputs."""
+        _, hidden, _, room = self._last
+        backward(self._weights, self._table, self._x, hidden, dy, room, self.gradient, dx)
 
     def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
-        if len(dx) != len(dy) or dx.shape[1] > self._shape.inputs:
+        if len(dx) != len(dy) or dx.shape[1] > self._inputs:
             raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
-        _, hidden, _, scratch = self._last
-        backward(self._weights, self._table, self._x, hidden, dy, scratch, _NO_WEIGHTS, dx)
+        _, hidden, _, room = self._last
+        backward(self._weights, self._table, self._x, hidden, dy, room, _NO_WEIGHTS, dx)
 
     def _allocate_for_acting(self, rows: int) -> tuple[Floats, Floats, Floats]:
-        inputs, hidden = _scratch(rows, self._standardized_width), _scratch(rows * sum(self._hidden_widths))
-        self._acting[rows] = inputs, hidden, aligned(rows, self._shape.outputs)
+        inputs, hidden = scratch(rows, self._standardized_width), scratch(rows * sum(self._hidden_widths))
+        self._acting[rows] = inputs, hidden, aligned(rows, self._outputs)
         return self._acting[rows]
 
     def _allocate(self, rows: int) -> tuple[Floats, Floats, Floats, Floats]:
         longest = max(1, NARROW * int(self._table[:, INPUTS].max()), *(rows * width for width in self._hidden_widths))
         longest += -longest % (CACHE_LINE // 4)  # So that every row of the scratch starts on a cache line.
-        allocate = aligned if self._learns else _scratch
+        allocate = aligned if self._learns else scratch
         inputs, hidden = allocate(rows, self._standardized_width), allocate(rows * sum(self._hidden_widths))
-        self._buffers[rows] = inputs, hidden, aligned(rows, self._shape.outputs), _scratch(3, longest)
+        self._buffers[rows] = inputs, hidden, aligned(rows, self._outputs), scratch(3, longest)
         return self._buffers[rows]
+
+
+class CompiledNetwork(Perceptron):
+    def __init__(self, shape: NetworkSpec, weights: Floats, learns: bool = True) -> None:
+        layers = cast(Sequence[Dense], shape.layers)
+        super().__init__(layers, weights, aligned(len(weights)), learns, shape.standardized)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hogwild.interfaces import Floats
-from hogwild.layers import NetworkSpec, OwnModule
+from hogwild.layers import LayerNorm, NetworkSpec, OwnModule, weight_count
 
 Flat = TypeVar("Flat", bound=Any)
 CACHE_LINE = 128  # Two of x86's lines, which it fetches in pairs, or one of Apple's.
@@ -32,7 +32,7 @@ def offsets(spec: NetworkSpec) -> list[list[int]]:
 
 
 def size(spec: NetworkSpec) -> int:
-    return sum(math.prod(shape) for layer in spec.layers for shape in layer.tensors)
+    return sum(map(weight_count, spec.layers))
 
 
 def split(spec: NetworkSpec, block: Flat) -> list[list[Flat]]:
@@ -44,7 +44,10 @@ def split(spec: NetworkSpec, block: Flat) -> list[list[Flat]]:
 
 
 def initialize(spec: NetworkSpec, block: Floats, seed: int) -> None:
-    """Draw each layer uniformly within ±1/√inputs, as torch.nn does. The user's module draws its own."""
+    """Draw each layer uniformly within ±1/√inputs, as torch.nn does. A layer norm begins as no change of scale.
+
+    The user's module draws its own.
+    """
     rng = np.random.default_rng(seed)
     layers = spec.layers
     views = split(spec, block)
@@ -54,11 +57,15 @@ def initialize(spec: NetworkSpec, block: Floats, seed: int) -> None:
             from hogwild.nets import own_module  # Importing torch takes seconds.
 
             own_module.initialize(layer.extractor, views[number], seed)
+        elif isinstance(layer, LayerNorm):
+            gains, biases = views[number]
+            gains[:] = 1
+            biases[:] = 0
         else:
-            matrix, bias = views[number]
-            bound = (matrix.size // bias.size) ** -0.5
-            matrix[:] = rng.uniform(-bound, bound, matrix.shape)
-            bias[:] = rng.uniform(-bound, bound, bias.shape)
+            for matrix, bias in zip(views[number][::2], views[number][1::2], strict=True):
+                bound = (matrix.size // bias.size) ** -0.5
+                matrix[:] = rng.uniform(-bound, bound, matrix.shape)
+                bias[:] = rng.uniform(-bound, bound, bias.shape)
 
 
 def aligned(*shape: int) -> Floats:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from hogwild.interfaces import Floats
-from hogwild.layers import LSTM, Convolution, Dense, Layer, OwnModule
+from hogwild.kernels.layer_norm import EPSILON
+from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, OwnModule, Streams
 from hogwild.nets import own_module
 from hogwild.nets.placement import InPlace
 
@@ -91,8 +92,31 @@ class TorchConvolution(TorchLayer):
         scaled = kernel if layer.gain == 1 else kernel * layer.gain  # Far fewer numbers to scale than the images have.
         # Channels come last in memory throughout, so none of these permutations moves anything.
         images = x.reshape(-1, *layer.input_shape).permute(0, 3, 1, 2)
-        y = torch.conv2d(images, scaled.permute(0, 3, 1, 2), bias, layer.stride).relu_()
-        return y.permute(0, 2, 3, 1).flatten(1)
+        y = torch.conv2d(images, scaled.permute(0, 3, 1, 2), bias, layer.stride)
+        return (y.relu_() if layer.activation else y).permute(0, 2, 3, 1).flatten(1)
+
+
+class TorchLayerNorm(TorchLayer):
+    def __init__(
+        self, layer: LayerNorm, weights: Sequence[Tensor], gradients: Sequence[Tensor], place: InPlace
+    ) -> None:
+        super().__init__(_leaves(weights), gradients)
+        self._activation = _ACTIVATIONS[layer.activation]
+
+    def infer(self, x: Tensor) -> Tensor:
+        y = torch.nn.functional.layer_norm(x, x.shape[1:], self._tensors[0], self._tensors[1], EPSILON)
+        return self._activation(y) if self._activation else y
+
+
+class TorchStreams(TorchLayer):
+    def __init__(self, layer: Streams, weights: Sequence[Tensor], gradients: Sequence[Tensor], place: InPlace) -> None:
+        super().__init__(_leaves(weights), gradients)
+        self._activation = _ACTIVATIONS[layer.activation]
+
+    def infer(self, x: Tensor) -> Tensor:
+        parts = zip(x.chunk(2, 1), self._tensors[::2], self._tensors[1::2], strict=True)
+        y = torch.cat([torch.addmm(bias, half, matrix) for half, matrix, bias in parts], 1)
+        return self._activation(y) if self._activation else y
 
 
 class TorchOwnModule(TorchLayer):
@@ -109,11 +133,10 @@ class TorchOwnModule(TorchLayer):
 
 
 class TorchLSTM(TorchLayer):
-    """A state is [2, outputs]: the last output, and the cell."""
-
-    acting_states: Floats  # What `infer` starts from and overwrites, with a state for each row.
-    first_states: Floats  # Where each sequence of `forward` starts.
-    kept: Floats  # As `Recurrent.unroll` takes it.
+    # The network's `Memory` sets these.
+    acting_states: Floats
+    first_states: Floats
+    kept: Floats
 
     def __init__(self, layer: LSTM, weights: Sequence[Tensor], gradients: Sequence[Tensor], place: InPlace) -> None:
         super().__init__(_leaves(weights), gradients)
@@ -157,6 +180,8 @@ class TorchLSTM(TorchLayer):
 _KINDS: dict[type, Callable[..., TorchLayer]] = {
     Dense: TorchDense,
     Convolution: TorchConvolution,
+    LayerNorm: TorchLayerNorm,
+    Streams: TorchStreams,
     LSTM: TorchLSTM,
     OwnModule: TorchOwnModule,
 }

@@ -18,7 +18,7 @@ from hogwild.envs import actions, masks, spaces
 from hogwild.envs.observations import Layout
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
-from hogwild.nets import convolutions
+from hogwild.nets import convolutions, layered
 from hogwild.nets.backends import make_network
 
 # A stored run lacks the settings that came after it. These values give it the behaviour that it had.
@@ -109,7 +109,10 @@ class Recipe:
             return declared
         whitens = any(block.optimizer and block.optimizer.whiten for block in declared.blocks.values())
         further = {"masks": self.settings.action_masks, "whitening": whitens}
-        return replace(declared, kernels=(*declared.kernels, *(name for name, needed in further.items() if needed)))
+        needed = {name for name, wanted in further.items() if wanted}
+        if self.settings.backend != "torch":
+            needed = needed.union(*(layered.kernels(block.shape) for block in declared.blocks.values()))
+        return replace(declared, kernels=(*declared.kernels, *sorted(needed)))
 
     @property
     def learners(self) -> list[tuple[str, int]]:

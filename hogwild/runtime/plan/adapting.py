@@ -45,7 +45,8 @@ def adapt(kind: type[Settings], values: dict[str, Any], own: Mapping[str, Any]) 
     usual = {key: layers.lookup(plain, key) for key in adaptable if key not in fixed}
 
     changes: dict[str, Any] = {}
-    perceptron = not (settings.network.convolutions or settings.network.needs_torch)  # It was tuned for no others.
+    network = settings.network
+    perceptron = not (network.convolutions or network.module or getattr(network, "lstm", None))  # It suits no others.
     if settings.adapt_to_workers and settings.workers > FEW_WORKERS and perceptron:
         changes = {key: value for key, value in settings.for_many_workers(fixed).items() if key not in fixed}
     record = [{"setting": key, "usual": value, "now": changes.get(key, value)} for key, value in usual.items()]

@@ -54,20 +54,27 @@ def general(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in GENERAL.get(settings.algo, {}).items() if key not in left_out}
 
 
-def normalization(settings: Settings, is_atari: bool) -> dict[str, bool]:
-    """Atari's pixels and clipped rewards are on a known scale, and the user's module may count on raw numbers."""
+def normalization(settings: Settings) -> dict[str, bool]:
+    """The user's module may count on raw numbers, and clipped rewards are on a known scale."""
     scaled_by_user = not settings.reward.model_fields_set.isdisjoint(("scale", "clip"))
     return {
-        "normalize_observations": not (is_atari or settings.network.module or settings.rescale_observations),
+        "normalize_observations": not (settings.network.module or settings.rescale_observations),
         "normalize_rewards": not scaled_by_user,
     }
+
+
+def for_atari(settings: Settings) -> dict[str, bool]:
+    """Pixels are standardized under any preset, except that the Nature network divides them by 255, as published."""
+    wanted = normalization(settings)["normalize_observations"] and settings.network.convolutions != "nature"
+    return {"normalize_observations": wanted}
 
 
 def network(settings: Settings, space: Space[Any]) -> dict[str, Any]:
     """A large image gets convolutions, unless the settings ask for something that rules them out."""
     given = settings.network
-    name: str | None = given.convolutions
-    chosen = "convolutions" in given.model_fields_set or given.module or settings.backend == "compiled"
+    name = given.convolutions
+    flattens = settings.edition == 1 and settings.backend == "compiled"  # It had no convolutions then.
+    chosen = "convolutions" in given.model_fields_set or given.module or flattens
     if settings.takes_trunks and not chosen and (found := images.largest(space, settings)):
         large = found[0].size // found[0].stack > _MOST_FLAT_NUMBERS
         # An outside algorithm may count on the layout that its observations have always had.

@@ -19,7 +19,7 @@ from hogwild.components import advice
 from hogwild.config import imports, layers
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
-from hogwild.envs import choice, factory, masks, simulators
+from hogwild.envs import choice, factory, masks, simulators, suites
 from hogwild.envs.observations import Layout
 from hogwild.errors import InputError
 from hogwild.interfaces import Algorithm, Queue, Totals, UpdateRule
@@ -187,6 +187,9 @@ def _from_environment(request: Request, settings: Settings, found: probing.Probe
     values: dict[str, Any] = (
         {} if "target_score" in request.values else {"target_score": spec and spec.reward_threshold}
     )
+    steps = None if callable(request.source) else suites.steps_in_a_game(request.source, settings)
+    if steps and "max_episode_steps" not in settings.eval.model_fields_set:
+        values["eval"] = request.values.get("eval", {}) | {"max_episode_steps": steps}
     if rows and "envs_per_worker" in request.values and settings.envs_per_worker != rows:
         raise InputError(
             f"envs_per_worker is {settings.envs_per_worker}, but {settings.env} always makes {rows} "
@@ -208,8 +211,10 @@ def _completed(
     if fresh:
         values = layers.merge(defaults.for_evaluation(settings), values)
     if fresh and algorithms.is_built_in(settings.algo):
+        if request.is_atari:
+            values = layers.merge(defaults.for_atari(settings), values)
         if not request.is_tuned and Recipe(algorithm, settings, seen, taken, own_trunk=own).blueprint.blocks:
-            values = layers.merge(defaults.normalization(settings, request.is_atari), values)
+            values = layers.merge(defaults.normalization(settings), values)
             general = layers.merge({} if request.has_preset else defaults.general(settings), values)
             # They must not make the user's settings wrong, as a larger batch could for a small replay.
             values = general if _is_valid(replace(request, values=general)) else values

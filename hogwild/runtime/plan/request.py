@@ -92,7 +92,7 @@ def gather(
         source = _function(env)
         env = factory.function_name(source)
 
-    tuned = layers.merge(suites.ATARI_DEFAULTS, preset) if is_atari else preset
+    tuned = layers.merge(suites.atari_defaults(chosen.get("edition")), preset) if is_atari else preset
     for layer in () if resumed else (tuned, from_file):
         # A limit on returns holds only for the rewards that it was written for.
         elsewhere = layer.get("env", env) not in (env, chosen["env"])

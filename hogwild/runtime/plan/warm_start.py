@@ -27,6 +27,7 @@ from hogwild.runs.recipe import Recipe
 OF_THE_POLICY = (
     "network",
     "dueling",
+    "dueling_hidden",
     "embeddings",
     "embedding_width",
     "rescale_observations",
@@ -39,6 +40,8 @@ OF_THE_POLICY = (
 )
 _UNSEEN_IN_SHAPES = (
     "dueling",
+    "dueling_hidden",
+    "network.layer_norm",
     "embeddings",
     "rescale_observations",
     "normalize_observations",

@@ -1,0 +1,194 @@
+"""Each kind of layer on compiled kernels. A layer computes with its part of a block, and fills its gradient."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild.interfaces import Floats
+from hogwild.kernels import activations, convolution, layer_norm, lstm
+from hogwild.kernels.activations import ACTIVATIONS
+from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, Streams, weight_count
+from hogwild.nets.compiled import NO_INPUTS, Perceptron, scratch
+from hogwild.nets.layout import aligned
+
+_NO_FRAMES = np.zeros((0, 0), np.uint8)
+_GROUP_FLOATS = 24_000  # Of a group's images and outputs together, which then stay in the second cache.
+
+
+class CompiledLayer(Protocol):
+    def forward(self, x: Floats, acting: bool) -> Floats:
+        """Compute the outputs. A pass for `acting` leaves the last other one as it was."""
+
+    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+        """Fill the layer's gradient, and return that of its inputs if it is wanted. It may overwrite `dy`."""
+
+
+class _Buffers:
+    """Arrays that are made when they are first asked for, and then kept."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[Any, ...], Floats] = {}
+
+    def __call__(self, purpose: object, *shape: int) -> Floats:
+        if (found := self._made.get((purpose, shape))) is None:
+            found = self._made[purpose, shape] = aligned(*shape)
+        return found
+
+
+class CompiledDense:
+    """Several dense layers in a row, which take one call."""
+
+    def __init__(self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool) -> None:
+        self._perceptron = Perceptron(layers, weights, gradient, learns)
+        self._inputs, self._activation = layers[0].inputs, ACTIVATIONS[layers[-1].activation]
+        self._buffer = _Buffers()
+
+    def forward(self, x: Floats, acting: bool) -> Floats:
+        if acting:
+            return self._perceptron.infer(x)
+        self._y = self._perceptron.forward(x)
+        return self._y
+
+    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+        if self._activation != activations.LINEAR:
+            activations.backward(self._activation, self._y, dy)
+        dx = self._buffer("dx", len(dy), self._inputs) if to_inputs else NO_INPUTS
+        self._perceptron.backward(dy, dx)
+        return dx
+
+
+class CompiledStreams:
+    def __init__(self, layer: Streams, weights: Floats, gradient: Floats, learns: bool) -> None:
+        self._layer, middle = layer, [weight_count(layer.parts[0])]
+        parts = zip(layer.parts, np.split(weights, middle), np.split(gradient, middle), strict=True)
+        self._first, self._second = (CompiledDense([part], own, change, learns) for part, own, change in parts)
+
+    def forward(self, x: Floats, acting: bool) -> Floats:
+        width = self._layer.width
+        halves = self._first.forward(x[:, :width].copy(), acting), self._second.forward(x[:, width:].copy(), acting)
+        return np.concatenate(halves, 1)
+
+    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+        size = self._layer.sizes[0]
+        halves = self._first.backward(dy[:, :size].copy(), True), self._second.backward(dy[:, size:].copy(), True)
+        return np.concatenate(halves, 1)
+
+
+@functools.cache
+def _geometry(layer: Convolution) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the `shape` and the `places` that `kernels.convolution` takes."""
+    (_, width, channels), (tall, wide) = layer.input_shape, layer.size
+    out_height, out_width, filters = layer.output_shape
+    group, line, run = max(1, _GROUP_FLOATS // (layer.inputs + layer.outputs)), width * channels, wide * channels
+    step = layer.stride * channels
+    kernel_rows = line * np.arange(tall)
+    patch_rows = np.add.outer(layer.inputs * np.arange(group), layer.stride * line * np.arange(out_height))
+    patches = np.add.outer(patch_rows, step * np.arange(out_width))
+    longest = max(patches.size, tall * run)
+    places = np.zeros((5, longest), np.int64)
+    for row, offsets in (
+        (convolution.PATCHES, patches),
+        (convolution.PATCH_ROWS, patch_rows),
+        (convolution.WITHIN_PATCH, np.add.outer(kernel_rows, np.arange(run))),
+        (convolution.BY_FILTERS, filters * np.arange(longest)),
+        (convolution.KERNEL_ROWS, kernel_rows),
+    ):
+        places[row, : offsets.size] = offsets.ravel()
+    shape = group, layer.inputs, tall, run, step, out_height, out_width, filters, ACTIVATIONS[layer.activation]
+    return np.array(shape, np.int64), places
+
+
+class CompiledConvolution:
+    """It reads its image from the start of each row, as floats or as bytes."""
+
+    def __init__(self, layer: Convolution, weights: Floats, gradient: Floats, learns: bool) -> None:
+        self._layer, self._gradient = layer, gradient
+        self.scaling = NO_INPUTS  # The network's, for the layer that sees the observation.
+        shape, places = _geometry(layer)
+        self._fixed = weights, shape, places
+        self._room = scratch(shape[convolution.GROUP] * layer.inputs)
+        padded = layer.filters * max(8, shape[convolution.TALL] * (shape[convolution.RUN] + convolution.PADDING))
+        self._spare = scratch(3, padded + -padded % convolution.PADDING)
+        self._buffer = _Buffers()
+
+    def forward(self, x: NDArray[Any], acting: bool) -> Floats:
+        y = self._buffer(acting, len(x), self._layer.outputs)
+        sources = (NO_INPUTS, x) if x.dtype == np.uint8 else (x, _NO_FRAMES)
+        images = *sources, self.scaling, self._layer.gain, self._room
+        convolution.forward(*self._fixed, *images, self._spare[0], y)
+        if not acting:
+            self._images, self._y = images, y
+        return y
+
+    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+        dx = self._buffer("dx", len(dy), self._layer.inputs) if to_inputs else NO_INPUTS
+        convolution.backward(*self._fixed, *self._images, self._spare, self._y, dy, self._gradient, dx)
+        return dx
+
+
+class CompiledLayerNorm:
+    def __init__(self, layer: LayerNorm, weights: Floats, gradient: Floats, learns: bool) -> None:
+        self._weights, self._gradient, self._activation = weights, gradient, ACTIVATIONS[layer.activation]
+        self._buffer = _Buffers()
+
+    def forward(self, x: Floats, acting: bool) -> Floats:
+        moments, y = self._buffer(("moments", acting), len(x), 2), self._buffer(acting, *x.shape)
+        layer_norm.forward(self._weights, self._activation, x, moments, y)
+        if not acting:
+            self._last = x, moments, y
+        return y
+
+    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+        layer_norm.backward(self._weights, self._activation, *self._last, dy, self._gradient)
+        return dy
+
+
+class CompiledLSTM:
+    # The network's `Memory` sets these.
+    acting_states: Floats
+    first_states: Floats
+    kept: Floats
+
+    def __init__(self, layer: LSTM, weights: Floats, gradient: Floats, learns: bool) -> None:
+        self._weights, self._gradient, self._width = weights, gradient, layer.outputs
+        self._buffer = _Buffers()
+        self._for_acting: dict[int, tuple[Floats, ...]] = {}
+
+    def forward(self, x: Floats, acting: bool) -> Floats:
+        rows = len(x)
+        if acting:
+            if rows not in self._for_acting:
+                self._for_acting[rows] = np.ones((rows, 1), np.float32), *self._arrays(True, rows, rows)
+            kept, gates, trace, spare, y = self._for_acting[rows]
+            lstm.forward(self._weights, x, kept, self.acting_states, gates, trace, spare, y)
+            return y
+        gates, trace, spare, y = self._arrays(False, rows, len(self.kept))
+        lstm.forward(self._weights, x, self.kept, self.first_states.copy(), gates, trace, spare, y)
+        self._last = x, self.kept, gates, trace
+        return y
+
+    def _arrays(self, acting: bool, rows: int, sequences: int) -> tuple[Floats, Floats, Floats, Floats]:
+        width = self._width
+        gates, trace = self._buffer(("gates", acting), rows, 4 * width), self._buffer(acting, 3, rows, width)
+        return gates, trace, self._buffer("spare", sequences, 4 * width), self._buffer(acting, rows, width)
+
+    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+        (x, kept, gates, _), width = self._last, self._width
+        dx = self._buffer("dx", *x.shape) if to_inputs else NO_INPUTS
+        room = self._buffer("dstates", 2, len(kept), width), self._buffer("dgates", *gates.shape)
+        lstm.backward(self._weights, *self._last, dy, *room, scratch(4 * width * width), self._gradient, dx)
+        return dx
+
+
+# For each kind of layer but `Dense`, its class and the module of kernels that this calls.
+KINDS: dict[type[Layer], tuple[Callable[..., CompiledLayer], str]] = {
+    Convolution: (CompiledConvolution, "convolution"),
+    LayerNorm: (CompiledLayerNorm, "layer_norm"),
+    Streams: (CompiledStreams, "perceptron"),
+    LSTM: (CompiledLSTM, "lstm"),
+}
