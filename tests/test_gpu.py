@@ -37,6 +37,7 @@ KINDS = {
     "own module": {"network": {"module": "toy_nets:Awkward"}, **EARLY},
     "own recurrent module": {"network": {"module": Reader}, **EARLY},
     "ppo": {"env": CATCH, "algo": "ppo", "rollout_steps": 32, "batch_size": 16},
+    "pqn": {"env": CATCH, "algo": "pqn", "envs_per_worker": 2, "rollout_steps": 8, "dueling_hidden": [8, 8]},
     "dyna-q": {"algo": "dyna-q", **EARLY},
     **{algo: {"algo": algo} for algo in ("vtrace", "n-step-q", "sarsa")},
     **{algo: {"algo": algo, "env": toy("Corridor", algo), **EARLY} for algo in ("sac", "td3", "wolpertinger")},

@@ -99,7 +99,8 @@ class ObservationScaling:
             first, members, sizes = mean[self._first], self._members, self._sizes
             centre = (first + np.bincount(members, mean - first[members]) / sizes)[members]
             centre = np.where(self._own_means, mean, centre)
-            mean, variance = centre, (np.bincount(members, variance + (mean - centre) ** 2) / sizes)[members]
+            pooled = (np.bincount(members, variance + (mean - centre) ** 2) / sizes)[members]
+            mean, variance = centre, pooled + self._own_means * variance
         gain = (variance > 0) / np.maximum(np.maximum(np.sqrt(variance), _FINEST * np.abs(mean)), 1 / _GREATEST_GAIN)
         found = np.array([mean, gain], np.float32)
         if len(self._untouched):
