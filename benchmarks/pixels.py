@@ -1,60 +1,90 @@
-"""Learning from pixels: the time to a score of 8 on MinAtar's Breakout, and Pong's curve.
+"""Learning from pixels: the frozen scores of the presets for Atari and MinAtar.
 
-`python -m benchmarks.pixels [breakout] [pong] [--minutes N]`. Pong runs for so many minutes.
+`python -m benchmarks.pixels [ROW ...] [--seeds N] [--workers N] [--minutes N]` makes the runs that `pixels.jsonl` lacks,
+and adds each as it ends. With `--table` it only prints those that are there. Delete a line to make its run again.
 """
 
 from __future__ import annotations
 
 import argparse
-import csv
-import math
+import itertools
+import json
+import shutil
 import statistics
-import tempfile
+import subprocess
+import time
+from pathlib import Path
 from typing import Any
 
 import hogwild
 from benchmarks import common
 
-SEEDS, ROWS = 5, 6
-BREAKOUT: dict[str, Any] = {"env": "MinAtar/Breakout-v1", "target_score": 8, "seconds": 1800, "workers": 2}
+LOG = Path(__file__).with_suffix(".jsonl")
+RUNS = common.CACHE / "pixels"
+MINATAR = "Breakout", "Asterix", "Freeway", "SpaceInvaders", "Seaquest"
+# Each row's algorithm and environment, its budget in minutes if that is not the preset's, and the games that score it.
+ROWS: dict[str, tuple[str, str, float | None, int]] = {
+    "pong": ("dqn", "ALE/Pong-v5", None, 20),
+    "pong-a3c": ("a3c", "ALE/Pong-v5", 60, 10),
+    "boxing": ("dqn", "ALE/Boxing-v5", 30, 10),
+    "breakout": ("dqn", "ALE/Breakout-v5", 30, 10),
+    **{f"minatar-{game.lower()}": ("pqn", f"MinAtar/{game}-v1", None, 50) for game in MINATAR},
+}
 
 
-def breakout() -> None:
-    common.header("preset", "solved", "median steps", "seconds to the target, by seed", "frozen score, by seed")
-    for algo in ("dqn", "ppo"):
-        runs = [common.train(algo=algo, seed=seed, **BREAKOUT) for seed in range(SEEDS)]
-        steps, seconds = ([run[key] or math.inf for run in runs] for key in ("steps_to_target", "seconds_to_target"))
+def records() -> list[dict[str, Any]]:
+    return [json.loads(line) for line in LOG.read_text("utf-8").splitlines()] if LOG.exists() else []
+
+
+def measure(row: str, workers: int, minutes: float | None, seed: int) -> dict[str, Any]:
+    """The score is of fresh games, since the run's own evaluations chose the policy."""
+    algo, env, _, games = ROWS[row]
+    out, budget = RUNS / f"{row}-{seed}", {"seconds": 60 * minutes} if minutes else {}
+    shutil.rmtree(out, ignore_errors=True)
+    began = time.perf_counter()
+    summary = hogwild.train(algo=algo, env=env, workers=workers, seed=seed, out=out, quiet=True, **budget).summary
+    seconds = time.perf_counter() - began
+    command = [*common.COMMAND, "eval", str(out), "--episodes", str(games), "--seed", str(1000 + seed), "--json"]
+    scores = json.loads(subprocess.check_output(command))
+    return {"steps": summary["env_steps"], "seconds": round(seconds), "scores": scores}
+
+
+def table() -> None:
+    def condition(record: dict[str, Any]) -> tuple[int, int, float]:
+        return list(ROWS).index(record["row"]), record["workers"], record["minutes"] or 0
+
+    common.header("game", "preset", "workers", "steps", "minutes", "frozen score, by seed")
+    for _, group in itertools.groupby(sorted(records(), key=lambda r: (condition(r), r["seed"])), condition):
+        runs = list(group)
+        algo, env, *_ = ROWS[runs[0]["row"]]
+        scores = (f"{s['mean']:.1f} ± {s['std'] / s['episodes'] ** 0.5:.1f}" for s in (run["scores"] for run in runs))
         common.row(
-            f"`{algo}-minatar`",
-            f"{sum(run['status'] == 'solved' for run in runs)} of {SEEDS}",
-            f"{statistics.median(steps):,.0f}",
-            common.listed(seconds, ".1f").replace("inf", "unsolved"),
-            common.listed((run["eval_score"] for run in runs), ".1f"),
+            env,
+            f"`{algo}-{'atari' if env.startswith('ALE/') else 'minatar'}`",
+            runs[0]["workers"],
+            f"{statistics.median(run['steps'] for run in runs):,.0f}",
+            common.listed((run["seconds"] / 60 for run in runs), ".1f"),
+            "; ".join(scores),
         )
-
-
-def pong(minutes: float) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        run = hogwild.train(env="ALE/Pong-v5", workers=2, seed=0, seconds=60 * minutes, out=out, quiet=True)
-        with open(run.path / "episodes.csv", newline="") as file:
-            games = [(int(game["env_steps"]), float(game["score"])) for game in csv.DictReader(file)]
-    common.header("steps", "games", "mean training score", "best")
-    steps = run.summary["env_steps"]
-    for part in range(ROWS):
-        low, high = steps * part // ROWS, steps * (part + 1) // ROWS
-        if scores := [score for step, score in games if low < step <= high]:
-            common.row(f"to {high:,}", len(scores), f"{statistics.mean(scores):.1f}", f"{max(scores):.0f}")
-    print(f"\n{run.summary['updates']:,} updates. The frozen policy scores {run.summary['eval_score']:.1f}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=["breakout", "pong"])
-    parser.add_argument("--minutes", type=float, default=10)
+    common.add_names(parser, ROWS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--table", action="store_true")
     given = parser.parse_args()
-    common.begin("minatar", "ale-py")
-    for task in given.tasks:
-        {"breakout": breakout, "pong": lambda: pong(given.minutes)}[task]()
+    if not given.table:
+        common.begin("minatar", "ale-py")
+        for seed, row in itertools.product(range(given.seeds), common.picked(given)):
+            run = {"row": row, "workers": given.workers, "minutes": given.minutes or ROWS[row][2], "seed": seed}
+            if not any(run.items() <= record.items() for record in records()):
+                line = json.dumps(run | measure(**run))
+                with LOG.open("a", encoding="utf-8") as log:
+                    print(line, file=log)
+    table()
 
 
 if __name__ == "__main__":

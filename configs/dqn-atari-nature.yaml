@@ -1,4 +1,4 @@
-# DQN for Atari games with the frames and the network of Mnih et al. 2015, Adam and 3-step returns. Needs the atari extra.
+# DQN for Atari with the frames and network of Mnih et al. 2015, Adam and 3-step returns. Needs the atari extra.
 algo: dqn
 env: ALE/Pong-v5
 steps: 10_000_000

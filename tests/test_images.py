@@ -55,7 +55,7 @@ def screen(*shape, dtype=np.uint8, actions=None):
 )
 def test_image_chooses_its_network_and_arrives_with_channels_last(shape, settings, expected, name):
     plan = make_arena(env=screen(*shape), replay={"capacity": 200}, workers=1, **settings).plan
-    assert (plan.settings.network.convolutions, plan.settings.backend) == (name, "torch")
+    assert (plan.settings.network.convolutions, plan.settings.backend) == (name, "compiled")
     observation, image = plan.observation_space.sample(), plan.task.trunk.image
     flat = plan.layout.encode(observation)
     np.testing.assert_array_equal(flat.reshape(image.height, image.width, image.channels), expected(observation))
@@ -82,7 +82,6 @@ def test_what_rules_convolutions_out_leaves_a_perceptron(settings):
     ("settings", "message"),
     [
         ({"network": {"convolutions": "nature"}}, "needs 36 pixels each way"),
-        ({"network": {"convolutions": "small"}, "backend": "compiled"}, "network.convolutions needs torch"),
         ({"network": {"convolutions": "small"}, "env": "CartPole-v1"}, "needs a Box with 2 to 4 axes"),
         ({"network": {"convolutions": "small"}, "algo": "dyna-q"}, "not for dyna-q"),
         ({"atari": {"preprocess": True}}, "for the screens of ALE's games"),
@@ -191,12 +190,12 @@ def test_atari_transition_takes_under_7500_bytes_even_once_the_ring_has_wrapped(
     assert 84 * 84 < used / 3000 < 7450
 
 
-@pytest.mark.parametrize(("algo", "serial"), [("dqn", True), ("a3c", False)])
+@pytest.mark.parametrize(("algo", "serial"), [("dqn", True), ("a3c", False), ("pqn", True)])
 def test_convolutions_learn_to_catch_a_ball(train, algo, serial):
     settings = {"steps": 80_000, "target_score": 0.9, "eval": {"episodes": 30, "every_steps": 1000}, "gamma": 0.9}
     settings |= {"exploration": {"over": 3000}, "update_every": 4} if algo == "dqn" else {}
     result = train(algo=algo, env=CATCH, serial=serial, network={"convolutions": "small"}, **settings)
-    assert (result.summary["status"], result.summary["backend"]) == ("solved", "torch")
+    assert (result.summary["status"], result.summary["backend"]) == ("solved", "compiled")
 
 
 @pytest.mark.parametrize(
@@ -205,6 +204,7 @@ def test_convolutions_learn_to_catch_a_ball(train, algo, serial):
         ("dqn", {"dueling": True, "replay": {"prioritized": True, "new_priority": "error"}}),
         ("dqn", {"checkpoint": {"replay": True}, "replay": {"capacity": 50}}),
         ("sarsa", {}),
+        ("pqn", {"envs_per_worker": 2, "rollout_steps": 5, "dueling_hidden": [8]}),
         ("vtrace", {"rollout_steps": 5, "replay": {"capacity": 50}}),
         ("ppo", {"rollout_steps": 10, "epochs": 2}),
         ("td3", {"env": screen(8, 9, 2, actions=Box(-1, 1, (2,)))}),
@@ -243,6 +243,7 @@ def test_atari_is_preprocessed_once_and_learns_from_clipped_rewards_but_logs_who
 @pytest.mark.parametrize("algo", ["dqn", "a3c"])
 def test_real_game_runs_checkpoints_and_plays(train, algo):
     more = {"learning_starts": 40, "batch_size": 4, "serial": False} if algo == "dqn" else {}
+    more |= {"edition": 1}  # Whose presets have the Nature network.
     result = train(algo=algo, env="ALE/Pong-v5", steps=80, max_episode_steps=25, eval={"episodes": 2}, **more)
     assert result.summary["updates"] > 1 and {row["length"] for row in episodes(result.path)} == {25}
     # The Nature network's published 1,684,128 weights before its last layer.
@@ -280,5 +281,5 @@ def test_stack_shows_motion_though_the_environment_reuses_its_array():
 def test_minatar_game_gets_the_suites_preset(train):
     assert train(env="MinAtar/Asterix-v1", steps=50).summary["env"] == "MinAtar/Asterix-v1"
     assert (
-        make_arena(env="MinAtar/Asterix-v1").plan.settings.steps == hogwild.config.presets.load("dqn-minatar")["steps"]
+        make_arena(env="MinAtar/Asterix-v1", edition=2).plan.settings.steps == hogwild.config.presets.load("dqn-minatar")["steps"]
     )

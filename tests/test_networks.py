@@ -10,7 +10,7 @@ from support import flat_gradient, torch_twin
 from hogwild import InputError
 from hogwild.config.settings import Settings
 from hogwild.kernels import perceptron
-from hogwild.layers import LSTM, Convolution, Dense, Image, NetworkSpec
+from hogwild.layers import LSTM, Convolution, Dense, FeatureExtractor, Image, NetworkSpec
 from hogwild.nets import compiled, convolutions, layout
 from hogwild.nets.backends import choose, make_network
 from hogwild.nets.dueling import Dueling
@@ -144,11 +144,13 @@ def test_back_end_follows_from_the_layers():
     recurrent = dataclasses.replace(dense, lstm_size=5)
     settings = Settings(algo="dqn", env="CartPole-v1", workers=1, seed=0, steps=1)
     assert choose(settings, [dense]) == "compiled"
-    assert choose(settings, [dense, recurrent]) == "torch"
-    with pytest.raises(InputError, match=r"network\.lstm needs torch"):
-        choose(settings.model_copy(update={"backend": "compiled"}), [dense, recurrent])
-    with pytest.raises(ValueError, match="no LSTM layer"):
-        make_network("compiled", recurrent, weights_for(recurrent))
+    assert choose(settings, [dense, recurrent]) == "compiled"
+    own = dataclasses.replace(dense, trunk=FeatureExtractor((3,), 3, (), build=object))
+    assert choose(settings, [dense, own]) == "torch"
+    with pytest.raises(InputError, match=r"network\.module needs torch"):
+        choose(settings.model_copy(update={"backend": "compiled"}), [dense, own])
+    with pytest.raises(ValueError, match="no OwnModule layer"):
+        make_network("compiled", own, weights_for(dense))
 
 
 def test_either_name_of_the_lstms_size_replaces_the_other():

@@ -77,7 +77,6 @@ def test_memory_learns_what_a_feed_forward_policy_cannot(train):
     ("settings", "message"),
     [
         ({"algo": "ppo"}, "not for ppo"),
-        ({"backend": "compiled"}, "network.lstm needs torch"),
         ({"network.shared": False}, "Set network.shared to true"),
     ],
 )

@@ -12,6 +12,8 @@ from support import TESTS, episodes, last_state
 import hogwild
 from hogwild.nets import layout
 from hogwild.nets.backends import make_network
+from hogwild.runs import checkpoints
+from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
 
 RELEASED = TESTS / "fixtures" / "released"
@@ -39,8 +41,11 @@ def resume(name, path, further_steps):
 
 
 @every_run
-def test_policy_takes_the_same_actions(name):
-    policy, expected, state = hogwild.load(RELEASED / name), recorded(name), None
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+def test_policy_takes_the_same_actions(name, backend):
+    saved = checkpoints.read_policy(RunFolder(RELEASED / name))
+    saved.about["settings"]["backend"] = backend
+    policy, expected, state = hogwild.Policy(saved), recorded(name), None
     for observation, start, action in zip(*(expected[k] for k in ("observations", "starts", "actions")), strict=True):
         found, state = policy.predict(observation, state, start, deterministic=True)
         np.testing.assert_allclose(found, action, atol=1e-5)
@@ -52,7 +57,7 @@ def test_every_block_gives_the_same_outputs_and_starts_from_the_same_weights(nam
     recipe = Recipe.from_plain(state.about)
     for block, inputs in recorded(name, "inputs").items():
         shape, weights = recipe.blueprint.blocks[block].shape, state.arrays[f"weights/{block}"]
-        for backend in {recipe.settings.backend, "torch"}:
+        for backend in ("compiled", "torch"):
             network = make_network(backend, shape, weights)
             outputs = [network.predict(x).copy() for x in inputs]
             np.testing.assert_allclose(outputs, expected[f"outputs/{block}"], rtol=1e-4, atol=1e-5)

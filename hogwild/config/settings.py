@@ -132,7 +132,7 @@ class AtariSettings(Section):
     frame_skip: Count = 4
     """Frames for each action."""
     screen_size: Count = 84
-    """Pixels each way."""
+    """The frames' height and width, in pixels."""
     fire_reset: bool = False
     """In a game that has FIRE, each life begins by pressing it. For Atari's games it is on."""
     episodic_life: bool = False

@@ -30,7 +30,7 @@ def steps_in_a_game(spec: EnvSpec, settings: Settings) -> int | None:
     if not (str(spec.entry_point).startswith("ale_py.") and (frames := given.get("max_num_frames_per_episode"))):
         return None
     skip = settings.atari.frame_skip if settings.atari.preprocess else np.min(given.get("frameskip", 1))
-    return math.ceil(frames / skip)
+    return math.ceil(float(frames / skip))
 
 
 def has(distribution: str, oldest: tuple[int, ...]) -> bool:
