@@ -78,7 +78,8 @@ def show_bandwidth(runs: Runs) -> None:
     measured = statistics.median(run["bytes"] for run in runs[USUAL])
     print(f"\nAn exchange carried {measured / 1e3:.0f} kB, both ways together. Projected for {MANY} nodes, in Mbit/s:")
     common.header("network", "kB an exchange", *(f"every {interval:g} s" for interval in INTERVALS))
-    others = {"64×64": {}, "256×256": {"network.hidden": [256, 256]}, "Atari's": {"env": "ALE/Pong-v5"}}
+    nature = {"env": "ALE/Pong-v5", "network.convolutions": "nature"}
+    others = {"64×64": {}, "256×256": {"network.hidden": [256, 256]}, "Atari's": nature}
     for network, settings in others.items():
         each = measured - size() + size(**settings)
         common.row(network, f"{each / 1e3:,.0f}", *(f"{8e-6 * MANY * each / every:,.0f}" for every in INTERVALS))

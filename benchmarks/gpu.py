@@ -21,7 +21,7 @@ ROUNDS, WARMING, TIMED = 3, 2.5, 3.0  # The last two are seconds. CUDA loads its
 BRIEF = {"target_score": None, "eval": pong.WORK["eval"]}
 TASKS: dict[str, dict[str, Any]] = {
     "`dqn`, Pong": {**pong.WORK, "learning_starts": 0},
-    "`a3c`, Pong": {"algo": "a3c", "env": pong.ENV, "edition": 1, **BRIEF},
+    "`a3c`, Pong": {"algo": "a3c", "env": pong.ENV, "network": pong.WORK["network"], **BRIEF},
     "`dqn`, LunarLander-v3": {"learning_starts": 0, **BRIEF},
 }
 

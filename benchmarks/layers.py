@@ -118,7 +118,9 @@ def main() -> None:
         for name, settings in CASES.items():
             (compiled, spec), (own_torch, _) = ours(settings, "compiled"), ours(settings, "torch")
             formats = torch.channels_last, torch.contiguous_format
-            plain = [torch_dqn(spec, f) for f in formats] if spec.trunk else [torch_a3c(spec, settings["envs_per_worker"])]
+            plain = (
+                [torch_dqn(spec, f) for f in formats] if spec.trunk else [torch_a3c(spec, settings["envs_per_worker"])]
+            )
             blas, mkl, mine, theirs, *others = seconds([*sgemms, compiled, own_torch, *plain])
             best_rate = 2 * SGEMM**3 / min(blas, mkl)
             share = f"{operations(spec) / mine / best_rate:.0%} of {best_rate / 1e9:.0f} GFLOP/s" if spec.trunk else ""

@@ -1,7 +1,7 @@
 """Learning from pixels: the frozen scores of the presets for Atari and MinAtar.
 
-`python -m benchmarks.pixels [ROW ...] [--seeds N] [--workers N] [--minutes N]` makes the runs that `pixels.jsonl` lacks,
-and adds each as it ends. With `--table` it only prints those that are there. Delete a line to make its run again.
+`python -m benchmarks.pixels [ROW ...] [--seeds N] [--workers N] [--minutes N]` makes each run that `pixels.jsonl`
+lacks, and adds it there. With `--table` it only prints the table. Delete a line to make its run again.
 """
 
 from __future__ import annotations

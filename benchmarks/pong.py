@@ -27,7 +27,7 @@ from hogwild.runtime.worker.learners import Worker
 ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 1200, 5, 30_000
 WORK: dict[str, Any] = {
     "env": ENV,
-    "edition": 1,  # Its preset has the Nature network and frames.
+    "network": {"convolutions": "nature"},
     "simulator": common.PLAIN,
     "envs_per_worker": 1,
     "batch_size": 32,
@@ -52,7 +52,7 @@ def _peer(seed: int, learning_starts: int, device: str = "cpu") -> Any:
     from stable_baselines3 import DQN
 
     schedule = {"exploration_initial_eps": 0.05, "exploration_final_eps": 0.05, "target_update_interval": 1000}
-    env = make_plan(None, {"env": ENV, "edition": 1}).make_env()
+    env = make_plan(None, {"env": ENV, "network": WORK["network"]}).make_env()
     return DQN("CnnPolicy", env, 1e-4, FILLED, learning_starts, 32, train_freq=4, seed=seed, device=device, **schedule)
 
 

@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
+import torch
 from support import SerialRun, episodes, make_arena, python
 
 import hogwild
@@ -47,7 +48,9 @@ def test_each_of_breakouts_five_lives_ends_an_episode_only_for_the_agent(simulat
 
 
 def test_logged_and_frozen_scores_are_whole_games_though_lives_end_episodes(train):
-    result = train(env=BREAKOUT, workers=1, envs_per_worker=1, episodes=2, atari={"episodic_life": True}, eval={"episodes": 2})
+    result = train(
+        env=BREAKOUT, workers=1, envs_per_worker=1, episodes=2, atari={"episodic_life": True}, eval={"episodes": 2}
+    )
     assert min(row["length"] for row in episodes(result.path)) > 110  # A life that is lost at once takes 25 steps.
     assert result.summary["evaluation"]["cut_off"] == 0 and result.summary["evaluation"]["info"]["lives"] == 0
 
@@ -93,20 +96,47 @@ def test_memory_and_flattened_pixels_are_standardized(config, settings):
     assert plan_for(config=config, **settings).settings.standardizes
 
 
-def test_convolutions_see_each_pixel_less_its_own_mean_with_one_gain_for_a_channel():
+def test_convolutions_see_each_pixel_less_its_own_mean_over_its_own_and_its_channels_variance():
     task = plan_for().task
     rng, channels = np.random.default_rng(0), task.trunk.image.channels
     frames = rng.integers(200, size=task.features) + rng.integers(50, size=(20, task.features))
     means, gains = ObservationScaling(task.groups)(np.array([frames.mean(0), frames.var(0), [20] * task.features]))
     np.testing.assert_allclose(means, frames.mean(0), rtol=1e-6)
     residuals = (frames - frames.mean(0)).reshape(-1, channels)
-    np.testing.assert_allclose(gains.reshape(-1, channels) * residuals.std(0), 1, rtol=1e-5)
+    variances = frames.var(0).reshape(-1, channels) + residuals.var(0)
+    np.testing.assert_allclose(gains.reshape(-1, channels), variances**-0.5, rtol=1e-5)
 
 
 def test_nature_preset_has_the_published_network_and_frames():
     plan = plan_for(config="dqn-atari-nature")
     assert plan.observation_space.shape == (4, 84, 84) and plan.task.trunk.image.gain == 1 / 255
     assert (plan.task.trunk.features, plan.settings.network.hidden) == (3136, (512,))
+
+
+@pytest.mark.parametrize("algo", ["dqn", "a3c", "pqn"])
+def test_nature_network_and_a_users_module_get_the_full_frames(algo):
+    class Pooling(torch.nn.Sequential):
+        def __init__(self):
+            super().__init__(torch.nn.AvgPool2d(42), torch.nn.Flatten())
+
+    for network in {"convolutions": "nature"}, {"module": Pooling}:
+        assert plan_for(algo=algo, network=network).observation_space.shape == (4, 84, 84)
+    assert plan_for(algo=algo, rescale_observations=True).task.trunk is None
+
+
+def test_first_releases_sweep_resolves_as_it_did():
+    settings = plan_for(algo="ppo", edition=1).settings
+    assert (settings.backend, settings.eval.max_episode_steps) == ("torch", 10_000)
+
+
+@pytest.mark.parametrize("given", [{}, {"algo": "pqn"}, {"algo": "a3c"}, {"algo": "pqn", "env": "MinAtar/Asterix-v1"}])
+def test_rate_falls_over_any_budget_of_steps_and_a_budget_of_time_is_taken(given):
+    assert plan_for(**given, steps=9_000_000).settings.optimizer.schedule_steps == 9_000_000
+    assert plan_for(**given, seconds=60).settings.steps is None
+
+
+def test_fire_serves_in_a_game_that_shows_its_memory():
+    assert idle(plan_for(env_kwargs={"obs_type": "ram"}), 150)[1]
 
 
 def test_replay_of_a_million_small_frames_is_under_2500_mb_and_one_too_large_is_refused():
@@ -124,6 +154,7 @@ def test_replay_of_a_million_small_frames_is_under_2500_mb_and_one_too_large_is_
         ({"network": {"convolutions": "natrue"}}, "nature, narrow, small"),
         ({"env": "ALE/Pang-v5"}, "ALE/Pong-v5"),
         ({"env_kwargs": {"game": "pang"}}, "pang"),
+        ({"env": "CartPole-v1", "atari": {"fire_reset": True}}, "for ALE's games"),
         ({"dueling": False, "dueling_hidden": [8]}, "Set dueling to true"),
     ],
 )

@@ -55,7 +55,7 @@ def screen(*shape, dtype=np.uint8, actions=None):
 )
 def test_image_chooses_its_network_and_arrives_with_channels_last(shape, settings, expected, name):
     plan = make_arena(env=screen(*shape), replay={"capacity": 200}, workers=1, **settings).plan
-    assert (plan.settings.network.convolutions, plan.settings.backend) == (name, "compiled")
+    assert (plan.settings.network.convolutions, plan.settings.backend) == (name, "torch")
     observation, image = plan.observation_space.sample(), plan.task.trunk.image
     flat = plan.layout.encode(observation)
     np.testing.assert_array_equal(flat.reshape(image.height, image.width, image.channels), expected(observation))
@@ -281,5 +281,6 @@ def test_stack_shows_motion_though_the_environment_reuses_its_array():
 def test_minatar_game_gets_the_suites_preset(train):
     assert train(env="MinAtar/Asterix-v1", steps=50).summary["env"] == "MinAtar/Asterix-v1"
     assert (
-        make_arena(env="MinAtar/Asterix-v1", edition=2).plan.settings.steps == hogwild.config.presets.load("dqn-minatar")["steps"]
+        make_arena(env="MinAtar/Asterix-v1", edition=2).plan.settings.steps
+        == hogwild.config.presets.load("dqn-minatar")["steps"]
     )

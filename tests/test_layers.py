@@ -113,8 +113,10 @@ def check(spec, backend, sequences, steps):
     np.testing.assert_array_equal(given_dy, dy)
     if further := spec.inputs - (spec.trunk.features if spec.trunk else 0):
         network.forward(x)
-        network.backward_to_inputs(dy, dx := np.zeros((rows, further), np.float32))
-        assert_close(dx, inputs.grad[:, -further:], 5e-3)
+        gradient = network.gradient.copy()
+        network.backward_to_inputs(2 * dy, dx := np.zeros((rows, further), np.float32))
+        assert_close(dx, 2 * inputs.grad[:, -further:], 5e-3)
+        np.testing.assert_array_equal(network.gradient, gradient)
     else:
         assert_close(network.forward(x.astype(np.uint8)), expected, 1e-4)
 

@@ -26,13 +26,13 @@ class NormalizedNetworkSettings(NetworkSettings):
     layer_norm: bool = True
 
 
-class ClippedAdam(OptimizerSettings):
+class PQNOptimizerSettings(OptimizerSettings):
     clip_norm: Positive | None = 10.0
 
 
 class PQNSettings(ValueSettings):
     network: NormalizedNetworkSettings = Field(default_factory=NormalizedNetworkSettings)
-    optimizer: ClippedAdam = Field(default_factory=ClippedAdam)
+    optimizer: PQNOptimizerSettings = Field(default_factory=PQNOptimizerSettings)
     envs_per_worker: Count = Field(default=16, le=MAX_WORKERS)
     loss: Literal["huber", "squared"] = "squared"
     rollout_steps: Count = 32

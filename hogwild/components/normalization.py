@@ -31,7 +31,7 @@ _LONGEST_HORIZON = 1000
 class NormalizingSettings(Settings):
     normalize_observations: bool = False
     """Networks see observations [standardized](own-problem.md#scale) by running statistics, which are saved with the
-    policy. It is on unless a preset applies."""
+    policy. It is on unless a preset applies, and for Atari unless the network is `nature`."""
     normalize_rewards: bool = False
     """Networks learn from rewards that are [centred and scaled](own-problem.md#scale) by running statistics. It is on
     unless a preset applies, or `reward.scale` or `reward.clip` is given."""

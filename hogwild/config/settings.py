@@ -134,7 +134,7 @@ class AtariSettings(Section):
     screen_size: Count = 84
     """The frames' height and width, in pixels."""
     fire_reset: bool = False
-    """In a game that has FIRE, each life begins by pressing it. For Atari's games it is on."""
+    """In a game that has FIRE, each life begins by pressing it. A run turns this on for Atari's games."""
     episodic_life: bool = False
     """The agent learns as if losing a life ended the episode. Logged scores are still those of whole games."""
 

@@ -103,7 +103,7 @@ class GamesVector(GymnasiumVector):
 
 
 class LoopWithLives(GymnasiumLoop):
-    """For `atari.episodic_life`."""
+    """Steps Gymnasium's games one after another, and tells the agent of each lost life."""
 
     def __init__(self, make_env: Callable[[], Env], count: int, settings: Settings) -> None:
         super().__init__(make_env, count, settings)

@@ -9,6 +9,7 @@ import enum
 import functools
 import inspect
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
 from hogwild.envs import normalizers, pool, suites, wrappers
 from hogwild.envs.checked_vector import CheckedVector, GymVectorEnv
+from hogwild.envs.lives import WithLives
 from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError, needs_extra, suggest
 
@@ -93,6 +95,8 @@ def find(name: str, simulator: object = None) -> EnvSpec:
     if suites.is_game(env_id):
         raise InputError(f"There is no environment named {env_id}. Did you mean ALE/{env_id}?")
     advice = f"Did you mean {latest}?" if latest in gym.registry else suggest(env_id, gym.registry)
+    if re.fullmatch(r"[A-Za-z]+-v[04]", env_id) and not module and not suites.has("ale-py", ()):
+        advice += ' If it is an Atari game, install the extra: pip install "hogwild[atari]".'
     own = "" if module or latest in gym.registry else " For your own, name the module that registers it: module:Id."
     raise InputError(f"There is no environment named {env_id}. {advice}{own}")
 
@@ -117,7 +121,9 @@ class EnvFactory:
             object.__setattr__(self, "wrapping", wrappers.find_all(self.settings))
 
     def __call__(self) -> Env:
-        env, stack = self._make(), self.settings.frame_stack
+        env, stack, atari = self._make(), self.settings.frame_stack, self.settings.atari
+        if atari.fire_reset or atari.episodic_life:
+            env = WithLives(env, atari.fire_reset)
         for wrap in self.wrapping or ():
             env = wrap(env)
         self._take_over(env)

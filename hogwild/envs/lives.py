@@ -39,6 +39,8 @@ class WithLives(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], fire_reset: bool) -> None:
         super().__init__(env)
         game: Any = env.unwrapped
+        if not hasattr(game, "ale"):
+            raise ValueError("atari.fire_reset and atari.episodic_life are for ALE's games. Set them to false")
         can_fire = isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[FIRE] == "FIRE"
         self._fires = fire_reset and can_fire
         self.tracked_lives = Lives(1, self._fires)

@@ -125,7 +125,7 @@ class Layout:
         """Number the columns so that those which are standardized together share a number.
 
         Those are the pixels in one channel of an image of bytes. Under convolutions their number is below `AS_IT_IS`,
-        and they share only their gain: each keeps its own mean, so that the background is taken away. An array of other
+        and each keeps its own mean and adds its own variance, so that the background is taken away. An array of other
         numbers may be a table in mixed units, whatever its axes. One-hot columns and bits are on a good scale already,
         and get `AS_IT_IS`.
         """

@@ -100,8 +100,7 @@ def make_pool(make_env: EnvFactory, count: int) -> pool.Pool:
 
 
 def _in_a_loop(make_env: EnvFactory, count: int) -> VectorEnv:
-    games = make_env.settings.atari
-    kind = atari.LoopWithLives if games.preprocess and games.episodic_life else GymnasiumLoop
+    kind = atari.LoopWithLives if make_env.settings.atari.episodic_life else GymnasiumLoop
     return kind(make_env.one_after_another(), count, make_env.settings)
 
 

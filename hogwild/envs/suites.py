@@ -15,13 +15,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from hogwild.config.settings import AtariSettings, Settings
-from hogwild.envs.lives import WithLives
 from hogwild.errors import InputError, needs_extra
 
-
-def atari_defaults(edition: object) -> dict[str, Any]:
-    """Return what a run has unless it says otherwise, whatever its algorithm."""
-    return {"atari": {"preprocess": True, "fire_reset": edition != 1}, "frame_stack": 4, "reward": {"clip": 1}}
+# What a run has unless it says otherwise, whatever its algorithm.
+ATARI_DEFAULTS = {"atari": {"preprocess": True}, "frame_stack": 4, "reward": {"clip": 1}}
 
 
 def steps_in_a_game(spec: EnvSpec, settings: Settings) -> int | None:
@@ -68,8 +65,13 @@ def is_game(env_id: str) -> bool:
 def suite(spec: EnvSpec, env_kwargs: Any = None) -> str | None:
     """The name of its extra and of its presets. An Atari game that shows its memory is no pixel task."""
     package = str(spec.entry_point).partition(".")[0]
+    return None if shows_memory(spec, env_kwargs) else {"ale_py": "atari", "minatar": "minatar"}.get(package)
+
+
+def shows_memory(spec: EnvSpec, env_kwargs: Any) -> bool:
+    """Return whether it is an Atari game whose observation is the console's memory."""
     shown = {**spec.kwargs, **(env_kwargs if isinstance(env_kwargs, dict) else {})}.get("obs_type")
-    return "atari" if package == "ale_py" and shown != "ram" else "minatar" if package == "minatar" else None
+    return str(spec.entry_point).startswith("ale_py.") and shown == "ram"
 
 
 def sets_the_screen(env_kwargs: Any) -> bool:
@@ -88,5 +90,4 @@ def make_atari(spec: EnvSpec, kwargs: dict[str, Any], settings: AtariSettings) -
     # The wrapper reads the screen for itself, so the game's own observation may as well be the cheapest.
     kwargs = kwargs | {"frameskip": 1, "obs_type": "grayscale"}
     game = gym.make(dataclasses.replace(spec, max_episode_steps=None), **kwargs)
-    game = gym.wrappers.AtariPreprocessing(game, settings.noop_max, settings.frame_skip, settings.screen_size)
-    return WithLives(game, settings.fire_reset) if settings.fire_reset or settings.episodic_life else game
+    return gym.wrappers.AtariPreprocessing(game, settings.noop_max, settings.frame_skip, settings.screen_size)

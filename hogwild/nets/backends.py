@@ -9,7 +9,7 @@ from typing import Protocol
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, NetworkSpec
-from hogwild.layers import Dense
+from hogwild.layers import LSTM, Convolution, Dense
 from hogwild.nets import compiled, layered, layout
 
 
@@ -20,12 +20,15 @@ class Standardizing(Differentiable, Protocol):
 
 def choose(settings: Settings, specs: Iterable[NetworkSpec]) -> str:
     """Return the back end for a run with these networks. `auto` is the compiled one if that has all their layers."""
-    missing = next((layer for spec in specs for layer in spec.layers if not layered.implements(layer)), None)
+    layers = [layer for spec in specs for layer in spec.layers]
+    missing = next((layer for layer in layers if not layered.implements(layer)), None)
     if missing and settings.backend == "compiled":
         raise InputError(f"backend cannot be compiled: {missing.setting} needs torch. Set it to auto.")
     if settings.backend != "auto":
         return settings.backend
-    return "torch" if missing or settings.network.needs_torch or settings.device != "cpu" else "compiled"
+    # The first release ran these on torch, and a sweep can be continued only on the back end that it began with.
+    as_at_first = settings.edition == 1 and any(isinstance(layer, Convolution | LSTM) for layer in layers)
+    return "torch" if missing or as_at_first or settings.network.needs_torch or settings.device != "cpu" else "compiled"
 
 
 def make_network(

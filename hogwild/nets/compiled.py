@@ -34,7 +34,7 @@ def scratch(*shape: int) -> Floats:
     return aligned(*shape)
 
 
-class Perceptron:
+class DenseStack:
     def __init__(
         self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool, standardized: bool = False
     ) -> None:
@@ -94,7 +94,7 @@ class Perceptron:
         return self._buffers[rows]
 
 
-class CompiledNetwork(Perceptron):
+class CompiledNetwork(DenseStack):
     def __init__(self, shape: NetworkSpec, weights: Floats, learns: bool = True) -> None:
         layers = cast(Sequence[Dense], shape.layers)
         super().__init__(layers, weights, aligned(len(weights)), learns, shape.standardized)

@@ -13,7 +13,7 @@ from hogwild.interfaces import Floats
 from hogwild.kernels import activations, convolution, layer_norm, lstm
 from hogwild.kernels.activations import ACTIVATIONS
 from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, Streams, weight_count
-from hogwild.nets.compiled import NO_INPUTS, Perceptron, scratch
+from hogwild.nets.compiled import NO_INPUTS, DenseStack, scratch
 from hogwild.nets.layout import aligned
 
 _NO_FRAMES = np.zeros((0, 0), np.uint8)
@@ -24,8 +24,8 @@ class CompiledLayer(Protocol):
     def forward(self, x: Floats, acting: bool) -> Floats:
         """Compute the outputs. A pass for `acting` leaves the last other one as it was."""
 
-    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
-        """Fill the layer's gradient, and return that of its inputs if it is wanted. It may overwrite `dy`."""
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
+        """Fill the layer's gradient and return its inputs', each if it is wanted. It may overwrite `dy`."""
 
 
 class _Buffers:
@@ -44,21 +44,24 @@ class CompiledDense:
     """Several dense layers in a row, which take one call."""
 
     def __init__(self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool) -> None:
-        self._perceptron = Perceptron(layers, weights, gradient, learns)
+        self._stack = DenseStack(layers, weights, gradient, learns)
         self._inputs, self._activation = layers[0].inputs, ACTIVATIONS[layers[-1].activation]
         self._buffer = _Buffers()
 
     def forward(self, x: Floats, acting: bool) -> Floats:
         if acting:
-            return self._perceptron.infer(x)
-        self._y = self._perceptron.forward(x)
+            return self._stack.infer(x)
+        self._y = self._stack.forward(x)
         return self._y
 
-    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         if self._activation != activations.LINEAR:
             activations.backward(self._activation, self._y, dy)
         dx = self._buffer("dx", len(dy), self._inputs) if to_inputs else NO_INPUTS
-        self._perceptron.backward(dy, dx)
+        if to_weights:
+            self._stack.backward(dy, dx)
+        else:
+            self._stack.backward_to_inputs(dy, dx)
         return dx
 
 
@@ -73,10 +76,11 @@ class CompiledStreams:
         halves = self._first.forward(x[:, :width].copy(), acting), self._second.forward(x[:, width:].copy(), acting)
         return np.concatenate(halves, 1)
 
-    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         size = self._layer.sizes[0]
-        halves = self._first.backward(dy[:, :size].copy(), True), self._second.backward(dy[:, size:].copy(), True)
-        return np.concatenate(halves, 1)
+        first = self._first.backward(dy[:, :size].copy(), to_weights, True)
+        second = self._second.backward(dy[:, size:].copy(), to_weights, True)
+        return np.concatenate([first, second], 1)
 
 
 @functools.cache
@@ -125,7 +129,7 @@ class CompiledConvolution:
             self._images, self._y = images, y
         return y
 
-    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         dx = self._buffer("dx", len(dy), self._layer.inputs) if to_inputs else NO_INPUTS
         convolution.backward(*self._fixed, *self._images, self._spare, self._y, dy, self._gradient, dx)
         return dx
@@ -143,8 +147,9 @@ class CompiledLayerNorm:
             self._last = x, moments, y
         return y
 
-    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
-        layer_norm.backward(self._weights, self._activation, *self._last, dy, self._gradient)
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
+        gradient = self._gradient if to_weights else self._buffer("unwanted", len(self._gradient))
+        layer_norm.backward(self._weights, self._activation, *self._last, dy, gradient)
         return dy
 
 
@@ -177,11 +182,12 @@ class CompiledLSTM:
         gates, trace = self._buffer(("gates", acting), rows, 4 * width), self._buffer(acting, 3, rows, width)
         return gates, trace, self._buffer("spare", sequences, 4 * width), self._buffer(acting, rows, width)
 
-    def backward(self, dy: Floats, to_inputs: bool) -> Floats:
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         (x, kept, gates, _), width = self._last, self._width
         dx = self._buffer("dx", *x.shape) if to_inputs else NO_INPUTS
         room = self._buffer("dstates", 2, len(kept), width), self._buffer("dgates", *gates.shape)
-        lstm.backward(self._weights, *self._last, dy, *room, scratch(4 * width * width), self._gradient, dx)
+        gradient = self._gradient if to_weights else self._buffer("unwanted", len(self._gradient))
+        lstm.backward(self._weights, *self._last, dy, *room, scratch(4 * width * width), gradient, dx)
         return dx
 
 

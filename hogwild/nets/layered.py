@@ -22,9 +22,9 @@ def implements(layer: Layer) -> bool:
 
 
 def kernels(spec: NetworkSpec) -> set[str]:
-    """Return the modules of kernels that a network calls, beyond those of a perceptron."""
+    """Return the modules of kernels that a network calls, unless it has only dense layers."""
     own = {KINDS[type(layer)][1] for layer in spec.layers if type(layer) in KINDS}
-    return own | {"activations"} if own else own
+    return own | {"activations", "perceptron"} if own else own
 
 
 class LayeredNetwork:
@@ -51,33 +51,35 @@ class LayeredNetwork:
         self._trunk, self._rest = made[: len(spec.trunk_layers)], made[len(spec.trunk_layers) :]
 
     def predict(self, x: Floats) -> Floats:
-        y: Floats = self._pass(x[None], True)[0].copy()  # Or an `infer` of one row would overwrite it.
+        y: Floats = self.infer(x[None])[0]
         return y
 
     def infer(self, x: Floats) -> Floats:
-        return self._pass(x, True)
+        y = self._pass(x, True)
+        return y.copy() if len(y) == 1 else y  # `predict` uses the same buffers for its one row.
 
     def forward(self, x: Floats) -> Floats:
         self._rows = len(x)
         return self._pass(x, False)
 
     def backward(self, dy: Floats) -> None:
-        dy = self._back_to_the_trunk(dy, bool(self._trunk))
+        dy = self._back_to_the_trunk(dy, True, bool(self._trunk))
         if self._trunk and self._further:
             dy = dy[:, : self._features].copy()
         for layer in reversed(self._trunk):
-            dy = layer.backward(dy, layer is not self._trunk[0])
+            dy = layer.backward(dy, True, layer is not self._trunk[0])
 
     def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
         if len(dx) != len(dy) or dx.shape[1] > self._further:
             raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
-        dx[:] = self._back_to_the_trunk(dy, True)[:, -dx.shape[1] :]
+        dx[:] = self._back_to_the_trunk(dy, False, True)[:, -dx.shape[1] :]
 
-    def _back_to_the_trunk(self, dy: Floats, to_inputs: bool) -> Floats:
+    def _back_to_the_trunk(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         if dy.shape != (self._rows, self._outputs):
             raise ValueError("The output's gradient does not have the shape of the last forward pass.")
+        dy = np.ascontiguousarray(dy, np.float32)
         for layer in reversed(self._rest):  # The last has no activation, so it leaves the caller's array alone.
-            dy = layer.backward(dy, to_inputs or layer is not self._rest[0])
+            dy = layer.backward(dy, to_weights, to_inputs or layer is not self._rest[0])
         return dy
 
     def _pass(self, x: NDArray[Any], acting: bool) -> Floats:

@@ -26,12 +26,12 @@ class Memory:
         self.states = self.state[None]
 
     def unroll(self, states: Floats, kept: Floats) -> None:
-        self._lstm.first_states = states
-        self._lstm.kept = kept
+        self._lstm.first_states = np.ascontiguousarray(states, np.float32)
+        self._lstm.kept = np.ascontiguousarray(kept, np.float32)
 
     def predict(self, x: Floats) -> Floats:
         self._lstm.acting_states = self.state[None]
-        y: Floats = self._infer(x[None])[0].copy()
+        y: Floats = self._infer(x[None])[0]
         return y
 
     def infer(self, x: Floats) -> Floats:

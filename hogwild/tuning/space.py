@@ -35,6 +35,7 @@ _USUAL: dict[str, Any] = {
     "rollout_steps": [5, 10, 20, 40],
 }
 _WITH_EPOCHS = {"epochs": [2, 4, 8, 16], "rollout_steps": [128, 256, 512, 1024]}
+_OWN: dict[str, Any] = {"pqn": {"epochs": [1, 2, 4], "rollout_steps": [8, 16, 32, 64], "q_lambda": [0.3, 0.65, 0.9]}}
 _FOR_A_TABLE = {"optimizer.lr": {"low": 0.03, "high": 1.0, "log": True}, "gamma": _USUAL["gamma"]}
 _NOT_TO_VARY = ("algo", "env", "seed", "config", "target_score", *layers.BUDGET_KEYS)
 
@@ -88,7 +89,11 @@ def read(path: str) -> Space:
 
 def usual(plan: Plan) -> Space:
     settings, known = plan.settings.as_plain(), set(keys(type(plan.settings)))
-    axes = _USUAL | (_WITH_EPOCHS if "epochs" in known else {}) if plan.blueprint.blocks else _FOR_A_TABLE
+    axes = (
+        _USUAL | _OWN.get(plan.settings.algo, _WITH_EPOCHS if "epochs" in known else {})
+        if plan.blueprint.blocks
+        else _FOR_A_TABLE
+    )
     # With these as they are, the range would be far off, or would mean something else.
     unsuited = {
         "network.hidden": plan.task.trunk is not None,

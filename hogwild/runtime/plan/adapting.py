@@ -46,7 +46,8 @@ def adapt(kind: type[Settings], values: dict[str, Any], own: Mapping[str, Any]) 
 
     changes: dict[str, Any] = {}
     network = settings.network
-    perceptron = not (network.convolutions or network.module or getattr(network, "lstm", None))  # It suits no others.
+    # The adaptations were tuned only for perceptrons.
+    perceptron = not (network.convolutions or network.module or getattr(network, "lstm", None))
     if settings.adapt_to_workers and settings.workers > FEW_WORKERS and perceptron:
         changes = {key: value for key, value in settings.for_many_workers(fixed).items() if key not in fixed}
     record = [{"setting": key, "usual": value, "now": changes.get(key, value)} for key, value in usual.items()]

@@ -73,12 +73,12 @@ def network(settings: Settings, space: Space[Any]) -> dict[str, Any]:
     """A large image gets convolutions, unless the settings ask for something that rules them out."""
     given = settings.network
     name = given.convolutions
-    flattens = settings.edition == 1 and settings.backend == "compiled"  # It had no convolutions then.
+    # An outside algorithm may count on the layout that its observations have always had.
+    as_at_first = settings.edition == 1 or not algorithms.is_built_in(settings.algo)
+    flattens = as_at_first and settings.backend == "compiled"  # The first release compiled no convolutions.
     chosen = "convolutions" in given.model_fields_set or given.module or flattens
     if settings.takes_trunks and not chosen and (found := images.largest(space, settings)):
         large = found[0].size // found[0].stack > _MOST_FLAT_NUMBERS
-        # An outside algorithm may count on the layout that its observations have always had.
-        as_at_first = settings.edition == 1 or not algorithms.is_built_in(settings.algo)
         gets_convolutions = not spaces.is_nested(space) if as_at_first else large
         if gets_convolutions:
             name = convolutions.choose(found[0])

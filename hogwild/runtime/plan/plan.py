@@ -188,7 +188,7 @@ def _from_environment(request: Request, settings: Settings, found: probing.Probe
         {} if "target_score" in request.values else {"target_score": spec and spec.reward_threshold}
     )
     steps = None if callable(request.source) else suites.steps_in_a_game(request.source, settings)
-    if steps and "max_episode_steps" not in settings.eval.model_fields_set:
+    if steps and settings.edition > 1 and "max_episode_steps" not in settings.eval.model_fields_set:
         values["eval"] = request.values.get("eval", {}) | {"max_episode_steps": steps}
     if rows and "envs_per_worker" in request.values and settings.envs_per_worker != rows:
         raise InputError(

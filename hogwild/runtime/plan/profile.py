@@ -23,7 +23,7 @@ MOST_EVENTS = 50_000  # That one worker records.
 # The settings that decide how long a worker's steps and updates take.
 _WORK = """algo env env_kwargs wrappers simulator frame_stack step_cost envs_per_worker network backend dueling double
     batch_size update_every gradient_steps policy_delay twin_critics rollout_steps epochs replay.prioritized
-    replay.shared optimizer.name optimizer.whiten update_rule probe_every"""
+    replay.shared optimizer.name optimizer.whiten update_rule probe_every dueling_hidden atari"""
 
 
 def work(settings: Settings) -> dict[str, Any]:

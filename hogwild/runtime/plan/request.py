@@ -65,6 +65,26 @@ def _take_classes(values: dict[str, Any], keys: tuple[str, ...]) -> dict[str, ty
     return classes
 
 
+def _preset(algo: str, env: str, suite: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the preset that applies by itself, less what the `given` settings rule out."""
+    module, rescales = layers.lookup(given, "network.module"), given.get("rescale_observations")
+    # Atari's presets have small frames, and rates that suit only their own small network.
+    full_size = suite == "atari" and (
+        module
+        or str(layers.lookup(given, "network.convolutions")).lower() == "nature"
+        or layers.lookup(given, "atari.preprocess") is False
+    )
+    preset = presets.tuned(algo, env, suite, 1 if full_size else given.get("edition"))
+    if full_size or module or rescales:
+        preset.get("network", {}).pop("convolutions", None)
+    if full_size:
+        preset.pop("frame_stack", None)
+        preset.get("atari", {}).pop("screen_size", None)
+    if suite and given.get("steps"):  # No game has a target, so the rate falls over the whole budget.
+        preset.get("optimizer", {}).pop("schedule_steps", None)
+    return preset
+
+
 def gather(
     config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], resumed: bool, cores: int | None
 ) -> Request:
@@ -79,20 +99,22 @@ def gather(
     algo, env = algorithms.name_of(chosen["algo"]), chosen["env"]
     algorithms.find(algo)
     preset: dict[str, Any] = {}
-    is_atari = False
+    is_atari = is_game = False
     if isinstance(env, str):
         source: Any = factory.find(env, chosen.get("simulator"))
         kwargs, preprocess = chosen.get("env_kwargs"), layers.lookup(chosen, "atari.preprocess")
         as_it_is = ":" in env or (not preprocess and suites.sets_the_screen(kwargs))
         suite = None if as_it_is else suites.suite(source, kwargs)
         env = env if ":" in env else source.id
-        preset = {} if resumed else presets.tuned(algo, source.id, suite, chosen.get("edition"))
+        preset = {} if resumed else _preset(algo, source.id, suite, layers.merge(*given))
         is_atari = suite == "atari" and preprocess is not False
+        is_game = is_atari or (":" not in env and suites.shows_memory(source, kwargs))
     else:
         source = _function(env)
         env = factory.function_name(source)
 
-    tuned = layers.merge(suites.atari_defaults(chosen.get("edition")), preset) if is_atari else preset
+    fires = is_game and chosen.get("edition") != 1 and algorithms.is_built_in(algo)
+    tuned = layers.merge(suites.ATARI_DEFAULTS if is_atari else {}, {"atari.fire_reset": True} if fires else {}, preset)
     for layer in () if resumed else (tuned, from_file):
         # A limit on returns holds only for the rewards that it was written for.
         elsewhere = layer.get("env", env) not in (env, chosen["env"])

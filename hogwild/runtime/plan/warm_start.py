@@ -40,8 +40,6 @@ OF_THE_POLICY = (
 )
 _UNSEEN_IN_SHAPES = (
     "dueling",
-    "dueling_hidden",
-    "network.layer_norm",
     "embeddings",
     "rescale_observations",
     "normalize_observations",
@@ -63,6 +61,7 @@ def _same(given: Any, saved: str, simulator: object) -> bool:
 def _outline(shape: NetworkSpec) -> str:
     widths = "-".join(map(str, (shape.inputs, *shape.hidden, shape.outputs)))
     further = f", an LSTM of {shape.lstm_size}" * bool(shape.lstm_size) + ", a trunk" * bool(shape.trunk)
+    further += ", layer norm" * shape.layer_norm + f", dueling streams of {list(shape.streams)}" * bool(shape.streams)
     return f"{widths} ({shape.activation}{further}, {layout.size(shape):,} weights)"
 
 
