@@ -6,6 +6,7 @@ The work: the Nature network, Adam, batches of 32, one-step returns, an update e
 
 from __future__ import annotations
 
+import argparse
 import functools
 import multiprocessing
 import statistics
@@ -24,7 +25,7 @@ from hogwild.runtime.plan.plan import make_plan
 from hogwild.runtime.shared.arena import Arena, Counter
 from hogwild.runtime.worker.learners import Worker
 
-ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 1200, 5, 30_000
+ENV, STEPS, ROUNDS, FILLED = "ALE/Pong-v5", 600, 3, 30_000
 WORK: dict[str, Any] = {
     "env": ENV,
     "network": {"convolutions": "nature"},
@@ -43,9 +44,15 @@ WORK: dict[str, Any] = {
 
 
 def ours(workers: int, seed: int) -> float:
-    summary = common.train(workers=workers, seed=seed, steps=2 * STEPS, learning_starts=0, **WORK)
-    assert summary["updates"] > 2 * STEPS // 4 - workers
+    summary = common.train(workers=workers, seed=seed, steps=2 * STEPS * workers, learning_starts=0, **WORK)
+    assert summary["updates"] > (2 * STEPS // 4 - 1) * workers - 1
     return float(summary["steps_per_second"])
+
+
+def unshared(workers: int, seed: int) -> float:
+    """The same workers, each with a network of its own: the most that this machine's cores can give."""
+    settings = {"workers": workers, "seed": seed, "steps": 2 * STEPS * workers, "learning_starts": 0}
+    return float(common.train(sync="independent", **settings, **WORK)["steps_per_second"])
 
 
 def _peer(seed: int, learning_starts: int, device: str = "cpu") -> Any:
@@ -102,17 +109,20 @@ def in_a_new_process(measure: Callable[[], float]) -> float:
         return process.submit(measure).result()
 
 
-def main() -> None:
-    common.begin("stable-baselines3", "ale-py")
+def rates() -> None:
     counts = sorted({machine.usable_cores(), 1}, reverse=True)
     contenders = {f"hogwild, {n} worker{'s' * (n > 1)}": functools.partial(ours, n) for n in counts}
+    contenders[f"hogwild, {counts[0]} workers that share nothing"] = functools.partial(unshared, counts[0])
     contenders |= {f"Stable-Baselines3, {n} thread{'s' * (n > 1)}": functools.partial(peer, n) for n in counts}
     rounds = [[run(seed) for run in contenders.values()] for seed in range(ROUNDS)]
-    common.header("trainer", "steps/s, each round", "median", "the first against it")
-    for name, rates in zip(contenders, zip(*rounds, strict=True), strict=True):
-        ratio = statistics.median(each[0] for each in rounds) / statistics.median(rates)
-        common.row(name, common.listed(rates), f"{statistics.median(rates):,.0f}", f"{ratio:.2f}×")
+    common.header("trainer", "steps/s, each round", "median", "the first against it", "minutes for 100,000 steps")
+    for name, measured in zip(contenders, zip(*rounds, strict=True), strict=True):
+        median = statistics.median(measured)
+        ratio = statistics.median(each[0] for each in rounds) / median
+        common.row(name, common.listed(measured), f"{median:,.0f}", f"{ratio:.2f}×", f"{100_000 / median / 60:.0f}")
 
+
+def memory() -> None:
     theirs = in_a_new_process(peers_bytes)
     common.header("trainer", "bytes for each transition", "against the peer")
     for name, size in (
@@ -121,6 +131,16 @@ def main() -> None:
         ("Stable-Baselines3, as one process fills", theirs),
     ):
         common.row(name, f"{size:,.0f}", f"{size / theirs:.2f}×")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    tables = {"rates": rates, "memory": memory}
+    common.add_names(parser, tables)
+    wanted = common.picked(parser.parse_args())
+    common.begin("stable-baselines3", "ale-py")
+    for name in wanted:
+        tables[name]()
 
 
 if __name__ == "__main__":

@@ -174,11 +174,13 @@ def test_frame_store_returns_exactly_what_a_naive_one_does(endings, stack, envs,
         np.testing.assert_array_equal(found, expected)
 
 
-def test_atari_transition_takes_under_7500_bytes_even_once_the_ring_has_wrapped():
-    arena = make_arena(env="ALE/Pong-v5", workers=1, replay={"capacity": 3000})
-    assert arena.plan.blueprint.private_bytes <= 3000 * 7500
+@pytest.mark.parametrize(("edition", "side", "stack", "most"), [(1, 84, 4, 7450), (2, 42, 3, 2300)])
+def test_atari_transition_takes_little_more_than_a_frame_even_once_the_ring_has_wrapped(edition, side, stack, most):
+    alone = {"workers": 1, "envs_per_worker": 1, "edition": edition}
+    arena = make_arena(env="ALE/Pong-v5", replay={"capacity": 3000}, **alone)
+    assert arena.plan.blueprint.private_bytes <= 3000 * (most + 50)
     replay, rng = make_agent(arena).replay, np.random.default_rng(0)
-    frames = rng.integers(256, size=(84 * 84, 4)).astype(np.float32)
+    frames = rng.integers(256, size=(side * side, stack)).astype(np.float32)
     tracemalloc.start()
     for t in range(4000):  # No two frames are alike, and an episode is as short as Pong's shortest.
         following = np.roll(frames, -1, 1)
@@ -187,7 +189,7 @@ def test_atari_transition_takes_under_7500_bytes_even_once_the_ring_has_wrapped(
         frames = following
     used = tracemalloc.get_traced_memory()[0] - frames.nbytes
     tracemalloc.stop()
-    assert 84 * 84 < used / 3000 < 7450
+    assert side * side < used / 3000 < most
 
 
 @pytest.mark.parametrize(("algo", "serial"), [("dqn", True), ("a3c", False), ("pqn", True)])

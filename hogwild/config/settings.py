@@ -345,7 +345,8 @@ class Settings(Section):
     """A gradient that more updates than this overtook is dropped and counted."""
     pull_slack: Whole | None = None
     """A lock-free worker [reads the weights as its last step left them](scaling.md#what-sharing-costs), if at most so
-    many updates have come since. If null, 2 to 4 workers that replay allow one for each other worker."""
+    many updates have come since. If null, 2 to 4 workers that replay allow one for each other worker, unless the
+    network has over 524,288 weights."""
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     reward: RewardSettings = Field(default_factory=RewardSettings)

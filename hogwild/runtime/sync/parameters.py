@@ -21,6 +21,7 @@ from hogwild.runtime.shared.arena import STALENESS_BINS, Arena, Counter
 from hogwild.runtime.sync.probes import Probe
 
 _UPDATES, _DROPPED = int(Counter.UPDATES), int(Counter.DROPPED)
+_MOST_KEPT = 2**19  # Weights. A larger block does not stay in a core's cache, so a further copy of it saves nothing.
 Arrays = Mapping[str, NDArray[Any]]
 
 
@@ -66,7 +67,8 @@ class SharedParameters:
         self._counted = block.counted
         self._max_staleness = math.inf if settings.max_staleness is None else settings.max_staleness
         self._watched = block.counted or settings.max_staleness is not None
-        self._slack, self._stepped_to = settings.effective_pull_slack, 0
+        too_large = settings.pull_slack is None and len(self.shared) > _MOST_KEPT
+        self._slack, self._stepped_to = 0 if too_large else settings.effective_pull_slack, 0
         self._as_stepped = aligned(len(self.shared) if self._slack else 0)
         make_rule, probes = arena.plan.make_rule, settings.probe_every and block.counted and not settings.at_barrier
         self._rule = GuardedRule(settings.update_rule, make_rule()) if make_rule else None
