@@ -62,7 +62,7 @@ def test_every_algorithm_trains_or_names_some_that_do(train, kind):
         except hogwild.InputError as error:
             advised.update(re.fullmatch(r".*\. Use (.*)\.", str(error), re.DOTALL)[1].split(" or "))
     for algo in advised:
-        more = {"rollout_steps": 20} if algo == "ppo" else {}
+        more = {"rollout_steps": 20, "envs_per_worker": 1} if algo in ("ppo", "pqn") else {}
         assert train(algo=algo, env=task(kind), steps=120, **more).summary["updates"] > 0
 
 

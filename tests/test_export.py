@@ -36,6 +36,7 @@ CASES = {
     "whole numbers": (CHOICE, spaces.Box(-40, 40, (2,), np.int32), {"algo": "sac"}),
     "table": (spaces.Tuple([CHOICE, spaces.MultiBinary(2), PARTS]), CHOICE, {"algo": "dyna-q", "steps": 3000}),
     "pixels, memory": (SCREEN, spaces.MultiBinary(2), {"algo": "a3c", "network.lstm": 8, "frame_stack": 2, **SMALL}),
+    "normalized streams": (CAMERAS, CHOICE, {"network.layer_norm": True, "dueling_hidden": [8, 4], **SMALL}),
     "own module": (VECTOR, DIALS, {"algo": "td3", "network.module": "toy_nets:Awkward"}),
     "many parts": (VECTOR, spaces.MultiDiscrete([40, 9, 30]), {**FEW_NEIGHBOURS, "action_masks": True}),
     "images among parts": (CAMERAS, CHOICE, SMALL),

@@ -295,7 +295,7 @@ def test_ale_has_sticky_actions_and_its_frames_are_shared_in_replay():
         rows = roll(env, 60, lambda _, count: 2 + count % 2)
     assert not np.array_equal(rows[0][-1][3], rows[1][-1][3])
     for before, _, _, after, _, _ in rows[0]:  # Replay keeps a frame once if it is equal to one of the last stack's.
-        np.testing.assert_array_equal(before.reshape(-1, 4)[:, 1:], after.reshape(-1, 4)[:, :3])
+        np.testing.assert_array_equal(before.reshape(42 * 42, -1)[:, 1:], after.reshape(42 * 42, -1)[:, :-1])
 
 
 def test_asking_for_a_missing_envpool_names_the_extra(monkeypatch):
