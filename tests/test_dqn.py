@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+import toy_envs
 from support import act, episodes, flat_gradient, last_state, make_arena, observe, torch_twin
 
 from hogwild.components.exploration import ExplorationSettings
@@ -27,10 +28,10 @@ def feed(agent, count):
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 @pytest.mark.parametrize("loss", ["huber", "squared"])
 @pytest.mark.parametrize("double", [False, True])
-@pytest.mark.parametrize("dueling", [False, True])
-def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, dueling):
-    optimizer, target = {"name": "sgd", "lr": 0.1}, {"tau": 0.25, "every": 1}
-    arena = make_arena(backend=backend, loss=loss, double=double, dueling=dueling, optimizer=optimizer, target=target)
+@pytest.mark.parametrize(("dueling", "gap"), [(False, 0), (True, 0), (True, 0.6)])
+def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, dueling, gap):
+    stepping = {"optimizer": {"name": "sgd", "lr": 0.1}, "target": {"tau": 0.25, "every": 1}}
+    arena = make_arena(backend=backend, loss=loss, double=double, dueling=dueling, action_gap=gap, **stepping)
     online, frozen = arena.arrays["weights/q"], arena.arrays["weights/target"]
     agent = agents(arena)[0]
     for seed, block in enumerate((online, frozen)):  # After the agent's first pull, so it must pull again.
@@ -53,8 +54,10 @@ def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, du
     targets = (
         torch.tensor(batch.reward) + torch.tensor(batch.discount) * q(target_model, batch.next_observation)[rows, best]
     )
+    values = q(model, batch.observation)
+    targets -= gap * (values.amax(1) - values[rows, batch.action])
     criterion = torch.nn.HuberLoss() if loss == "huber" else torch.nn.MSELoss()
-    value = criterion(q(model, batch.observation)[rows, batch.action], targets.detach())
+    value = criterion(values[rows, batch.action], targets.detach())
     value.backward()
     expected = online_before - 0.1 * flat_gradient(model)
     np.testing.assert_allclose(online, expected, atol=1e-6)
@@ -171,6 +174,20 @@ def learned_value(path):
 def test_truncated_episode_still_bootstraps(train, n_step, ending, value):
     result = train(**RAW, env_kwargs={"ending": ending}, gamma=0.5, n_step=n_step, steps=5000)
     assert learned_value(result.path) == pytest.approx(value, abs=0.05)
+
+
+class TwoArms(toy_envs.Constant):
+    def step(self, action):
+        self.reward = 1.0 if action else 0.75
+        return super().step(action)
+
+
+@pytest.mark.parametrize("gap", [0, 0.5, 0.75])
+def test_advantage_learning_keeps_the_best_value_and_divides_the_gap(train, gap):
+    settings = {"edition": 1, "gamma": 0.5, "n_step": 1, "exploration": {"end": 1}, "steps": 8000}
+    path = train(env=lambda: TwoArms(ending="truncated"), action_gap=gap, **settings).path
+    model = torch_twin(Perceptron(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
+    assert model(torch.ones(1).double()).tolist() == pytest.approx([2 - 0.25 / (1 - gap), 2], abs=0.05)
 
 
 def test_step_limit_truncates(train):

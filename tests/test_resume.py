@@ -44,7 +44,8 @@ def check_logs(path):
 )
 def test_every_algorithm_goes_on_from_its_whole_state_with_any_number_of_workers(train, monkeypatch, settings):
     more = {"normalize_observations": True} if settings["algo"] in ("a3c", "vtrace") else {}
-    other = {"ppo": {"rollout_steps": 50}, "sac": {"replay": {"prioritized": True}}}.get(settings["algo"], {})
+    special = {"ppo": {"rollout_steps": 50}, "pqn": {"envs_per_worker": 1}, "sac": {"replay": {"prioritized": True}}}
+    other = special.get(settings["algo"], {})
     first = train(steps=3000, checkpoint={"replay": True}, **settings, **more, **other)
     path, saved, rows = first.path, last_state(first.path), episodes(first.path)
 

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
 
 from hogwild.components.q_network import EpsilonGreedy, QLearner, ReplayQSettings, q_actor, q_blueprint
 from hogwild.components.replaying import UpdateSchedule, make_replay, with_replay
+from hogwild.config.settings import Real
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness
 from hogwild.kernels.jit import Ints
 
 
 class DQNSettings(ReplayQSettings):
-    pass
+    action_gap: Annotated[Real, Field(ge=0, lt=1)] = 0.0
+    """Each target is lowered by this share of how far its action's value is below the best one's, which is [advantage
+    learning](algorithms.md#advantage-learning)."""
 
 
 class DQNAgent:
     def __init__(self, settings: DQNSettings, context: Context) -> None:
         self.settings, self.context = settings, context
         self.learner = QLearner(settings, context, settings.batch_size, settings.double)
+        self.learner.action_gap = settings.action_gap
         self.policy = EpsilonGreedy(self.learner.q, settings, context.task)
         self.random_state = randomness.seeded(context.seed("exploration"))
         self.replay = make_replay(settings, context, self.learner.measure, as_bytes=True)

@@ -20,7 +20,7 @@ from hogwild.config.settings import Count, Real, Settings
 from hogwild.envs.actions import MOST_JOINT_ACTIONS, continuous_part
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Progress, Readout, Task
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.q_learning import epsilon_greedy, q_targets, td_loss
+from hogwild.kernels.q_learning import epsilon_greedy, q_targets, td_loss, widen_gaps
 from hogwild.kernels.randomness import State
 from hogwild.kernels.scaling import BASELINE, GAIN
 from hogwild.nets.dueling import Dueling
@@ -128,6 +128,7 @@ class QRegression:
         self.exclusive = context.exclusive()
         self.q = _action_values(self.parameters.network, settings, context.task)
         self.weights = np.ones(rows, np.float32)  # Of each row's loss.
+        self.action_gap = 0.0  # As in DQN's settings.
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
         # Of the last batch.
         self.targets, self.errors = np.zeros((2, rows), np.float32)
@@ -142,6 +143,8 @@ class QRegression:
             ceiling = self._cells[GAIN] * (self.ceiling - self._cells[BASELINE])
             np.minimum(self.targets, ceiling, out=self.targets)
         self.values = values = self.q.forward(observation)
+        if self.action_gap:
+            widen_gaps(values, action, self.action_gap, self.targets)
         self.loss = td_loss(values, action, self.targets, self.weights, self.huber, self.errors, self.dvalues)
 
     def descend(self, observation: Floats, action: Ints) -> int | None:

@@ -79,6 +79,16 @@ def q_targets(rewards: Doubles, reward: Floats, discount: Floats, chooser: Float
         out[b] = scaled_reward(rewards, reward[b], discount[b]) + discount[b] * values[b, best]
 
 
+@kernel("matrix ints real vector")
+def widen_gaps(values: Floats, action: Ints, share: float, targets: Floats) -> None:
+    """Lower each target by a `share` of how far its action's value is below the best (Bellemare et al. 2016)."""
+    for b in range(len(values)):
+        highest = values[b, 0]
+        for a in range(1, values.shape[1]):
+            highest = max(highest, values[b, a])
+        targets[b] -= share * (highest - values[b, action[b]])
+
+
 @kernel("matrix ints vector vector boolean vector matrix")
 def td_loss(
     values: Floats, action: Ints, targets: Floats, weights: Floats, huber: bool, errors: Floats, gradient: Floats
