@@ -12,6 +12,7 @@ import json
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,8 @@ def measure(row: str, workers: int, minutes: float | None, seed: int) -> dict[st
     began = time.perf_counter()
     summary = hogwild.train(algo=algo, env=env, workers=workers, seed=seed, out=out, quiet=True, **budget).summary
     seconds = time.perf_counter() - began
+    if summary["status"] not in ("finished", "solved"):
+        sys.exit(f"The run in {out} was {summary['status']}, so it is not recorded.")
     command = [*common.COMMAND, "eval", str(out), "--episodes", str(games), "--seed", str(1000 + seed), "--json"]
     scores = json.loads(subprocess.check_output(command))
     return {"steps": summary["env_steps"], "seconds": round(seconds), "scores": scores}

@@ -5,11 +5,12 @@ steps: 10_000_000
 atari: {screen_size: 84, episodic_life: true}
 frame_stack: 4
 envs_per_worker: 4
-network: {convolutions: nature, hidden: [512]}
+network: {convolutions: nature, hidden: [512], layer_norm: false}
 dueling: false
 double: false
 gamma: 0.99
 n_step: 3
+action_gap: 0
 batch_size: 32
 update_every: 4
 learning_starts: 10_000
