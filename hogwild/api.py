@@ -174,16 +174,20 @@ def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scor
     return scores, recipe.settings.target_score
 
 
-def play(path: str, episodes: int, seed: int, env: str | None, to: Path | None, tell: playing.Tell) -> None:
+def play(
+    path: str, episodes: int, seed: int, env: str | None, to: Path | None, tell: playing.Tell, frames: int | None = None
+) -> None:
     """The episodes that `evaluate` would play, in a window, or as a video if there is a file to write it `to`."""
     checkpoint, recipe, make_env = _saved(path, env)
     if to:
         video.check("--video", to)
+    elif frames:
+        raise InputError("--frames is the length of a video. Add --video FILE.mp4, or leave it out.")
     else:
         window.check_screen("play", "To make a video instead, add --video FILE.mp4.")
     with seeded_globals(seed), contextlib.closing(Stage(make_env, seed, frames_only=bool(to))) as stage:
         actor = recipe.actor(checkpoint.arrays)
         if to:
-            playing.film(stage, actor, to, episodes, tell)
+            playing.film(stage, actor, to, episodes, tell, frames)
         else:
             playing.show(stage, actor, make_env.settings.env, episodes, tell)

@@ -40,6 +40,13 @@ def test_video_has_every_step_in_its_colours_at_the_environments_pace(train, tmp
         assert container.duration / 1e6 == pytest.approx(0.5, abs=0.06)
 
 
+def test_video_ends_after_so_many_frames(train, tmp_path, capsys):
+    command = ["play", str(train(env=LAMP, steps=10).path), "--frames", str(len(COLOURS) + 1)]
+    assert main([*command, "--video", str(tmp_path / "a.gif")]) == 0
+    np.testing.assert_allclose([each[100, 100] for each in frames(tmp_path / "a.gif")], [*COLOURS, COLOURS[0]], atol=6)
+    assert main(command) == 2 and "Add --video" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("env", ["CartPole-v1", "hogwild/DynaMaze-v0", "MinAtar/Breakout-v1"])
 def test_play_shows_the_episodes_that_eval_scores(train, tmp_path, capsys, env):
     run = train(env=env, algo="dqn", steps=10, max_episode_steps=30).path

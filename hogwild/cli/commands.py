@@ -127,7 +127,7 @@ def play(arguments: argparse.Namespace) -> int:
         print(f"Episode {number} scored {spelled(score)}.", flush=True)
 
     video = None if arguments.video is None else Path(arguments.video).expanduser()
-    api.play(arguments.folder, arguments.episodes, arguments.seed, arguments.env, video, tell)
+    api.play(arguments.folder, arguments.episodes, arguments.seed, arguments.env, video, tell, arguments.frames)
     if video:
         print(f"Wrote {video}")
     return 0

@@ -141,6 +141,7 @@ def _add_eval(parser: _Parser) -> None:
 def _add_play(parser: _Parser) -> None:
     _add_episodes(parser, 3)
     parser.add_argument("--video", metavar="FILE", help="write an .mp4 or a .gif, which needs no screen")
+    parser.add_argument("--frames", type=_at_least(1), metavar="N", help="end the video after so many frames")
 
 
 def _add_export(parser: _Parser) -> None:

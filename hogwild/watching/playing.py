@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,10 +23,10 @@ def show(stage: Stage, actor: Actor, title: str, episodes: int, tell: Tell) -> N
             tell(number, stage.scores.values[-1])
 
 
-def film(stage: Stage, actor: Actor, path: Path, episodes: int, tell: Tell) -> None:
+def film(stage: Stage, actor: Actor, path: Path, episodes: int, tell: Tell, most_frames: int | None = None) -> None:
     def frames() -> Iterator[Frame]:
         for number in range(1, episodes + 1):
             yield from (stage.frame() for _ in stage.play(actor))
             tell(number, stage.scores.values[-1])
 
-    video.write(path, frames(), stage.rate)
+    video.write(path, itertools.islice(frames(), most_frames), stage.rate)
