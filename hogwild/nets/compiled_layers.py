@@ -122,8 +122,8 @@ class CompiledConvolution:
 
     def forward(self, x: NDArray[Any], acting: bool) -> Floats:
         y = self._buffer(acting, len(x), self._layer.outputs)
-        sources = (NO_INPUTS, x) if x.dtype == np.uint8 else (x, _NO_FRAMES)
-        images: tuple[Any, Any, Any, Any, Any] = *sources, self.scaling, self._layer.gain, self._room
+        floats, frames = (NO_INPUTS, x) if x.dtype == np.uint8 else (x, _NO_FRAMES)
+        images: tuple[Any, Any, Any, Any, Any] = floats, frames, self.scaling, self._layer.gain, self._room
         convolution.forward(*self._fixed, *images, self._spare[0], y)
         if not acting:
             self._images, self._y = images, y
