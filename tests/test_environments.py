@@ -50,7 +50,7 @@ class Strict(gym.Env):
 def test_every_algorithm_takes_every_space_that_suits_it(algo):
     for index, seen in enumerate(OBSERVATIONS):
         taken = (LISTABLE + BOXES)[index]
-        settings = {"algo": algo, "steps": 1300, "workers": 1, "envs_per_worker": 1}
+        settings = {"algo": algo, "steps": 1300, "workers": 1} | ({"envs_per_worker": 1} if algo == "pqn" else {})
         try:
             run = SerialRun(env=lambda seen=seen, taken=taken: Strict(seen, taken), **settings)
         except hogwild.InputError as error:
