@@ -53,6 +53,8 @@ class Task:
     trunk: FeatureExtractor | None = None
     # Which features are standardized together, as `envs.observations.Layout.groups` has it. With None, each is alone.
     groups: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)
+    # The columns of the desired goal, if the observation is that of a goal environment.
+    goal_columns: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)
 
     @property
     def features(self) -> int:
@@ -60,15 +62,23 @@ class Task:
         return self.observation_size - self.mask_size
 
     def network(
-        self, settings: Settings, outputs: int, further: int = 0, lstm_size: int = 0, *, memory: int = 0
+        self,
+        settings: Settings,
+        outputs: int,
+        further: int = 0,
+        lstm_size: int = 0,
+        *,
+        hidden: tuple[int, ...] | None = None,
+        memory: int = 0,
     ) -> NetworkSpec:
         """The shape of a network that takes an observation, and then `further` numbers.
 
-        `memory` is the earlier name of `lstm_size`.
+        `hidden` takes the place of `network.hidden`. `memory` is the earlier name of `lstm_size`.
         """
         inputs = self.features + further + (self.trunk.features - self.trunk.inputs if self.trunk else 0)
         network, lstm_size = settings.network, lstm_size or memory
-        parts = inputs, network.hidden, outputs, network.activation, self.trunk, lstm_size, settings.standardizes
+        hidden = network.hidden if hidden is None else hidden
+        parts = inputs, hidden, outputs, network.activation, self.trunk, lstm_size, settings.standardizes
         return NetworkSpec(*parts, layer_norm=network.layer_norm)
 
 
@@ -156,6 +166,7 @@ class Readout:
     neighbours: int = 0
     # A function that gives each part's embeddings, or the array that has them one under another.
     embeddings: Callable[[], list[Floats]] | str | None = None
+    averaged: int = 1  # For `highest`, each action has so many outputs in a row, and their mean counts.
 
 
 @dataclass(frozen=True)
@@ -379,6 +390,18 @@ class Channel(Protocol):
     def ledger(self) -> Ledger: ...
 
 
+class GoalHistory(Protocol):
+    """The steps that a goal environment has taken since its episode began, or since `clear`. They count from 0."""
+
+    def achieved(self, step: int) -> Floats:
+        """Return the goal that a step achieved, as the `Task.goal_columns` of an observation that desired it."""
+
+    def outcome(self, step: int, later: int) -> tuple[float, bool]:
+        """Return a step's own reward and termination, had its goal been what the step `later` achieved."""
+
+    def clear(self) -> None: ...
+
+
 class Progress(NamedTuple):
     """Totals over all the workers. Agents and helpers get those since the schedules last began."""
 
@@ -434,6 +457,9 @@ class Context(Shared, Protocol):
 
     def environment(self) -> gym.Env[Any, Any] | None:
         """Return a worker's first environment as it now is, only to look at, or None if a wrapper changes it."""
+
+    def goal_history(self, row: int) -> GoalHistory:
+        """Return that of one of a worker's environments. They have one only if the settings relabel goals."""
 
     def in_process(self) -> dict[str, Any]:
         """Return a dict that all the learners in this process have: in serial mode, that is all of the run's."""

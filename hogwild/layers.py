@@ -201,8 +201,9 @@ class NetworkSpec:
     lstm_size: int = 0
     standardized: bool = False  # Whether its inputs begin with an observation, which the run's statistics standardize.
     layer_norm: bool = False  # Whether one comes before the activation of each convolution and hidden layer.
-    # The widths of further hidden layers, which the last output has to itself, and the other outputs to themselves.
+    # The widths of further hidden layers, which the last outputs have to themselves, as the others do.
     streams: tuple[int, ...] = ()
+    last_outputs: int = 1  # How many those last outputs are.
 
     def __init__(
         self,
@@ -216,13 +217,14 @@ class NetworkSpec:
         *,
         layer_norm: bool = False,
         streams: tuple[int, ...] = (),
+        last_outputs: int = 1,
         memory: int | None = None,
     ) -> None:
         # `dataclasses.replace(spec, memory=...)` passes the old `lstm_size` too, so `memory` has to win.
         lstm_size = lstm_size if memory is None else memory
         vars(self).update(inputs=inputs, hidden=hidden, outputs=outputs, activation=activation)
         vars(self).update(trunk=trunk, lstm_size=lstm_size, standardized=standardized)
-        vars(self).update(layer_norm=layer_norm, streams=streams)
+        vars(self).update(layer_norm=layer_norm, streams=streams, last_outputs=last_outputs)
 
     @property
     def memory(self) -> int:
@@ -249,7 +251,7 @@ class NetworkSpec:
         # The two streams' first layers have the same inputs, so they are one layer of twice the width.
         inner = [Streams(width, (size, size), self.activation) for width, size in itertools.pairwise(self.streams)]
         first = Dense(inputs, 2 * self.streams[0], self.activation)
-        return [first, *inner, Streams(self.streams[-1], (self.outputs - 1, 1))]
+        return [first, *inner, Streams(self.streams[-1], (self.outputs - self.last_outputs, self.last_outputs))]
 
     def _normalized(self, layers: Sequence[Layer]) -> tuple[Layer, ...]:
         found: list[Layer] = []

@@ -28,6 +28,7 @@ CAMERAS = spaces.Dict(z=VECTOR, rgb=SCREEN, depth=spaces.Box(0, 9, (7, 9, 1)), m
 CLOCK = spaces.Box(1.7e9, 1.7e9 + 20, (2,), np.float64)
 KNOBS = spaces.Dict(dials=DIALS, more=spaces.Tuple([spaces.Box(0, 9, (), np.int64), spaces.Box(-1, 0, (2,))]))
 SWITCHES = spaces.Dict(one=CHOICE, more=spaces.Tuple([spaces.MultiBinary(2), PARTS]))
+GOALS = spaces.Dict(achieved_goal=VECTOR, desired_goal=spaces.Box(7, 8, (3,)), observation=CHOICE)
 FEW_NEIGHBOURS = {"algo": "wolpertinger", "neighbours": 3}
 CASES = {
     **{algo: (VECTOR, DIALS if algo in CONTINUOUS_ONLY else CHOICE, {"algo": algo}) for algo in ALGORITHMS},
@@ -37,6 +38,10 @@ CASES = {
     "table": (spaces.Tuple([CHOICE, spaces.MultiBinary(2), PARTS]), CHOICE, {"algo": "dyna-q", "steps": 3000}),
     "pixels, memory": (SCREEN, spaces.MultiBinary(2), {"algo": "a3c", "network.lstm": 8, "frame_stack": 2, **SMALL}),
     "normalized streams": (CAMERAS, CHOICE, {"network.layer_norm": True, "dueling_hidden": [8, 4], **SMALL}),
+    "quantiles": (MIXED, PARTS, {"quantiles": 6, "dueling_hidden": [8], "action_masks": True}),
+    "truncated critics": (VECTOR, DIALS, {"algo": "sac", "quantiles": 6, "critic_hidden": [8]}),
+    "masked memory": (VECTOR, PARTS, {"algo": "ppo", "network.lstm": 8, "action_masks": True, "rollout_steps": 4}),
+    "goals": (GOALS, DIALS, {"algo": "sac"}),
     "own module": (VECTOR, DIALS, {"algo": "td3", "network.module": "toy_nets:Awkward"}),
     "many parts": (VECTOR, spaces.MultiDiscrete([40, 9, 30]), {**FEW_NEIGHBOURS, "action_masks": True}),
     "images among parts": (CAMERAS, CHOICE, SMALL),

@@ -27,6 +27,14 @@ def twin(weights):
     return parts, step
 
 
+def returns_of(steps):
+    gains = {}
+    for t, (_, _, reward, next_value) in reversed(steps.items()):
+        later = 0 if t in TERMINATED else next_value if t in TRUNCATED else gains.get(t + 2, next_value)
+        gains[t] = reward + GAMMA * later
+    return gains
+
+
 def test_gradient_goes_back_through_the_rollout_and_memory_runs_on_to_the_next():
     settings = {"network": {"hidden": [6], "lstm": 4}, "optimizer": {"name": "sgd", "lr": 0.1, "clip_norm": None}}
     arena = make_arena(algo="a3c", rollout_steps=LENGTH, envs_per_worker=2, gamma=GAMMA, entropy_bonus=0, **settings)
@@ -45,10 +53,8 @@ def test_gradient_goes_back_through_the_rollout_and_memory_runs_on_to_the_next()
                 states[env] = None if ended[env] or cut[env] else state
             observe(agent, current, actions, rewards, following, ended, cut)
             current = np.where((ended | cut)[:, None], rng.normal(size=(2, 5)).astype(np.float32), following)
-        loss, gains = 0, {}
-        for t, (outputs, action, reward, next_value) in reversed(steps.items()):
-            later = 0 if t in TERMINATED else next_value if t in TRUNCATED else gains.get(t + 2, next_value)
-            gains[t] = reward + GAMMA * later
+        loss, gains = 0, returns_of(steps)
+        for t, (outputs, action, *_) in steps.items():
             error = gains[t] - outputs[-1]
             loss += -error.item() * Categorical(logits=outputs[:2]).log_prob(torch.tensor(action)) + 0.5 * error**2
         (loss / (2 * LENGTH)).backward()
@@ -56,8 +62,58 @@ def test_gradient_goes_back_through_the_rollout_and_memory_runs_on_to_the_next()
         states = [state and tuple(part.detach() for part in state) for state in states]
 
 
-def test_memory_learns_what_a_feed_forward_policy_cannot(train):
-    settings = {"algo": "a3c", "env": RECALL, "steps": 60_000, "target_score": 1, "eval": {"episodes": 100}}
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+def test_ppo_replays_whole_rollouts_from_the_memory_that_they_began_with(backend):
+    settings = {"network": {"hidden": [6], "lstm": 4}, "optimizer": {"name": "sgd", "lr": 0.3, "clip_norm": None}}
+    settings |= {"rollout_steps": LENGTH, "batch_size": LENGTH, "epochs": 2, "target_kl": None, "clip_range": 0.05}
+    arena = make_arena(algo="ppo", backend=backend, envs_per_worker=2, gamma=GAMMA, gae_lambda=1, **settings)
+    scramble(arena, 0.7)
+    agent, rng, states, order, clipped = make_agent(arena), np.random.default_rng(0), [None, None], [], 0
+    fit = agent.fit
+    agent.fit = lambda observations, *rest: (order.append(observations[0]), fit(observations, *rest))[1]
+    current = rng.normal(size=(2, 5)).astype(np.float32)
+    for first in (0, 2 * LENGTH):
+        (weights, step), starts, seen, steps = twin(arena.arrays["weights/actor"]), list(states), {}, {}
+        order.clear()
+        for t in range(first, first + 2 * LENGTH, 2):
+            following, rewards = rng.normal(size=(2, 5)).astype(np.float32), rng.normal(size=2)
+            actions = act(agent, current)
+            ended, cut = (np.isin([t, t + 1], [*some]) for some in (TERMINATED, TRUNCATED))
+            for env in range(2):
+                with torch.no_grad():
+                    outputs, state = step(current[env], states[env])
+                    steps[t + env] = outputs, actions[env], rewards[env], step(following[env], state)[0][-1].item()
+                states[env], seen[t + env] = None if ended[env] or cut[env] else state, current[env]
+            observe(agent, current, actions, rewards, following, ended, cut)
+            current = np.where((ended | cut)[:, None], rng.normal(size=(2, 5)).astype(np.float32), following)
+        gains = returns_of(steps)
+        errors = np.array([gains[t] - steps[t][0][-1].item() for t in steps])
+        advantages = dict(zip(steps, (errors - errors.mean()) / errors.std(), strict=True))
+        envs = [int((observation == seen[first + 1]).all()) for observation in order]
+        assert sorted(envs[:2]) == sorted(envs[2:]) == [0, 1]
+        for env in envs:
+            loss, state = 0, starts[env]
+            for t in range(first + env, first + 2 * LENGTH, 2):
+                outputs, state = step(seen[t], state)
+                state = None if t in TERMINATED | TRUNCATED else state
+                ratio = (outputs[:2].softmax(0) / steps[t][0][:2].softmax(0))[steps[t][1]]
+                terms = ratio * advantages[t], ratio.clamp(0.95, 1.05) * advantages[t]
+                loss += -torch.min(*terms) + 0.5 * (gains[t] - outputs[-1]) ** 2
+                clipped += bool(terms[1] < terms[0])
+            weights.data -= 0.3 * torch.autograd.grad(loss / LENGTH, weights)[0]
+        np.testing.assert_allclose(arena.arrays["weights/actor"], weights.detach(), atol=1e-5)
+    assert clipped
+
+
+def test_recurrent_ppo_keeps_to_masks_and_resumes(train):
+    run = train(algo="ppo", env="toy_envs:Guarded-v0", network={"lstm": 8}, steps=3000, target_score=None)
+    resumed = hogwild.resume(run.path, steps=6000, quiet=True).summary
+    assert resumed["status"] == "finished" and resumed["updates"] > run.summary["updates"] > 0
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+def test_memory_learns_what_a_feed_forward_policy_cannot(train, algo):
+    settings = {"algo": algo, "env": RECALL, "steps": 60_000, "target_score": 1, "eval": {"episodes": 100}}
     result = train(network={"lstm": 16, "hidden": [16]}, optimizer={"lr": 0.005}, **settings)
     assert (result.summary["status"], result.summary["eval_score"]) == ("solved", 1)
     assert train(network={"hidden": [16]}, optimizer={"lr": 0.005}, **settings).summary["eval_score"] < 0.5
@@ -76,7 +132,8 @@ def test_memory_learns_what_a_feed_forward_policy_cannot(train):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"algo": "ppo"}, "not for ppo"),
+        ({"algo": "vtrace"}, "not for vtrace"),
+        ({"critic_hidden": [8]}, "with network.lstm there is none"),
         ({"network.shared": False}, "Set network.shared to true"),
     ],
 )

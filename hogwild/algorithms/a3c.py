@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.components.actor_critic import (
@@ -13,9 +12,9 @@ from hogwild.components.actor_critic import (
     actor_critic_blueprint,
     stochastic_actor,
 )
+from hogwild.components.lstm_states import LSTMStates
 from hogwild.config.settings import Count, Fraction
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
-from hogwild.kernels.returns import ENDED
 
 _SHORTEST_CUT = 16  # Steps. A rollout is cut no shorter for many workers.
 
@@ -35,30 +34,6 @@ class A3CSettings(PolicyGradientSettings):
 class ActorCriticSettings(A3CSettings):
     rollout_steps: Count = 1
     gae_lambda: Fraction = 0.0
-
-
-class LSTMStates:
-    """Each environment's memory runs on from one rollout to the next. The gradient goes back to the rollout's start."""
-
-    def __init__(self, lstm: Recurrent, envs: int, length: int) -> None:
-        self._lstm = lstm
-        lstm.states, self._first = np.zeros((2, envs, *lstm.state.shape), np.float32)
-        self._after = np.zeros((envs, length + 1, *lstm.state.shape), np.float32)  # Each step's action.
-
-    def observe(self, step: Transitions, time: int) -> None:
-        self._after[:, time] = self._lstm.states
-        self._lstm.states[step.terminated | step.truncated | ~step.valid] = 0
-
-    def unroll(self, steps: Floats) -> None:
-        """Have the next forward pass go through the rollouts that have just ended."""
-        kept = np.ones(self._after.shape[:2], np.float32)
-        kept[:, 1:] -= steps[:, ENDED].reshape(kept.shape)[:, :-1]
-        self._lstm.unroll(self._first, kept)
-        self._first = self._lstm.states.copy()
-
-    def recall(self, row: int) -> None:
-        """Have the next prediction follow this row of the rollouts."""
-        self._lstm.state[:] = self._after[divmod(row, self._after.shape[1])]
 
 
 class A3CAgent:
@@ -89,7 +64,8 @@ class A3CAgent:
     def update(self) -> None:
         model, rollouts = self.model, self.model.buffer.rollouts
         if self.memory:
-            self.memory.unroll(rollouts.steps)
+            self.memory.end_rollouts(rollouts.steps)
+            self.memory.unroll()
         with self.exclusive:
             policy, values = model.evaluate(rollouts.observations)
             # The correction changes nothing, unless a lock has replaced the weights that acted.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hogwild.components.q_network import EpsilonGreedy, QLearner, ReplayQSettings, q_actor, q_blueprint
+from hogwild.components.quantile_q import QuantileLearner
+from hogwild.components.quantiles import QuantileCount
 from hogwild.components.replaying import UpdateSchedule, make_replay, with_replay
 from hogwild.config.settings import Real
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
@@ -19,12 +21,26 @@ class DQNSettings(ReplayQSettings):
     action_gap: Annotated[Real, Field(ge=0, lt=1)] = 0.0
     """Each target is lowered by this share of how far its action's value is below the best one's, which is [advantage
     learning](algorithms.md#advantage-learning)."""
+    quantiles: QuantileCount | None = None
+    """The network learns so many [quantiles](algorithms.md#quantiles) of each action's return, which is QR-DQN. Null
+    learns only the mean."""
+
+    @property
+    def quantile_count(self) -> int | None:
+        return self.quantiles
+
+    @model_validator(mode="after")
+    def _check_loss(self) -> Self:
+        if self.quantiles and self.loss != "huber":
+            raise ValueError("quantiles are learned with the quantile Huber loss. Set loss to huber")
+        return self
 
 
 class DQNAgent:
     def __init__(self, settings: DQNSettings, context: Context) -> None:
         self.settings, self.context = settings, context
-        self.learner = QLearner(settings, context, settings.batch_size, settings.double)
+        kind = QuantileLearner if settings.quantiles else QLearner
+        self.learner = kind(settings, context, settings.batch_size, settings.double)
         self.learner.action_gap = settings.action_gap
         self.policy = EpsilonGreedy(self.learner.q, settings, context.task)
         self.random_state = randomness.seeded(context.seed("exploration"))

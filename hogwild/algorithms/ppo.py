@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from hogwild.buffers.rollouts import Minibatches
+from hogwild.buffers.rollouts import Minibatches, Sequences
 from hogwild.components.actor_critic import (
     ActorCritic,
     PolicyGradientSettings,
     actor_critic_blueprint,
     stochastic_actor,
 )
+from hogwild.components.lstm_states import LSTMStates
 from hogwild.config.settings import Count, Fraction, NonNegative, OptimizerSettings, Positive, Real
-from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
+from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.returns import LIVE
 
@@ -33,8 +34,6 @@ class ClippedAdam(OptimizerSettings):
 
 
 class PPOSettings(PolicyGradientSettings):
-    takes_lstm = False
-
     optimizer: ClippedAdam = Field(default_factory=ClippedAdam)  # type: ignore[assignment]
     rollout_steps: Count = 256
     gae_lambda: Fraction = 0.95
@@ -42,7 +41,7 @@ class PPOSettings(PolicyGradientSettings):
     epochs: Count = 8
     """The most passes over a rollout."""
     batch_size: Count = 64
-    """Steps in a minibatch."""
+    """Steps in a minibatch. With an LSTM, it has as many whole rollouts as fit into that, and at least one."""
     clip_range: Positive = 0.2
     """How far a ratio may move from 1 and still gain."""
     target_kl: Positive | None = 0.05
@@ -83,7 +82,7 @@ class PPOAgent:
     def observe(self, step: Transitions) -> None:
         if self.model.buffer.extend(step):
             live = np.flatnonzero(self.model.buffer.rollouts.steps[:, LIVE])
-            self.due = self.settings.epochs * math.ceil(len(live) / self.settings.batch_size)
+            self.due = self.settings.epochs * self.updates_in_an_epoch(live)
             self.updates = self.train(live)
 
     def updates_due(self) -> int:
@@ -95,9 +94,9 @@ class PPOAgent:
 
     def train(self, live: Ints) -> Iterator[None]:
         """Learn from these rows of the rollouts, and yield between any two minibatches."""
-        settings, model, rollouts = self.settings, self.model, self.model.buffer.rollouts
+        settings, model = self.settings, self.model
         model.pull()
-        model.estimate(rollouts, model.critic.infer(rollouts.observations))
+        self.estimate()
         advantages = model.advantages
         if settings.normalize_advantages and len(live) > 1:
             advantages = self.normalized(advantages, live)
@@ -105,7 +104,7 @@ class PPOAgent:
         epochs, divergence = 0, 0.0
         while epochs < settings.epochs and not (settings.target_kl and divergence > settings.target_kl):
             divergence = 0.0
-            for number, minibatch in enumerate(self.minibatches.epoch(rollouts, live, advantages, model.targets)):
+            for number, minibatch in enumerate(self.epoch(live, advantages)):
                 if epochs or number:
                     yield
                 with self.exclusive:
@@ -114,6 +113,20 @@ class PPOAgent:
         self.context.record("epochs", epochs)
         self.context.record("kl", divergence)
         model.pull()  # To act with.
+
+    def estimate(self) -> None:
+        rollouts = self.model.buffer.rollouts
+        self.model.estimate(rollouts, self.model.critic.infer(rollouts.observations))
+
+    def updates_in_an_epoch(self, live: Ints) -> int:
+        return math.ceil(len(live) / self.settings.batch_size)
+
+    def epoch(self, live: Ints, advantages: Floats) -> Iterable[tuple[Floats, ...]]:
+        return self.minibatches.epoch(self.model.buffer.rollouts, live, advantages, self.model.targets)
+
+    def steps_in(self, steps: Floats) -> int:
+        """Return how many of a minibatch's rows the loss is a mean over."""
+        return len(steps)
 
     def normalized(self, advantages: Floats, live: Ints) -> Floats:
         mean, deviation = advantages[live].mean(), advantages[live].std()
@@ -126,7 +139,7 @@ class PPOAgent:
 
     def fit(self, observations: Floats, steps: Floats, advantages: Floats, targets: Floats) -> float:
         """Take a step on one minibatch. Returns the sum of its rows' KL estimates, from before the step."""
-        model, share = self.model, 1 / len(steps)
+        model, share = self.model, 1 / self.steps_in(steps)
         model.pull()
         policy, values = model.evaluate(observations)
         divergence, clipped = model.descend(policy, values, steps, advantages, targets, share, self.settings.clip_range)
@@ -135,6 +148,38 @@ class PPOAgent:
 
     def end_episode(self, number: int) -> None:
         pass
+
+
+class RecurrentPPOAgent(PPOAgent):
+    """A minibatch is whole rollouts. Each begins from the memory that its environment had when it was played."""
+
+    def __init__(self, settings: PPOSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        shape = settings.envs_per_worker, settings.rollout_steps
+        self.memory = LSTMStates(cast(Recurrent, self.model.blocks[0].network), *shape)
+        self.sequences = Sequences(*shape, settings.batch_size, context.seed("minibatches"))
+
+    def observe(self, step: Transitions) -> None:
+        self.memory.observe(step, self.model.buffer.time)
+        super().observe(step)
+        if not self.model.buffer.time:
+            self.memory.end_rollouts(self.model.buffer.rollouts.steps)
+
+    def estimate(self) -> None:
+        rollouts = self.model.buffer.rollouts
+        self.memory.unroll()
+        self.model.estimate(rollouts, self.model.critic.forward(rollouts.observations), before_final=self.memory.recall)
+
+    def updates_in_an_epoch(self, live: Ints) -> int:
+        return self.sequences.per_epoch if len(live) else 0
+
+    def epoch(self, live: Ints, advantages: Floats) -> Iterable[tuple[Floats, ...]]:
+        for envs, minibatch in self.sequences.epoch(self.model.buffer.rollouts, advantages, self.model.targets):
+            self.memory.unroll(envs)
+            yield minibatch
+
+    def steps_in(self, steps: Floats) -> int:
+        return max(1, int(steps[:, LIVE].sum()))
 
 
 class PPO:
@@ -150,7 +195,7 @@ class PPO:
         )
 
     def agent(self, settings: PPOSettings, context: Context) -> PPOAgent:
-        return PPOAgent(settings, context)
+        return (RecurrentPPOAgent if settings.network.lstm else PPOAgent)(settings, context)
 
     def actor(self, settings: PPOSettings, task: Task, networks: Frozen) -> Actor:
         return stochastic_actor(settings, task, networks)

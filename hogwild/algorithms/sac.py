@@ -1,17 +1,23 @@
-"""Soft actor-critic, with its temperature tuned toward a target entropy (Haarnoja et al. 2018)."""
+"""Soft actor-critic, with its temperature tuned toward a target entropy (Haarnoja et al. 2018).
+
+With `quantiles` it is TQC (Kuznetsov et al. 2020).
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import math
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from hogwild.components.off_policy import Critics, OffPolicySettings, WarmUp, bounded_box, off_policy_blueprint
 from hogwild.components.policies import BatchPolicy, Bounds
+from hogwild.components.quantiles import QuantileCount
 from hogwild.components.replaying import UpdateSchedule, make_replay
 from hogwild.components.targets import TargetUpdater
+from hogwild.components.truncated_critics import TruncatedCritics
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import (
     Batch,
@@ -47,6 +53,11 @@ class TemperatureSettings(Section):
 
 class SACSettings(OffPolicySettings):
     temperature: TemperatureSettings = Field(default_factory=TemperatureSettings)
+    quantiles: QuantileCount | None = None
+    """Each critic learns so many [quantiles](algorithms.md#quantiles) of the return, which is TQC. Null learns only
+    the mean."""
+    dropped_quantiles: Annotated[Real, Field(ge=0, lt=1)] = 0.08
+    """With `quantiles`, targets leave out this share of them, from the highest down. The paper's 2 in 25 is 0.08."""
 
 
 class SquashedGaussianActor(BatchPolicy):
@@ -84,7 +95,12 @@ class SACAgent:
         size, wanted = self.bounds.size, settings.temperature.target_entropy
         self.target_entropy = -size if wanted is None else wanted
         self.parameters, self.log_temperature = context.parameters("actor"), context.parameters("log_temperature")
-        self.actor, self.critics = self.parameters.network, Critics(settings, context, size)
+        self.actor = self.parameters.network
+        self.critics = (
+            TruncatedCritics(settings, context, size, settings.quantiles, settings.dropped_quantiles)
+            if settings.quantiles
+            else Critics(settings, context, size)
+        )
         leaders = {f"{name}_target": name for name in settings.critics}
         self.target_updater = TargetUpdater(settings.target, settings.crowding, context, leaders)
         self.exclusive = context.exclusive()
@@ -117,7 +133,7 @@ class SACAgent:
         return self.schedule.updates_due()
 
     def bootstrap(self, observation: Floats) -> Floats:
-        """[rows, 1]: the soft value, min Q′(s, a) − α log π(a | s), for an action drawn from the policy."""
+        """The soft value, min Q′(s, a) − α log π(a | s), or its quantiles, for an action drawn from the policy."""
         self.learning.sample(self.actor.forward(observation), self.random_state)
         values = self.critics.target_values(self.critics.pair(observation, self.learning.action))
         add_entropy(values, self.temperature, self.learning.log_probs)
@@ -167,7 +183,7 @@ class SAC:
 
     def blueprint(self, settings: SACSettings, task: Task) -> Blueprint:
         size, temperature = bounded_box(settings, task).low.size, settings.temperature
-        plain = off_policy_blueprint(settings, task, size, 2 * size, ("entropy", "temperature"))
+        plain = off_policy_blueprint(settings, task, size, 2 * size, ("entropy", "temperature"), settings.quantiles)
         optimizer = settings.optimizer.model_copy(update={"lr": temperature.lr or settings.optimizer.lr})
         block = Block(_ONE_NUMBER, optimizer, counted=False, fill=math.log(temperature.initial))
         return dataclasses.replace(plain, blocks={**plain.blocks, "log_temperature": block})

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from hogwild.buffers.uniform import UniformReplay
-from hogwild.config.settings import Count, Fraction, Real, Section
+from hogwild.config.settings import Count, Fraction, Real, Section, Whole
 from hogwild.interfaces import Batch, Floats
 from hogwild.kernels import priority_tree
 from hogwild.kernels.priorities import draw_by_priority, prioritize
@@ -20,6 +20,9 @@ class ReplaySettings(Section):
     """Transitions, over all workers. Each has an equal share."""
     shared: bool = False
     """Each worker draws from [all the workers' buffers](scaling.md#many-workers), and not only from its own."""
+    hindsight: Annotated[Whole, Field(le=100)] = 0
+    """Each transition is stored so many more times, with [a goal that was reached
+    later](algorithms.md#hindsight-replay) in its episode. In a goal environment it is 4."""
     prioritized: bool = False
     """Draws transitions [by their errors](algorithms.md#prioritized-replay)."""
     alpha: Fraction = 0.6

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -100,3 +101,23 @@ class Minibatches:
                 tuple(part[: len(rows)][first : first + self._size] for part in self._parts) for first in firsts
             ]
         return self._views
+
+
+class Sequences:
+    """Deals whole rollouts out in a new order for each epoch, for a network that has a memory."""
+
+    def __init__(self, envs: int, length: int, batch_size: int, seed: int) -> None:
+        """A minibatch has as many rollouts as fit into `batch_size` steps, and at least one."""
+        self._rows = np.arange(envs * (length + 1)).reshape(envs, length + 1)
+        self._size, self._rng = max(1, batch_size // length), np.random.default_rng(seed)
+        self.per_epoch = math.ceil(envs / self._size)
+
+    def epoch(
+        self, rollouts: Rollouts, advantages: Floats, targets: Floats
+    ) -> Iterator[tuple[Ints, tuple[Floats, ...]]]:
+        """Yield each minibatch's environments, and their rows as `Minibatches` gives them. Not every row is live."""
+        order = self._rng.permutation(len(self._rows))
+        for first in range(0, len(order), self._size):
+            envs = order[first : first + self._size]
+            parts, rows = (rollouts.observations, rollouts.steps, advantages, targets), self._rows[envs].ravel()
+            yield envs, tuple(part.take(rows, axis=0) for part in parts)

@@ -68,6 +68,7 @@ class UniformReplay:
         self._action_size = action_size or 1
         self._store = store_vectors if action_size else store
         self._gather: Callable[..., None] = gather_vectors if action_size else gather
+        self.after_extend: Callable[[Transitions], None] | None = None  # It gets the batch with the stored actions.
 
     def __len__(self) -> int:
         return min(self.added, self._capacity)
@@ -81,7 +82,15 @@ class UniformReplay:
         taken = taken if action is None else action
         count = self._store(self.rows, self.added, self._trails, self._gamma, observation, taken, *outcome)
         self.added += count
+        if self.after_extend:
+            self.after_extend(step._replace(action=taken))
         return count
+
+    def add_unrelated(self, steps: Transitions) -> None:
+        """Add any number of transitions as one-step returns. The buffer must have no `frames`."""
+        self._trails[:, 0] = 0  # These may overwrite a row whose return is still growing.
+        trails = np.zeros((len(steps.valid), 2), np.int64)
+        self.added += self._store(self.rows, self.added, trails, self._gamma, *steps)
 
     def add(
         self,

@@ -55,9 +55,12 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
         say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
         for finding in outcome.summary.get("diagnosis", ()):
             say(finding)
-    if outcome.signal and not arguments.quiet and outcome.summary["status"] == "interrupted":
         cluster = ["--ray", arguments.ray] if arguments.ray else []
-        say(f"To go on: {shlex.join(['hogwild', 'resume', str(outcome.folder.path), *cluster])}")
+        command = shlex.join(["hogwild", "resume", str(outcome.folder.path), *cluster])
+        if outcome.signal and outcome.summary["status"] == "interrupted":
+            say(f"To go on: {command}")
+        elif outcome.summary["status"] == "solved" and outcome.summary["evaluation"]["std"]:
+            say(f"More training may score higher. To go on: {command} --target-score none")
     return 128 + outcome.signal if outcome.signal else 0
 
 

@@ -24,7 +24,7 @@ class ActorCriticNetworkSettings(NetworkSettings):
     shared: bool = False
     """One network gives both the policy and the value. Convolutions turn it on."""
     lstm: Count | None = None
-    """The width of an [LSTM](networks.md#memory), for `a3c` and `actor-critic`; it implies `network.shared`."""
+    """The width of an [LSTM](networks.md#memory), for `ppo`, `a3c` and `actor-critic`; it implies `network.shared`."""
 
 
 class PolicyGradientSettings(NormalizingSettings):
@@ -34,6 +34,8 @@ class PolicyGradientSettings(NormalizingSettings):
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     critic_lr: Positive | None = None
     """A separate critic's learning rate, if not `optimizer.lr`. It follows the same schedule."""
+    critic_hidden: tuple[Count, ...] | None = None
+    """A separate critic's layer widths, if not `network.hidden`."""
     rollout_steps: Count = 20
     """Each environment's steps in an update."""
     gae_lambda: Fraction = 1.0
@@ -46,11 +48,14 @@ class PolicyGradientSettings(NormalizingSettings):
     """The weight of the value's squared error."""
 
     @model_validator(mode="after")
-    def _check_lstm(self) -> Self:
+    def _check_sharing(self) -> Self:
         if self.network.lstm and not self.takes_lstm:
-            raise ValueError(f"network.lstm is not for {self.algo}, which learns from steps more than once. Use a3c")
+            raise ValueError(f"network.lstm is not for {self.algo}, which replays old rollouts. Use ppo or a3c")
         if self.network.lstm and "shared" in self.network.model_fields_set and not self.network.shared:
             raise ValueError("network.lstm is one memory for the policy and the value. Set network.shared to true")
+        if self.critic_hidden is not None and (self.network.lstm or self.network.shared):
+            name = "network.lstm" if self.network.lstm else "network.shared"
+            raise ValueError(f"critic_hidden is for a separate critic, and with {name} there is none. Set it to null")
         return self
 
 
@@ -184,15 +189,17 @@ def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blue
     blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr, 2 / 3))}
     if not network.shared:
         optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr, 1)
-        blocks["critic"] = Block(task.network(settings, 1), optimizer, counted=False)
-    activations = 4 * (settings.rollout_steps + 1) * 5 * (sum(network.hidden) + 2 * (network.lstm or 0))
+        blocks["critic"] = Block(task.network(settings, 1, hidden=settings.critic_hidden), optimizer, counted=False)
+    widths = max(sum(network.hidden), sum(settings.critic_hidden or ())) + 2 * (network.lstm or 0)
+    activations = 4 * (settings.rollout_steps + 1) * 5 * widths
+    shares = network.lstm or (network.convolutions and settings.critic_hidden is None)
     each = rollout_bytes(settings.rollout_steps, task.observation_size, actions.columns)
     return Blueprint(
         blocks,
         policy=("actor",),
         gauges=("loss", "entropy"),
         private_bytes=settings.workers * settings.envs_per_worker * (each + activations),
-        defaults={"network.shared": True} if network.lstm or network.convolutions else {},
+        defaults={"network.shared": True} if shares else {},
         kernels=("perceptron", "returns", "distributions", "bounds"),
         readout=Readout(actions.rule),
     )

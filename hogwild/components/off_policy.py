@@ -13,12 +13,14 @@ from pydantic import Field
 
 from hogwild.components.advice import refusal
 from hogwild.components.normalization import VALUE_EVERY, record_value
+from hogwild.components.quantiles import Loss
 from hogwild.components.replaying import ReplayingSettings, with_replay
 from hogwild.components.targets import TargetSettings
 from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Readout, Task
 from hogwild.kernels.critics import critic_targets, keep_lower, pair, take_lower
+from hogwild.kernels.jit import Ints
 from hogwild.kernels.q_learning import td_loss
 
 
@@ -39,6 +41,8 @@ class OffPolicySettings(ReplayingSettings):
     """Two critics in place of one."""
     critic_lr: Positive | None = None
     """The critics' learning rate, if not `optimizer.lr`."""
+    critic_hidden: tuple[Count, ...] | None = None
+    """The critics' layer widths, if not `network.hidden`."""
     target: SoftTargetSettings = Field(default_factory=SoftTargetSettings)
 
     @property
@@ -55,6 +59,10 @@ def bounded_box(settings: OffPolicySettings, task: Task) -> Box:
     return space
 
 
+def _squared_loss(values: Floats, action: Ints, targets: Floats, weights: Floats, errors: Floats, dy: Floats) -> float:
+    return td_loss(values, action, targets, weights, False, errors, dy)
+
+
 class Critics:
     """One or two, and their targets. A method takes a batch or less, and its result is valid until its next call."""
 
@@ -66,6 +74,7 @@ class Critics:
         self.errors = np.zeros((len(self.blocks), rows), np.float32)
         self.loss, self._rows = 0.0, 0
         self._inputs = np.zeros((rows, context.task.features + action_size), np.float32)
+        self._loss: Loss = _squared_loss
         self._targets, self._only_output = np.zeros(rows, np.float32), np.zeros(rows, np.int64)
         self._ones = np.ones((rows, 1), np.float32)
         self._dvalues = [np.zeros((rows, 1), np.float32) for _ in self.blocks]
@@ -86,14 +95,17 @@ class Critics:
         return values
 
     def measure(self, batch: Batch, next_values: Floats) -> None:
-        """Find each critic's `errors`, and their mean squared `loss`."""
-        critic_targets(self._rewards, batch.reward, batch.discount, next_values, self._targets)
+        """Find each critic's `errors`, and their mean `loss`."""
+        self._set_targets(batch, next_values)
         inputs, total = self.pair(batch.observation, batch.action), 0.0
         for block, errors, dvalues in zip(self.blocks, self._errors, self._dvalues, strict=True):
             block.pull()
             values = block.network.forward(inputs)
-            total += td_loss(values, self._only_output, self._targets, self.weights, False, errors, dvalues)
+            total += self._loss(values, self._only_output, self._targets, self.weights, errors, dvalues)
         self.loss, self._rows = total / len(self.blocks), len(inputs)
+
+    def _set_targets(self, batch: Batch, next_values: Floats) -> None:
+        critic_targets(self._rewards, batch.reward, batch.discount, next_values, self._targets)
 
     def mean_errors(self) -> Floats:
         sizes: Floats = np.abs(self.errors).mean(axis=0)
@@ -117,7 +129,7 @@ class Critics:
         inputs, targets, weights, errors, dvalues = (array.copy() for array in kept)
 
         def gradient_at(critic: Network) -> Floats:
-            td_loss(critic.forward(inputs), self._only_output, targets, weights, False, errors, dvalues)
+            self._loss(critic.forward(inputs), self._only_output, targets, weights, errors, dvalues)
             critic.backward(dvalues)
             return critic.gradient
 
@@ -152,15 +164,20 @@ class WarmUp:
 
 
 def off_policy_blueprint(
-    settings: OffPolicySettings, task: Task, size: int, outputs: int, gauges: tuple[str, ...]
+    settings: OffPolicySettings,
+    task: Task,
+    size: int,
+    outputs: int,
+    gauges: tuple[str, ...],
+    quantiles: int | None = None,
 ) -> Blueprint:
     """For an actor with so many `outputs`, and actions of this `size`."""
     blocks = {"actor": Block(task.network(settings, outputs), settings.optimizer, counted=False)}
-    critic = task.network(settings, 1, further=size)
+    critic = task.network(settings, quantiles or 1, further=size, hidden=settings.critic_hidden)
     optimizer = settings.optimizer.model_copy(update={"lr": settings.critic_lr or settings.optimizer.lr})
     for name in settings.critics:
         blocks[name] = Block(critic, optimizer, counted=name == "critic")
         blocks[f"{name}_target"] = Block(critic, copy_of=name)
-    kernels = ("perceptron", "q_learning", "critics", "squashing", "bounds")
+    kernels = ("perceptron", "q_learning", "critics", "squashing", "bounds", *(["quantiles"] if quantiles else []))
     plain = Blueprint(blocks, ("actor",), ("loss", "value", *gauges), kernels=kernels, readout=Readout("squashed"))
     return with_replay(plain, settings, task, size)

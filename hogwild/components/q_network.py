@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from hogwild.components.advice import refusal
 from hogwild.components.exploration import ExplorationSettings
 from hogwild.components.normalization import VALUE_EVERY, NormalizingSettings, record_value
 from hogwild.components.policies import BatchPolicy
+from hogwild.components.quantiles import MeanValues
 from hogwild.components.replaying import ReplayingSettings
 from hogwild.components.targets import TargetSettings, TargetUpdater
 from hogwild.config.settings import Count, Real, Settings
@@ -40,6 +41,11 @@ class ValueSettings(NormalizingSettings):
     """More than any discounted return can be, before `reward.scale`. A network's targets are [cut off
     there](algorithms.md#runaway-values)."""
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
+
+    @property
+    def quantile_count(self) -> int | None:
+        """How many quantiles stand for each action's value, if any do."""
+        return None
 
     @model_validator(mode="before")
     @classmethod
@@ -72,8 +78,14 @@ def action_count(settings: Settings, task: Task) -> int:
     return int(task.action_space.n)
 
 
+def combined(network: Network, settings: ValueSettings) -> Network:
+    """Return what gives each action's value, or its quantiles."""
+    return Dueling(network, settings.quantile_count or 1) if settings.dueling else network
+
+
 def _action_values(network: Network, settings: ValueSettings, task: Task) -> Network:
-    return masked(Dueling(network) if settings.dueling else network, task, per_action=True)
+    outputs, count = combined(network, settings), settings.quantile_count
+    return masked(MeanValues(outputs, count) if count else outputs, task, per_action=True)
 
 
 def _ceiling(settings: ValueSettings) -> float | None:
@@ -127,6 +139,7 @@ class QRegression:
         self.parameters = context.parameters("q")
         self.exclusive = context.exclusive()
         self.q = _action_values(self.parameters.network, settings, context.task)
+        self._backward: Callable[[Floats], None] = self.q.backward
         self.weights = np.ones(rows, np.float32)  # Of each row's loss.
         self.action_gap = 0.0  # As in DQN's settings.
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
@@ -140,16 +153,18 @@ class QRegression:
     def compare(self, observation: Floats, action: Ints) -> None:
         """Find the `values`, their `errors` against the `targets`, and the `loss`."""
         if self.ceiling is not None:
-            ceiling = self._cells[GAIN] * (self.ceiling - self._cells[BASELINE])
-            np.minimum(self.targets, ceiling, out=self.targets)
+            self._cut_off_targets(self.ceiling)
         self.values = values = self.q.forward(observation)
         if self.action_gap:
             widen_gaps(values, action, self.action_gap, self.targets)
         self.loss = td_loss(values, action, self.targets, self.weights, self.huber, self.errors, self.dvalues)
 
+    def _cut_off_targets(self, ceiling: float) -> None:
+        np.minimum(self.targets, self._cells[GAIN] * (ceiling - self._cells[BASELINE]), out=self.targets)
+
     def descend(self, observation: Floats, action: Ints) -> int | None:
         """Step on the rows that were last compared, and return what `Parameters.apply` does."""
-        self.q.backward(self.dvalues[: len(self.values)])
+        self._backward(self.dvalues[: len(self.values)])
         if self.parameters.probed:
             self.parameters.compare_with(self._gradient_at(observation.copy(), action.copy()))
         number = self.parameters.apply(self.q.gradient, self.counted)
@@ -199,14 +214,16 @@ class QLearner(QRegression):
 
 def value_blueprint(settings: ValueSettings, task: Task) -> Blueprint:
     """Declare a Q-network with no target."""
-    outputs = action_count(settings, task) + settings.dueling
-    shape = dataclasses.replace(task.network(settings, outputs), streams=settings.dueling_hidden)
+    width = settings.quantile_count or 1
+    outputs = width * (action_count(settings, task) + settings.dueling)
+    shape = dataclasses.replace(task.network(settings, outputs), streams=settings.dueling_hidden, last_outputs=width)
     return Blueprint(
         blocks={"q": Block(shape, settings.optimizer)},
         policy=("q",),
         gauges=("loss", "value", "exploration"),
-        kernels=("perceptron", "q_learning", "transitions"),
-        readout=Readout("highest"),  # With a dueling head too: the advantages come first, in the values' order.
+        kernels=("perceptron", "q_learning", "transitions", *(["quantiles"] if settings.quantile_count else [])),
+        # With a dueling head too: the advantages come first, in the values' order.
+        readout=Readout("highest", averaged=width),
     )
 
 

@@ -12,6 +12,7 @@ from hogwild.buffers import frames, storage
 from hogwild.buffers.prioritized import PrioritizedReplay, ReplaySettings
 from hogwild.buffers.shared import SharedReplay
 from hogwild.buffers.uniform import UniformReplay, row_bytes
+from hogwild.components.hindsight import Hindsight
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.config.settings import FEW_WORKERS, Count, Whole
 from hogwild.interfaces import Batch, Blueprint, Context, Floats, Image, Task
@@ -21,6 +22,7 @@ _TREE_BYTES = 32  # For each row, at most.
 
 class ReplayingSettings(NormalizingSettings):
     shares_replay: ClassVar[bool] = True  # Whether it can learn from rows of other workers' buffers.
+    takes_hindsight: ClassVar[bool] = True
 
     batch_size: Count = 64
     """Transitions in an update."""
@@ -31,6 +33,10 @@ class ReplayingSettings(NormalizingSettings):
     n_step: Count = 3
     """The length of returns; they stop at an episode's end, and bootstrap if it was truncated."""
     replay: ReplaySettings = Field(default_factory=ReplaySettings)
+
+    @property
+    def relabels_goals(self) -> bool:
+        return self.replay.hindsight > 0
 
     @property
     def effective_pull_slack(self) -> int:
@@ -56,6 +62,8 @@ class ReplayingSettings(NormalizingSettings):
             )
         if self.replay.shared and not self.shares_replay:
             raise ValueError(f"replay.shared is not for {self.algo}, which plans from a worker's own. Set it to false")
+        if self.relabels_goals and not self.takes_hindsight:
+            raise ValueError(f"replay.hindsight is not for {self.algo}, whose model learns real rewards. Use dqn")
         if self.replay.shared and self.replay.prioritized:
             raise ValueError("replay.shared draws uniformly. Set it or replay.prioritized to false")
         if self.replay.shared and not self.shares_weights:
@@ -64,10 +72,12 @@ class ReplayingSettings(NormalizingSettings):
 
 
 def _framed(settings: ReplayingSettings, task: Task) -> Image | None:
-    """The image, if its frames are stored as bytes. A buffer in the arena has only rows of floats."""
+    """The image, if its frames are stored as bytes. A buffer in the arena has only rows of floats, as has hindsight."""
     image = task.trunk.image if task.trunk else None
     in_arena = settings.checkpoint.replay or settings.replay.shared
-    fits = not in_arena and settings.replay.capacity // settings.workers <= frames.MOST_ROWS
+    fits = (
+        not (in_arena or settings.relabels_goals) and settings.replay.capacity // settings.workers <= frames.MOST_ROWS
+    )
     return image if image and image.is_bytes and fits else None
 
 
@@ -124,6 +134,8 @@ def make_replay(
         replay = SharedReplay(context.array("replay"), context.rank, *arguments)
     else:
         replay = UniformReplay(*arguments)
+    if copies := settings.replay.hindsight:
+        replay.after_extend = Hindsight(settings, context, copies, replay.add_unrelated).observe
     context.on_finish(replay.commit)
     return replay
 

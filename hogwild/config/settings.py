@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -189,6 +190,11 @@ class RewardSettings(Section):
     terminal_penalty: Real = 0.0
     """Subtracted when an episode terminates, but not when it is truncated."""
 
+    def shaped(self, rewards: Any, terminated: Any) -> Any:
+        """Return what the agent learns from, given arrays of the environment's rewards and terminations."""
+        limit = self.clip or math.inf
+        return (self.scale * rewards).clip(-limit, limit) - self.terminal_penalty * terminated
+
 
 class EvalSettings(Section):
     every_steps: Count | None = 2000
@@ -374,6 +380,10 @@ class Settings(Section):
 
     @property
     def scales_rewards(self) -> bool:
+        return False
+
+    @property
+    def relabels_goals(self) -> bool:
         return False
 
     @property

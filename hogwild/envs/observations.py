@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, flatdim, flatten_space
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, flatdim, flatten_space
 from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
@@ -16,6 +16,7 @@ from hogwild.envs import images, spaces
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats
 
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"  # The parts of a goal environment's observation.
 AS_IT_IS = -1  # The group of a column that is never standardized.
 _PRECISE_UP_TO = 2**20  # Above this, float32 no longer tells eighths apart.
 
@@ -35,6 +36,16 @@ def part_of(space: Space[Any], leaf: spaces.Leaf, observation: Any) -> Any:
             f"An observation of {space} has the part {'.'.join(map(str, leaf.path))}, "
             f"but this {type(observation).__name__}{keys} does not."
         ) from None
+
+
+def has_goals(space: Space[Any]) -> bool:
+    if not (isinstance(space, Dict) and {ACHIEVED, DESIRED} <= set(space.keys())):
+        return False
+    achieved, desired = (
+        [(leaf.path, leaf.space.shape, flatdim(leaf.space)) for leaf in spaces.leaves(space[key])]
+        for key in (ACHIEVED, DESIRED)
+    )
+    return bool(achieved) and achieved == desired
 
 
 def _naming(leaf: spaces.Leaf) -> str:
@@ -121,13 +132,22 @@ class Layout:
         self.encode_batch(observation, rows)
         return rows, True
 
+    def columns(self, key: str) -> NDArray[np.int64]:
+        """Return those of one part of a Dict."""
+        found, every = [], np.arange(self.size)
+        for leaf, place, axes in self.parts:
+            if leaf.path[0] == key:
+                pixels = every[: self.image.size].reshape(-1, self.image.channels) if axes and self.image else None
+                found.append(every[place] if pixels is None else pixels[:, place].ravel())
+        return np.concatenate(found)
+
     def groups(self) -> NDArray[np.int64]:
         """Number the columns so that those which are standardized together share a number.
 
         Those are the pixels in one channel of an image of bytes. Under convolutions their number is below `AS_IT_IS`,
         and each keeps its own mean and adds its own variance, so that the background is taken away. An array of other
         numbers may be a table in mixed units, whatever its axes. One-hot columns and bits are on a good scale already,
-        and get `AS_IT_IS`.
+        and get `AS_IT_IS`. A desired goal goes together with the achieved one.
         """
         groups = np.arange(self.size)
         for leaf, place, axes in self.parts:
@@ -141,6 +161,9 @@ class Layout:
                 order = images.axis_order(leaf.space.shape, self._settings)
                 pixels = groups[place].reshape(leaf.space.shape).transpose(order)
                 pixels[...] = pixels[0, 0].copy()
+        # Hindsight desires goals that were achieved, which the desired ones' own scale could clip or hide.
+        if has_goals(self.space):
+            groups[self.columns(DESIRED)] = groups[self.columns(ACHIEVED)]
         return groups
 
     def large_numbers(self, observation: Any) -> list[tuple[int, float]]:

@@ -13,6 +13,7 @@ _MAZES = "DynaMaze", "BlockingMaze", "ShortcutMaze"
 _ENVIRONMENTS = {
     **dict.fromkeys(_MAZES, ("mazes", None)),
     **dict.fromkeys(("SwappedPole", "ChangedPole"), ("changing", 200)),
+    "BitFlipping": ("bit_flipping", None),
     "ChannelScheduling": ("scheduling", 200),
 }
 

@@ -10,6 +10,7 @@ from hogwild.envs import atari, pool
 from hogwild.envs.checked_vector import CheckedVector
 from hogwild.envs.compiled import catalog
 from hogwild.envs.factory import EnvFactory, Simulator
+from hogwild.envs.goals import GoalRecorder
 from hogwild.envs.gymnasium_vector import GymnasiumVector
 from hogwild.envs.loop import GymnasiumLoop
 from hogwild.envs.vector import VectorEnv
@@ -25,6 +26,9 @@ _CHEAP = tuple(
 def for_training(make_env: EnvFactory, count: int) -> VectorEnv:
     """So many rows on the run's simulator. With a single row, every step is a transition."""
     simulator, settings = make_env.simulator, make_env.settings
+    if settings.relabels_goals:
+        make_next = make_env.one_after_another()
+        return GymnasiumLoop(lambda: GoalRecorder(make_next(), settings), count, settings)
     if simulator is Simulator.COMPILED:
         return catalog.make(make_env, count)
     if simulator is Simulator.ALE:

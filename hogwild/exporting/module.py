@@ -78,7 +78,7 @@ class TorchPolicy(nn.Module):
         elif (box := actions.continuous_part(taken)) is not None:
             self.rule = rules.Scaled(box, squashes=rule == "squashed")
         else:
-            self.rule = rules.Highest(taken)
+            self.rule = rules.Highest(taken, self._readout.averaged)
         self.decoder = rules.Decoder(taken)
 
     def forward(self, observation: Any, action_mask: Tensor | None = None, state: Tensor | None = None) -> Any:

@@ -27,15 +27,17 @@ class Highest(nn.Module):
     combinations: Tensor
     bits: Tensor  # Of the mask, for each combination.
 
-    def __init__(self, space: Space[Any]) -> None:
+    def __init__(self, space: Space[Any], averaged: int = 1) -> None:
         super().__init__()
-        sizes = actions.action_parts(space)
+        sizes, self._averaged = actions.action_parts(space), averaged
         combinations = np.array(list(itertools.product(*map(range, sizes))), np.int64)
         constant(self, "combinations", combinations)
         constant(self, "bits", combinations + np.cumsum(sizes) - sizes)
 
     def forward(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        values = outputs[:, : len(self.combinations)]
+        values = outputs[:, : len(self.combinations) * self._averaged]
+        if self._averaged > 1:
+            values = values.unflatten(1, (len(self.combinations), self._averaged)).mean(2)
         if mask is not None:
             values = values.masked_fill((~mask).float()[:, self.bits].sum(2) > 0, -math.inf)
         return self.combinations[values.argmax(1)]

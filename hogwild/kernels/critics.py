@@ -36,7 +36,8 @@ def keep_lower(values: Floats, others: Floats) -> None:
 @kernel("matrix real vector")
 def add_entropy(values: Floats, temperature: float, log_probs: Floats) -> None:
     for b in range(len(values)):
-        values[b, 0] -= temperature * log_probs[b]
+        for i in range(values.shape[1]):
+            values[b, i] -= temperature * log_probs[b]
 
 
 @kernel("matrix matrix matrix matrix")

@@ -112,24 +112,33 @@ def td_loss(
 
 @kernel("matrix matrix")
 def dueling(heads: Floats, values: Floats) -> None:
-    """values[b, a] = V + A[a] − mean(A), where heads[b] is A followed by V (Wang et al. 2016)."""
-    actions = values.shape[1]
+    """values[b, a] = V + A[a] − mean(A), where heads[b] is A followed by V (Wang et al. 2016).
+
+    V and each A[a] may be several quantiles, which are combined one by one.
+    """
+    end = values.shape[1]
+    width = heads.shape[1] - end
+    actions = end // width
     for b in range(len(values)):
-        total = np.float32(0)
-        for a in range(actions):
-            total += heads[b, a]
-        for a in range(actions):
-            values[b, a] = heads[b, actions] + heads[b, a] - total / np.float32(actions)
+        for i in range(width):
+            total = np.float32(0)
+            for a in range(actions):
+                total += heads[b, a * width + i]
+            for a in range(actions):
+                values[b, a * width + i] = heads[b, end + i] + heads[b, a * width + i] - total / np.float32(actions)
 
 
 @kernel("matrix matrix")
 def dueling_backward(dvalues: Floats, dheads: Floats) -> None:
     """The gradient with respect to `dueling`'s heads, given the one with respect to its values."""
-    actions = dvalues.shape[1]
+    end = dvalues.shape[1]
+    width = dheads.shape[1] - end
+    actions = end // width
     for b in range(len(dvalues)):
-        total = np.float32(0)
-        for a in range(actions):
-            total += dvalues[b, a]
-        for a in range(actions):
-            dheads[b, a] = dvalues[b, a] - total / np.float32(actions)
-        dheads[b, actions] = total
+        for i in range(width):
+            total = np.float32(0)
+            for a in range(actions):
+                total += dvalues[b, a * width + i]
+            for a in range(actions):
+                dheads[b, a * width + i] = dvalues[b, a * width + i] - total / np.float32(actions)
+            dheads[b, end + i] = total

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.kernels.jit import Doubles, Floats, helper, kernel
+from hogwild.kernels.jit import Bools, Doubles, Floats, helper, kernel
 
 LIMIT = 10.0  # The greatest size of a standardized number.
 _LIMIT = np.float32(LIMIT)
@@ -73,3 +73,10 @@ def note_reward(rewards: Doubles, reward: float, terminated: bool) -> None:
     size = abs(reward - rewards[BASELINE] * u)
     if rewards[GAIN] * size > rewards[LARGEST]:
         rewards[GAIN] = rewards[LARGEST] / size
+
+
+@kernel("doubles doubles bools")
+def note_rewards(rewards: Doubles, reward: Doubles, terminated: Bools) -> None:
+    """Add transitions that came from no simulator to the statistics."""
+    for row in range(len(reward)):
+        note_reward(rewards, reward[row], terminated[row])

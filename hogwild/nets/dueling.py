@@ -9,11 +9,14 @@ from hogwild.kernels.q_learning import dueling, dueling_backward
 
 
 class Dueling:
-    """Turns a network whose outputs are the advantages and then the state's value into action values."""
+    """Turns a network whose outputs are the advantages and then the state's value into action values.
 
-    def __init__(self, heads: Network) -> None:
+    Each of those is `width` numbers: its quantiles, if there are several.
+    """
+
+    def __init__(self, heads: Network, width: int = 1) -> None:
         self.gradient = heads.gradient
-        self._heads = heads
+        self._heads, self._width = heads, width
 
     def predict(self, x: Floats) -> Floats:
         values: Floats = self._combine(self._heads.predict(x)[None])[0]
@@ -26,12 +29,11 @@ class Dueling:
         return self._combine(self._heads.forward(x))
 
     def backward(self, dy: Floats) -> None:
-        dheads = np.empty((len(dy), dy.shape[1] + 1), np.float32)
+        dheads = np.empty((len(dy), dy.shape[1] + self._width), np.float32)
         dueling_backward(dy, dheads)
         self._heads.backward(dheads)
 
-    @staticmethod
-    def _combine(heads: Floats) -> Floats:
-        values = np.empty((len(heads), heads.shape[1] - 1), np.float32)
+    def _combine(self, heads: Floats) -> Floats:
+        values = np.empty((len(heads), heads.shape[1] - self._width), np.float32)
         dueling(heads, values)
         return values

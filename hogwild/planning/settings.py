@@ -210,6 +210,7 @@ class PlanningSettings(Section):
 class DynaSettings(ReplayQSettings):
     takes_trunks = False
     shares_replay = False
+    takes_hindsight = False
     plug_ins = ("planning.model", "planning.order")
 
     planning: PlanningSettings = Field(default_factory=PlanningSettings)

@@ -3,45 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from hogwild.config.settings import RewardSettings
-from hogwild.interfaces import Context, Doubles
+from hogwild.envs.listings import ListedTask, Listing
+from hogwild.interfaces import Context
 from hogwild.planning.accounts import TRUE_VALUES
 from hogwild.planning.settings import DynaSettings
-
-# For each state and action: the chance, next state, reward and termination of each outcome.
-Listing = Mapping[int, Mapping[int, Sequence[tuple[float, int, float, bool]]]]
-_MOST_SWEEPS, _MOST_BACKUPS, _TOLERANCE = 20_000, 2e8, 1e-10
-
-
-def solve(
-    listing: Listing, starts: Doubles | None, shape: tuple[int, int], gamma: float, rewards: RewardSettings
-) -> Doubles:
-    """Return NaN for the states in which no episode can act, and for all if the values do not converge."""
-    states, actions = shape
-    rows = [(s, a, *outcome) for s in range(states) for a in range(actions) for outcome in listing[s][a]]
-    state, action, chance, following, reward, ends = np.array(rows, np.float64).T
-    state, following, pair = state.astype(int), following.astype(int), (state * actions + action).astype(int)
-    limit = rewards.clip or np.inf
-    earned = chance * (np.clip(rewards.scale * reward, -limit, limit) - rewards.terminal_penalty * ends)
-    going_on = chance * (1 - ends)
-
-    reached, count = np.ones(states, np.bool_) if starts is None else np.asarray(starts) > 0, 0
-    while count < reached.sum():
-        count = reached.sum()
-        reached[following[reached[state] & (going_on > 0)]] = True
-
-    values = np.zeros(states)
-    for _ in range(min(_MOST_SWEEPS, int(_MOST_BACKUPS / len(rows)))):
-        best = np.bincount(pair, earned + gamma * going_on * values[following], states * actions).reshape(shape).max(1)
-        change, values = np.abs(best - values)[reached].max(), best
-        if change <= _TOLERANCE * max(1, np.abs(values[reached]).max()):
-            return np.where(reached, values, np.nan)
-    return np.full(states, np.nan)
 
 
 class TrueValues:
@@ -72,7 +42,8 @@ class TrueValues:
             self._listing, settings = copy.deepcopy(listing), self._settings
             starts = getattr(env, "initial_state_distrib", None)
             try:
-                self._shared[:-1] = solve(listing, starts, self._shape, settings.gamma, settings.reward)
+                task = ListedTask(listing, starts, self._shape)
+                self._shared[:-1] = task.action_values(settings.gamma, settings.reward).max(1)
                 self._shared[-1] = 1
             except (LookupError, TypeError, ValueError):  # A user's environment may mean something else by P.
                 self._shared[-1], self._due = 0, np.inf

@@ -15,7 +15,7 @@ from hogwild.components import normalization
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
 from hogwild.envs import actions, masks, spaces
-from hogwild.envs.observations import Layout
+from hogwild.envs.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
 from hogwild.nets import convolutions, layered
@@ -99,7 +99,8 @@ class Recipe:
             trunk = convolutions.trunk(name, layout.image)
         groups = layout.groups() if self.settings.standardizes_by_kind else None
         parts = actions.action_parts(taken)
-        return Task(self.settings.env, layout.size + mask, actions.for_agents(taken), seen, parts, mask, trunk, groups)
+        goal, size = layout.columns(DESIRED) if has_goals(seen) else None, layout.size + mask
+        return Task(self.settings.env, size, actions.for_agents(taken), seen, parts, mask, trunk, groups, goal)
 
     @property
     def blueprint(self) -> Blueprint:

@@ -56,6 +56,9 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
         "best frozen": metrics["eval_score"],
     }
     quality = [f"{name} {spelled(value)}" for name, value in scores.items() if value is not None]
+    info = metrics.get("info") or {}
+    if (success := info.get("is_success", info.get("success"))) is not None:
+        quality.append(f"success {success:.0%}")
     if metrics.get("exploration") is not None:
         quality.append(f"exploration {metrics['exploration']:.2f}")
     return " | ".join(pace), " | ".join([*quality, note] if note else quality)

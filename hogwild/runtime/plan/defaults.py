@@ -11,9 +11,11 @@ from gymnasium import Space
 
 from hogwild import algorithms
 from hogwild.components import advice
+from hogwild.components.replaying import ReplayingSettings
 from hogwild.config import layers
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, images, spaces
+from hogwild.envs import actions, goals, images, spaces
+from hogwild.envs.factory import Env
 from hogwild.nets import convolutions
 
 # For a task that has no preset. `python -m benchmarks.defaults` measures them.
@@ -32,6 +34,7 @@ GENERAL: dict[str, dict[str, Any]] = {
     },
     "sac": {"temperature.initial": 0.02, "temperature.lr": 0.003},
 }
+_HINDSIGHT_COPIES = 4  # As in Andrychowicz et al. 2017.
 _MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where PPO learns the parts one by one.
 _MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than convolutions do.
 _EXPLORING, _WARMING_UP, _EVALUATING = 0.3, 0.2, 0.25  # The most of a budget that each takes.
@@ -52,6 +55,13 @@ def general(settings: Settings) -> dict[str, Any]:
     if "target" in settings.model_fields_set:  # Its step suits only its own period.
         left_out.add("target.tau")
     return {key: value for key, value in GENERAL.get(settings.algo, {}).items() if key not in left_out}
+
+
+def hindsight(settings: Settings, env: Env) -> dict[str, Any]:
+    """A goal environment gets hindsight replay, wherever the algorithm and the settings allow it."""
+    if not (isinstance(settings, ReplayingSettings) and settings.takes_hindsight):
+        return {}
+    return {} if goals.why_no_hindsight(env, settings) else {"replay.hindsight": _HINDSIGHT_COPIES}
 
 
 def normalization(settings: Settings) -> dict[str, bool]:

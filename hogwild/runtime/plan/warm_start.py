@@ -28,6 +28,8 @@ OF_THE_POLICY = (
     "network",
     "dueling",
     "dueling_hidden",
+    "quantiles",
+    "critic_hidden",
     "embeddings",
     "embedding_width",
     "rescale_observations",

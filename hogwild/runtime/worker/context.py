@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from numpy.typing import NDArray
 
 from hogwild.envs.compiled import catalog
+from hogwild.envs.goals import GoalRecorder
+from hogwild.envs.loop import GymnasiumLoop
 from hogwild.envs.vector import VectorEnv
-from hogwild.interfaces import Channel, Parameters, Progress, Transitions
+from hogwild.interfaces import Channel, GoalHistory, Parameters, Progress, Transitions
 from hogwild.nets.backends import Standardizing
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.clock import PAUSE
@@ -100,6 +102,9 @@ class ArenaContext:
 
     def environment(self) -> gym.Env[Any, Any] | None:
         return self.first_env.first() if self.first_env else None
+
+    def goal_history(self, row: int) -> GoalHistory:
+        return cast(GoalRecorder, cast(GymnasiumLoop, self.first_env).envs[row])
 
     def in_process(self) -> dict[str, Any]:
         return self._arena.in_process
