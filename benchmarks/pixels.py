@@ -8,20 +8,13 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import json
-import shutil
 import statistics
-import subprocess
-import sys
-import time
-from pathlib import Path
 from typing import Any
 
-import hogwild
 from benchmarks import common
+from benchmarks.run_log import RunLog, train_and_score
 
-LOG = Path(__file__).with_suffix(".jsonl")
-RUNS = common.CACHE / "pixels"
+LOG = RunLog(__file__)
 MINATAR = "Breakout", "Asterix", "Freeway", "SpaceInvaders", "Seaquest"
 # Each row's algorithm and environment, its budget in minutes if that is not the preset's, and the games that score it.
 ROWS: dict[str, tuple[str, str, float | None, int]] = {
@@ -33,23 +26,10 @@ ROWS: dict[str, tuple[str, str, float | None, int]] = {
 }
 
 
-def records() -> list[dict[str, Any]]:
-    return [json.loads(line) for line in LOG.read_text("utf-8").splitlines()] if LOG.exists() else []
-
-
 def measure(row: str, workers: int, minutes: float | None, seed: int) -> dict[str, Any]:
-    """The score is of fresh games, since the run's own evaluations chose the policy."""
     algo, env, _, games = ROWS[row]
-    out, budget = RUNS / f"{row}-{seed}", {"seconds": 60 * minutes} if minutes else {}
-    shutil.rmtree(out, ignore_errors=True)
-    began = time.perf_counter()
-    summary = hogwild.train(algo=algo, env=env, workers=workers, seed=seed, out=out, quiet=True, **budget).summary
-    seconds = time.perf_counter() - began
-    if summary["status"] not in ("finished", "solved"):
-        sys.exit(f"The run in {out} was {summary['status']}, so it is not recorded.")
-    command = [*common.COMMAND, "eval", str(out), "--episodes", str(games), "--seed", str(1000 + seed), "--json"]
-    scores = json.loads(subprocess.check_output(command))
-    return {"steps": summary["env_steps"], "seconds": round(seconds), "scores": scores}
+    budget = {"seconds": 60 * minutes} if minutes else {}
+    return train_and_score(row, games, seed, algo=algo, env=env, workers=workers, **budget)[0]
 
 
 def table() -> None:
@@ -57,7 +37,7 @@ def table() -> None:
         return list(ROWS).index(record["row"]), record["workers"], record["minutes"] or 0
 
     common.header("game", "preset", "workers", "steps", "minutes", "frozen score, by seed")
-    for _, group in itertools.groupby(sorted(records(), key=lambda r: (condition(r), r["seed"])), condition):
+    for _, group in itertools.groupby(sorted(LOG.records(), key=lambda r: (condition(r), r["seed"])), condition):
         runs = list(group)
         algo, env, *_ = ROWS[runs[0]["row"]]
         scores = (f"{s['mean']:.1f} ± {s['std'] / s['episodes'] ** 0.5:.1f}" for s in (run["scores"] for run in runs))
@@ -81,12 +61,11 @@ def main() -> None:
     given = parser.parse_args()
     if not given.table:
         common.begin("minatar", "ale-py")
-        for seed, row in itertools.product(range(given.seeds), common.picked(given)):
-            run = {"row": row, "workers": given.workers, "minutes": given.minutes or ROWS[row][2], "seed": seed}
-            if not any(run.items() <= record.items() for record in records()):
-                line = json.dumps(run | measure(**run))
-                with LOG.open("a", encoding="utf-8") as log:
-                    print(line, file=log)
+        runs = (
+            {"row": row, "workers": given.workers, "minutes": given.minutes or ROWS[row][2], "seed": seed}
+            for seed, row in itertools.product(range(given.seeds), common.picked(given))
+        )
+        LOG.complete(runs, measure)
     table()
 
 

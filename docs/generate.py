@@ -11,6 +11,7 @@ import functools
 import inspect
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -74,8 +75,13 @@ def page() -> str:
         text += f"\n## {title}\n\n| key | default | meaning | for |\n|---|---|---|---|\n{''.join(sections[title])}"
     text += "\n## General defaults\n\nThese replace the ones above for a perceptron on a task that has no preset.\n\n"
     text += "| algorithm | settings |\n|---|---|\n"
-    for algo, values in GENERAL.items():
-        text += f"| `{algo}` | {'; '.join(f'`{key}` {_spelled(value)}' for key, value in values.items())} |\n"
+    for kind, values in GENERAL.items():
+        name = re.sub(r"^\w+", r"`\g<0>`", kind)
+        text += f"| {name} | {'; '.join(f'`{key}` {_spelled(value)}' for key, value in values.items())} |\n"
+    text += (
+        "\nWith continuous actions, `ppo` takes at most 1/500 of `steps` as `rollout_steps`, but at least 256. "
+        "It then divides that by `envs_per_worker`, down to 32.\n"
+    )
     return text
 
 

@@ -116,7 +116,7 @@ def test_quantiles_become_those_of_the_return_and_the_mean_chooses(train):
 
 @pytest.mark.parametrize(
     ("settings", "target"),
-    [({"env": "toy_envs:Identity-v0", "dueling_hidden": [8]}, None), ({"env": "toy_envs:Aim-v0"}, -0.15)],
+    [({"env": "toy_envs:Identity-v0", "dueling_hidden": [32]}, None), ({"env": "toy_envs:Aim-v0"}, -0.15)],
 )
 def test_it_learns_and_resumes_with_as_many_quantiles(train, settings, target):
     goal = {"target_score": target} if target else {}

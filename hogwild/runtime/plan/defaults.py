@@ -18,6 +18,7 @@ from hogwild.envs import actions, goals, images, spaces
 from hogwild.envs.factory import Env
 from hogwild.nets import convolutions
 
+CONTINUOUS_PPO, RECURRENT_PPO = "ppo, with continuous actions", "ppo, with an LSTM"
 # For a task that has no preset. `python -m benchmarks.defaults` measures them.
 _FALLING_RATE = {"optimizer.schedule": "linear", "optimizer.final_fraction": 0.05}  # It needs a budget of steps.
 GENERAL: dict[str, dict[str, Any]] = {
@@ -33,8 +34,26 @@ GENERAL: dict[str, dict[str, Any]] = {
         **_FALLING_RATE,
     },
     "sac": {"temperature.initial": 0.02, "temperature.lr": 0.003},
+    CONTINUOUS_PPO: {
+        "network.hidden": [128, 128],
+        "rollout_steps": 1024,
+        "gae_lambda": 0.92,
+        "epochs": 10,
+        "batch_size": 128,
+        **_FALLING_RATE,
+    },
+    RECURRENT_PPO: {
+        "network.hidden": [64],
+        "envs_per_worker": 16,
+        "rollout_steps": 32,
+        "epochs": 4,
+        "batch_size": 128,
+        "optimizer.lr": 0.002,
+        **_FALLING_RATE,
+    },
 }
 _HINDSIGHT_COPIES = 4  # As in Andrychowicz et al. 2017.
+_FEWEST_ROUNDS, _SHORTEST_ROUND, _SHORTEST_ROLLOUT = 500, 256, 32  # A round is a rollout of each of a worker's rows.
 _MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where PPO learns the parts one by one.
 _MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than convolutions do.
 _EXPLORING, _WARMING_UP, _EVALUATING = 0.3, 0.2, 0.25  # The most of a budget that each takes.
@@ -46,7 +65,14 @@ def algorithm_for(space: Space[Any]) -> str:
     return "ppo" if len(parts) > 1 and math.prod(parts) > _MOST_FOR_DQN else advice.suitable(space)[0]
 
 
-def general(settings: Settings) -> dict[str, Any]:
+def _kind(settings: Settings, space: Space[Any]) -> str:
+    """Return the run's key in `GENERAL`."""
+    if settings.algo == "ppo" and getattr(settings.network, "lstm", None):
+        return RECURRENT_PPO
+    return CONTINUOUS_PPO if settings.algo == "ppo" and not actions.action_parts(space) else settings.algo
+
+
+def general(settings: Settings, space: Space[Any]) -> dict[str, Any]:
     """They were tuned for perceptrons. With convolutions, the algorithms keep their own defaults."""
     if settings.network.convolutions or settings.network.module:
         return {}
@@ -54,7 +80,12 @@ def general(settings: Settings) -> dict[str, Any]:
     left_out = {*(_FALLING_RATE if keeps_rate else ())}
     if "target" in settings.model_fields_set:  # Its step suits only its own period.
         left_out.add("target.tau")
-    return {key: value for key, value in GENERAL.get(settings.algo, {}).items() if key not in left_out}
+    kind = _kind(settings, space)
+    values = {key: value for key, value in GENERAL.get(kind, {}).items() if key not in left_out}
+    if kind == CONTINUOUS_PPO:  # A small budget needs more rounds than long rollouts would leave it.
+        steps = min(values["rollout_steps"], max(_SHORTEST_ROUND, (settings.steps or 10**9) // _FEWEST_ROUNDS))
+        values["rollout_steps"] = max(_SHORTEST_ROLLOUT, steps // settings.envs_per_worker)
+    return values
 
 
 def hindsight(settings: Settings, env: Env) -> dict[str, Any]:

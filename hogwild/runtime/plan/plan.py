@@ -149,6 +149,8 @@ def _plan(request: Request, found: probing.Probe, resumed: bool) -> Plan:
     plan = _completed(
         algorithms.find(settings.algo), values, request, found, fresh=not resumed and settings.edition > 1
     )
+    if settings.envs_per_worker == 1 and plan.settings.envs_per_worker > 1:
+        probing.check_rows_are_apart(found.make_env, found.env)
     settings = plan.settings
     # An outside algorithm may have had a setting of its own by this name.
     if not any("update_rule" in inspect.get_annotations(kind) for kind in _subclasses(settings)):
@@ -218,7 +220,7 @@ def _completed(
             values = layers.merge(defaults.for_atari(settings), values)
         if not request.is_tuned and Recipe(algorithm, settings, seen, taken, own_trunk=own).blueprint.blocks:
             values = layers.merge(defaults.normalization(settings), values)
-            general = layers.merge({} if request.has_preset else defaults.general(settings), values)
+            general = layers.merge({} if request.has_preset else defaults.general(settings, taken), values)
             # They must not make the user's settings wrong, as a larger batch could for a small replay.
             values = general if _is_valid(replace(request, values=general)) else values
         values = layers.merge(values, defaults.for_budget(validate(kind, values), request.own))

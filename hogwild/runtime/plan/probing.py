@@ -33,13 +33,13 @@ def wants_mask(settings: Settings) -> bool:
 
 
 def probe(make_env: factory.EnvFactory) -> Probe:
-    settings, source = make_env.settings, make_env.source
+    settings = make_env.settings
     with make_env.checked() as env:
         make_env = make_env.having_made(env)
         old_interface.check(settings.env, env.unwrapped if _only_builtin_wrappers(env) else env)
         catalog.check(env)
-        if callable(source) and settings.envs_per_worker > 1 and not make_env.vector_only:
-            _check_fresh(make_env.shifted(1), env)
+        if settings.envs_per_worker > 1:
+            check_rows_are_apart(make_env, env)
         if any(getattr(env, name, None) is None for name in ("observation_space", "action_space")):
             raise InputError(f"{settings.env} must set both observation_space and action_space.")
         # Going through the saved form proves now that the policy will load later.
@@ -122,6 +122,11 @@ def _only_builtin_wrappers(env: factory.Env) -> bool:
 
 def _innermost(env: factory.Env) -> object:
     return env.unwrapped.vector.env.unwrapped if isinstance(env.unwrapped, SingleRow) else env.unwrapped
+
+
+def check_rows_are_apart(make_env: factory.EnvFactory, first: factory.Env) -> None:
+    if callable(make_env.source) and not make_env.vector_only:
+        _check_fresh(make_env.shifted(1), first)
 
 
 def _check_fresh(make_env: factory.EnvFactory, first: factory.Env) -> None:

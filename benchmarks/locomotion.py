@@ -1,0 +1,89 @@
+"""PPO's defaults and SAC's presets on the locomotion tasks, against RL Zoo's scores and Stable-Baselines3's time.
+
+`python -m benchmarks.locomotion [ROW ...] [--seeds N]` makes each run that `locomotion.jsonl` lacks, and adds it there.
+With `--table` it only prints the table. Delete a line to make its run again.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import statistics
+import time
+from typing import Any
+
+import gymnasium as gym
+
+from benchmarks import common
+from benchmarks.run_log import Record, RunLog, train_and_score
+
+LOG, STEPS, EPISODES = RunLog(__file__), 1_000_000, 20
+# RL Zoo's published scores for Stable-Baselines3's PPO and SAC. Its MuJoCo tasks are the v3 ones.
+ZOO = {
+    "Hopper-v5": {"ppo": 2410, "sac": 2326},
+    "HalfCheetah-v5": {"ppo": 5819, "sac": 9535},
+    "Walker2d-v5": {"ppo": 3479, "sac": 3863},
+    "Ant-v5": {"ppo": 1327, "sac": 4616},
+    "BipedalWalker-v3": {"ppo": 213, "sac": 298},
+}
+ROWS = {f"{algo}-{env.split('-')[0].lower()}": (algo, env) for algo in ("ppo", "sac") for env in ZOO}
+PEER = "peer"  # In place of a seed, for the line that has Stable-Baselines3's time.
+
+
+def peer_seconds(algo: str, env: str) -> float:
+    """Return Stable-Baselines3's time for `STEPS`, from its rate with the better of one and two threads.
+
+    It has its own default settings, which for SAC on MuJoCo are also Zoo's.
+    """
+    import stable_baselines3
+    import torch
+
+    model = getattr(stable_baselines3, algo.upper())("MlpPolicy", gym.make(env), seed=0, device="cpu")
+    model.learn(150)
+    steps, seconds = {"ppo": 2048, "sac": 200}[algo], []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        began = time.perf_counter()
+        model.learn(steps, reset_num_timesteps=False)
+        seconds.append(time.perf_counter() - began)
+    return min(seconds) * STEPS / steps
+
+
+def measure(row: str, seed: int | str) -> Record:
+    algo, env = ROWS[row]
+    if isinstance(seed, str):
+        return {"seconds": round(peer_seconds(algo, env))}
+    # Only the last policy is played, so no snapshot is chosen for its luck.
+    settings: dict[str, Any] = {"algo": algo, "env": env, "workers": 2, **common.NO_EVALUATION}
+    record, summary = train_and_score(row, EPISODES, seed, **settings)
+    return record | {"simulator_share": round(summary["time_split"]["environment"], 3)}
+
+
+def table() -> None:
+    names = "RL Zoo", "mean", "score, by seed", "seconds", "in the simulator", "SB3's seconds for 1M steps"
+    common.header("task", "algorithm", "steps", *names)
+    for row, (algo, env) in ROWS.items():
+        records = [record for record in LOG.records() if record["row"] == row]
+        if runs := sorted((record for record in records if record["seed"] != PEER), key=lambda run: run["seed"]):
+            scores = [run["scores"]["mean"] for run in runs]
+            seconds, share = (statistics.median(run[key] for run in runs) for key in ("seconds", "simulator_share"))
+            peer = [f"{r['seconds']:,} ({r['seconds'] / seconds:.0f}×)" for r in records if r["seed"] == PEER]
+            cells = f"{runs[0]['steps']:,}", f"{ZOO[env][algo]:,}", f"**{statistics.mean(scores):,.0f}**"
+            common.row(env, f"`{algo}`", *cells, common.listed(scores), f"{seconds:.0f}", f"{share:.0%}", "".join(peer))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    common.add_names(parser, ROWS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--table", action="store_true")
+    given = parser.parse_args()
+    if not given.table:
+        common.begin("mujoco", "stable-baselines3")
+        pairs = itertools.product([PEER, *range(given.seeds)], common.picked(given))
+        LOG.complete(({"row": row, "seed": seed} for seed, row in pairs), measure)
+    table()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Long runs, one to a line of a file, so that a benchmark can be stopped and continued."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import hogwild
+from benchmarks import common
+
+Record = dict[str, Any]
+
+
+class RunLog:
+    def __init__(self, module_file: str) -> None:
+        """The file lies beside the benchmark's own, with the suffix .jsonl."""
+        self._path = Path(module_file).with_suffix(".jsonl")
+
+    def records(self) -> list[Record]:
+        lines = self._path.read_text("utf-8").splitlines() if self._path.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def complete(self, runs: Iterable[Record], measure: Callable[..., Record]) -> None:
+        """Measure each of the runs that the file lacks, and add it there."""
+        for run in runs:
+            if not any(run.items() <= record.items() for record in self.records()):
+                line = json.dumps(run | measure(**run))
+                with self._path.open("a", encoding="utf-8") as log:
+                    print(line, file=log)
+
+
+def train_and_score(name: str, episodes: int, seed: int, **settings: Any) -> tuple[Record, Record]:
+    """Return a run's record and its summary. The score is of fresh episodes, since the run's own chose the policy."""
+    out = common.CACHE / "runs" / f"{name}-{seed}"
+    shutil.rmtree(out, ignore_errors=True)
+    began = time.perf_counter()
+    summary = hogwild.train(seed=seed, out=out, quiet=True, **settings).summary
+    seconds = time.perf_counter() - began
+    if summary["status"] not in ("finished", "solved"):
+        sys.exit(f"The run in {out} was {summary['status']}, so it is not recorded.")
+    command = [*common.COMMAND, "eval", str(out), "--episodes", str(episodes), "--seed", str(1000 + seed), "--json"]
+    scores = json.loads(subprocess.check_output(command))
+    return {"steps": summary["env_steps"], "seconds": round(seconds, 1), "scores": scores}, summary
