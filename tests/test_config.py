@@ -51,9 +51,10 @@ def test_defaults_come_from_the_environment_and_the_machine():
 @pytest.mark.parametrize("name", presets.paths())
 def test_preset_resolves_to_what_it_says(name):
     own = presets.load(name)
-    if "Inverted" in own["env"]:
-        pytest.importorskip("mujoco")
-    tuned = presets.tuned(own["algo"], own["env"], suites.suite(factory.find(own["env"])))
+    module, _, env_id = own["env"].rpartition(":")
+    if module or "mujoco extra" in presets.description(presets.paths()[name]):
+        pytest.importorskip(module or "mujoco")
+    tuned = presets.tuned(own["algo"], env_id, suites.suite(factory.find(own["env"])))
     assert tuned, "every environment with a preset has one that applies by itself"
 
     def leaves(values):
@@ -170,3 +171,8 @@ def test_usable_cores_respect_the_mask_and_the_quota(tmp_path, monkeypatch, limi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert machine.usable_cores(tmp_path, tmp_path / "self") == cores
+
+
+def test_preset_that_came_later_leaves_the_first_edition_alone():
+    now, first = (resolve(algo="sac", env="BipedalWalker-v3", **given) for given in ({}, {"edition": 1}))
+    assert (now.network.layer_norm, first.network.layer_norm, first.n_step) == (True, False, 1)

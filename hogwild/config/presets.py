@@ -61,7 +61,7 @@ def load(name_or_path: str | os.PathLike[str], edition: object = None) -> dict[s
 def tuned(algo: str, env: str, suite: str | None = None, edition: object = None) -> dict[str, Any]:
     """The preset that applies by itself to this pair, if any: dqn-cartpole for dqn on CartPole-v1.
 
-    The games of a `suite` share one, such as dqn-atari.
+    The games of a `suite` share one, such as dqn-atari. One that names an `edition` is not for earlier ones.
     """
     shipped = _of_edition(edition)
     if path := shipped.get(f"{algo}-{suite}"):
@@ -69,4 +69,5 @@ def tuned(algo: str, env: str, suite: str | None = None, edition: object = None)
     family = env.rpartition("/")[2].rsplit("-v", 1)[0]
     path = shipped.get(f"{algo}-{family}".lower())
     values = files.read(path) if path else {}
-    return values if values.get("env") == env else {}
+    too_new = edition == 1 and values.get("edition", 1) > 1
+    return values if values.get("env", "").rpartition(":")[2] == env and not too_new else {}

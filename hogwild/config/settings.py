@@ -339,8 +339,8 @@ class Settings(Section):
     seconds: Positive | None = None
     """The budget of time, from the first step; the last evaluation comes after it."""
     target_score: Real | None = None
-    """The run stops once it is [solved](runs.md#solved). Unless given, it is the environment's threshold; `none`
-    turns it off."""
+    """The run stops once it is [solved](runs.md#solved). Unless given, it [follows the environment's
+    threshold](runs.md#the-default-target); `none` turns it off."""
     stop_at_target: bool = True
     """If false, a solved run goes on to its budget, and keeps the policy that solved it."""
     retry_every: Count | None = None

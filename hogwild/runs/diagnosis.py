@@ -123,7 +123,9 @@ def _no_gain(recipe: Recipe, scores: Doubles, evaluation: Mapping[str, Any]) -> 
     box = continuous_part(recipe.action_space)
     if box is not None and not is_bounded(box):
         others.insert(0, "finite bounds for the actions, since without them the policy explores only about ±1")
-    memory = ["--set frame_stack=4 if one observation does not show enough"] if settings.frame_stack == 1 else []
+    memory = ["--set frame_stack=4 if one observation does not show enough"]
+    if settings.frame_stack > 1 or settings.relabels_goals:
+        memory = []
     return (
         f"The saved policy's {spelled(evaluation['mean'])} is not clearly better than the {spelled(first.mean())} of "
         f"the first {len(first)} training episodes. " + _to_try(recipe, "more --steps", *others, *memory)
