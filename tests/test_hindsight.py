@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from support import SerialRun, cli, last_state
 
 import hogwild
+from hogwild.runtime.monitor.display import describe
 from hogwild.runtime.plan.plan import make_plan
 
 BITS = "hogwild/BitFlipping-v0"
@@ -115,6 +116,25 @@ class NoReward(Walk):
     compute_reward = None
 
 
+class OnlyBatches(Walk):
+    def step(self, action):
+        return self.seen, 0, False, False, {}
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.linalg.norm(achieved - desired, axis=1)
+
+
+class Unfinished(Walk):
+    def compute_terminated(self, achieved, desired, info):
+        raise NotImplementedError
+
+
+class Costly(Walk):
+    def step(self, action):
+        seen, reward, *rest = super().step(action)
+        return seen, 2 * reward, *rest
+
+
 class OtherGoals(Walk):
     observation_space = Dict(achieved_goal=Box(0, 1, (2,)), desired_goal=Discrete(2))
 
@@ -123,16 +143,51 @@ class OtherGoals(Walk):
     ("settings", "message"),
     [
         ({"env": NoReward}, r"no method compute_reward\(achieved_goal, desired_goal, info\)"),
+        ({"env": OnlyBatches}, "compute_reward of .* has to take one achieved goal.* AxisError"),
         ({"env": OtherGoals}, "achieved_goal and desired_goal of the same shape"),
         ({"env": "CartPole-v1"}, "has to be a Dict"),
         ({"env": BITS, "frame_stack": 2}, "frame_stack"),
         ({"env": BITS, "algo": "dyna-q"}, "not for dyna-q"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The observation has goals")
 def test_where_it_cannot_work_it_is_refused_if_asked_for_and_otherwise_off(settings, message):
     assert make_plan(None, settings).settings.replay.hindsight == 0
     with pytest.raises(hogwild.InputError, match=message):
         make_plan(None, settings | {"replay.hindsight": 4})
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (NoReward, "no method compute_reward"),
+        (Costly, "not those that compute_reward gives"),
+        (lambda: gym.wrappers.TransformReward(Walk(), lambda reward: min(reward, 0)), "what TransformReward changes"),
+    ],
+)
+def test_default_stays_off_with_a_warning_where_copies_could_mislead(env, message):
+    with pytest.warns(UserWarning, match=message):
+        assert make_plan(None, {"env": env}).settings.replay.hindsight == 0
+
+
+def test_compute_terminated_that_is_not_implemented_counts_as_absent(train):
+    run = train(env=Unfinished, steps=100)
+    assert (run.summary["status"], last_state(run.path).about["settings"]["replay"]["hindsight"]) == ("finished", 4)
+
+
+def test_real_returns_grow_on_when_another_environments_episode_ends():
+    run = SerialRun(
+        **{"algo": "sac", "workers": 1, "n_step": 3, "gamma": 0.5, "steps": 200, "envs_per_worker": 2},
+        **{"env": lambda env_index: Walk(length=1000 if env_index else 2), "replay.hindsight": 1},
+    ).finish()
+    rows = run.workers[0]._agent.replay.rows[:300]
+    assert (rows[:, 7] == 0.5**3).sum() == 98
+
+
+def test_success_counts_the_episodes_that_do_not_report_it():
+    metrics = {"seconds": 1, "env_steps": 1, "steps_per_second": 1, "episodes": 1, "mean_score": 0, "eval_score": 0}
+    info = {"is_success": 1.0, "is_success/present": 0.03}
+    assert describe(metrics | {"info": info}, make_plan(None, {"env": BITS}).settings, "")[1].endswith("success 3%")
 
 
 def test_first_edition_trains_as_it_did():

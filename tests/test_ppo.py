@@ -6,6 +6,7 @@ from torch.distributions import Categorical, Independent, Normal
 
 from hogwild.interfaces import Progress
 from hogwild.kernels import returns
+from hogwild.runtime.plan.plan import make_plan
 from hogwild.runtime.shared.arena import Counter
 
 GAMMA, DECAY, LENGTH = 0.9, 0.8, 12
@@ -119,3 +120,25 @@ def test_last_step_of_a_rollout_bootstraps_from_the_observation_after_it():
             agent, np.float32([seen]), act(agent, np.float32([seen])), reward, np.float32([following]), False, False
         )
     assert agent.model.targets[:2].tolist() == [1 + 4 / 2 + 100 / 4, 4 + 100 / 2]
+
+
+@pytest.mark.parametrize(
+    ("given", "length"),
+    [
+        ({}, 1024),
+        ({"steps": 200_000}, 400),
+        ({"steps": 1000}, 256),
+        ({"envs_per_worker": 8}, 128),
+        ({"edition": 1}, 256),
+    ],
+)
+def test_default_rollouts_for_continuous_actions_follow_the_budget_and_the_environments(given, length):
+    assert (
+        make_plan(None, {"algo": "ppo", "env": "toy_envs:Aim-v0", "workers": 2} | given).settings.rollout_steps
+        == length
+    )
+
+
+def test_critic_has_widths_of_its_own():
+    blocks = make_arena(algo="ppo", network={"hidden": [8]}, critic_hidden=[16, 4]).plan.blueprint.blocks
+    assert (blocks["actor"].shape.hidden, blocks["critic"].shape.hidden) == ((8,), (16, 4))

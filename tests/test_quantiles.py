@@ -14,6 +14,7 @@ from test_off_policy import check_step, double, one_update, squashed
 import hogwild
 from hogwild.interfaces import NetworkSpec
 from hogwild.kernels.quantiles import keep_lowest, quantile_loss
+from hogwild.kernels.scaling import BASELINE, GAIN
 
 
 def paper_loss(quantiles, targets, weights, kappa):
@@ -27,10 +28,14 @@ def paper_loss(quantiles, targets, weights, kappa):
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 @pytest.mark.parametrize(("is_double", "dueling", "gap"), [(False, False, 0), (True, False, 0.5), (True, True, 0)])
-def test_qr_dqn_update_equals_the_papers_under_autograd(backend, is_double, dueling, gap):
+@pytest.mark.parametrize(("scaled", "gain", "baseline", "kappa"), [(False, 1, 0, 1), (True, 0.3, 2, 0.05)])
+def test_qr_dqn_update_equals_the_papers_under_autograd(
+    backend, is_double, dueling, gap, scaled, gain, baseline, kappa
+):
     settings = {"double": is_double, "dueling": dueling, "action_gap": gap, "optimizer": {"name": "sgd", "lr": 0.1}}
-    arena = make_arena(backend=backend, quantiles=7, **settings)
+    arena = make_arena(backend=backend, quantiles=7, normalize_rewards=scaled, max_return=3, **settings)
     agent = make_agent(arena)
+    agent.context.reward_scaling[[GAIN, BASELINE]] = gain, baseline
     feed(agent, 200)
     before, models, batch = scramble(arena), twins(arena), agent.replay.sample()
     agent.replay.weights[:] = np.linspace(0.1, 1, 64)
@@ -45,8 +50,10 @@ def test_qr_dqn_update_equals_the_papers_under_autograd(backend, is_double, duel
     best = quantiles("q" if is_double else "target", batch.next_observation).mean(2).argmax(1)
     later = quantiles("target", batch.next_observation)[rows, best]
     below_best = now.mean(2).amax(1) - now.mean(2)[rows, batch.action]
-    targets = (double(batch.reward) - gap * below_best)[:, None] + double(batch.discount)[:, None] * later
-    loss = paper_loss(now[rows, batch.action], targets, double(agent.replay.weights), 1)
+    reward, discount = double(batch.reward)[:, None], double(batch.discount)[:, None]
+    targets = gain * (reward - baseline * (1 - discount)) + discount * later
+    targets = targets.clamp(max=gain * (3 - baseline)) - gap * below_best[:, None]
+    loss = paper_loss(now[rows, batch.action], targets, double(agent.replay.weights), kappa)
     loss.backward()
     assert np.abs(flat_gradient(models["q"])).max() > 0.001
     np.testing.assert_allclose(arena.arrays["weights/q"], before["q"] - 0.1 * flat_gradient(models["q"]), atol=1e-6)

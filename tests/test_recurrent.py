@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import toy_envs
 from support import act, make_agent, make_arena, observe, scramble
 from torch import nn
 from torch.distributions import Categorical
@@ -140,3 +141,9 @@ def test_memory_learns_what_a_feed_forward_policy_cannot(train, algo):
 def test_what_cannot_work_is_refused(settings, message):
     with pytest.raises(hogwild.InputError, match=message):
         make_arena(**{"algo": "a3c", "network.lstm": 8, **settings})
+
+
+def test_one_instance_is_refused_for_the_default_rows_too():
+    only = toy_envs.Recall()
+    with pytest.raises(hogwild.InputError, match="the same environment each time"):
+        hogwild.train(algo="ppo", env=lambda: only, network={"lstm": 8}, steps=10)

@@ -52,3 +52,10 @@ def test_solved_run_ends_with_the_command_that_goes_on(tmp_path):
     arguments = "--env", "CartPole-v1", "--serial", "--workers", 1, "--seed", 0, "--target-score", 15
     last = cli(*arguments, "--out", tmp_path / "a").stderr.splitlines()[-1]
     assert last.endswith(f"To go on: hogwild resume {tmp_path / 'a'} --target-score none")
+    spent = cli(*arguments, "--steps", 2500, "--set", "stop_at_target=false", "--out", tmp_path / "b")
+    assert spent.stderr.endswith("--target-score none --steps 5000\n")
+
+
+def test_target_is_the_tasks_whatever_the_runs_settings():
+    others = {}, {"gamma": 0.8}, {"eval.episodes": 30}
+    assert len({make_plan(None, {"env": "FrozenLake-v1", **given}).settings.target_score for given in others}) == 1

@@ -57,7 +57,8 @@ class SACSettings(OffPolicySettings):
     """Each critic learns so many [quantiles](algorithms.md#quantiles) of the return, which is TQC. Null learns only
     the mean."""
     dropped_quantiles: Annotated[Real, Field(ge=0, lt=1)] = 0.08
-    """With `quantiles`, targets leave out this share of them, from the highest down. The paper's 2 in 25 is 0.08."""
+    """With `quantiles`, targets leave out this share of them, rounded up, from the highest down. The paper's 2 in 25
+    is 0.08."""
 
 
 class SquashedGaussianActor(BatchPolicy):

@@ -185,7 +185,11 @@ class Wolpertinger:
             widths = [embeddings.built_in_width(settings.embeddings, size) for size in sizes]
         plain = deterministic_blueprint(settings, task, sum(widths))
         # A row's input, and its activations in each critic.
-        row = task.features + sum(widths) + 4 * len(settings.critics) * sum(settings.network.hidden)
+        row = (
+            task.features
+            + sum(widths)
+            + 4 * len(settings.critics) * sum(settings.critic_hidden or settings.network.hidden)
+        )
         searching = sum(sizes) * (2 * max(widths) + 4) + settings.batch_size * _k(settings, task) * row
         tables = _TABLE if settings.own_table else functools.partial(_built_in, settings, task)
         return dataclasses.replace(

@@ -22,7 +22,8 @@ class ReplaySettings(Section):
     """Each worker draws from [all the workers' buffers](scaling.md#many-workers), and not only from its own."""
     hindsight: Annotated[Whole, Field(le=100)] = 0
     """Each transition is stored so many more times, with [a goal that was reached
-    later](algorithms.md#hindsight-replay) in its episode. In a goal environment it is 4."""
+    later](algorithms.md#hindsight-replay) in its episode. In a goal environment the default is 4. It is not for
+    `dyna-q`."""
     prioritized: bool = False
     """Draws transitions [by their errors](algorithms.md#prioritized-replay)."""
     alpha: Fraction = 0.6

@@ -86,9 +86,12 @@ class UniformReplay:
             self.after_extend(step._replace(action=taken))
         return count
 
-    def add_unrelated(self, steps: Transitions) -> None:
+    def add_one_step_returns(self, steps: Transitions) -> None:
         """Add any number of transitions as one-step returns. The buffer must have no `frames`."""
-        self._trails[:, 0] = 0  # These may overwrite a row whose return is still growing.
+        # A return stops growing if these rows, or the steps that it still waits for, could overwrite it.
+        ages = (self.added - 1 - self._trails[:, 1:]) % self._capacity
+        growing = np.arange(ages.shape[1]) < self._trails[:, :1]
+        self._trails[(growing & (ages + len(steps.valid) + ages.size >= self._capacity)).any(1), 0] = 0
         trails = np.zeros((len(steps.valid), 2), np.int64)
         self.added += self._store(self.rows, self.added, trails, self._gamma, *steps)
 

@@ -60,8 +60,16 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
         if outcome.signal and outcome.summary["status"] == "interrupted":
             say(f"To go on: {command}")
         elif outcome.summary["status"] == "solved" and outcome.summary["evaluation"]["std"]:
-            say(f"More training may score higher. To go on: {command} --target-score none")
+            say(f"More training may score higher. To go on: {command} --target-score none{_more_budget(outcome)}")
     return 128 + outcome.signal if outcome.signal else 0
+
+
+def _more_budget(outcome: Outcome) -> str:
+    """Return a flag that doubles the run, unless at least half of a budget of steps is left."""
+    from hogwild.config import files
+
+    budget, doubled = files.read(outcome.folder.config).get("steps") or 0, 2 * outcome.summary["env_steps"]
+    return "" if budget >= doubled else f" --steps {doubled}"
 
 
 def _verdict(summary: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from hogwild.config.settings import Count, Settings
 from hogwild.interfaces import Floats, Network
 from hogwild.kernels.quantiles import means, quantile_loss
 
-QuantileCount = Annotated[Count, Field(le=1000)]
+QuantileCount = Annotated[Count, Field(ge=2, le=1000)]
 # The papers' κ of 1 is about one step's reward, and so is this once rewards are normalized. Errors that all lay within
 # κ would give expectiles in place of quantiles.
 _NORMALIZED_KAPPA = 0.05

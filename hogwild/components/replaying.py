@@ -135,7 +135,7 @@ def make_replay(
     else:
         replay = UniformReplay(*arguments)
     if copies := settings.replay.hindsight:
-        replay.after_extend = Hindsight(settings, context, copies, replay.add_unrelated).observe
+        replay.after_extend = Hindsight(settings, context, copies, replay.add_one_step_returns).observe
     context.on_finish(replay.commit)
     return replay
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from hogwild.components.off_policy import Critics, OffPolicySettings
@@ -18,7 +20,7 @@ class TruncatedCritics(Critics):
     ) -> None:
         super().__init__(settings, context, action_size)
         rows, pooled = settings.batch_size, count * len(self.blocks)
-        kept = max(1, pooled - round(dropped * pooled))
+        kept = max(1, pooled - math.ceil(round(dropped * pooled, 6)))
         self._loss = quantile_regression(settings, count)
         self._next_values, self._targets = np.zeros((2, rows, kept), np.float32)
         self._dvalues = [np.zeros((rows, count), np.float32) for _ in self.blocks]

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode
 
 from hogwild.config.settings import NetworkSettings
-from hogwild.envs import atari, goals, pool, simulators, spaces
+from hogwild.envs import atari, pool, simulators, spaces
 from hogwild.envs.compiled import catalog
 from hogwild.envs.factory import Env, EnvFactory, Simulator
 from hogwild.envs.gymnasium_vector import GymnasiumVector
@@ -32,8 +32,6 @@ def _choose(make_env: EnvFactory, probe: Env) -> Simulator:
     run_spaces = probe.observation_space, probe.action_space
     wanted = make_env.settings.simulator
     if make_env.settings.relabels_goals:
-        if reason := goals.why_no_hindsight(probe, make_env.settings):
-            raise InputError(f"replay.hindsight cannot relabel goals: {reason}. To train without it, set it to 0.")
         return Simulator.LOOP
     if wanted == "envpool":
         _check_envpool(make_env, run_spaces)

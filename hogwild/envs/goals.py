@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from typing import Any, NamedTuple
@@ -11,25 +12,16 @@ import numpy as np
 
 from hogwild.config.settings import Settings
 from hogwild.envs.factory import Env
-from hogwild.envs.observations import ACHIEVED, DESIRED, Layout, has_goals
+from hogwild.envs.observations import ACHIEVED, DESIRED, Layout
 from hogwild.interfaces import Floats
 
 
-def _method(env: Env, name: str) -> Any:
+class GoalError(Exception):
+    """One of the environment's methods for goals has failed."""
+
+
+def method(env: Env, name: str) -> Any:
     return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
-
-
-def why_no_hindsight(env: Env, settings: Settings) -> str | None:
-    """Return why the environment's goals cannot be relabelled, if they cannot."""
-    if not has_goals(env.observation_space):
-        return f"the observation of {settings.env} has to be a Dict with {ACHIEVED} and {DESIRED} of the same shape"
-    if not callable(_method(env, "compute_reward")):
-        return f"{settings.env} has no method compute_reward({ACHIEVED}, {DESIRED}, info)"
-    if settings.frame_stack > 1:
-        return "frame_stack would hand compute_reward a stack of goals"
-    if settings.simulator in ("envpool", "compiled"):
-        return f"simulator={settings.simulator} has no compute_reward"
-    return None
 
 
 class _Step(NamedTuple):
@@ -40,18 +32,18 @@ class _Step(NamedTuple):
 
 
 class GoalRecorder(gym.Wrapper[Any, Any, Any, Any]):
-    """A `GoalHistory`. It asks about one step at a time, with that step's info, which any goal environment allows."""
+    """A `GoalHistory`. It asks about one step at a time, with that step's info."""
 
     def __init__(self, env: Env, settings: Settings) -> None:
         super().__init__(env)
         self._name, self._layout = settings.env, Layout(env.observation_space, settings)
         self._columns = self._layout.columns(DESIRED)
-        self._reward, self._terminated = _method(env, "compute_reward"), _method(env, "compute_terminated")
+        self._reward, self._terminated = method(env, "compute_reward"), method(env, "compute_terminated")
         self._steps: list[_Step] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.clear()
-        return self.env.reset(seed=seed)
+        return self.env.reset(seed=seed, **({"options": options} if options else {}))
 
     def step(self, action: Any) -> Any:
         result = observation, reward, terminated, _, info = self.env.step(action)
@@ -61,11 +53,26 @@ class GoalRecorder(gym.Wrapper[Any, Any, Any, Any]):
         self._steps.append(_Step(observation, info, np.asarray(reward).item() - earned, bool(terminated) and not ended))
         return result
 
+    @property
+    def last_other_reward(self) -> float:
+        return self._steps[-1].other_reward
+
     def _judge(self, achieved: Any, desired: Any, info: Any) -> tuple[float, bool]:
-        reward = float(np.asarray(self._reward(achieved, desired, info)).item())
-        if not math.isfinite(reward):
-            raise FloatingPointError(f"compute_reward of {self._name} returned {reward} for {achieved} and {desired}.")
-        return reward, self._terminated is not None and bool(self._terminated(achieved, desired, info))
+        name, ended = "compute_reward", False
+        try:
+            reward = float(np.asarray(self._reward(achieved, desired, info)).item())
+            if not math.isfinite(reward):
+                raise ValueError(f"it returned {reward} for {achieved} and {desired}")
+            if self._terminated:
+                name = "compute_terminated"
+                with contextlib.suppress(NotImplementedError):  # Gymnasium-Robotics' base class raises it.
+                    ended = bool(self._terminated(achieved, desired, info))
+        except Exception as error:
+            raise GoalError(
+                f"{name} of {self._name} has to take one achieved goal, one desired goal and an info, and return one "
+                f"value, but it gave {type(error).__name__}: {error}"
+            ) from error
+        return reward, ended
 
     def achieved(self, step: int) -> Floats:
         observation = self._steps[step].observation

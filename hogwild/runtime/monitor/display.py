@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hogwild.config.settings import Settings
+from hogwild.runs.episode_info import PRESENT
 from hogwild.runs.evaluation import Scores, spelled
 
 _PLAIN_EVERY = 2.0  # Seconds, at first. Lines grow rarer as the run grows longer.
@@ -57,8 +58,8 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
     }
     quality = [f"{name} {spelled(value)}" for name, value in scores.items() if value is not None]
     info = metrics.get("info") or {}
-    if (success := info.get("is_success", info.get("success"))) is not None:
-        quality.append(f"success {success:.0%}")
+    if name := next((name for name in ("is_success", "success") if 0 <= info.get(name, -1) <= 1), None):
+        quality.append(f"success {info[name] * info.get(name + PRESENT, 1):.0%}")  # Some report only their successes.
     if metrics.get("exploration") is not None:
         quality.append(f"exploration {metrics['exploration']:.2f}")
     return " | ".join(pace), " | ".join([*quality, note] if note else quality)

@@ -11,11 +11,9 @@ from gymnasium import Space
 
 from hogwild import algorithms
 from hogwild.components import advice
-from hogwild.components.replaying import ReplayingSettings
 from hogwild.config import layers
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, goals, images, spaces
-from hogwild.envs.factory import Env
+from hogwild.envs import actions, images, spaces
 from hogwild.nets import convolutions
 
 CONTINUOUS_PPO, RECURRENT_PPO = "ppo, with continuous actions", "ppo, with an LSTM"
@@ -52,7 +50,6 @@ GENERAL: dict[str, dict[str, Any]] = {
         **_FALLING_RATE,
     },
 }
-_HINDSIGHT_COPIES = 4  # As in Andrychowicz et al. 2017.
 _FEWEST_ROUNDS, _SHORTEST_ROUND, _SHORTEST_ROLLOUT = 500, 256, 32  # A round is a rollout of each of a worker's rows.
 _MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where PPO learns the parts one by one.
 _MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than convolutions do.
@@ -86,13 +83,6 @@ def general(settings: Settings, space: Space[Any]) -> dict[str, Any]:
         steps = min(values["rollout_steps"], max(_SHORTEST_ROUND, (settings.steps or 10**9) // _FEWEST_ROUNDS))
         values["rollout_steps"] = max(_SHORTEST_ROLLOUT, steps // settings.envs_per_worker)
     return values
-
-
-def hindsight(settings: Settings, env: Env) -> dict[str, Any]:
-    """A goal environment gets hindsight replay, wherever the algorithm and the settings allow it."""
-    if not (isinstance(settings, ReplayingSettings) and settings.takes_hindsight):
-        return {}
-    return {} if goals.why_no_hindsight(env, settings) else {"replay.hindsight": _HINDSIGHT_COPIES}
 
 
 def normalization(settings: Settings) -> dict[str, bool]:

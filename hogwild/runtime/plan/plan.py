@@ -25,7 +25,7 @@ from hogwild.errors import InputError
 from hogwild.interfaces import Algorithm, Queue, Totals, UpdateRule
 from hogwild.nets import backends, update_rules
 from hogwild.runs.recipe import Recipe, examine_module
-from hogwild.runtime.plan import adapting, checks, defaults, limits, probing, targets
+from hogwild.runtime.plan import adapting, checks, defaults, hindsight, limits, probing, targets
 from hogwild.runtime.plan.profile import Profile
 from hogwild.runtime.plan.request import Request, gather
 from hogwild.runtime.plan.topology import MONITOR, Topology
@@ -215,7 +215,7 @@ def _completed(
         if "target_score" not in request.values and settings.target_score is not None:
             values = layers.merge(values, targets.within_reach(found.env, settings, settings.target_score))
     if fresh and algorithms.is_built_in(settings.algo):
-        values = layers.merge(defaults.hindsight(settings, found.env), values)
+        values = layers.merge(hindsight.default(found.goals, settings, found.env), values)
         if request.is_atari:
             values = layers.merge(defaults.for_atari(settings), values)
         if not request.is_tuned and Recipe(algorithm, settings, seen, taken, own_trunk=own).blueprint.blocks:

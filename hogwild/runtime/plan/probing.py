@@ -16,6 +16,7 @@ from hogwild.envs.compiled import catalog
 from hogwild.envs.randomness import seeded_globals
 from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError
+from hogwild.runtime.plan import hindsight
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Probe:
     action_space: gym.Space[Any]
     first_observation: Any  # None if it was not needed, or if the reset failed.
     first_mask: Any
+    goals: hindsight.Finding
 
 
 def wants_mask(settings: Settings) -> bool:
@@ -53,9 +55,10 @@ def probe(make_env: factory.EnvFactory) -> Probe:
             with contextlib.suppress(Exception), seeded_globals(0):
                 observation, info = env.reset(seed=0)
                 mask = masks.finder(env, settings)(observation, info, False)
+        goals = hindsight.examine(env, settings)
     if make_env.returns_vector:
         _check_fresh(make_env, env)
-    return Probe(make_env, env, seen, taken, observation, mask)
+    return Probe(make_env, env, seen, taken, observation, mask, goals)
 
 
 def _has_wide_numbers(space: gym.Space[Any]) -> bool:
