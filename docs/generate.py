@@ -73,7 +73,8 @@ def page() -> str:
     text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK
     for title in sorted(sections, key=lambda title: (title.islower(), title)):
         text += f"\n## {title}\n\n| key | default | meaning | for |\n|---|---|---|---|\n{''.join(sections[title])}"
-    text += "\n## General defaults\n\nThese replace the ones above for a perceptron on a task that has no preset.\n\n"
+    text += "\n## General defaults\n\nThese replace the ones above for a perceptron on a task that has no preset. "
+    text += "The learning rate falls only if there is a budget of `steps`.\n\n"
     text += "| algorithm | settings |\n|---|---|\n"
     for kind, values in GENERAL.items():
         name = re.sub(r"^\w+", r"`\g<0>`", kind)

@@ -283,7 +283,7 @@ class Settings(Section):
     wrappers: Wrappers = ()
     """[Classes that wrap the environment](extending.md#wrappers)."""
     frame_stack: Annotated[Count, Field(le=1000)] = 1
-    """The agent sees so many of the latest observations. For Atari it is 4."""
+    """The agent sees so many of the latest observations. For Atari it is the preset's, or else 4."""
     atari: AtariSettings = Field(default_factory=AtariSettings)
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
     """Seconds of CPU time, at most 1, added to each training step."""

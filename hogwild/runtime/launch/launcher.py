@@ -158,8 +158,9 @@ def _announcement(plan: Plan, folder: RunFolder) -> str:
     chosen = (
         f"No --algo was given, and {settings.algo} suits the actions, {plan.action_space}.\n" if plan.chose_algo else ""
     )
+    algo = f"{settings.algo} with hindsight replay" if settings.relabels_goals else settings.algo
     return (
-        f"{chosen}{settings.algo} on {settings.env}: {workers}{''.join(helpers)}{nodes}, {settings.backend} back end, "
+        f"{chosen}{algo} on {settings.env}: {workers}{''.join(helpers)}{nodes}, {settings.backend} back end, "
         f"{plan.make_env.simulator.family} simulator, {target}, seed {settings.seed}\n"
         f"{_adaptations(settings)}Run folder: {folder.path}"
     )
