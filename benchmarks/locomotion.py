@@ -27,6 +27,8 @@ ZOO = {
     "BipedalWalker-v3": {"ppo": 213, "sac": 298},
 }
 ROWS = {f"{algo}-{env.split('-')[0].lower()}": (algo, env) for algo in ("ppo", "sac") for env in ZOO}
+# Where another algorithm gets further in the time that the row allows.
+INSTEAD = {"sac-ant": {"algo": "ppo", "steps": 2_000_000}}
 PEER = "peer"  # In place of a seed, for the line that has Stable-Baselines3's time.
 
 
@@ -55,13 +57,13 @@ def measure(row: str, seed: int | str) -> Record:
         return {"seconds": round(peer_seconds(algo, env))}
     # Only the last policy is played, so no snapshot is chosen for its luck.
     settings: dict[str, Any] = {"algo": algo, "env": env, "workers": 2, **common.NO_EVALUATION}
-    record, summary = train_and_score(row, EPISODES, seed, **settings)
+    record, summary = train_and_score(row, EPISODES, seed, **settings | INSTEAD.get(row, {}))
     return record | {"simulator_share": round(summary["time_split"]["environment"], 3)}
 
 
 def table() -> None:
     names = "RL Zoo", "mean", "score, by seed", "seconds", "in the simulator", "SB3's seconds for 1M steps"
-    common.header("task", "algorithm", "steps", *names)
+    common.header("task", "against", "ours", "steps", *names)
     for row, (algo, env) in ROWS.items():
         records = [record for record in LOG.records() if record["row"] == row]
         if runs := sorted((record for record in records if record["seed"] != PEER), key=lambda run: run["seed"]):
@@ -69,7 +71,8 @@ def table() -> None:
             seconds, share = (statistics.median(run[key] for run in runs) for key in ("seconds", "simulator_share"))
             peer = [f"{r['seconds']:,} ({r['seconds'] / seconds:.0f}×)" for r in records if r["seed"] == PEER]
             cells = f"{runs[0]['steps']:,}", f"{ZOO[env][algo]:,}", f"**{statistics.mean(scores):,.0f}**"
-            common.row(env, f"`{algo}`", *cells, common.listed(scores), f"{seconds:.0f}", f"{share:.0%}", "".join(peer))
+            what = env, algo.upper(), f"`{INSTEAD.get(row, {}).get('algo', algo)}`"
+            common.row(*what, *cells, common.listed(scores), f"{seconds:.0f}", f"{share:.0%}", "".join(peer))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-# TQC with hindsight replay, tuned for highway-env's parking-v0. Applies by itself. Needs pip install highway-env.
+# TQC with hindsight replay, tuned for highway_env:parking-v0. Applies by itself. Needs pip install highway-env.
 algo: sac
 env: highway_env:parking-v0
 edition: 2

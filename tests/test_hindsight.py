@@ -104,7 +104,7 @@ def test_network_sees_relabelled_goals_though_the_real_one_never_changes(train):
 def test_dqn_flips_bits_only_with_hindsight_and_reports_its_success(train, tmp_path):
     arguments = "--env", BITS, "--set", "env_kwargs.bits=15", "--serial", "--workers", 2, "--seed", 0, "--steps", 30_000
     result = cli(*arguments, "--set", "checkpoint.replay=true", "--set", "log.every_seconds=0.05", "--out", tmp_path)
-    assert "| success " in result.stderr
+    assert "dqn with hindsight replay on" in result.stderr and "| success " in result.stderr
     resumed = hogwild.resume(tmp_path, steps=30_100, quiet=True).summary
     assert resumed["evaluation"]["info"]["is_success"] > 0.9 and resumed["info"]["is_success"] > 0.7
     assert last_state(tmp_path).about["settings"]["replay"]["hindsight"] == 4
@@ -168,6 +168,11 @@ def test_where_it_cannot_work_it_is_refused_if_asked_for_and_otherwise_off(setti
 def test_default_stays_off_with_a_warning_where_copies_could_mislead(env, message):
     with pytest.warns(UserWarning, match=message):
         assert make_plan(None, {"env": env}).settings.replay.hindsight == 0
+
+
+def test_frame_stack_turns_the_default_off_with_a_warning():
+    with pytest.warns(UserWarning, match="frame_stack"):
+        make_plan(None, {"env": BITS, "frame_stack": 2})
 
 
 def test_compute_terminated_that_is_not_implemented_counts_as_absent(train):

@@ -40,12 +40,17 @@ def check_memory(plan: Plan) -> None:
     processes = 0 if settings.serial else _BYTES_PER_PROCESS[settings.backend] * len(plan.learners)
     memory = machine.usable_memory()
     if networks + buffers + processes > memory:
+        causes = {
+            "network.hidden or workers": networks,
+            "replay.capacity, another capacity or workers": buffers,
+            "workers": processes,
+        }
         as_floats = settings.checkpoint.replay and plan.task.trunk and plan.task.trunk.image
         raise InputError(
             f"This run needs about {networks / 1e9:,.1f} GB for networks, {buffers / 1e9:,.1f} GB for buffers and "
             f"{processes / 1e9:,.1f} GB for processes, but the machine has {memory / 1e9:,.1f} GB. "
             + ("checkpoint.replay keeps each image twice, as floats, so try without it. " if as_floats else "")
-            + "Lower network.hidden, workers, replay.capacity or another capacity."
+            + f"Lower {max(causes, key=causes.__getitem__)}."
         )
 
 

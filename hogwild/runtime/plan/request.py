@@ -80,6 +80,8 @@ def _preset(algo: str, env: str, suite: str | None, given: Mapping[str, Any]) ->
     if full_size:
         preset.pop("frame_stack", None)
         preset.get("atari", {}).pop("screen_size", None)
+    if given.get("quantiles"):  # They have a loss of their own.
+        preset.pop("loss", None)
     if suite and given.get("steps"):  # No game has a target, so the rate falls over the whole budget.
         preset.get("optimizer", {}).pop("schedule_steps", None)
     return preset
