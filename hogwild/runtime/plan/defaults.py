@@ -37,6 +37,8 @@ GENERAL: dict[str, dict[str, Any]] = {
         "rollout_steps": 1024,
         "gae_lambda": 0.92,
         "epochs": 10,
+        "optimizer.lr": 0.0003,
+        "critic_lr": 0.001,
         "batch_size": 128,
         **_FALLING_RATE,
     },
@@ -77,6 +79,8 @@ def general(settings: Settings, space: Space[Any]) -> dict[str, Any]:
     left_out = {*(_FALLING_RATE if keeps_rate else ())}
     if "target" in settings.model_fields_set:  # Its step suits only its own period.
         left_out.add("target.tau")
+    if "lr" in settings.optimizer.model_fields_set:  # The user's rate is for both networks.
+        left_out.add("critic_lr")
     kind = _kind(settings, space)
     values = {key: value for key, value in GENERAL.get(kind, {}).items() if key not in left_out}
     if kind == CONTINUOUS_PPO:  # A small budget needs more rounds than long rollouts would leave it.
