@@ -17,7 +17,6 @@ BITS = {"algo": "dqn", "env": "hogwild/BitFlipping-v0"}
 ROWS = {
     "20-bits": BITS | {"steps": 60_000},
     "20-bits-plain": BITS | {"steps": 60_000, "replay.hindsight": 0},
-    "40-bits": BITS | {"steps": 200_000, "env_kwargs.bits": 40},
     "parking": {"algo": "sac", "env": "highway_env:parking-v0"},
 }
 

@@ -13,9 +13,10 @@ from test_queues import OVERFLOWS, TASKS, ledger_of, metrics
 
 import hogwild
 from hogwild.config.settings import RewardSettings
+from hogwild.envs.listings import ListedTask
 from hogwild.interfaces import Ledger
 from hogwild.kernels import broadcast
-from hogwild.planning import accounts, true_values
+from hogwild.planning import accounts
 from hogwild.runtime.shared.channels import Ring, Stack
 
 MAZE = {"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "workers": 1, "episodes": None}
@@ -125,7 +126,7 @@ def test_lines_come_by_steps(train):
 
 def test_true_values_are_frozen_lakes_published_ones():
     lake = gym.make("FrozenLake-v1").unwrapped
-    values = true_values.solve(lake.P, lake.initial_state_distrib, (16, 4), 1, RewardSettings())
+    values = ListedTask(lake.P, lake.initial_state_distrib, (16, 4)).action_values(1, RewardSettings()).max(1)
     assert values[0] == pytest.approx(14 / 17) and np.isnan(values[[5, 7, 11, 12, 15]]).all()
 
 

@@ -91,7 +91,6 @@ ALGORITHMS = {
     "ddqn": "--algo dqn",
     "doubledqn": "--algo dqn",
     "duelingdqn": "--algo dqn --set dueling=true",
-    "her": "--algo sac --set replay.hindsight=4, or the same with dqn",
     "impala": "--algo vtrace",
     "maskableppo": "--algo ppo",
     "ppolstm": "--algo ppo --set network.lstm=64",
@@ -122,5 +121,7 @@ def setting(key: str, known: Collection[str]) -> str | None:
 
 
 def algorithm(name: str) -> str | None:
+    if name == "her":
+        return "Hindsight replay is a setting of dqn and sac, replay.hindsight, which a goal environment turns on."
     flags = ALGORITHMS.get(re.sub(r"[\W_]", "", name))
     return flags and f"The nearest here is {flags}."
