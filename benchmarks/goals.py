@@ -6,11 +6,10 @@ With `--table` it only prints the table. Runs are serial, so they do not depend 
 
 from __future__ import annotations
 
-import argparse
 import itertools
 
 from benchmarks import common
-from benchmarks.run_log import Record, RunLog, train_and_score
+from benchmarks.run_log import Record, RunLog, command_line, train_and_score
 
 LOG, EPISODES = RunLog(__file__), 100
 BITS = {"algo": "dqn", "env": "hogwild/BitFlipping-v0"}
@@ -36,11 +35,7 @@ def table() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    common.add_names(parser, ROWS)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--table", action="store_true")
-    given = parser.parse_args()
+    given = command_line(__doc__, ROWS).parse_args()
     if not given.table:
         common.begin("highway-env")
         pairs = itertools.product(range(given.seeds), common.picked(given))

@@ -6,7 +6,6 @@ With `--table` it only prints the table. Delete a line to make its run again.
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import statistics
 import time
@@ -15,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 from benchmarks import common
-from benchmarks.run_log import Record, RunLog, train_and_score
+from benchmarks.run_log import Record, RunLog, command_line, train_and_score
 
 LOG, STEPS, EPISODES = RunLog(__file__), 1_000_000, 20
 # RL Zoo's published scores for Stable-Baselines3's PPO and SAC. Its MuJoCo tasks are the v3 ones.
@@ -76,11 +75,7 @@ def table() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    common.add_names(parser, ROWS)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--table", action="store_true")
-    given = parser.parse_args()
+    given = command_line(__doc__, ROWS).parse_args()
     if not given.table:
         common.begin("mujoco", "stable-baselines3")
         pairs = itertools.product([PEER, *range(given.seeds)], common.picked(given))

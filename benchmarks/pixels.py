@@ -6,13 +6,12 @@ lacks, and adds it there. With `--table` it only prints the table. Delete a line
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import statistics
 from typing import Any
 
 from benchmarks import common
-from benchmarks.run_log import RunLog, train_and_score
+from benchmarks.run_log import RunLog, command_line, train_and_score
 
 LOG = RunLog(__file__)
 MINATAR = "Breakout", "Asterix", "Freeway", "SpaceInvaders", "Seaquest"
@@ -52,12 +51,9 @@ def table() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    common.add_names(parser, ROWS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser = command_line(__doc__, ROWS)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--minutes", type=float)
-    parser.add_argument("--table", action="store_true")
     given = parser.parse_args()
     if not given.table:
         common.begin("minatar", "ale-py")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,15 @@ class RunLog:
                 line = json.dumps(run | measure(**run))
                 with self._path.open("a", encoding="utf-8") as log:
                     print(line, file=log)
+
+
+def command_line(description: str | None, rows: Collection[str]) -> argparse.ArgumentParser:
+    """Return a parser for the rows to run, the number of seeds, and `--table`."""
+    parser = argparse.ArgumentParser(description=description)
+    common.add_names(parser, rows)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--table", action="store_true")
+    return parser
 
 
 def train_and_score(name: str, episodes: int, seed: int, **settings: Any) -> tuple[Record, Record]:

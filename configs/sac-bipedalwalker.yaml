@@ -4,7 +4,7 @@ env: BipedalWalker-v3
 edition: 2
 steps: 150_000
 normalize_observations: true
-# A fall costs 100, and an agent that learns that in full stands still. With a cost of 2 it may learn to dash and fall.
+# A fall costs 100, and an agent that learns that in full stands still. Too low a cost teaches it to dash and fall.
 # Scores are still the task's own.
 reward: {clip: 10}
 gamma: 0.98

@@ -199,9 +199,12 @@ class QLearner(QRegression):
         self.parameters.pull()
         if chooser is None:
             chooser = self.q.forward(batch.next_observation) if self.double else next_values
-        q_targets(self._rewards, batch.reward, batch.discount, chooser, next_values, self.targets)
+        self._set_targets(batch, chooser, next_values)
         self.compare(batch.observation, batch.action)
         return self.errors
+
+    def _set_targets(self, batch: Batch, chooser: Floats, next_values: Floats) -> None:
+        q_targets(self._rewards, batch.reward, batch.discount, chooser, next_values, self.targets)
 
     def update(self, batch: Batch, chooser: Floats | None = None) -> bool:
         """Learn from up to `rows` transitions. Returns False if the gradient was dropped."""

@@ -27,15 +27,9 @@ class QuantileLearner(QLearner):
         self.targets = np.zeros((rows, count), np.float32)
         self.dvalues = np.zeros((rows, count * self.values.shape[1]), np.float32)
 
-    def measure(self, batch: Batch, chooser: Floats | None = None) -> Floats:
-        next_values = self.target_q.forward(batch.next_observation)
-        self.parameters.pull()
-        if chooser is None:
-            chooser = self.q.forward(batch.next_observation) if self.double else next_values
+    def _set_targets(self, batch: Batch, chooser: Floats, next_values: Floats) -> None:
         following = chooser.argmax(1), self._target.quantiles
         quantile_targets(self._rewards, batch.reward, batch.discount, *following, self.targets)
-        self.compare(batch.observation, batch.action)
-        return self.errors
 
     def compare(self, observation: Floats, action: Ints) -> None:
         if self.ceiling is not None:
