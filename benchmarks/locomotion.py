@@ -27,7 +27,7 @@ ZOO = {
 }
 ROWS = {f"{algo}-{env.split('-')[0].lower()}": (algo, env) for algo in ("ppo", "sac") for env in ZOO}
 # Where another algorithm gets further in the time that the row allows.
-INSTEAD = {"sac-ant": {"algo": "ppo", "steps": 2_000_000}}
+INSTEAD = {"sac-ant": {"algo": "ppo", "config": "ppo-ant-long"}}
 PEER = "peer"  # In place of a seed, for the line that has Stable-Baselines3's time.
 
 

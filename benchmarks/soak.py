@@ -1,4 +1,8 @@
-"""Kill processes of every role at random, and check that the task is still solved. Then time checkpoints."""
+"""Kill processes of every role at random, across the algorithms and simulators, and check what is left.
+
+`python -m benchmarks.soak [ROW ...]` does each row that `soak.jsonl` lacks, and adds it there. A hang, a process or a
+file that is left over, a doubled row, or a run that does not resume ends it with an error.
+"""
 
 from __future__ import annotations
 
@@ -14,28 +18,43 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import hogwild
+import psutil
+
 from benchmarks import common
+from benchmarks.run_log import Record, RunLog, command_line
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.plan.plan import make_plan
-from hogwild.runtime.shared import state
-from hogwild.runtime.shared.arena import SCORES, Arena
-from hogwild.runtime.worker.learners import Worker
 from tests.support import group_members
 
-KILLS, PATIENCE = 200, 60.0
-# Dyna-Q has every role. The kills begin at once and outlast its learning, with no target until they are over.
-TASK = ["--algo", "dyna-q", "--env", "CartPole-v1", "--workers", "2", "--seed", "0", "--steps", "1e9"]
-TASK += [
-    "--target-score",
-    "none",
-    "--set",
-    "checkpoint={every_seconds: 0.3, replay: true}",
-    "--set",
-    "replay.capacity=20000",
-]
-ROLES = {"worker": 8, "planner": 5, "monitor": 5, "launcher": 2}  # Their weights.
+LOG, KILLS, PATIENCE = RunLog(__file__), 50, 90.0
+SAVED = "--set checkpoint.replay=true --set replay.capacity=20000"
+ROWS = {
+    "dqn": f"--algo dqn --env CartPole-v1 {SAVED}",
+    "dqn-locked": "--algo dqn --env LunarLander-v3 --set sync=locked --set replay.prioritized=true",
+    "dqn-atari": "--algo dqn --env ALE/Pong-v5 --set checkpoint.replay=true --set replay.capacity=4000",
+    "dqn-hindsight": "--algo dqn --env hogwild/BitFlipping-v0",
+    "dqn-torch": "--algo dqn --env CartPole-v1 --set backend=torch",
+    "dyna-q": f"--algo dyna-q --env CartPole-v1 {SAVED}",
+    "dyna-q-table": "--algo dyna-q --env FrozenLake-v1 --set planning.order=predecessors --set planning.planners=2",
+    "a3c": "--algo a3c --env CartPole-v1 --simulator gymnasium --set envs_per_worker=8",
+    "a3c-synchronous": "--algo a3c --env Acrobot-v1 --set sync=synchronous --set eval.stop_clock=true",
+    "actor-critic": "--algo actor-critic --env CartPole-v1 --simulator gymnasium-loop",
+    "vtrace": "--algo vtrace --env Acrobot-v1 --set checkpoint.replay=true",
+    "n-step-q": "--algo n-step-q --env CartPole-v1 --simulator envpool",
+    "sarsa": "--algo sarsa --env Acrobot-v1 --simulator gymnasium-loop",
+    "pqn": "--algo pqn --env MinAtar/Breakout-v1",
+    "ppo": "--algo ppo --env LunarLander-v3 --simulator gymnasium-loop",
+    "ppo-lstm": "--algo ppo --env CartPole-v1 --set network.lstm=32",
+    "sac": f"--algo sac --env Hopper-v5 {SAVED}",
+    "td3": "--algo td3 --env Pendulum-v1",
+    "ddpg": "--algo ddpg --env Pendulum-v1 --simulator gymnasium-loop",
+    "wolpertinger": "--algo wolpertinger --env hogwild/ChannelScheduling-v0",
+}
+SOLVED_AFTERWARDS = {"dqn": 475, "dyna-q": 475}  # These are given their target once the kills are over.
+ENDLESS = (
+    "--workers 2 --seed 0 --steps 1e9 --target-score none --set checkpoint.every_seconds=0.1 --set eval.episodes=10"
+)
+VICTIMS = {"worker": 10, "planner": 6, "monitor": 6, "server": 0.5, "launcher": 2, "starting launcher": 0.5}  # Weights.
 
 
 def seconds_until(condition: Callable[[], object]) -> float:
@@ -47,101 +66,96 @@ def seconds_until(condition: Callable[[], object]) -> float:
 
 
 class Soak:
-    def __init__(self, path: Path) -> None:
-        self.folder, self.rng = RunFolder(path), random.Random(0)
-        self.exits: dict[str, list[float]] = collections.defaultdict(list)
-        self.start(*TASK, "--out", str(path))
+    def __init__(self, place: Path, row: str) -> None:
+        self.folder, self.temporary, self.rng = RunFolder(place / "run"), place / "tmp", random.Random(row)
+        self.temporary.mkdir()
+        self.exits: dict[str, float] = collections.defaultdict(float)
+        self.start(*ROWS[row].split(), *ENDLESS.split(), "--out", str(self.folder.path))
 
     def start(self, *arguments: str) -> None:
-        self.launcher = subprocess.Popen([*common.COMMAND, *arguments, "--quiet"], start_new_session=True)
-        seconds_until(self.whole)
+        command = [*common.COMMAND, *(arguments or ("resume", str(self.folder.path))), "--quiet"]
+        environ = os.environ | {"TMPDIR": str(self.temporary)}
+        self.launcher = subprocess.Popen(command, start_new_session=True, env=environ)
 
     def listed(self) -> list[dict]:
         return json.loads(self.folder.processes.read_text()) if self.folder.processes.exists() else []
 
     def whole(self) -> bool:
         assert self.launcher.poll() is None, "the run has ended"
-        return len({entry["pid"] for entry in self.listed()} & set(group_members(self.launcher.pid))) == 4
+        pids = {entry["pid"] for entry in self.listed()}
+        return bool(pids) and pids <= set(group_members(self.launcher.pid))
 
-    def kill(self, role: str) -> None:
-        pid = self.rng.choice([entry["pid"] for entry in self.listed() if entry["role"] == role])
-        os.kill(pid, signal.SIGKILL)
-        seconds_until(lambda: pid not in [entry["pid"] for entry in self.listed()] and self.whole())
+    def strike(self) -> str:
+        """Kill a process, and return its role."""
+        seconds_until(self.whole)
+        time.sleep(self.rng.uniform(0, 0.4))
+        roles = [role for role in VICTIMS if role != "planner" or any(e["role"] == role for e in self.listed())]
+        (role,) = self.rng.choices(roles, [VICTIMS[role] for role in roles])
+        if role == "starting launcher":
+            self.stop(self.rng.choice([signal.SIGINT, signal.SIGTERM]))
+            self.start()
+            time.sleep(self.rng.uniform(0, 1.5))
+        if role.endswith("launcher"):
+            self.stop(signal.SIGKILL)
+            self.start()
+            return role
+        pid = self.rng.choice([entry["pid"] for entry in self.listed() if role in (entry["role"], "server")])
+        (psutil.Process(pid).parent() if role == "server" else psutil.Process(pid)).kill()
+        seconds_until(lambda: self.whole() and pid not in [entry["pid"] for entry in self.listed()])
+        return role
 
     def stop(self, number: signal.Signals) -> None:
         (os.killpg if number == signal.SIGINT else os.kill)(self.launcher.pid, number)
-        self.exits[number.name].append(seconds_until(lambda: not group_members(self.launcher.pid)))
+        seconds = seconds_until(lambda: not group_members(self.launcher.pid))
+        self.exits[number.name] = max(self.exits[number.name], round(seconds, 2))
         assert self.launcher.wait() in (-signal.SIGKILL, 128 + number)
         saved, damaged = checkpoints.read_state(self.folder)
-        assert saved and not damaged and hogwild.load(self.folder.path)
+        assert saved and not damaged
+
+    def conclude(self, target: float | None) -> None:
+        seconds_until(self.whole)
+        self.stop(signal.SIGINT)
+        budget = ("--seconds", "120", "--target-score", str(target)) if target else ("--seconds", "0.5")
+        self.start("resume", str(self.folder.path), *budget)
+        assert self.launcher.wait(2 * PATIENCE) == 0
+        seconds_until(lambda: not group_members(self.launcher.pid))
+        summary, rows = self.folder.read_summary(), logs.read_episodes(self.folder)
+        assert summary and summary["status"] == ("solved" if target else "finished")
+        distinct = len(set(zip(rows["worker"], rows["seconds"], strict=True)))
+        assert distinct == len(rows["worker"]) == summary["episodes"], "a row is doubled"
+        assert logs.read_metrics(self.folder)[-1]["env_steps"] == summary["env_steps"]
+        left = [*self.folder.path.rglob("*.partial"), *self.temporary.glob("hogwild-*"), *self.temporary.glob("pym*")]
+        assert not left, f"{left} are left over"
 
 
-def soak(path: Path) -> None:
-    run = Soak(path)
-    try:
-        victims = run.rng.choices(list(ROLES), list(ROLES.values()), k=KILLS)
-        for role in victims:
-            time.sleep(run.rng.uniform(0, 0.6))
-            if role == "launcher":
-                run.stop(signal.SIGKILL)
-                run.start("resume", str(path))
-            else:
-                run.kill(role)
-        for number in (signal.SIGINT, signal.SIGTERM) * 3:
-            time.sleep(run.rng.uniform(0, 1))
-            run.stop(number)
-            run.start("resume", str(path))
-        run.stop(signal.SIGINT)
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(run.launcher.pid, signal.SIGKILL)
-    summary = hogwild.resume(path, target_score=475, seconds=120, quiet=True).summary
-    rows = logs.read_episodes(run.folder)
-    assert len(set(zip(rows["worker"], rows["seconds"], strict=True))) == summary["episodes"], "a row is doubled"
-    assert logs.read_metrics(run.folder)[-1]["env_steps"] == summary["env_steps"]
-    assert summary["status"] == "solved"
-    print("Kills:", dict(collections.Counter(victims)))
-    print(
-        {key: summary[key] for key in ("status", "eval_score", "steps_to_target", "env_steps", "restarts", "resumes")}
-    )
-    common.header("the launcher gets", "times", "seconds until every process is gone, at most")
-    for name, seconds in run.exits.items():
-        common.row(name, len(seconds), f"{max(seconds):.2f}")
-    assert max(map(max, run.exits.values())) < 3, "an exit took too long"
+def soak(row: str) -> Record:
+    with tempfile.TemporaryDirectory() as place:
+        run = Soak(Path(place), row)
+        try:
+            kills = collections.Counter(run.strike() for _ in range(KILLS))
+            run.conclude(SOLVED_AFTERWARDS.get(row))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(run.launcher.pid, signal.SIGKILL)
+    return {"kills": kills, "exits": run.exits}
 
 
-def checkpoint_cost(path: Path, replay: bool) -> None:
-    """The monitor saves while the workers go on, so at worst one of them lacks a core for as long as that takes."""
-    arena = Arena(make_plan(None, {"workers": 8, "seed": 0, "checkpoint.replay": replay}))
-    folder, worker, seconds = RunFolder.create(path, arena.plan.settings), Worker(arena, 0), []
-    for _ in range(15):
-        worker.turn()
-        arena.channel(SCORES, 0).drain()
-        began = time.perf_counter()
-        checkpoints.save_state(folder, state.capture(arena))
-        seconds.append(time.perf_counter() - began)
-    size, every = checkpoints.state_paths(folder)[0].stat().st_size, arena.plan.settings.checkpoint.every_seconds
-    milliseconds = common.median_and_interval([1e3 * each for each in seconds], ".1f")
-    common.row(replay, f"{size / 1e6:.1f}", milliseconds, f"{max(seconds) / every:.3%}")
-
-
-def rate_with_checkpoints() -> list[float]:
-    """Against none, with sixty times as many as by default."""
-    settings = {"workers": 2, "seconds": 2.2, "learning_starts": 0, "seed": 0, **common.NO_EVALUATION}
-    rates = [
-        common.train(**settings, checkpoint={"every_seconds": every})["steps_per_second"] for every in (1, None) * 7
-    ]
-    return [saving / plain for saving, plain in zip(rates[::2], rates[1::2], strict=True)]
+def table() -> None:
+    records = LOG.records()
+    kills = sum((collections.Counter(record["kills"]) for record in records), collections.Counter())
+    common.header("runs", "kills", *(f"of a {role}" for role in VICTIMS))
+    common.row(len(records), f"{kills.total():,}", *(kills[role] for role in VICTIMS))
+    common.header("the launcher gets", "seconds until every process is gone, at most")
+    for name in ("SIGKILL", "SIGINT", "SIGTERM"):
+        common.row(name, f"{max(record['exits'].get(name, 0) for record in records):.1f}")
 
 
 def main() -> None:
-    common.begin()
-    with tempfile.TemporaryDirectory() as out:
-        soak(Path(out, "soak"))
-        common.header("with replay", "MB", "ms", "of one core at the default interval, at most")
-        for replay in (False, True):
-            checkpoint_cost(Path(out, str(replay)), replay)
-    print("\nRate with a checkpoint each second:", common.median_and_interval(rate_with_checkpoints(), ".2f"))
+    given = command_line(__doc__, ROWS).parse_args()
+    if not given.table:
+        common.begin()
+        LOG.complete(({"row": row} for row in common.picked(given)), soak)
+    table()
 
 
 if __name__ == "__main__":

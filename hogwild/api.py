@@ -25,6 +25,8 @@ from hogwild.runs.recipe import Recipe
 from hogwild.runtime.launch import callbacks, resuming
 from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, launch
+from hogwild.runtime.launch.starting import as_found
+from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.plan import make_plan
 from hogwild.watching import playing, video, window
 from hogwild.watching.stage import Stage
@@ -97,12 +99,16 @@ def start(
     began: float,
     callback: Callback | None = None,
 ) -> Outcome:
-    plan = make_plan(config, settings)
-    if ray is None:
-        return launch(plan, out, quiet, began, callback)
-    from hogwild.cluster import training
+    with as_found(), contextlib.ExitStack() as stack:
+        plan = make_plan(config, settings)
+        if ray is not None:
+            from hogwild.cluster import training
 
-    with training.spread(ray, plan, lambda cores: make_plan(config, settings, cores=cores)) as plan:
+            plan = stack.enter_context(
+                training.spread(ray, plan, lambda cores: make_plan(config, settings, cores=cores))
+            )
+        unused.warn([plan])
+        unused.warn_of_a_zero_rate(plan)
         return launch(plan, out, quiet, began, callback)
 
 
@@ -114,11 +120,13 @@ def go_on(
     began: float,
     callback: Callback | None = None,
 ) -> Outcome:
-    if ray is None:
-        return resuming.resume(path, settings, quiet, began, callback)
-    from hogwild.cluster import training
+    spread = None
+    if ray is not None:
+        from hogwild.cluster import training
 
-    return resuming.resume(path, settings, quiet, began, callback, functools.partial(training.spread, ray))
+        spread = functools.partial(training.spread, ray)
+    with as_found():
+        return resuming.resume(path, settings, quiet, began, callback, spread)
 
 
 def _result(outcome: Outcome) -> Result:

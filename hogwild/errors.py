@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable
 
 
@@ -20,6 +21,12 @@ class StorageError(OSError):
 
     def __str__(self) -> str:
         return f"Cannot write {self.filename}: {self.strerror}. Earlier checkpoints are whole: mend that, and resume."
+
+    @staticmethod
+    def cause_in(message: str) -> str | None:
+        """Return the file and the reason, if a run's error message is one of these."""
+        found = re.fullmatch(r"(Cannot write .*)\. Earlier checkpoints are whole.*", message)
+        return found[1] if found else None
 
 
 def suggest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hogwild.errors import InputError, require
+from hogwild.runtime.launch.starting import as_found
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.plan import Plan
@@ -179,7 +180,7 @@ def study(
     """
     if not isinstance(file_or_dict, str | os.PathLike | Mapping):
         raise InputError(f"A study is a name, a file or a dict, and not {file_or_dict!r}.")
-    with _passing_signals_on():
+    with _passing_signals_on(), as_found():
         return run_study(file_or_dict, seeds, None if out is None else os.fspath(out), quiet, ray, settings)
 
 
@@ -209,5 +210,5 @@ def scale(
     asked = scaling.Sweep(
         None if config is None else os.fspath(config), settings, workers, seeds, controls, probe, oversubscribe
     )
-    with _passing_signals_on():
+    with _passing_signals_on(), as_found():
         return run_scale(asked, None if out is None else os.fspath(out), quiet, ray)

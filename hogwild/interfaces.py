@@ -104,6 +104,8 @@ class Array:
     # If its shape depends on the workers: how to fill it (the second) from one saved with another number of them.
     regroup: Callable[[NDArray[Any], NDArray[Any]], None] | None = None
     initial: Callable[[], NDArray[Any]] | None = None  # What a new run starts with, if not zeros.
+    # If much of it may be empty: the part that a checkpoint needs. `regroup` fills it from that again.
+    used: Callable[[NDArray[Any]], NDArray[Any]] | None = None
 
 
 @dataclass(frozen=True)

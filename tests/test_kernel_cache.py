@@ -1,5 +1,7 @@
 import shutil
+import sys
 
+import pytest
 from support import ENVIRON, ROOT, python
 
 PROBE = """
@@ -39,3 +41,24 @@ def test_cached_kernels_load_without_numbas_compiler():
 def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     (copy_package(tmp_path) / "__pycache__").touch()  # A file in the folder's place stops even root.
     assert probe(tmp_path, "/dev/null/cache") == ["None", "7", "0"]
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_empty_cache_file_is_replaced(tmp_path, pattern):
+    probe(ROOT, tmp_path)
+    (damaged,) = tmp_path.rglob(pattern)
+    damaged.write_bytes(b"")
+    assert [probe(ROOT, tmp_path)[1:] for _ in range(2)] == [["7", "0"], ["7", "1"]]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+def test_kernels_and_environments_run_when_the_cache_has_no_room(tmp_path):
+    program = """
+import resource, gymnasium as gym, hogwild
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+from hogwild.kernels import jit
+next(jit.load_stepwise(()))
+print(gym.make("hogwild/DynaMaze-v0").reset()[0])
+"""
+    result = python("-B", "-c", program, env={**ENVIRON, "NUMBA_CACHE_DIR": str(tmp_path)})
+    assert result.stdout == "18\n" and not list(tmp_path.rglob("*complete")), result.stderr

@@ -69,7 +69,7 @@ def test_installed_package_runs_the_main_job_from_an_empty_folder(tmp_path):
 
 
 def test_workflow_and_ci_call_the_readmes_test_command():
-    (job,) = yaml.safe_load((ROOT / ".github/workflows/test.yml").read_text())["jobs"].values()
+    job = yaml.safe_load((ROOT / ".github/workflows/test.yml").read_text())["jobs"]["test"]
     assert [step["run"] for step in job["steps"] if "run" in step] == ["make test"]
     assert all("\nmake test" in (ROOT / name).read_text() for name in (".ci/run", "README.md"))
 

@@ -19,6 +19,7 @@ from hogwild.components.actor_critic import (
     stochastic_actor,
 )
 from hogwild.components.lstm_states import LSTMStates
+from hogwild.config.effects import Needs, when_on
 from hogwild.config.settings import Count, Fraction, NonNegative, OptimizerSettings, Positive, Real
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
 from hogwild.kernels.jit import Ints
@@ -44,11 +45,11 @@ class PPOSettings(PolicyGradientSettings):
     """Steps in a minibatch. With an LSTM, it has as many whole rollouts as fit into that, and at least one."""
     clip_range: Positive = 0.2
     """How far a ratio may move from 1 and still gain."""
-    target_kl: Positive | None = 0.05
+    target_kl: Annotated[Positive | None, Needs("epochs is above 1", lambda run: run.settings.epochs > 1)] = 0.05
     """An epoch with a mean KL divergence above this is the last; null for no limit."""
     normalize_advantages: bool = True
     """To mean 0 and deviation 1, over a worker's rollouts."""
-    advantage_memory: Annotated[Real, Field(ge=0, lt=1)] = 0.0
+    advantage_memory: Annotated[Real, Field(ge=0, lt=1), when_on("normalize_advantages")] = 0.0
     """The weight that earlier batches of rollouts keep in that mean and deviation, at each new one."""
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, Any]:

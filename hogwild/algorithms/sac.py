@@ -18,6 +18,7 @@ from hogwild.components.quantiles import QuantileCount
 from hogwild.components.replaying import UpdateSchedule, make_replay
 from hogwild.components.targets import TargetUpdater
 from hogwild.components.truncated_critics import TruncatedCritics
+from hogwild.config.effects import when_on
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import (
     Batch,
@@ -45,9 +46,9 @@ class TemperatureSettings(Section):
     """The weight of the entropy, in units of scaled reward."""
     tune: bool = True
     """If false, it stays there."""
-    lr: Positive | None = None
+    lr: Annotated[Positive | None, when_on("temperature.tune")] = None
     """The learning rate of its logarithm, if not `optimizer.lr`."""
-    target_entropy: Real | None = None
+    target_entropy: Annotated[Real | None, when_on("temperature.tune")] = None
     """If null, minus the number of the action's dimensions."""
 
 
@@ -56,7 +57,7 @@ class SACSettings(OffPolicySettings):
     quantiles: QuantileCount | None = None
     """Each critic learns so many [quantiles](algorithms.md#quantiles) of the return, which is TQC. Null learns only
     the mean."""
-    dropped_quantiles: Annotated[Real, Field(ge=0, lt=1)] = 0.08
+    dropped_quantiles: Annotated[Real, Field(ge=0, lt=1), when_on("quantiles")] = 0.08
     """With `quantiles`, targets leave out this share of them, rounded up, from the highest down. The paper's 2 in 25
     is 0.08."""
 

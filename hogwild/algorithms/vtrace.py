@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
@@ -17,13 +17,14 @@ from hogwild.components.actor_critic import (
     stochastic_actor,
 )
 from hogwild.components.policies import Distribution
+from hogwild.config.effects import when_on
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
 from hogwild.kernels.returns import ACTION
 
 
 class RolloutReplaySettings(Section):
-    capacity: Count = 20_000
+    capacity: Annotated[Count, when_on("replay.rollouts")] = 20_000
     """Steps, over all workers."""
     rollouts: Whole = 3
     """Drawn from the replay for each update, beside the newest."""
@@ -105,7 +106,7 @@ class VTrace:
         )
         widths = task.observation_size, task.observation_size, ACTION + Distribution(settings, task).columns
         parts = {f"replay_{part}": (length + 1) * width for part, width in zip(Rollouts._fields, widths, strict=True)}
-        arrays = {**plain.arrays, **storage.declare(settings, settings.rollouts_kept, False, **parts)}
+        arrays = {**plain.arrays, **storage.declare(settings, settings.rollouts_kept, False, None, **parts)}
         return dataclasses.replace(
             plain, arrays=arrays, private_bytes=batches + settings.replay.capacity // length * each
         )

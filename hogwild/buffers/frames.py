@@ -1,14 +1,15 @@
-"""Images for a replay buffer, with each frame kept once, as bytes."""
+"""Images for a replay buffer, as bytes: with each frame kept once, or for a buffer in the arena, in its rows."""
 
 from __future__ import annotations
 
 import itertools
+import math
 
 import numpy as np
 
 from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Floats, Image, Transitions
-from hogwild.kernels.frames import bytes_from_planes, from_planes, to_planes
+from hogwild.kernels.frames import Bytes, bytes_from_planes, from_planes, to_planes
 
 Planes = tuple[bytearray, ...]
 MOST_ROWS = 2**24  # That a float32 can number.
@@ -21,6 +22,56 @@ def transition_bytes(image: Image) -> int:
     """What a transition adds, if it brings one new frame."""
     planes = image.channels // image.stack
     return planes * (image.height * image.width + _PLANE_OVERHEAD) + 8 * image.channels + _TUPLE_OVERHEAD
+
+
+def _to_bytes(observation: Floats, planes: Bytes) -> None:
+    if not to_planes(observation, planes):
+        raise InputError("An observation has numbers that are not bytes, though its space's dtype says they are.")
+
+
+def packed_size(image: Image, rest: int) -> int:
+    """Return the columns that `PackedImages` needs for an observation."""
+    return math.ceil(image.size / 4) + rest
+
+
+def packed_rows(image: Image, rest: int, rows: Floats) -> Floats:
+    """Pack rows that have their two images as floats, which is how the first release saved them."""
+    size, parts = image.size + rest, list[Floats]()
+    for observations in (rows[:, :size], rows[:, size : 2 * size]):
+        words = np.zeros((len(rows), packed_size(image, 0)), np.float32)
+        words.view(np.uint8)[:, : image.size] = observations[:, : image.size]
+        parts += words, observations[:, image.size :]
+    return np.hstack([*parts, rows[:, 2 * size :]])
+
+
+class PackedImages:
+    """Has the methods of `FrameStore`, but its ticket is the image itself, with four bytes in each column.
+
+    So a row refers to nothing else, and checkpoints and other workers can read it.
+    """
+
+    def __init__(self, image: Image, rest: int, batch_size: int, envs: int, as_bytes: bool = False) -> None:
+        self.ticket_size, self._size, self._words = packed_size(image, rest), image.size, packed_size(image, 0)
+        self._tickets = np.zeros((2, envs, self.ticket_size), np.float32)
+        self._batch = np.zeros((2, batch_size, image.size + rest), np.uint8 if as_bytes and not rest else np.float32)
+
+    def keep(self, row: int, env: int, observation: Floats, next_observation: Floats) -> Floats:
+        tickets = self._tickets[:, env]
+        for ticket, seen in zip(tickets, (observation, next_observation), strict=True):
+            _to_bytes(seen, ticket.view(np.uint8)[None, : self._size])
+            ticket[self._words :] = seen[self._size :]
+        return tickets
+
+    def keep_all(self, added: int, step: Transitions) -> Floats:
+        for env in np.flatnonzero(step.valid).tolist():
+            self.keep(0, env, step.observation[env], step.next_observation[env])
+        return self._tickets
+
+    def redeem(self, batch: Batch) -> Batch:
+        for tickets, out in zip((batch.observation, batch.next_observation), self._batch, strict=True):
+            out[:, : self._size] = tickets.view(np.uint8)[:, : self._size]
+            out[:, self._size :] = tickets[:, self._words :]
+        return batch._replace(observation=self._batch[0], next_observation=self._batch[1])
 
 
 class FrameStore:
@@ -65,8 +116,7 @@ class FrameStore:
         return self._tickets
 
     def _split(self, observation: Floats, known: Planes) -> Planes:
-        if not to_planes(observation, self._planes):
-            raise InputError("An observation has numbers that are not bytes, though its space's dtype says they are.")
+        _to_bytes(observation, self._planes)
         seen = dict(zip(map(bytes, known), known, strict=True))
         planes = map(np.ndarray.tobytes, self._planes)
         return tuple(seen.get(plane) or seen.setdefault(plane, self._stored(plane)) for plane in planes)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from hogwild.buffers.uniform import UniformReplay
+from hogwild.config.effects import when_on
 from hogwild.config.settings import Count, Fraction, Real, Section, Whole
 from hogwild.interfaces import Batch, Floats
 from hogwild.kernels import priority_tree
@@ -26,15 +27,15 @@ class ReplaySettings(Section):
     `dyna-q`."""
     prioritized: bool = False
     """Draws transitions [by their errors](algorithms.md#prioritized-replay)."""
-    alpha: Fraction = 0.6
+    alpha: Annotated[Fraction, when_on("replay.prioritized")] = 0.6
     """In a priority, the power of the error. 0 is uniform."""
-    beta: Fraction = 0.4
+    beta: Annotated[Fraction, when_on("replay.prioritized")] = 0.4
     """The power of the importance weights at first."""
-    beta_steps: Count = 100_000
+    beta_steps: Annotated[Count, when_on("replay.prioritized")] = 100_000
     """Steps, over all workers, until `beta` has risen to 1."""
-    epsilon: Annotated[Real, Field(ge=1e-12)] = 1e-3
+    epsilon: Annotated[Real, Field(ge=1e-12), when_on("replay.prioritized")] = 1e-3
     """Added to the size of each error, in a priority."""
-    new_priority: Literal["highest", "error"] = "highest"
+    new_priority: Annotated[Literal["highest", "error"], when_on("replay.prioritized")] = "highest"
     """A new transition enters at the highest priority so far, or at its own `error`."""
 
 
@@ -55,7 +56,7 @@ class PrioritizedReplay(UniformReplay):
     def sample(self) -> Batch:
         self._admit()
         draw_by_priority(self.tree, self._random_state, self.beta, self.chosen, self.weights)
-        return self._fetch(self.chosen)
+        return self._fetch(self.rows, self.chosen)
 
     def update_priorities(self, errors: Floats) -> None:
         largest = prioritize(self.tree, self.chosen, errors, self._settings.alpha, self._settings.epsilon)
@@ -68,7 +69,7 @@ class PrioritizedReplay(UniformReplay):
         for first in range(max(0, self._admitted, self.added - capacity), self.added, most):
             rows, errors = np.arange(first, min(first + most, self.added)) % capacity, self._highest
             if settings.new_priority == "error":
-                errors = self._measure(Batch(*(part[: len(rows)] for part in self._fetch(rows))))
+                errors = self._measure(Batch(*(part[: len(rows)] for part in self._fetch(self.rows, rows))))
             prioritize(self.tree, rows, errors, settings.alpha, settings.epsilon)
         # A return that is still growing may yet get the reward that makes it matter, so it is measured again.
         growing = int(self._trails[:, 0].max()) * self._envs if settings.new_priority == "error" else 0

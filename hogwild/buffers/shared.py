@@ -36,5 +36,4 @@ class SharedReplay(UniformReplay):
     def sample(self) -> Batch:
         self._filled[self._rank] = len(self)
         draw_from_rings(self._filled, self._capacity + 1, self._random_state, self.chosen)
-        self._gather(self._all_rows, self.chosen, *self._batch)
-        return self._batch
+        return self._fetch(self._all_rows, self.chosen)

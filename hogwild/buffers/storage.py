@@ -6,10 +6,15 @@ first, and so never counts a row that it missed.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from hogwild.config.settings import Settings
 from hogwild.interfaces import Array, Context, Floats
+
+Convert = Callable[[Floats], Floats]
 
 
 class BufferStorage:
@@ -30,20 +35,39 @@ class BufferStorage:
         self._added[0] = min(added, len(self.rows) + added % len(self.rows))
 
 
-def _deal(saved: Floats, fresh: Floats) -> None:
-    """Share the saved rows out among another number of workers."""
-    rows = np.concatenate([np.roll(s.rows[: s.added], -s.added, axis=0) for s in map(BufferStorage, saved)])
-    for rank, storage in enumerate(map(BufferStorage, fresh)):
-        share = rows[rank :: len(fresh)][-len(storage.rows) :]
-        storage.rows[: len(share)] = share
-        storage.note(len(share))
+def _used(rings: Floats) -> Floats:
+    """Return the rings without the rows that no worker has filled yet."""
+    counts = [storage.added for storage in map(BufferStorage, rings)]
+    if max(counts) >= rings.shape[1] - 1:
+        return rings
+    part = rings[:, : 2 + max(counts)].copy()
+    for storage, count in zip(map(BufferStorage, part), counts, strict=True):
+        storage.note(count)
+    return part
 
 
-def declare(settings: Settings, capacity: int, shared: bool = False, **widths: int) -> dict[str, Array]:
-    """A storage of each name, for each worker. A `shared` one is in the arena even if checkpoints leave it out."""
+def _deal(convert: Convert | None, saved: Floats, fresh: Floats) -> None:
+    """Give each worker its saved rows, oldest first, or share them all out among another number of workers."""
+    shares = [np.roll(s.rows[: s.added], -s.added, axis=0) for s in map(BufferStorage, saved)]
+    if len(saved) != len(fresh):
+        rows = np.concatenate(shares)
+        shares = [rows[rank :: len(fresh)] for rank in range(len(fresh))]
+    for share, storage in zip(shares, map(BufferStorage, fresh), strict=True):
+        kept = share[-len(storage.rows) :]
+        storage.rows[: len(kept)] = convert(kept) if convert and saved.shape[2] != fresh.shape[2] else kept
+        storage.note(len(kept))
+
+
+def declare(
+    settings: Settings, capacity: int, shared: bool = False, convert: Convert | None = None, **widths: int
+) -> dict[str, Array]:
+    """A storage of each name, for each worker. A `shared` one is in the arena even if checkpoints leave it out.
+
+    `convert` takes saved rows of another width, as an earlier release laid them out.
+    """
     saved, rows = settings.checkpoint.replay, (settings.workers, capacity + 1)
-    wanted = widths.items() if saved or shared else ()
-    return {name: Array((*rows, width), "float32", saved, regroup=_deal) for name, width in wanted}
+    wanted, regroup = widths.items() if saved or shared else (), functools.partial(_deal, convert)
+    return {name: Array((*rows, width), "float32", saved, regroup, used=_used) for name, width in wanted}
 
 
 def fetch(settings: Settings, context: Context, name: str, shared: bool = False) -> BufferStorage | None:

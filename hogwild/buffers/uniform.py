@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.buffers.frames import FrameStore
+from hogwild.buffers.frames import FrameStore, PackedImages
 from hogwild.buffers.storage import BufferStorage
 from hogwild.interfaces import Batch, Floats, Transitions
 from hogwild.kernels.jit import Ints
@@ -50,7 +50,7 @@ class UniformReplay:
         envs: int = 1,
         storage: BufferStorage | None = None,
         action_size: int | None = None,
-        frames: FrameStore | None = None,
+        frames: FrameStore | PackedImages | None = None,
     ) -> None:
         self._frames, observation_size = frames, frames.ticket_size if frames else observation_size
         self._storage = storage or BufferStorage.private(capacity, row_bytes(observation_size, action_size) // 4)
@@ -122,7 +122,7 @@ class UniformReplay:
 
     def sample(self) -> Batch:
         draw(len(self), self._random_state, self.chosen)
-        return self._fetch(self.chosen)
+        return self._fetch(self.rows, self.chosen)
 
     def update_priorities(self, errors: Floats) -> None:
         """Errors change nothing here."""
@@ -135,9 +135,9 @@ class UniformReplay:
         """Remove and return every row, in order, of a buffer that holds at most a batch. No return grows further."""
         count, self.added = self.added, 0
         self._trails.fill(0)
-        batch = self._fetch(self._in_order)
+        batch = self._fetch(self.rows, self._in_order)
         return batch if count == len(self._in_order) else Batch(*(part[:count] for part in batch))
 
-    def _fetch(self, chosen: Ints) -> Batch:
-        self._gather(self.rows, chosen, *self._batch)
+    def _fetch(self, rows: Floats, chosen: Ints) -> Batch:
+        self._gather(rows, chosen, *self._batch)
         return self._frames.redeem(self._batch) if self._frames else self._batch

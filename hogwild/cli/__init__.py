@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from hogwild.cli import commands, parser, sweeps
 from hogwild.config import imports
-from hogwild.errors import InputError, TrainingError
+from hogwild.errors import InputError, StorageError, TrainingError
 
 _COMMANDS = {
     "eval": commands.evaluate,
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _COMMANDS[arguments.command](arguments)
         print(end="", flush=True)
         return status
-    except (InputError, TrainingError) as error:
+    except (InputError, StorageError, TrainingError) as error:
         with contextlib.suppress(OSError, AttributeError):  # It may be closed.
             sys.stderr.write(f"hogwild: {error}\n")
         return 2 if isinstance(error, InputError) else 1

@@ -92,6 +92,7 @@ class Hub:
             arena.steps() - account.steps,
             arena.progress().episodes - account.episodes,
             float(arena.arrays["mean_score"][0]),
+            int(arena.arrays["solved_at"][0]),
             account.allowance,
             account.settled,
             wants_tallies,

@@ -61,6 +61,7 @@ class Member:
         episodes[:, 1] -= elsewhere[Elsewhere.STEPS]
         elsewhere[Elsewhere.STEPS], elsewhere[Elsewhere.EPISODES] = news.steps, news.episodes
         arena.arrays["mean_score"][0] = news.mean_score
+        arena.arrays["solved_at"][0] = news.solved_at
         elsewhere[Elsewhere.ALLOWANCE] = news.allowance
         elsewhere[Elsewhere.SETTLED] = news.settled
         return Report(

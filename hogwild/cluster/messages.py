@@ -34,6 +34,7 @@ class News(NamedTuple):
     steps: int  # Of the other nodes, as is the next.
     episodes: int
     mean_score: float
+    solved_at: int
     allowance: int
     settled: bool  # Whether the allowance will rise no more.
     wants_tallies: bool

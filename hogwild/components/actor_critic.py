@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,14 @@ from pydantic import Field, model_validator
 from hogwild.buffers.rollouts import RolloutBuffer, Rollouts, rollout_bytes
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.components.policies import Distribution, RecurrentActor, StochasticActor
+from hogwild.config.effects import Needs
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, SharedRMSprop
 from hogwild.interfaces import Block, Blueprint, Context, Floats, Frozen, GradientAt, Network, Readout, Recurrent, Task
 from hogwild.kernels import randomness, returns
 from hogwild.kernels.distributions import CLIPPED, DIVERGENCE, ENTROPY
 from hogwild.nets.masked import Masked, masked
+
+_SEPARATE_CRITIC = Needs("network.shared is false", lambda run: not run.settings.network.shared)
 
 
 class ActorCriticNetworkSettings(NetworkSettings):
@@ -32,7 +35,7 @@ class PolicyGradientSettings(NormalizingSettings):
 
     network: ActorCriticNetworkSettings = Field(default_factory=ActorCriticNetworkSettings)
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
-    critic_lr: Positive | None = None
+    critic_lr: Annotated[Positive | None, _SEPARATE_CRITIC] = None
     """A separate critic's learning rate, if not `optimizer.lr`. It follows the same schedule."""
     critic_hidden: tuple[Count, ...] | None = None
     """A separate critic's layer widths, if not `network.hidden`."""

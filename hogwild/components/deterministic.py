@@ -14,6 +14,7 @@ from hogwild.components.exploration import ExplorationSettings, Rates
 from hogwild.components.off_policy import Critics, OffPolicySettings, off_policy_blueprint
 from hogwild.components.replaying import make_replay
 from hogwild.components.targets import TargetUpdater
+from hogwild.config.effects import when, when_on
 from hogwild.config.settings import Fraction, NonNegative, Real
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness
@@ -28,7 +29,7 @@ class NoiseSettings(ExplorationSettings):
     end: Rates = (0.1,)
     noise: Literal["gaussian", "ornstein-uhlenbeck"] = "gaussian"
     """Or `ornstein-uhlenbeck`, for which the schedule gives the size of each step's new part."""
-    theta: Annotated[Real, Field(gt=0, le=1)] = 0.15
+    theta: Annotated[Real, Field(gt=0, le=1), when("exploration.noise", "ornstein-uhlenbeck")] = 0.15
     """The share of Ornstein-Uhlenbeck noise that fades at each step."""
 
 
@@ -36,7 +37,7 @@ class DeterministicSettings(OffPolicySettings):
     twin_critics: bool = False
     target_noise: NonNegative = 0.0
     """The deviation of the noise on the target's action."""
-    target_noise_clip: NonNegative = 0.5
+    target_noise_clip: Annotated[NonNegative, when_on("target_noise")] = 0.5
     """That noise's greatest size."""
     output_penalty: NonNegative = 0.01
     """Times the squares of the actor's outputs, which keeps the tanh from saturating."""

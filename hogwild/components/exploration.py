@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from hogwild.config.effects import Needs
 from hogwild.config.settings import Count, Fraction, Real, Section
 from hogwild.interfaces import Progress
 
@@ -15,6 +16,7 @@ def _as_list(value: Any) -> Any:
 
 
 Rates = Annotated[tuple[Fraction, ...], BeforeValidator(_as_list)]
+_OTHER_BUDGET = Needs("the budget is of seconds or episodes", lambda run: run.settings.seconds or run.settings.episodes)
 
 
 class ExplorationSettings(Section):
@@ -25,7 +27,7 @@ class ExplorationSettings(Section):
     rate for each worker](algorithms.md#q-learning-without-replay)."""
     over: Count = 30_000
     """How long the fall takes, counted over all workers."""
-    budget_share: Annotated[Real, Field(gt=0, le=1)] | None = None
+    budget_share: Annotated[Annotated[Real, Field(gt=0, le=1)] | None, _OTHER_BUDGET] = None
     """The fall also ends by this share of a budget of seconds or episodes. It is 0.3 unless `over` is given."""
     unit: Literal["steps", "episodes"] = "steps"
     """Or `episodes`."""

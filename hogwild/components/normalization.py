@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hogwild.config.effects import NETWORK
 from hogwild.config.settings import Real, Settings, Whole
 from hogwild.envs.observations import AS_IT_IS
 from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Task
@@ -29,10 +31,10 @@ _LONGEST_HORIZON = 1000
 
 
 class NormalizingSettings(Settings):
-    normalize_observations: bool = False
+    normalize_observations: Annotated[bool, NETWORK] = False
     """Networks see observations [standardized](own-problem.md#scale) by running statistics, which are saved with the
     policy. It is on unless a preset applies, and for Atari unless the network is `nature`."""
-    normalize_rewards: bool = False
+    normalize_rewards: Annotated[bool, NETWORK] = False
     """Networks learn from rewards that are [centred and scaled](own-problem.md#scale) by running statistics. It is on
     unless a preset applies, or `reward.scale` or `reward.clip` is given."""
     observation_offsets: tuple[tuple[Whole, Real], ...] = ()

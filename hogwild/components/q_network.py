@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -17,6 +17,7 @@ from hogwild.components.policies import BatchPolicy
 from hogwild.components.quantiles import MeanValues
 from hogwild.components.replaying import ReplayingSettings
 from hogwild.components.targets import TargetSettings, TargetUpdater
+from hogwild.config.effects import NETWORK
 from hogwild.config.settings import Count, Real, Settings
 from hogwild.envs.actions import MOST_JOINT_ACTIONS, continuous_part
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Progress, Readout, Task
@@ -31,13 +32,13 @@ _FORBIDDEN = float(FORBIDDEN)
 
 
 class ValueSettings(NormalizingSettings):
-    dueling: bool = False
+    dueling: Annotated[bool, NETWORK] = False
     """The last layer gives a state value and advantages, from the same hidden layers."""
-    dueling_hidden: tuple[Count, ...] = ()
+    dueling_hidden: Annotated[tuple[Count, ...], NETWORK] = ()
     """With `dueling`, the value and the advantages each get further hidden layers of these widths."""
-    loss: Literal["huber", "squared"] = "huber"
+    loss: Annotated[Literal["huber", "squared"], NETWORK] = "huber"
     """`huber` with δ = 1, or `squared`, the mean squared error."""
-    max_return: Real | None = None
+    max_return: Annotated[Real | None, NETWORK] = None
     """More than any discounted return can be, before `reward.scale`. A network's targets are [cut off
     there](algorithms.md#runaway-values)."""
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
@@ -62,11 +63,11 @@ class ValueSettings(NormalizingSettings):
 
 
 class QSettings(ValueSettings):
-    target: TargetSettings = Field(default_factory=TargetSettings)
+    target: Annotated[TargetSettings, NETWORK] = Field(default_factory=TargetSettings)
 
 
 class ReplayQSettings(ReplayingSettings, QSettings):
-    double: bool = True
+    double: Annotated[bool, NETWORK] = True
     """The online network chooses the next action, and the target network values it."""
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -14,6 +15,7 @@ from hogwild.buffers.shared import SharedReplay
 from hogwild.buffers.uniform import UniformReplay, row_bytes
 from hogwild.components.hindsight import Hindsight
 from hogwild.components.normalization import NormalizingSettings
+from hogwild.config.effects import NETWORK
 from hogwild.config.settings import FEW_WORKERS, Count, Whole
 from hogwild.interfaces import Batch, Blueprint, Context, Floats, Image, Task
 
@@ -24,15 +26,15 @@ class ReplayingSettings(NormalizingSettings):
     shares_replay: ClassVar[bool] = True  # Whether it can learn from rows of other workers' buffers.
     takes_hindsight: ClassVar[bool] = True
 
-    batch_size: Count = 64
+    batch_size: Annotated[Count, NETWORK] = 64
     """Transitions in an update."""
-    update_every: Count = 2
+    update_every: Annotated[Count, NETWORK] = 2
     """A worker's own steps between its updates."""
-    learning_starts: Whole = 1000
+    learning_starts: Annotated[Whole, NETWORK] = 1000
     """Steps before learning, over all workers; each worker waits for its own share."""
-    n_step: Count = 3
+    n_step: Annotated[Count, NETWORK] = 3
     """The length of returns; they stop at an episode's end, and bootstrap if it was truncated."""
-    replay: ReplaySettings = Field(default_factory=ReplaySettings)
+    replay: Annotated[ReplaySettings, NETWORK] = Field(default_factory=ReplaySettings)
 
     @property
     def relabels_goals(self) -> bool:
@@ -71,21 +73,28 @@ class ReplayingSettings(NormalizingSettings):
         return self
 
 
-def _framed(settings: ReplayingSettings, task: Task) -> Image | None:
-    """The image, if its frames are stored as bytes. A buffer in the arena has only rows of floats, as has hindsight."""
+def _as_bytes(settings: ReplayingSettings, task: Task) -> Image | None:
+    """Return the image, if it is stored as bytes. Hindsight adds rows of floats."""
     image = task.trunk.image if task.trunk else None
+    return image if image and image.is_bytes and not settings.relabels_goals else None
+
+
+def _shares_frames(settings: ReplayingSettings) -> bool:
+    """Shared frames are Python objects, which a buffer in the arena cannot refer to."""
     in_arena = settings.checkpoint.replay or settings.replay.shared
-    fits = (
-        not (in_arena or settings.relabels_goals) and settings.replay.capacity // settings.workers <= frames.MOST_ROWS
-    )
-    return image if image and image.is_bytes and fits else None
+    return not in_arena and settings.replay.capacity // settings.workers <= frames.MOST_ROWS
 
 
 def with_replay(plain: Blueprint, settings: ReplayingSettings, task: Task, action_size: int | None = None) -> Blueprint:
-    replay, each = settings.replay, row_bytes(task.observation_size, action_size)
-    if image := _framed(settings, task):
-        each = row_bytes(1 + task.observation_size - image.size, action_size) + frames.transition_bytes(image)
-    rings = storage.declare(settings, replay.capacity // settings.workers, replay.shared, replay=each // 4)
+    replay, each, convert = settings.replay, row_bytes(task.observation_size, action_size), None
+    if image := _as_bytes(settings, task):
+        rest = task.observation_size - image.size
+        if _shares_frames(settings):
+            each = row_bytes(1 + rest, action_size) + frames.transition_bytes(image)
+        else:
+            each = row_bytes(frames.packed_size(image, rest), action_size)
+            convert = functools.partial(frames.packed_rows, image, rest)
+    rings = storage.declare(settings, replay.capacity // settings.workers, replay.shared, convert, replay=each // 4)
     return dataclasses.replace(
         plain,
         arrays={**plain.arrays, **rings},
@@ -111,10 +120,13 @@ def make_replay(
     A caller that hands observations only to networks may ask for images `as_bytes`, which is quicker.
     """
     task, capacity = context.task, settings.replay.capacity // settings.workers
-    store = None
-    if image := _framed(settings, task):
-        rest = task.observation_size - image.size
-        store = frames.FrameStore(image, rest, capacity, settings.batch_size, settings.envs_per_worker, as_bytes)
+    store: frames.FrameStore | frames.PackedImages | None = None
+    if image := _as_bytes(settings, task):
+        rest, batches = task.observation_size - image.size, (settings.batch_size, settings.envs_per_worker, as_bytes)
+        if _shares_frames(settings):
+            store = frames.FrameStore(image, rest, capacity, *batches)
+        else:
+            store = frames.PackedImages(image, rest, *batches)
     arguments = (
         capacity,
         task.observation_size,

@@ -3,33 +3,89 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import re
+import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from hogwild.config.layers import DEEPEST, check_unique, plain_key
 from hogwild.errors import InputError
 
-MOST_BYTES, MOST_VALUES = 100_000, 50_000
+MOST_BYTES, MOST_VALUES, MOST_CHARACTERS = 100_000, 50_000, 1_000_000
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")  # As in 100.000, which may be a hundred or a hundred thousand.
 
 
-def _count(node: yaml.Node, known: dict[int, int]) -> int:
-    """The values in it once every alias is expanded."""
+class MaybeThousands(float):
+    """A number that was written as `THOUSANDS` has it. A setting that counts something refuses it."""
+
+    def __repr__(self) -> str:
+        return f"{self:.3f}"
+
+
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [part for pair in node.value for part in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
+def _size(node: yaml.Node, known: dict[int, tuple[int, int, int]]) -> tuple[int, int, int]:
+    """Return its values, its characters and its depth, once every alias is expanded."""
     if id(node) not in known:
-        known[id(node)] = MOST_VALUES  # For an alias to the node that it is in.
-        pairs = node.value if isinstance(node, yaml.MappingNode) else []
-        below = node.value if isinstance(node, yaml.SequenceNode) else [part for pair in pairs for part in pair]
-        known[id(node)] = 1 + sum(_count(part, known) for part in below)
+        known[id(node)] = MOST_VALUES, 0, 0  # For an alias to the node that it is in.
+        own = 1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0, 0
+        values, characters, depths = zip(own, *(_size(part, known) for part in _children(node)), strict=True)
+        known[id(node)] = sum(values), sum(characters), 1 + max(depths)
     return known[id(node)]
 
 
+def _keep_as_text(node: yaml.Node, path: Sequence[str]) -> None:
+    """In the path, * is every item or value, and ? is every key. A list at its end is a list of texts."""
+    if isinstance(node, yaml.ScalarNode):
+        if not path and node.value not in ("", "~", "null"):
+            node.tag = "tag:yaml.org,2002:str"
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value if not path or path[0] == "*" else ():
+            _keep_as_text(item, path[1:])
+    elif path:
+        for key, value in node.value:
+            if path[0] in ("?", "*", plain_key(key.value)) and not key.tag.endswith(":merge"):
+                _keep_as_text(key if path[0] == "?" else value, path[1:])
+
+
 class _Loader(yaml.SafeLoader):
+    source = ""
+    texts: Iterable[str] = ()
+
     def construct_document(self, node: yaml.Node) -> Any:
-        if _count(node, {}) > MOST_VALUES:
-            raise yaml.MarkedYAMLError(problem=f"with its aliases expanded it has over {MOST_VALUES:,} values")
+        values, characters, depth = _size(node, {})
+        if values > MOST_VALUES or characters > MOST_CHARACTERS:
+            most = f"{MOST_VALUES:,} values" if values > MOST_VALUES else f"{MOST_CHARACTERS:,} characters"
+            raise yaml.MarkedYAMLError(problem=f"with its aliases expanded it has over {most}")
+        if depth > DEEPEST:
+            raise RecursionError
+        for path in self.texts:
+            _keep_as_text(node, path.split("."))
         return super().construct_document(node)
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> Any:
+        """In brackets a comma ends an item, also where it was meant to be inside a number."""
+        bare = [item for item in node.value if isinstance(item, yaml.ScalarNode) and not item.style]
+        pairs = [(a, b, b.start_mark.index - a.end_mark.index) for a, b in itertools.pairwise(bare)]
+        for first, second, gap in pairs if node.flow_style else ():
+            written = f"{first.value},{second.value}"
+            advice = "Write a number with a decimal point and no comma, and put a space after a comma between two"
+            # Two zero-padded numbers are a list.
+            if gap == 1 and re.fullmatch(r"[-+]?(0|[1-9][\d.]*),0\d+([eE].*)?", written):
+                raise yaml.MarkedYAMLError(problem=f"{written} is ambiguous. {advice}", problem_mark=first.start_mark)
+            spaced_elsewhere = gap == 1 and any(other > 1 for *_, other in pairs)
+            if spaced_elsewhere and re.fullmatch(r"[-+]?(0,\d+|[1-9]\d{0,2},\d{3})", written):
+                warnings.warn(f"In {self.source}, {written} is read as two numbers. {advice}.", stacklevel=1)
+        return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -46,14 +102,20 @@ class _Loader(yaml.SafeLoader):
         # YAML 1.1 would read the 010 of a zero-padded sweep as eight.
         return int(node.value) if node.value.lstrip("+-").isdecimal() else self.construct_yaml_int(node)
 
+    def construct_real(self, node: yaml.ScalarNode) -> float:
+        return MaybeThousands(node.value) if THOUSANDS.fullmatch(node.value) else self.construct_yaml_float(node)
+
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_real)
 
 
 class _Dumper(yaml.SafeDumper):
-    pass
+    def represent_real(self, value: float) -> yaml.ScalarNode:
+        return self.represent_float(float(value))
 
 
+_Dumper.add_representer(MaybeThousands, _Dumper.represent_real)
 # YAML 1.1 would read 1e-4 and none as text. The dumper learns the same, so that it quotes such text.
 for _tag, _pattern, _first in (
     ("float", r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$", "-+.0123456789"),
@@ -64,10 +126,15 @@ for _tag, _pattern, _first in (
     )
 
 
-def parse(text: str | bytes, source: str) -> Any:
-    """The value that YAML text stands for. `source` names the text in a message."""
+def parse(text: str | bytes, source: str, texts: Iterable[str] = ()) -> Any:
+    """Return the value that YAML text stands for. `source` names the text in a message.
+
+    What the dotted paths in `texts` lead to stays as it was written, so that the name 1.10 is not the number 1.1.
+    """
     try:
-        return yaml.load(text, _Loader)
+        loader = _Loader(text)
+        loader.source, loader.texts = source, texts
+        return loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
         problem = "it has a tab. Indent with spaces" if "'\\t'" in str(error.problem) else error.problem
@@ -82,7 +149,7 @@ def parse(text: str | bytes, source: str) -> Any:
         raise InputError(f"Cannot read {source} as YAML: {error}") from None
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, texts: Iterable[str] = ()) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -94,10 +161,17 @@ def read(path: Path) -> dict[str, Any]:
         json.loads(content)
         # JSON is YAML, but for its tabs, which can only be spacing.
         content = content.decode(json.detect_encoding(content)).replace("\t", " ").encode()
-    values = parse(content, str(path))
+    values = parse(content, str(path), texts)
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold settings as `key: value` lines.")
     return values or {}
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Read a file that the user may have written, and in which every key is a setting's."""
+    values = read(path)
+    check_unique(values, str(path))
+    return values
 
 
 def dump(values: dict[str, Any]) -> str:

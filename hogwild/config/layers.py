@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hogwild.errors import InputError
 
 _PACE_KEYS = "planning.ratio", "planning.step_cost"
 BUDGET_KEYS = ("steps", "episodes", "seconds")
+DEEPEST = 40  # Levels of nesting. Far more would overflow the stack.
+
+
+def plain_key(key: object) -> str:
+    """A key may be in any case, and have - for _."""
+    return str(key).strip().lower().replace("-", "_")
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Nested settings, in which later layers win key by key. A key may be dotted, in any case, and with - for _."""
+    return _merged(layers, 0)
+
+
+def _merged(layers: Iterable[Mapping[str, Any]], depth: int) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            _put(merged, str(key).split("."), value)
+            _put(merged, str(key).split("."), value, depth)
     return merged
 
 
-def _put(section: dict[str, Any], path: list[str], value: Any) -> None:
-    key = path[0].strip().lower().replace("-", "_")
+def _put(section: dict[str, Any], path: list[str], value: Any, depth: int) -> None:
+    key = plain_key(path[0])
+    if depth > DEEPEST:
+        raise InputError(f"A key has over {DEEPEST} parts, near {key[:40]!r}. No setting is nested so deeply.")
     if len(path) > 1:
         value = {".".join(path[1:]): value}
     if not isinstance(value, Mapping):
@@ -31,7 +43,7 @@ def _put(section: dict[str, Any], path: list[str], value: Any) -> None:
     below = section.get(key)
     below = below if isinstance(below, dict) else {}
     # An environment's or a module's arguments are its own business: a dot in one of their keys is only a dot.
-    section[key] = {**below, **value} if key.endswith("_kwargs") else merge(below, value)
+    section[key] = {**below, **value} if key.endswith("_kwargs") else _merged((below, value), depth + 1)
 
 
 def stack(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,10 +85,10 @@ def check_unique(values: Mapping[str, Any], source: str) -> None:
         seen.add(name)
 
 
-def lookup(values: Any, key: str) -> Any:
-    """What a dotted key leads to, or None."""
+def lookup(values: Any, key: str, default: Any = None) -> Any:
+    """Return what a dotted key leads to."""
     for part in key.split("."):
-        values = values.get(part) if isinstance(values, dict) else None
+        values = values.get(part, default) if isinstance(values, dict) else default
     return values
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hogwild.config import files, layers
+from hogwild.config import files
 from hogwild.errors import InputError, suggest
 
 
@@ -52,10 +52,7 @@ def _of_edition(edition: object) -> dict[str, Path]:
 
 
 def load(name_or_path: str | os.PathLike[str], edition: object = None) -> dict[str, Any]:
-    path = find(os.fspath(name_or_path), _of_edition(edition), "preset")
-    values = files.read(path)
-    layers.check_unique(values, str(path))
-    return values
+    return files.read_settings(find(os.fspath(name_or_path), _of_edition(edition), "preset"))
 
 
 def tuned(algo: str, env: str, suite: str | None = None, edition: object = None) -> dict[str, Any]:

@@ -9,10 +9,20 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from hogwild.config.effects import NETWORK, Needs, when, when_on
+from hogwild.config.files import THOUSANDS, MaybeThousands
 from hogwild.config.imports import name_of
 
 MAX_WORKERS = 1024
 FEW_WORKERS = 4  # Up to so many learn well with a lone worker's settings.
+_TARGET = Needs("the run has a target_score", lambda run: run.settings.target_score is not None)
+_CLUSTER = Needs("the run is on a cluster, with --ray", lambda run: run.on_cluster)
+_ENDLESS = Needs("episodes have no step limit. To change theirs, set max_episode_steps", lambda run: not run.limited)
+_MEAN_SQUARE = when("optimizer.name", "adam", "rmsprop")
+_PROCESSES = Needs("serial is false", lambda run: not run.settings.serial)
+_MOMENTUM = Needs("the optimizer has momentum", lambda run: run.settings.optimizer.has_momentum)
+_REPLAY = Needs("the algorithm replays", lambda run: any(name.startswith("replay") for name in run.blueprint.arrays))
+_NOT_STANDARDIZED = Needs("normalize_observations is false", lambda run: not run.settings.standardizes_by_kind)
 
 
 def _number(value: Any) -> Any:
@@ -25,10 +35,16 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _integer(value: Any) -> Any:
+    if isinstance(value, MaybeThousands) or (isinstance(value, str) and THOUSANDS.fullmatch(value.strip())):
+        raise ValueError("a point before three digits is ambiguous. Write a thousand as 1000 or 1_000")
+    return _number(value)
+
+
 def _storable(value: dict[str, Any]) -> dict[str, Any]:
     try:
         json.dumps(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         raise ValueError(
             "config.yaml can hold only numbers, text, lists and dicts. "
             "For anything else, pass a function that makes the environment as env"
@@ -47,7 +63,7 @@ def _wrappers(given: Any) -> Any:
 
 Keywords = Annotated[dict[str, Any], AfterValidator(_storable)]
 Wrappers = Annotated[tuple[dict[str, Keywords], ...], BeforeValidator(_wrappers)]
-Integer = Annotated[int, BeforeValidator(_number), Field(lt=2**63)]
+Integer = Annotated[int, BeforeValidator(_integer), Field(lt=2**63)]
 Count = Annotated[Integer, Field(ge=1)]
 Whole = Annotated[Integer, Field(ge=0)]
 Real = Annotated[float, BeforeValidator(_number)]
@@ -110,7 +126,7 @@ class NetworkSettings(Section):
     """Whether an image has them `first` or `last`."""
     module: str | None = None
     """[Your own torch module](networks.md#your-own-module), as `module:Class`."""
-    module_kwargs: Keywords = Field(default_factory=dict)
+    module_kwargs: Annotated[Keywords, when_on("network.module")] = Field(default_factory=dict)
     """Passed to that class."""
 
     @property
@@ -128,11 +144,11 @@ class NetworkSettings(Section):
 class AtariSettings(Section):
     preprocess: bool = False
     """[The usual preprocessing](networks.md#atari-and-minatar). For Atari's games it is on."""
-    noop_max: Whole = 30
+    noop_max: Annotated[Whole, when_on("atari.preprocess")] = 30
     """The most no-ops at a game's start."""
-    frame_skip: Count = 4
+    frame_skip: Annotated[Count, when_on("atari.preprocess")] = 4
     """Frames for each action."""
-    screen_size: Count = 84
+    screen_size: Annotated[Count, when_on("atari.preprocess")] = 84
     """The frames' height and width, in pixels."""
     fire_reset: bool = False
     """In a game that has FIRE, each life begins by pressing it. A run turns this on for Atari's games."""
@@ -141,31 +157,35 @@ class AtariSettings(Section):
 
 
 class OptimizerSettings(Section):
-    name: Literal["sgd", "rmsprop", "adam"] = "adam"
+    name: Annotated[Literal["sgd", "rmsprop", "adam"], NETWORK] = "adam"
     """`adam`, `sgd` or `rmsprop`, each as `torch.optim` defines it. Workers share RMSprop's statistics."""
     lr: Positive = 1e-3
     """The learning rate."""
-    momentum: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    momentum: Annotated[Annotated[Real, Field(ge=0, lt=1)] | None, NETWORK] = None
     """SGD's momentum (0 if null), or Adam's β₁ (0.9)."""
-    warm_up: Whole = 0
+    warm_up: Annotated[Whole, NETWORK] = 0
     """The rate rises evenly from 0 over so many of each learner's first updates."""
-    look_ahead: NonNegative = 0.0
+    look_ahead: Annotated[NonNegative, NETWORK, _MOMENTUM] = 0.0
     """Adds so many times the momentum's latest change to each step, which [offsets the delay](scaling.md#many-workers)
     that momentum causes."""
-    whiten: Annotated[Whole, Field(le=256)] = 0
+    whiten: Annotated[Whole, Field(le=256), NETWORK] = 0
     """In each dense layer's gradient, so many of the largest directions are [evened out](scaling.md#many-workers)."""
-    decay: Annotated[Real, Field(gt=0, lt=1)] | None = None
+    decay: Annotated[Annotated[Real, Field(gt=0, lt=1)] | None, NETWORK, _MEAN_SQUARE] = None
     """Of the mean square: RMSprop's α (0.99 if null), or Adam's β₂ (0.999)."""
-    eps: Annotated[Real, Field(ge=1e-12)] = 1e-8
+    eps: Annotated[Real, Field(ge=1e-12), NETWORK, _MEAN_SQUARE] = 1e-8
     """Added to the root of the mean square."""
-    clip_norm: Positive | None = None
+    clip_norm: Annotated[Positive | None, NETWORK] = None
     """The greatest norm of each network's gradient."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """Or `linear` or `cosine`, which fall from `lr`."""
-    final_fraction: Fraction = 0.0
+    final_fraction: Annotated[Fraction, when("optimizer.schedule", "linear", "cosine")] = 0.0
     """The share of `lr` that the schedule ends at."""
-    schedule_steps: Count | None = None
+    schedule_steps: Annotated[Count | None, when("optimizer.schedule", "linear", "cosine")] = None
     """Environment steps, over all workers, until the schedule ends. If null, `steps`."""
+
+    @property
+    def has_momentum(self) -> bool:
+        return bool(self.momentum) or (self.name == "adam" and self.momentum is None)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -206,14 +226,14 @@ class EvalSettings(Section):
     share of training. It is 0.25 unless `eval.episodes` is given."""
     own_env: bool = True
     """If false, evaluation makes no environment, and [borrows a worker's](own-problem.md#real-simulators)."""
-    screen_episodes: Count = 5
+    screen_episodes: Annotated[Count, when_on("eval.every_steps")] = 5
     """The most that a screening plays."""
-    screen_share: Positive | None = 0.1
+    screen_share: Annotated[Positive | None, when_on("eval.every_steps")] = 0.1
     """The most that [screening](runs.md#solved) may cost, as a share of learning; null screens every snapshot that it
     can."""
     stop_clock: bool = False
     """Evaluates snapshots while [training and its clock stand still](runs.md#stopping-the-clock)."""
-    max_episode_steps: Count = 10_000
+    max_episode_steps: Annotated[Count, _ENDLESS] = 10_000
     """Cuts an evaluation episode off, only where the environment has no step limit."""
     env_kwargs: Keywords = Field(default_factory=dict)
     """Override `env_kwargs` wherever a frozen policy plays."""
@@ -222,7 +242,7 @@ class EvalSettings(Section):
 class CheckpointSettings(Section):
     every_seconds: Positive | None = 60.0
     """Between full checkpoints; null saves only at the start and the end."""
-    replay: bool = False
+    replay: Annotated[bool, _REPLAY] = False
     """Keeps replay buffers in shared memory and in checkpoints, so that they outlive a restart or a resume."""
 
 
@@ -246,9 +266,9 @@ class LogSettings(Section):
 class VideoSettings(Section):
     every_steps: Count | None = None
     """Between recordings of the current policy; null for none."""
-    format: Literal["mp4", "gif"] = "mp4"
+    format: Annotated[Literal["mp4", "gif"], when_on("video.every_steps")] = "mp4"
     """Or `gif`."""
-    max_steps: Count = 1000
+    max_steps: Annotated[Count, when_on("video.every_steps")] = 1000
     """The longest that a recording is."""
 
 
@@ -279,7 +299,7 @@ class Settings(Section):
     """The [simulator](simulators.md) that steps the environment in training: `gymnasium`, `gymnasium-loop`, `envpool`
     or `compiled`. `auto` takes the fastest that is known to be the same task."""
     max_episode_steps: Count | None = None
-    """Truncates episodes, in training and in evaluation. Null leaves the environment's own limit."""
+    """Truncates episodes, in training and in evaluation, in place of the environment's own limit. Null leaves that."""
     wrappers: Wrappers = ()
     """[Classes that wrap the environment](extending.md#wrappers)."""
     frame_stack: Annotated[Count, Field(le=1000)] = 1
@@ -287,7 +307,7 @@ class Settings(Section):
     atari: AtariSettings = Field(default_factory=AtariSettings)
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
     """Seconds of CPU time, at most 1, added to each training step."""
-    rescale_observations: bool = False
+    rescale_observations: Annotated[bool, NETWORK, _NOT_STANDARDIZED] = False
     """Maps each bounded part of the observation onto [−1, 1], unless `normalize_observations` is on."""
     action_masks: bool = False
     """Honours [action masks](algorithms.md#action-masks). It turns itself on if there is one after `reset`."""
@@ -324,7 +344,7 @@ class Settings(Section):
     pin: bool = False
     """Ties each worker and planner to a core of the affinity mask, using every core before any core's second thread;
     Linux only."""
-    adapt_to_workers: bool = True
+    adapt_to_workers: Annotated[bool, NETWORK] = True
     """With more than 4 workers, [adapts the settings](scaling.md#many-workers) so that they learn as well as one."""
     adapted: tuple[Adapted, ...] = ()
     """The run's own record of the settings that follow `workers`, each with its usual value and its value now."""
@@ -341,25 +361,26 @@ class Settings(Section):
     target_score: Real | None = None
     """The run stops once it is [solved](runs.md#solved). Unless given, it [follows the environment's
     threshold](runs.md#the-default-target); `none` turns it off."""
-    stop_at_target: bool = True
+    stop_at_target: Annotated[bool, _TARGET] = True
     """If false, a solved run goes on to its budget, and keeps the policy that solved it."""
-    retry_every: Count | None = None
-    """A run that has a target starts its exploration and learning-rate schedules over after every so many steps."""
+    retry_every: Annotated[Count | None, _TARGET] = None
+    """A run that has a target starts its exploration and learning-rate schedules over after every so many steps, until
+    it is solved."""
     gamma: Fraction = 0.99
     """The discount."""
-    max_staleness: Whole | None = None
+    max_staleness: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
     """A gradient that more updates than this overtook is dropped and counted."""
-    pull_slack: Whole | None = None
+    pull_slack: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
     """A lock-free worker [reads the weights as its last step left them](scaling.md#what-sharing-costs), if at most so
     many updates have come since. If null, 2 to 4 workers that replay allow one for each other worker, unless the
     network has over 524,288 weights."""
-    network: NetworkSettings = Field(default_factory=NetworkSettings)
+    network: Annotated[NetworkSettings, NETWORK] = Field(default_factory=NetworkSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     reward: RewardSettings = Field(default_factory=RewardSettings)
     eval: EvalSettings = Field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
-    exchange: ExchangeSettings = Field(default_factory=ExchangeSettings)
-    restart: RestartSettings = Field(default_factory=RestartSettings)
+    exchange: Annotated[ExchangeSettings, _CLUSTER] = Field(default_factory=ExchangeSettings)
+    restart: Annotated[RestartSettings, _PROCESSES] = Field(default_factory=RestartSettings)
     log: LogSettings = Field(default_factory=LogSettings)
     render: bool = False
     """[Shows the current policy](watching.md#while-it-trains) in a window."""
@@ -407,7 +428,7 @@ class Settings(Section):
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, Any]:
         """Return the values, by dotted key, that suit this many workers. The `fixed` ones will not be taken up."""
-        has_momentum = self.optimizer.momentum or (self.optimizer.name == "adam" and self.optimizer.momentum is None)
+        has_momentum = self.optimizer.has_momentum
         return {
             # Whitening shrinks a gradient, and only an optimizer that divides by its size makes up for that.
             "optimizer.whiten": self.optimizer.whiten or (0 if self.optimizer.name == "sgd" else 16),

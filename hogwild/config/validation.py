@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -23,6 +24,12 @@ def keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
             yield from keys(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name
+
+
+def defaults_of(model: type[BaseModel]) -> dict[str, Any]:
+    """Return the default of every setting that has one, nested, and in the types that JSON has."""
+    plain: dict[str, Any] = json.loads(json.dumps(model.model_construct().model_dump()))
+    return plain
 
 
 def validate(model: type[Model], values: Mapping[str, Any], others: Callable[[], Models] = dict) -> Model:

@@ -18,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
-from hogwild.envs import normalizers, pool, suites, wrappers
+from hogwild.envs import box2d, normalizers, pool, suites, wrappers
 from hogwild.envs.checked_vector import CheckedVector, GymVectorEnv
 from hogwild.envs.lives import WithLives
 from hogwild.envs.single_row import SingleRow
@@ -82,14 +82,14 @@ def find(name: str, simulator: object = None) -> EnvSpec:
     if env_id not in gym.registry:
         suites.register(env_id)
     if env_id in gym.registry:
-        return portable(gym.registry[env_id])
+        return box2d.with_stand_in(portable(gym.registry[env_id]))
     try:
         namespace, family, version = parse_env_id(env_id)
         latest = get_env_id(namespace, family, find_highest_version(namespace, family))
     except gym.error.Error:
         latest, version = "", None
     if latest in gym.registry and version is None:
-        return portable(gym.registry[latest])
+        return box2d.with_stand_in(portable(gym.registry[latest]))
     if str(simulator).strip().lower() == "envpool":
         return pool.find(env_id)
     if suites.is_game(env_id):
@@ -171,7 +171,8 @@ class EnvFactory:
             if isinstance(self.source, EnvSpec):
                 limit = kwargs.get("max_episode_steps") or limit or self.source.max_episode_steps
             row = SingleRow(self.vector(1))
-            return gym.wrappers.TimeLimit(row, limit) if limit else row
+            limited = gym.wrappers.TimeLimit if isinstance(self.source, EnvSpec) else wrappers.with_step_limit
+            return limited(row, limit) if limit else row
         if isinstance(self.source, EnvSpec):
             # The two wrappers that only check their caller cost time at every step.
             spec = dataclasses.replace(self.source, disable_env_checker=True, order_enforce=False)
@@ -189,7 +190,7 @@ class EnvFactory:
             env = SingleRow(self._checked_vector(env, None))
         if not isinstance(env, gym.Env):
             raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env or a gymnasium.vector.VectorEnv")
-        return gym.wrappers.TimeLimit(env, limit) if limit else env
+        return wrappers.with_step_limit(env, limit) if limit else env
 
     def _call(self, size: Mapping[str, int]) -> Any:
         assert not isinstance(self.source, EnvSpec)
@@ -306,6 +307,8 @@ class EnvFactory:
                 raise needs_extra(self.settings.env, "mujoco", ImportError("No module named 'mujoco'")) from None
             if isinstance(error, gym.error.DependencyNotInstalled) and "opencv" in str(error).lower():
                 raise needs_extra(self.settings.env, "atari", ImportError("No module named 'cv2'")) from None
+            if isinstance(error, gym.error.DependencyNotInstalled) and "box2d" in str(error).lower():
+                raise InputError(f"{self.settings.env} needs Box2D. {box2d.HOW_TO_INSTALL}") from None
             raise InputError(f"Cannot make {self.settings.env}: {type(error).__name__}: {error}") from error
 
     @property

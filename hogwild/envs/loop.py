@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -52,7 +51,7 @@ class GymnasiumLoop(VectorEnv):
         try:
             result = self.envs[row].reset(seed=seed)
         except TypeError as error:
-            if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+            if old_interface.caused(error):
                 raise old_interface.refusal(self.name, "reset") from None
             raise
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
@@ -70,7 +69,7 @@ class GymnasiumLoop(VectorEnv):
             try:
                 raw, reward, terminated, truncated, info = step(self._decode(self._actions[row]))
             except ValueError as error:
-                if "(expected 5, got 4)" in str(error):  # Here, or in a wrapper.
+                if old_interface.caused(error):
                     raise old_interface.refusal(self.name, "step") from None
                 raise
             observation = raw if type(raw) is np.ndarray and raw.shape == self._ready_shape else self._encode(raw)

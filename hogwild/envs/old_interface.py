@@ -5,11 +5,17 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import re
 import textwrap
+import traceback
 from typing import Any
+
+import gymnasium as gym
 
 from hogwild.errors import InputError
 
+_LOOP = f"{__package__}.loop"
+_SYMPTOMS = re.compile(r"\(expected 5, got 4\)|reset\(\) got an unexpected keyword argument '(seed|options)'")
 _FIXES = {
     "step": "must return five values, (observation, reward, terminated, truncated, info), and not four",
     "reset": "must be `reset(self, *, seed=None, options=None)` and return (observation, info)",
@@ -18,6 +24,19 @@ _FIXES = {
 
 def refusal(name: str, method: str) -> InputError:
     return InputError(f"{name} has Gym's old interface. Its {method} {_FIXES[method]}.")
+
+
+def caused(error: Exception) -> bool:
+    """Return whether the error came from calling the environment, and not from a mistake inside it."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    from_a_caller = isinstance(frame.f_locals.get("self"), gym.Wrapper) or frame.f_globals.get("__name__") == _LOOP
+    return from_a_caller and bool(_SYMPTOMS.search(str(error))) and _calls_the_environment(error)
+
+
+def _calls_the_environment(error: Exception) -> bool:
+    """A wrapper of the user's may unpack other things too. Without its source, the error is left as it is."""
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return bool(re.search(r"\b(step|reset)\(", last.line or ""))
 
 
 def check(name: str, env: Any) -> None:

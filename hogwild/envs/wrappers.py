@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
+from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
@@ -39,3 +40,18 @@ def find_all(settings: Settings) -> tuple[Wrap, ...]:
     """Innermost first."""
     named = (pair for entry in settings.wrappers for pair in entry.items())
     return tuple(functools.partial(_find(name), **kwargs) for name, kwargs in named)
+
+
+def with_step_limit(env: gym.Env[Any, Any], limit: int) -> gym.Env[Any, Any]:
+    """Put this limit in place of any that the environment has, as `gym.make` does for an id."""
+    return gym.wrappers.TimeLimit(_without_limits(env), limit)
+
+
+def _without_limits(env: Any) -> Any:
+    if isinstance(env, gym.wrappers.TimeLimit):
+        return _without_limits(env.env)
+    if isinstance(env, gym.Wrapper):
+        env.env = _without_limits(env.env)
+    elif isinstance(env, SingleRow) and isinstance(rows := env.vector.env.unwrapped, gym.vector.SyncVectorEnv):
+        rows.envs = [_without_limits(row) for row in rows.envs]
+    return env

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import hashlib
 import importlib
@@ -17,6 +18,12 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from hogwild.errors import InputError
+from hogwild.kernels.numba_internals import DiskCache, forbid_compiling, runtime
+
+if numba.config.DISABLE_JIT:
+    raise InputError("NUMBA_DISABLE_JIT is set, but hogwild's kernels exist only as compiled code. Unset it.")
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -41,7 +48,7 @@ _SHORT_TYPES = {
 }
 _ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling")
 _EARLIER_NAMES = {"agenda": "priority_tree", "clipping": "distributions"}  # An outside blueprint may list them.
-_declared: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
+_declared: dict[str, list[tuple[Any, str, DiskCache]]] = collections.defaultdict(list)  # Not yet loaded, by module.
 
 
 @functools.cache
@@ -69,8 +76,7 @@ def cache_folder() -> Path | None:
 
 
 def _jit(function: Function, **options: Any) -> Any:
-    # Without Numba's runtime there is no reference counting on array arguments, and allocating is an error.
-    return numba.njit(function, fastmath=_FASTMATH, error_model="numpy", _nrt=False, **options)
+    return numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **runtime(False), **options)
 
 
 def helper(function: Function) -> Function:
@@ -82,18 +88,11 @@ def kernel(arguments: str, releases_gil: bool = False) -> Callable[[Function], F
     """Declare a function that Python calls, with its argument types as words, such as "vector real"."""
 
     def declare(function: Function) -> Function:
-        folder, callers_folder = cache_folder(), numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(folder or "")
-        try:
-            dispatcher = _jit(function, cache=folder is not None, no_cfunc_wrapper=True, nogil=releases_gil)
-        finally:
-            numba.config.CACHE_DIR = callers_folder
+        dispatcher = _jit(function, no_cfunc_wrapper=True, nogil=releases_gil)
+        cache = DiskCache(dispatcher, cache_folder(), lean=True)
         types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
-        dispatcher._can_compile = False  # A call before `load` would compile for whatever types it passed.
-        if hasattr(cache := dispatcher._cache, "_load_overload"):
-            # Before it reads the cache, Numba loads its whole compiler, which takes longer than the reading.
-            cache.load_overload = cache._load_overload
-        _declared[function.__module__].append((dispatcher, f"({types})"))
+        forbid_compiling(dispatcher)  # A call before `load` would compile for whatever types it passed.
+        _declared[function.__module__].append((dispatcher, f"({types})", cache))
         return cast(Function, dispatcher)
 
     return declare
@@ -116,16 +115,19 @@ def load_stepwise(modules: Sequence[str] | None = None) -> Iterator[None]:
     folder = cache_folder()
     for name in _modules(modules):
         waiting = _declared[importlib.import_module(f"{__package__}.{name}").__name__]
+        stored = True
         while waiting:
-            dispatcher, signature = waiting[0]
+            dispatcher, signature, cache = waiting[0]
             dispatcher.disable_compile(False)
             dispatcher.compile(signature)
             # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
             dispatcher.disable_compile()
+            stored = stored and cache.works
             del waiting[0]
             yield
-        if folder is not None and not (marker := folder / f"{name}.complete").exists():
-            marker.touch()
+        if folder is not None and stored and not (marker := folder / f"{name}.complete").exists():
+            with contextlib.suppress(OSError):
+                marker.touch()
 
 
 def load(modules: Sequence[str] | None = None) -> None:

@@ -23,6 +23,7 @@ from hogwild.kernels.jit import Ints
 from hogwild.planning.settings import DynaSettings
 
 _MOST_ROOMS = 64
+_MOST_AT_ONCE = 256  # Updates, whose batches are drawn together.
 
 
 def _members(settings: DynaSettings) -> list[str]:
@@ -71,6 +72,7 @@ class LearnedModel:
         self._task, self._size, self._view = context.task, _state_size(context.task), view
         self.members = [context.parameters(name) for name in _members(settings)]
         self._rows, self._updates = settings.batch_size, settings.planning.network.updates
+        self._should_stop = context.should_stop
         self._exclusive = context.exclusive()
         self._input_moments, self._output_moments = context.array("model_inputs"), context.array("model_outputs")
         self._extent = context.array("model_extent")
@@ -86,8 +88,10 @@ class LearnedModel:
         dynamics.widen(self._extent, observation)
         dynamics.widen(self._extent, following)
         batches, self._unfitted = divmod(self._unfitted + len(actual), self._rows)
-        if batches:
-            self._update(batches * self._updates)
+        for done in range(0, batches * self._updates, _MOST_AT_ONCE):
+            if done and self._should_stop():
+                break
+            self._update(min(_MOST_AT_ONCE, batches * self._updates - done))
         for member in self.members:
             member.pull()
 

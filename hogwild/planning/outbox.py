@@ -23,6 +23,7 @@ from hogwild.planning.planner import Engine, Planner, affordable, owed
 from hogwild.planning.settings import DynaSettings
 
 EngineMaker = Callable[[DynaSettings, Context], Engine]
+_ROUNDS_WHEN_STOPPING = 64
 
 
 class _Lane:
@@ -55,6 +56,7 @@ class Outbox:
         if not self._inline:  # Serial workers share it, so that no item waits for its own worker's turn.
             self._delayed = context.in_process().setdefault("delayed_items", self._delayed)
         self._began = False
+        self._rounds = 0  # Of inline planning, since the latest items.
         for lane in self._lanes:
             lane.offers[HELD] = 0
         has_model = self.open and planning.model != "replay"
@@ -101,7 +103,8 @@ class Outbox:
             self._offer(lane, items)
         lane.offers[REAL_UPDATES] += real_updates
         if self._inline:
-            while self._inline.round():
+            self._rounds = 0
+            while self._plan_inline(self._inline):
                 pass
         elif self._ratio:
             # Others' updates from here on are theirs to wait for.
@@ -118,10 +121,15 @@ class Outbox:
             if not self._wait(lane, BLOCKED_BY_QUEUE):
                 break
 
+    def _plan_inline(self, planner: Planner) -> bool:
+        """Plan a round, and return whether to go on. A stopping run still pays a debt that takes only a few."""
+        self._rounds += 1
+        return planner.round() and not (self._rounds >= _ROUNDS_WHEN_STOPPING and self._context.should_stop())
+
     def _wait(self, lane: _Lane, reason: int) -> bool:
         """Returns False if the wait is over because planning or the run is."""
         if self._inline:
-            return self._inline.round()
+            return self._plan_inline(self._inline)
         began = self._context.clock()
         going_on = self._context.wait()
         lane.offers[reason] += self._context.clock() - began

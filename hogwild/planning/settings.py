@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from hogwild.components.q_network import ReplayQSettings
+from hogwild.config.effects import NETWORK, Needs, when, when_on
 from hogwild.config.settings import (
     MAX_WORKERS,
     Count,
@@ -32,6 +34,25 @@ def is_plug_in(name: str) -> bool:
     return ":" in name
 
 
+def _of_planning(condition: str, holds: Callable[[PlanningSettings], object]) -> Needs:
+    return Needs(condition, lambda run: holds(run.settings.planning))
+
+
+_PLANNING, _QUEUES = when("planning.mode", "queue", "inline"), when("planning.mode", "queue")
+_MODEL = _of_planning("planning.model is a model, which replay is not", lambda planning: planning.model != "replay")
+_PLUG_IN = _of_planning("the model or the order is your own", lambda planning: ":" in planning.model + planning.order)
+_UNCERTAINTY = _of_planning(
+    "planning.model is ensemble or your own", lambda planning: planning.model == "ensemble" or ":" in planning.model
+)
+_MADE_STARTS = _of_planning(
+    "planning.order makes starts of its own", lambda planning: planning.order not in REMEMBERED_ORDERS
+)
+_WALKS = _of_planning(
+    "planning.rollout is above 1, or planning.order is on-policy",
+    lambda planning: planning.rollout > 1 or planning.order == "on-policy",
+)
+
+
 def _one_of(built_in: tuple[str, ...]) -> BeforeValidator:
     def read(value: Any) -> str:
         name = str(value).strip()
@@ -53,9 +74,9 @@ def _listed(value: Any) -> Any:
 
 
 class QueueSettings(Section):
-    capacity: Count = 16_384
+    capacity: Annotated[Count, _QUEUES] = 16_384
     """Items, over all queues; each has an equal share, and at least one."""
-    overflow: Overflow = "drop-oldest"
+    overflow: Annotated[Overflow, _QUEUES] = "drop-oldest"
     """Or `drop-newest`, or `block`, which makes the worker wait."""
     order: Literal["oldest-first", "newest-first"] = "oldest-first"
     """Which of the waiting items a planner takes."""
@@ -75,24 +96,24 @@ class ModelNetworkSettings(Section):
 
 
 class EnsembleSettings(Section):
-    size: Annotated[Integer, Field(ge=2, le=64)] = 3
+    size: Annotated[Integer, Field(ge=2, le=64), when("planning.model", "ensemble")] = 3
     """Its members."""
-    max_disagreement: NonNegative = 0.1
+    max_disagreement: Annotated[NonNegative, _UNCERTAINTY] = 0.1
     """Of the members' standard deviation, in standard deviations of the real outcomes, as a root mean square over the
     observation's change and the reward. It limits the `uncertainty` of your own model too."""
-    bonus: NonNegative = 0.0
+    bonus: Annotated[NonNegative, _UNCERTAINTY] = 0.0
     """Times the disagreement, added to an imagined reward, which draws the policy to what the model does not know."""
 
 
 class SearchSettings(Section):
-    share: Fraction = 0.5
+    share: Annotated[Fraction, _MADE_STARTS] = 0.5
     """Of the starts, those that `on-policy`, `hill-climbing`, `nearby` and a network's `predecessors` make. The rest
     are remembered."""
-    length: Count = 20
+    length: Annotated[Count, when("planning.order", "on-policy", "hill-climbing")] = 20
     """The steps of a walk or a climb, after which it begins again from a remembered state."""
-    step_size: Positive = 0.1
+    step_size: Annotated[Positive, when("planning.order", "hill-climbing")] = 0.1
     """Of a climb, in standard deviations of the remembered states."""
-    noise: NonNegative = 0.3
+    noise: Annotated[NonNegative, when("planning.order", "nearby", "hill-climbing")] = 0.3
     """Of `nearby`, in the same unit. A climb's steps have this times `step_size`."""
 
 
@@ -100,56 +121,58 @@ class PlanningSettings(Section):
     mode: Annotated[Literal["queue", "inline", "off"], BeforeValidator(_off)] = "queue"
     """`inline`: each worker plans for itself after each real update, and no queue overflows; `off`: DQN or
     Q-learning."""
-    planners: Annotated[Count, Field(le=MAX_WORKERS)] = 1
+    planners: Annotated[Count, Field(le=MAX_WORKERS), _QUEUES] = 1
     """Processes. This and the queue's settings apply in `queue` mode."""
     model: Annotated[str, _one_of(MODELS)] = "auto"
     """`auto`, `network`, `ensemble`, `table`, `counts`, `oracle`, `replay`, or your own as `module:Class`; see
     [Models](planning.md#models)."""
-    model_kwargs: Keywords = Field(default_factory=dict)
+    model_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
     """For your own model's class."""
     tabular: bool | None = None
     """Whether to learn a Q-table; null leaves it to the model and the observations. With discrete ones, `false` makes
     `replay` and `off` the controls for a network."""
-    order: Annotated[str, _one_of(ORDERS)] = "uniform"
+    order: Annotated[str, _one_of(ORDERS), _PLANNING] = "uniform"
     """`fifo`, `uniform`, `priority`, `predecessors`, `on-policy`, `hill-climbing`, `nearby`, or your own as
     `module:Class`; see [Search control](planning.md#search-control)."""
-    order_kwargs: Keywords = Field(default_factory=dict)
+    order_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
     """For your own order's class."""
-    gauges: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    gauges: Annotated[tuple[str, ...], BeforeValidator(_listed), _PLANNING, _PLUG_IN] = ()
     """The names that your own model or order records."""
-    delay: Whole = 0
+    delay: Annotated[Whole, _PLANNING] = 0
     """The real steps for which each item is held back before it enters its queue."""
-    step_cost: Positive | None = None
+    step_cost: Annotated[Positive | None, _PLANNING] = None
     """The real steps that a planner needs for each update, in place of a `ratio`: 4 is a slow planner and 0.25 a fast
     one. It takes one real update's items for each."""
-    error_steps: Annotated[Integer, Field(ge=2, le=32)] = 5
+    error_steps: Annotated[Integer, Field(ge=2, le=32), _PLANNING, _MODEL] = 5
     """The k of the model's error after k steps."""
-    ratio: NonNegative | None = 1.0
+    ratio: Annotated[NonNegative | None, _PLANNING] = 1.0
     """Planning updates per real update, enforced: whichever side is ahead waits, and planners catch up before the run
     ends, for at most 5 s past a `seconds` budget; null lets both run free."""
-    slack: Whole = 16
+    slack: Annotated[Whole, _QUEUES, when_on("planning.ratio")] = 16
     """Under a ratio, the real updates for each worker that may await their planning; a planner's workers pool theirs; 0
     is lockstep."""
-    rollout: Annotated[Count, Field(le=1000)] = 1
+    rollout: Annotated[Count, Field(le=1000), _PLANNING, _MODEL] = 1
     """The most steps that are imagined from one start; `replay` imagines none."""
-    n_step: Count | None = None
+    n_step: Annotated[Count | None, _PLANNING, _MODEL, NETWORK] = None
     """A limit on the length of imagined returns, for networks."""
-    exploration: Fraction = 0.1
+    exploration: Annotated[Fraction, _PLANNING, _MODEL, _WALKS] = 0.1
     """ε within a rollout."""
-    memory: Count = 16_384
+    memory: Annotated[Count, _PLANNING] = 16_384
     """The latest items that a planner keeps to fit and plan from; for `counts` and `table`, the distinct outcomes that
     it has room for, by default from the table's size, and running out of it fails the run."""
-    until_score: Real | None = None
+    until_score: Annotated[Real | None, _PLANNING] = None
     """Planning ends for good once `mean_score`, of at least 10 episodes, is above this."""
-    bonus: NonNegative = 0.0
+    bonus: Annotated[NonNegative, _PLANNING, _MODEL] = 0.0
     """κ of Dyna-Q+: a table's planner adds κ√τ to a pair's reward when the model has taken τ items since that pair's
     last, and plans for untried actions too; not with `predecessors`, and `replay` adds nothing."""
-    threshold: NonNegative = 1e-4
+    threshold: Annotated[NonNegative, _PLANNING, when("planning.order", "predecessors")] = 1e-4
     """The least TD error that `predecessors` plans for."""
-    search: SearchSettings = Field(default_factory=SearchSettings)
-    queue: QueueSettings = Field(default_factory=QueueSettings)
-    network: ModelNetworkSettings = Field(default_factory=ModelNetworkSettings)
-    ensemble: EnsembleSettings = Field(default_factory=EnsembleSettings)
+    search: Annotated[SearchSettings, _PLANNING] = Field(default_factory=SearchSettings)
+    queue: Annotated[QueueSettings, _PLANNING] = Field(default_factory=QueueSettings)
+    network: Annotated[ModelNetworkSettings, _PLANNING, when("planning.model", *NETWORK_MODELS)] = Field(
+        default_factory=ModelNetworkSettings
+    )
+    ensemble: Annotated[EnsembleSettings, _PLANNING] = Field(default_factory=EnsembleSettings)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ class _Damaged(Exception):
 def _checksum(about: str, arrays: Arrays) -> str:
     checksum = zlib.crc32(about.encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8).data, checksum)
     return str(checksum)
 
 
@@ -80,7 +81,8 @@ def save_best(folder: RunFolder, checkpoint: Checkpoint) -> None:
 
 def save_state(folder: RunFolder, checkpoint: Checkpoint) -> None:
     _write(folder.checkpoints / f"state-{checkpoint.about['env_steps']:012d}.safetensors", checkpoint)
-    for old in state_paths(folder)[_STATES_KEPT:]:
+    # A partial one is of a save that was killed, since only one process saves states at a time.
+    for old in (*state_paths(folder)[_STATES_KEPT:], *folder.checkpoints.glob(".state-*.partial")):
         old.unlink()
 
 

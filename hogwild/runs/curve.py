@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hogwild.interfaces import Doubles
+from hogwild.runs import fonts
 
 if TYPE_CHECKING:
     from PIL import ImageFont
@@ -29,10 +30,12 @@ _FAINT_BLUE = f"{_BLUE}4d"
 
 
 @functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Return the font that matplotlib gives a study's figures, or else Pillow's own."""
+def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Return one that the text needs, or the font that matplotlib gives a study's figures, or else Pillow's own."""
     from PIL import ImageFont
 
+    for needed in fonts.covering(text).values():
+        return ImageFont.truetype(needed, size)
     spec = importlib.util.find_spec("matplotlib")
     if spec and spec.origin and (path := Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf").is_file():
         return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
@@ -124,7 +127,7 @@ class _Canvas:
         image.paste(label.rotate(90, expand=True), (12, _TOP))
         pen = ImageDraw.Draw(image)
         for position, text, anchor, size in self._texts:
-            pen.text(position, text, "black", _font(size), anchor)
+            pen.text(position, text, "black", _font(size, text if any(c.isalpha() for c in text) else ""), anchor)
         file = io.BytesIO()
         image.save(file, "png", compress_level=1)
         return file.getvalue()
@@ -196,7 +199,7 @@ def draw(episodes: Mapping[str, Doubles], summary: Mapping[str, Any]) -> bytes:
         canvas.star(across.pixels(best["env_steps"]), up.pixels(best["mean"]))
     workers = f"{summary['workers']} worker{'s' if summary['workers'] > 1 else ''}"
     title = f"{summary['algo']} on {summary['env']}, {workers}: {summary['status']}"
-    fitting = int(_TITLE * (_RIGHT - _LEFT) / _font(_TITLE).getlength(title))
+    fitting = int(_TITLE * (_RIGHT - _LEFT) / _font(_TITLE, title).getlength(title))
     canvas.text((_LEFT + _RIGHT) / 2, _TOP - 10, title, "ms", max(_TITLE // 2, min(_TITLE, fitting)))
     _draw_legend(canvas, target is not None, bool(best))
     return canvas.png("score")

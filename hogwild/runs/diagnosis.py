@@ -38,7 +38,7 @@ def diagnose(
         _endless(settings, episodes["score"], evaluation),
         _exploded_values(recipe, episodes, metrics),
         _stuck_actions(recipe, evaluation),
-        _no_gain(recipe, episodes["score"], evaluation),
+        _no_gain(recipe, episodes["score"], summary["episodes"], evaluation),
     )
     return [finding for finding in findings if finding]
 
@@ -107,13 +107,14 @@ def _stuck_actions(recipe: Recipe, evaluation: Mapping[str, Any]) -> str | None:
     )
 
 
-def _no_gain(recipe: Recipe, scores: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+def _no_gain(recipe: Recipe, scores: Doubles, episodes: int, evaluation: Mapping[str, Any]) -> str | None:
     settings, first = recipe.settings, scores[: min(_FIRST_EPISODES, len(scores) // 2)]
     if settings.init_from or len(first) < _FEWEST_EPISODES:
         return None
     if scores.min() == scores.max() == evaluation["min"] == evaluation["max"]:
+        which = "Every episode" if len(scores) == episodes else f"Each of a sample of {len(scores):,} episodes"
         return (
-            f"Every episode scored {spelled(scores[0])}, so nothing told good actions from bad. Check that the reward "
+            f"{which} scored {spelled(scores[0])}, so nothing told good actions from bad. Check that the reward "
             "depends on the actions. If it is only rare, try more --steps, or a reward for progress toward it."
         )
     error = math.sqrt(first.var(ddof=1) / len(first) + evaluation["std"] ** 2 / evaluation["episodes"])

@@ -19,7 +19,7 @@ from hogwild.config.settings import Settings
 from hogwild.errors import InputError, StorageError
 
 FORMAT = 1
-_RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl", "checkpoints")
+_RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl")
 
 
 def check_format(record: Mapping[str, Any], path: Path | str) -> None:
@@ -85,32 +85,44 @@ class RunFolder:
         folder = cls(Path("runs", stem).absolute() if out is None else Path(out).expanduser().absolute())
         try:
             attempt = 1
-            while not folder._claim():
+            while not folder._claim(settings):
                 if out is not None:
                     raise InputError(f"{out} already holds a run. Choose another folder with --out, or resume it.")
                 attempt += 1
                 folder = cls(folder.path.with_name(f"{stem}-{attempt}"))
-            write_atomically(folder.config, files.dump(settings.as_plain()).encode())
         except OSError as error:
             raise InputError(
                 f"Cannot write to {folder.path}: {error.strerror}. Choose another folder with --out."
             ) from None
         return folder
 
-    def _claim(self) -> bool:
+    def _holds_a_run(self) -> bool:
+        """A start that was cut short before it wrote the settings has left nothing that matters."""
+        saved = self.checkpoints.exists() and (not self.checkpoints.is_dir() or any(self.checkpoints.iterdir()))
+        return saved or any((self.path / name).exists() for name in _RUN_FILES)
+
+    def _claim(self, settings: Settings) -> bool:
         self.path.mkdir(parents=True, exist_ok=True)
-        if any((self.path / name).exists() for name in _RUN_FILES):
+        if self._holds_a_run():
             return False
-        try:
-            self.checkpoints.mkdir()  # Of two launchers that get this far, only one can make it.
-        except FileExistsError:
-            return False
-        return True
+        with contextlib.suppress(filelock.Timeout), filelock.FileLock(self._lock, timeout=0):
+            if not self._holds_a_run():  # Another launcher may have come between.
+                self.checkpoints.mkdir(exist_ok=True)
+                write_atomically(self.config, files.dump(settings.as_plain()).encode())
+                return True
+        return False
+
+    def remove_partial_files(self) -> None:
+        """Remove what writers that were killed have left. Call this only while no process of the run is writing."""
+        for place in (self.path, self.checkpoints, self.videos):
+            for partial in place.glob(".*.partial"):
+                with contextlib.suppress(OSError):
+                    partial.unlink()
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Keep other launchers out. The system lets go of the lock when this process dies."""
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        lock = filelock.FileLock(self._lock, timeout=0)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -130,6 +142,10 @@ class RunFolder:
         except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
             return None
         return summary
+
+    @property
+    def _lock(self) -> Path:
+        return self.path / ".lock"
 
     @property
     def episode_info(self) -> Path:

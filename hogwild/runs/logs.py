@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
-from collections.abc import Callable, Mapping
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +16,14 @@ import numpy as np
 
 from hogwild.interfaces import Doubles
 from hogwild.runs import episode_info
-from hogwild.runs.folder import RunFolder, storing, write_atomically
+from hogwild.runs.folder import RunFolder, storing
 
 _LONGEST_ROW, _LONGEST_LINE = 128, 65_536  # Bytes, in episodes.csv and in metrics.jsonl.
 _LONGEST_INFO = 16 * episode_info.CELLS
+_BLOCK = 2**20  # Bytes that are counted at once.
+_STRETCHES, _STRETCH = 100, 100 * _LONGEST_ROW  # Of a sample of episodes.csv, and the bytes of each.
+_MOST_OUT_OF_ORDER = 2000  # Lines. Workers race, so a log is only nearly in the order of its steps.
+_ROW = re.compile(rb"\d[^,\0]*(,[^,\0]+){4}\n")
 
 
 class Episode(NamedTuple):
@@ -25,6 +32,14 @@ class Episode(NamedTuple):
     worker: int
     score: float
     length: int
+
+
+class Tally(NamedTuple):
+    """The rows in the first `size` bytes of episodes.csv, and a checksum of the last few of those bytes."""
+
+    size: int
+    rows: int
+    checksum: int
 
 
 _HEADER = ",".join(Episode._fields) + "\n"
@@ -122,12 +137,43 @@ def last_episodes(folder: RunFolder, count: int) -> list[str]:
     return _tail(folder.episodes, (count + 1) * _LONGEST_ROW).decode().splitlines(keepends=True)[1:][-count:]
 
 
+def _columns(lines: Iterable[bytes]) -> dict[str, Doubles]:
+    values = (float(cell) for line in lines if _ROW.fullmatch(line) for cell in line.split(b","))
+    table = np.fromiter(values, np.float64).reshape(-1, len(Episode._fields))
+    return dict(zip(Episode._fields, table.T, strict=True))
+
+
 def read_episodes(folder: RunFolder) -> dict[str, Doubles]:
     """The columns of episodes.csv."""
-    with folder.episodes.open() as file:
-        values = (float(cell) for line in file if line[0].isdigit() and line[-1] == "\n" for cell in line.split(","))
-        table = np.fromiter(values, np.float64).reshape(-1, len(Episode._fields))
-    return dict(zip(Episode._fields, table.T, strict=True))
+    with folder.episodes.open("rb") as file:
+        return _columns(file)
+
+
+def sample_episodes(folder: RunFolder) -> dict[str, Doubles]:
+    """As `read_episodes`, but of a long log only evenly spaced stretches, with its first and its last."""
+    size, lines = folder.episodes.stat().st_size, []
+    if size <= _STRETCHES * _STRETCH:
+        return read_episodes(folder)
+    with folder.episodes.open("rb") as file:
+        for start in np.linspace(0, size - 2 * _STRETCH, _STRETCHES - 1, endpoint=False).astype(int).tolist():
+            file.seek(start)
+            lines += file.read(_STRETCH).splitlines(keepends=True)[1:]
+    return _columns(lines + _tail(folder.episodes, 2 * _STRETCH).splitlines(keepends=True)[1:])
+
+
+def count_episodes(folder: RunFolder, earlier: Tally) -> Tally:
+    """Count the rows of episodes.csv. What an `earlier` count covered is not read again, unless it has changed."""
+
+    def checksum(end: int) -> int:
+        file.seek(max(0, end - _LONGEST_ROW))
+        return zlib.crc32(file.read(min(end, _LONGEST_ROW)))
+
+    with folder.episodes.open("rb") as file:
+        size, rows, _ = earlier if earlier.size and checksum(earlier.size) == earlier.checksum else Tally(0, -1, 0)
+        file.seek(size)
+        while block := file.read(_BLOCK):
+            size, rows = size + len(block), rows + block.count(b"\n")
+        return Tally(size, max(rows, 0), checksum(size))
 
 
 def read_metrics(folder: RunFolder) -> list[dict[str, Any]]:
@@ -173,24 +219,43 @@ def parse_episode(line: str) -> Episode:
     return Episode(float(seconds), int(steps), int(worker), float(score), int(length))
 
 
-def rewind(folder: RunFolder, steps: int) -> tuple[int, int]:
-    """Move the lines after so many steps into files ending in .undone. Returns the episodes kept and moved."""
+def _lines_backwards(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        end, begun = file.seek(0, os.SEEK_END), b""
+        while end:
+            start = file.seek(max(0, end - _LONGEST_LINE))
+            lines = io.BytesIO(file.read(end - start) + begun).readlines()
+            end, begun = start, lines[0] if start else b""
+            yield from reversed(lines[1:] if start else lines)
 
-    def split(path: Path, header: str, steps_of: Callable[[str], int]) -> tuple[int, int]:
-        kept: list[str] = []
-        moved: list[str] = []
-        with path.open(errors="replace") as file:
-            for line in (line for line in file if line != header):
-                try:
-                    (kept if steps_of(line) <= steps else moved).append(line)
-                except (ValueError, LookupError):  # What a power cut can leave.
-                    moved.append(line)
-        if moved:
-            append(path.with_name(f"{path.name}.undone"), "".join(moved))
-            write_atomically(path, "".join([header, *kept]).encode())
-        return len(kept), len(moved)
 
+def _undo(path: Path, steps: int, steps_of: Callable[[bytes], int]) -> int:
+    """Move a log's lines after so many steps to the end of its .undone file, and return how many they were."""
+    moved: list[bytes] = []
+    among: list[bytes] = []  # The lines that stay, although one that moves is before them.
+    before: list[bytes] = []
+    for line in _lines_backwards(path):
+        try:
+            stays = line == _HEADER.encode() or steps_of(line) <= steps
+        except (ValueError, LookupError, TypeError):  # What a power cut can leave.
+            stays = False
+        if stays:
+            before.append(line)
+        else:
+            moved.append(line)
+            among, before = among + before, []
+        if len(before) > _MOST_OUT_OF_ORDER:
+            break
+    if moved:
+        append(path.with_name(f"{path.name}.undone"), b"".join(reversed(moved)))
+        os.truncate(path, path.stat().st_size - sum(map(len, moved + among)))
+        append(path, b"".join(reversed(among)))
+    return len(moved)
+
+
+def rewind(folder: RunFolder, steps: int) -> int:
+    """Move the lines after so many steps into files ending in .undone. Returns how many episodes it moved."""
     start(folder)
     for path in filter(Path.exists, (folder.metrics, folder.episode_info)):
-        split(path, "", lambda line: json.loads(line)["env_steps"])
-    return split(folder.episodes, _HEADER, lambda line: int([float(cell) for cell in line.split(",")][-4]))
+        _undo(path, steps, lambda line: json.loads(line)["env_steps"])
+    return _undo(folder.episodes, steps, lambda line: int([float(cell) for cell in line.split(b",")][-4]))

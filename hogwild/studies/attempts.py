@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import shutil
 import signal as signals
 import time
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from hogwild.envs import simulators
-from hogwild.errors import InputError
+from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs.folder import FORMAT, RunFolder, write_json
 from hogwild.runtime.launch import starting
@@ -21,6 +22,8 @@ from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.plan import Plan
 from hogwild.studies import crossing
 from hogwild.studies.records import CIRCUMSTANCES, Run
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class Interrupted(Exception):
@@ -77,16 +80,40 @@ class LocalExecutor:
         crossing_ns = None if plan.settings.serial else crossing.nanoseconds(len(plan.learners))
         load, began, signal = machine.OtherLoad(), time.perf_counter(), None
         try:
-            signal = launch(plan, place.path, True, began, callback).signal
+            outcome = launch(plan, place.path, True, began, callback)
+            signal = outcome.signal
         except KeyboardInterrupt:  # While a simulated clock's profile was being measured.
             raise Interrupted(signals.SIGINT) from None
         except Exception as error:
+            if isinstance(error.__context__, OSError) and error.__context__.errno in _NO_ROOM:
+                raise StorageError(error.__context__.errno, error.__context__.strerror, str(place.path)) from None
             note_failure(plan, place, str(error) if isinstance(error, InputError) else traceback.format_exc().rstrip())
+        else:
+            if cause := StorageError.cause_in(str(outcome.summary["error"])):
+                raise _cut_short(place, cause)
         seconds = time.perf_counter() - began
         circumstances = {"wall_seconds": seconds, "other_cores": load.cores(), "crossing_ns": crossing_ns}
         write_json(place.path / CIRCUMSTANCES, circumstances)
         if signal:
             raise Interrupted(signal)
+
+
+def _cut_short(place: RunFolder, cause: str) -> TrainingError:
+    shutil.rmtree(place.path, ignore_errors=True)
+    return TrainingError(f"{cause}. The runs that ended are kept: mend that, and repeat the command to continue.")
+
+
+def make_run(executor: Executor, plan: Plan, place: RunFolder, callback: Callback | None = None) -> Run:
+    """A run whose files cannot be written ends the sweep, and is not kept: it says nothing about its settings."""
+    try:
+        executor.attempt(plan, place, callback)
+    except OSError as error:
+        raise _cut_short(place, f"Cannot write {error.filename or place.path}: {error.strerror}") from None
+    run = Run.read(place)
+    assert run
+    if run.storage_failure:
+        raise _cut_short(place, run.storage_failure)
+    return run
 
 
 def note_failure(plan: Plan, place: RunFolder, error: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from hogwild.config import layers
 from hogwild.errors import InputError
+from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.plan import Plan, make_plan
 from hogwild.studies.outcomes import Outcome, check
 
@@ -69,6 +70,7 @@ class Study:
             groups = (None, *outcome.groups)
             own = [plan for plan, each in zip(plans, self.conditions, strict=True) if each.group in groups]
             check(name, outcome, own if outcome.groups else plans)
+        unused.warn(plans)
         return plans
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, model_validator
 
+from hogwild.config import layers
 from hogwild.config.settings import Count, Real, Section, Whole
 from hogwild.config.validation import validate
 from hogwild.errors import InputError, suggest
@@ -87,9 +88,16 @@ class Outcome(Section):
         }[self.take]
 
 
+def _with_plain_keys(entry: Any) -> Any:
+    if not isinstance(entry, Mapping):
+        return entry
+    layers.check_unique(entry, "an outcome")
+    return {layers.plain_key(key): value for key, value in entry.items()}
+
+
 def _by_name(listed: Sequence[Any]) -> dict[str, Any]:
     named: dict[str, Any] = {}
-    for entry in listed:
+    for entry in map(_with_plain_keys, listed):
         values = {key: value for key, value in entry.items() if key != "name"} if isinstance(entry, Mapping) else entry
         name = str(entry.get("name", entry.get("of")) if isinstance(entry, Mapping) else entry)
         if name in named:
@@ -101,7 +109,8 @@ def _by_name(listed: Sequence[Any]) -> dict[str, Any]:
 def read(given: Sequence[Any] | Mapping[str, Any], groups: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Return each outcome by its name, in plain values. A name alone stands for that figure's final value."""
     named, chosen = given if isinstance(given, Mapping) else _by_name(given), {}
-    for name, values in named.items():
+    for name, entry in named.items():
+        values = _with_plain_keys(entry)
         if not (name.strip() and name.isprintable()):
             raise InputError(f"The name of the outcome {name!r} must be one line of printable text.")
         if not isinstance(values, str | Mapping):

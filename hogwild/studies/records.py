@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from hogwild.config import files
 from hogwild.config.layers import lookup
+from hogwild.errors import StorageError
 from hogwild.runs.folder import RunFolder
 from hogwild.studies import statistics
 from hogwild.studies.design import Condition, Study
@@ -64,8 +65,13 @@ class Run:
 
     @classmethod
     def finished(cls, folder: RunFolder) -> Run | None:
+        """None too if it was interrupted or its disk was full, which says nothing about its settings."""
         run = cls.read(folder)
-        return run if run and run.summary["status"] != "interrupted" else None
+        return run if run and run.summary["status"] != "interrupted" and not run.storage_failure else None
+
+    @property
+    def storage_failure(self) -> str | None:
+        return StorageError.cause_in(str(self.summary.get("error")))
 
     def figure(self, key: str) -> Any:
         return self.outcomes[key].value if key in self.outcomes else lookup(self.summary, key)

@@ -17,7 +17,7 @@ import matplotlib
 from hogwild.config import files
 from hogwild.config.layers import lookup
 from hogwild.errors import InputError
-from hogwild.runs import logs
+from hogwild.runs import fonts, logs
 from hogwild.runs.folder import write_atomically
 from hogwild.runtime.shared.arena import STALENESS_BINS
 from hogwild.studies import drawing, figures, spreadsheets, statistics, tables
@@ -136,8 +136,11 @@ def _draw(results: Results, folder: Path) -> list[dict[str, str]]:
     for stale in folder.glob("outcome-*"):  # The study's outcomes may have changed.
         stale.unlink()
     drawn = []
-    with matplotlib.rc_context(drawing.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables still show the name in full.
+    study = results.study
+    names = [study.title, *study.outcomes, *(each.title for each in study.conditions)]
+    families = [fonts.USUAL, *fonts.covering("".join([*names, *(arm.settings["env"] for arm in results.arms)]))]
+    with matplotlib.rc_context(drawing.STYLE | {"font.family": families}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `covering` has said so, and the way out.
         for plot in itertools.chain.from_iterable(kind(results) for kind in kinds):
             images = {kind: drawing.render(plot.figure, kind) for kind in ("png", "svg", "pdf")}
             for kind, image in images.items():

@@ -21,6 +21,10 @@ from hogwild.studies import curves, outcomes
 from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
 from hogwild.studies.labels import label, spelled
 
+# Where a study file has the user's own words, as `files.parse` takes them.
+_TEXTS = ("title", "description", "variations.*.name", "variations.*.group", "curves.?")
+_TEXTS_OF_OUTCOMES = ("outcomes.?", "outcomes.*.name", "outcomes.*.groups")
+
 
 class _Budget(Section):
     steps: Count | None = None
@@ -54,7 +58,7 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     for key, values in axes.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"grid.{key} cannot be {values!r}: it should be a list of values to try, such as [1, 2].")
-        if key.endswith(".hidden") and not all(isinstance(value, list) for value in values):
+        if layers.plain_key(key).endswith(".hidden") and not all(isinstance(value, list) for value in values):
             raise InputError(f"Each value of grid.{key} is itself a list of widths, as in [[32], [64, 64]].")
     return axes
 
@@ -62,12 +66,13 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
 def _condition(
     base: Mapping[str, Any], variation: Mapping[str, Any], point: Mapping[str, Any], path: Path
 ) -> Condition:
-    own = {key: value for key, value in variation.items() if key not in ("name", "group")}
-    name, group = (None if variation.get(key) is None else spelled(variation[key]) for key in ("name", "group"))
+    own = {key: value for key, value in variation.items() if layers.plain_key(key) not in ("name", "group")}
+    labels = layers.merge(variation)
+    name, group = (None if labels.get(key) is None else spelled(labels[key]) for key in ("name", "group"))
     name = ", ".join(filter(None, [name or label(own), label(point)])) or "base"
     if not f"{name}{group}".isprintable():
         raise InputError(f"The name and group of {name!r} must each be one line of printable text.")
-    for key in dict(dotted(own)).keys() & point.keys():
+    for key in dict(dotted(layers.merge(own))).keys() & map(layers.plain_key, point):
         raise InputError(f"{key} is both in a variation and in the grid, which would replace it. Keep one.")
     settings = layers.stack(base, own, point)
     if "seed" in settings:
@@ -79,6 +84,27 @@ def _condition(
     return Condition(name, dict(dotted(layers.merge(own, point))), settings, group or None)
 
 
+def _with_plain_keys(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """Read the study's own keys as those of settings are read, and refuse any key that is there twice."""
+    layers.check_unique(dict.fromkeys(values), source)
+    plain: dict[str, Any] = {}
+    for key, value in values.items():
+        section, _, inner = str(key).partition(".")
+        section = layers.plain_key(section)
+        if section in ("base", "budget", "grid") and (inner or isinstance(value, Mapping)):
+            given = {inner: value} if inner else value
+            for twice in plain.setdefault(section, {}).keys() & given.keys():
+                raise InputError(f"Cannot read {source}: {section}.{twice} is set twice.")
+            plain[section] |= given
+        else:
+            plain[layers.plain_key(key)] = value
+    variations = plain["variations"] if isinstance(plain.get("variations"), list) else []
+    for settings in (plain.get("base"), plain.get("budget"), plain.get("grid"), *variations):
+        if isinstance(settings, Mapping):
+            layers.check_unique(settings, source)
+    return plain | {"budget": layers.merge(plain["budget"])} if isinstance(plain.get("budget"), dict) else plain
+
+
 def load(
     name_or_path: str | os.PathLike[str] | Mapping[str, Any],
     seeds: int | Sequence[int] | None = None,
@@ -88,8 +114,13 @@ def load(
     if isinstance(name_or_path, Mapping):
         path, values = Path("Study"), dict(name_or_path)
     else:
-        path = presets.find(os.fspath(name_or_path), presets.studies((overrides or {}).get("edition")), "study")
-        values = files.read(path)
+        edition = (overrides or {}).get("edition")
+        path = presets.find(os.fspath(name_or_path), presets.studies(edition), "study")
+        # A sweep that the first release began knows its conditions by what YAML made of their names.
+        values = files.read(path, () if edition == 1 else (*_TEXTS, *_TEXTS_OF_OUTCOMES))
+        if not values and "env" not in (overrides or {}):
+            raise InputError(f"{path} has no study in it. Was it saved?")
+    values = _with_plain_keys(values, str(path))
     if seeds is not None:
         values["seeds"] = _as_list(seeds)
     if values.get("seeds") == []:

@@ -11,7 +11,7 @@ from pathlib import Path
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.display import as_clock, say
 from hogwild.runtime.plan.plan import Plan
-from hogwild.studies.attempts import Executor, Interrupted
+from hogwild.studies.attempts import Executor, Interrupted, make_run
 from hogwild.studies.design import Study
 from hogwild.studies.folder import StudyFolder
 from hogwild.studies.records import BUSY, Run
@@ -39,9 +39,7 @@ def run(
             pace, title = _time_left([index for index, _ in left], took, executor.width), study.conditions[index].title
             left.popleft()
             tell(f"[{len(places) - len(left)}/{len(places)}{pace}] {title}, seed {seed}")
-            executor.attempt(plans[index].reseeded(seed), place)
-            finished = Run.finished(place)
-            assert finished
+            finished = make_run(executor, plans[index].reseeded(seed), place)
             took[index].append(finished.figure("wall_seconds") or 0.0)
             if finished.busy and not warned:
                 warned.append(place)

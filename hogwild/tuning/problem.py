@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from hogwild.config import layers
 from hogwild.errors import InputError
+from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.plan import Plan, make_plan
 from hogwild.studies.design import DEFAULTS, check_one_node
 from hogwild.studies.records import Run
@@ -111,4 +113,14 @@ def pose(config: str | None, given: dict[str, Any], objective: str | None, space
                 if space is not None:
                     raise InputError(f"In the space, with {key}={value}: {error}") from None
                 problem = replace(problem, space={k: a for k, a in problem.space.items() if k != key})
+    unused.warn([start, *(_corners(problem) if space else ())])
     return problem
+
+
+def _corners(problem: Problem) -> Iterator[Plan]:
+    """Yield plans that have all the settings of the space, with each in turn at its extremes."""
+    first = {key: spaces.extremes(axis)[0] for key, axis in problem.space.items()}
+    for key, axis in problem.space.items():
+        for value in spaces.extremes(axis):
+            with contextlib.suppress(InputError):  # They may not go together.
+                yield problem.plan(first | {key: value})

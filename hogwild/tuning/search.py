@@ -22,7 +22,7 @@ from hogwild.errors import InputError
 from hogwild.runs.folder import RunFolder, check_format, write_atomically
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan.plan import Plan
-from hogwild.studies.attempts import Executor
+from hogwild.studies.attempts import Executor, make_run
 from hogwild.studies.folder import check_none_turned_on, differences, holding
 from hogwild.studies.labels import label
 from hogwild.studies.records import Run
@@ -30,6 +30,7 @@ from hogwild.tuning import space
 from hogwild.tuning.problem import Problem
 
 _AT_RANDOM, _BEFORE_PRUNING = 8, 4  # Trials.
+_NAME = "hogwild"  # Of the study in the database.
 _WAVES = 4  # Trials that all began at once could learn nothing from each other.
 
 
@@ -85,8 +86,9 @@ class _Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         from sqlalchemy import URL  # Optuna's own dependency. It escapes what a path may hold.
 
-        storage = URL.create("sqlite", database=str(path / "optuna.db")).render_as_string()
-        self._study = optuna.create_study(storage=storage, pruner=_Behind(), study_name="hogwild", load_if_exists=True)
+        url = URL.create("sqlite", database=str(path / "optuna.db")).render_as_string()
+        storage = self._storage = optuna.storages.RDBStorage(url)
+        self._study = optuna.create_study(storage=storage, pruner=_Behind(), study_name=_NAME, load_if_exists=True)
         self._interrupted = self._study.get_trials(False, (TrialState.RUNNING,))
 
     def ended(self) -> list[FrozenTrial]:
@@ -99,7 +101,11 @@ class _Search:
     def _ask(self) -> optuna.Trial:
         """One that was interrupted, if any. Its sampler's seed is its own, so it draws the same either way."""
         study = self._study
-        trial = optuna.Trial(study, self._interrupted.pop(0)._trial_id) if self._interrupted else study.ask()
+        if self._interrupted:
+            place = self._storage.get_study_id_from_name(_NAME), self._interrupted.pop(0).number
+            trial = optuna.Trial(study, self._storage.get_trial_id_from_study_id_trial_number(*place))
+        else:
+            trial = study.ask()
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             seed = (self._problem.seeds[0] + trial.number) % 2**32
             together = self._executor.width > 1  # Then it keeps away from the trials that are under way.
@@ -152,11 +158,8 @@ class _Search:
             return bool(data[used] <= allowance)
 
         place = RunFolder(self._path / "runs" / f"trial-{number:03}" / f"seed-{seed}")
-        if not Run.finished(place):
-            self._executor.attempt(plan.reseeded(seed), place, may_win if allowance < math.inf else None)
-        finished = Run.finished(place)
-        assert finished
-        return finished
+        callback = may_win if allowance < math.inf else None
+        return Run.finished(place) or make_run(self._executor, plan.reseeded(seed), place, callback)
 
     def conclude(self, confirm: int) -> str | None:
         """The winner was picked for its luck too, so it is measured again on seeds that the search never saw."""

@@ -81,7 +81,7 @@ def _parse(key: str, given: Any) -> Range | list[Any]:
 
 
 def read(path: str) -> Space:
-    given = files.read(Path(path).expanduser())
+    given = files.read_settings(Path(path).expanduser())
     if not given:
         raise InputError(f"{path} names no setting to vary.")
     return {key: _parse(key, value) for key, value in _axes(layers.merge(given))}

@@ -7,22 +7,21 @@ import dis
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
 from hogwild.envs.compiled import loops, sources
 from hogwild.errors import InputError
 from hogwild.kernels import jit
+from hogwild.kernels.numba_internals import DiskCache, own_subroutines, runtime
 
 _DOUBLES, _RANDOM = types.float64[::1], types.uint64[::1]
-_ALLOCATES = "allocates"  # The marker of complete code says this if the code needs Numba's runtime.
+_MARKS = b"lean", b"allocates"  # What the marker of complete code says, by whether the code needs Numba's runtime.
 
 
 class Program(NamedTuple):
@@ -72,61 +71,32 @@ def load(program: Program) -> Kernels:
     if folder is None:
         return _compile(program, None)[0]
     marker = folder / "complete"
-    if not marker.exists():
-        import filelock  # Most runs do not get here, and it is slow to import.
+    with contextlib.ExitStack() as held:
+        if not marker.exists():
+            import filelock  # Most runs do not get here, and it is slow to import.
 
-        folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / "lock"):
-            if not marker.exists():
-                kernels, allocates = _compile(program, folder)
-                unfinished = marker.with_suffix(".tmp")
-                unfinished.write_text(_ALLOCATES if allocates else "")
-                unfinished.replace(marker)
-                return kernels
-    return _Build(program, folder, marker.read_text() == _ALLOCATES).kernels()
+            with contextlib.suppress(OSError):  # On a full disk, each process compiles for itself.
+                folder.mkdir(parents=True, exist_ok=True)
+                held.enter_context(filelock.FileLock(folder / "lock"))
+        if (kind := marker.exists() and marker.read_bytes()) in _MARKS:
+            return _Build(program, folder, allocates=kind == _MARKS[True]).kernels()
+        kernels, build = _compile(program, folder)
+        with contextlib.suppress(OSError):
+            if build.stored:
+                marker.write_bytes(_MARKS[build.allocates])
+        return kernels
 
 
-def _compile(program: Program, folder: Path | None) -> tuple[Kernels, bool]:
+def _compile(program: Program, folder: Path | None) -> tuple[Kernels, _Build]:
     """Numba's runtime counts references at every call and is slow to load, so only code that allocates gets it."""
     lean = _Build(program, folder, allocates=False)
-    with _own_subroutines(), contextlib.suppress(InputError):
+    with own_subroutines(), contextlib.suppress(InputError):
         lean.check_functions()
-        return lean.kernels(), False
+        return lean.kernels(), lean
     full = _Build(program, folder, allocates=True)
-    with _own_subroutines():
+    with own_subroutines():
         full.check_functions()
-        return full.kernels(), True
-
-
-@contextlib.contextmanager
-def _own_subroutines() -> Iterator[None]:
-    """Numba reuses the small routines that it has compiled, whether or not they counted references."""
-    shared = getattr(cpu_target.target_context, "cached_internal_func", {})
-    with global_compiler_lock:
-        others = dict(shared)
-        shared.clear()
-        try:
-            yield
-        finally:
-            shared.clear()
-            shared.update(others)
-
-
-@contextlib.contextmanager
-def _caching_in(folder: Path | None) -> Iterator[None]:
-    callers_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(folder or "")
-    try:
-        yield
-    finally:
-        numba.config.CACHE_DIR = callers_folder
-
-
-def _without_numbas_modules(reduce: Callable[[Any], tuple[Any, ...]], result: Any) -> tuple[Any, ...]:
-    """Numba saves the module of each routine in the code, and imports it on loading. Its own are slow and unused."""
-    *saved, environments = reduce(result)
-    used = (each for each in environments if each.consts or not each.globals["__name__"].startswith("numba."))
-    return *saved, tuple(used)
+        return full.kernels(), full
 
 
 class _Build:
@@ -135,14 +105,19 @@ class _Build:
     def __init__(self, program: Program, folder: Path | None, allocates: bool) -> None:
         self._program = program
         self._folder = folder
-        self._allocates = allocates
+        self.allocates = allocates
+        self._caches: list[DiskCache] = []
         self._suffix = _digest(program) + ("a" if allocates else "")
-        self._copier = sources.Copier(self._suffix, _nrt=allocates, boundscheck=program.check_bounds)
+        self._copier = sources.Copier(self._suffix, boundscheck=program.check_bounds, **runtime(allocates))
         item = numba.from_dtype(np.dtype(program.observation_dtype))
         self._out = types.Array(item, program.observation_axes, "C")
         self._flat = types.Array(item, 1, "C")
         discrete = program.decode in (loops.decode_discrete, loops.decode_parts)
         self._number = types.int64 if discrete else types.float64
+
+    @property
+    def stored(self) -> bool:
+        return all(cache.works for cache in self._caches)
 
     def check_functions(self) -> None:
         """Compile each of the environment's functions alone, so that an error can name it."""
@@ -186,7 +161,7 @@ class _Build:
                 f"{title} draws from np.random or the module random, which no seed reaches in compiled code. "
                 "Pass its argument `random` to a function of hogwild.envs.compiled.draws instead."
             )
-        if not self._allocates and re.search(r"@NRT_|@_numba_|\.numba\.unresolved", code):
+        if not self.allocates and re.search(r"@NRT_|@_numba_|\.numba\.unresolved", code):
             raise InputError(f"{title} needs symbols that only Numba's compiler defines.")
         return function.overloads[signature].signature.return_type
 
@@ -200,14 +175,8 @@ class _Build:
         return Kernels(reset.compile((*shared, bools)), step.compile(stepping), (reset, step))
 
     def _loop(self, loop: Callable[..., None]) -> Any:
-        with _caching_in(self._folder):
-            dispatcher = self._copier.function(loop, self._program._asdict(), no_cpython_wrapper=False)
-            if self._folder:
-                dispatcher.enable_caching()
-        if not self._allocates and hasattr(cache := dispatcher._cache, "_load_overload"):
-            # Before it reads the cache, Numba loads its whole compiler, which takes longer than the reading.
-            cache.load_overload = cache._load_overload
-            cache._impl.reduce = functools.partial(_without_numbas_modules, cache._impl.reduce)
+        dispatcher = self._copier.function(loop, self._program._asdict(), no_cpython_wrapper=False)
+        self._caches.append(DiskCache(dispatcher, self._folder, lean=not self.allocates))
         return dispatcher
 
 

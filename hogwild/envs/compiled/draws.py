@@ -8,6 +8,7 @@ import numba
 
 from hogwild.kernels import randomness
 from hogwild.kernels.jit import Function
+from hogwild.kernels.numba_internals import runtime
 
 Random = randomness.State
 seeded = randomness.seeded
@@ -15,7 +16,7 @@ seeded = randomness.seeded
 
 def _compiled(function: Function) -> Function:
     """Python can call these too, unlike the kernels' helpers, so that a user can debug a function uncompiled."""
-    return cast(Function, numba.njit(function, _nrt=False))
+    return cast(Function, numba.njit(function, **runtime(False)))
 
 
 @_compiled

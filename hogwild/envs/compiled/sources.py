@@ -14,8 +14,8 @@ from typing import Any
 import cloudpickle
 import numba
 import numpy as np
-from numba.core.dispatcher import Dispatcher
-from numba.core.typing.templates import builtin_registry
+
+from hogwild.kernels.numba_internals import Dispatcher, definition, fixed_signatures, is_overloaded, pipeline
 
 _LIBRARIES = {"numpy", "numba", *sys.stdlib_module_names}  # Numba has its own versions of their functions.
 
@@ -31,16 +31,7 @@ def _is_library(module: ModuleType | str | None) -> bool:
 def _is_plain(value: Any) -> bool:
     """Say whether this is a Python function that Numba has no version of, not even by `numba.extending.overload`."""
     is_own = isinstance(value, FunctionType) and not _is_library(value.__module__)
-    return is_own and not any(value is known for known, _ in builtin_registry.globals)
-
-
-def _signatures(function: Any) -> list[Any]:
-    """List the only types that a Numba function takes, if its decorator named them."""
-    return [] if getattr(function, "_can_compile", True) else list(function.nopython_signatures)
-
-
-def _pipeline(function: Any) -> Any:
-    return function._compiler.pipeline_class
+    return is_own and not is_overloaded(value)
 
 
 def _names(code: CodeType) -> list[str]:
@@ -57,7 +48,7 @@ def _describe(value: Any, names: list[str], seen: dict[object, int]) -> Iterator
     """Yield all that the machine code can depend on. `names` are those that the code which uses `value` names."""
     if isinstance(value, Dispatcher):
         yield sorted((name, sorted(v) if isinstance(v, set) else v) for name, v in value.targetoptions.items())
-        yield value.locals, _signatures(value), _source(_pipeline(value))
+        yield value.locals, fixed_signatures(value), _source(pipeline(value))
         value = value.py_func
     elif isinstance(value, FunctionType) and not _is_plain(value):
         yield _source(value)
@@ -104,8 +95,8 @@ def _describe_opaque(value: Any) -> Iterator[object]:
     if isinstance(value, type) and hasattr(value, "_fields"):
         yield value.__name__, value._fields, getattr(value, "_field_defaults", None)
         return
-    if hasattr(value, "_defn"):  # An intrinsic's pickle is different in every process.
-        value = value._defn
+    if function := definition(value):  # An intrinsic's pickle is different in every process.
+        value = function
     else:
         with contextlib.suppress(Exception):  # Numba will say what it cannot use.
             yield cloudpickle.dumps(value)
@@ -150,14 +141,14 @@ class Copier:
         chosen = {"error_model": "numpy"} | getattr(original, "targetoptions", {}) | inner | self._options | options
         chosen.pop("nopython", None)
         if isinstance(original, Dispatcher):
-            chosen["pipeline_class"] = _pipeline(original)
+            chosen["pipeline_class"] = pipeline(original)
         # This is noted first, since a function may call itself.
         self._copies[original] = numba.njit(copy, locals=getattr(original, "locals", {}), **chosen)
         for name, value in _named({**plain.__globals__, **(replaced or {})}, names).items():
             namespace[name] = self._value(value, names)
         for cell, source in zip(cells, plain.__closure__ or (), strict=True):
             cell.cell_contents = self._value(source.cell_contents, names)
-        for signature in (signatures := _signatures(original)):
+        for signature in (signatures := fixed_signatures(original)):
             self._copies[original].compile(signature)
         if signatures:
             self._copies[original].disable_compile()

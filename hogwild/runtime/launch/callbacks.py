@@ -42,12 +42,13 @@ class Relay:
         self._episodes: collections.deque[dict[str, Any]] = collections.deque()
         self._metrics: collections.deque[dict[str, Any]] = collections.deque()
         self._infos: dict[tuple[float, int], dict[str, float]] = {}
-        self._error: Exception | SystemExit | None = None
+        self.error: Exception | SystemExit | None = None  # What the callback raised.
+        self.failed_after_the_end = False
         self.calling = False
 
     @contextlib.contextmanager
     def relaying(self) -> Iterator[Callable[[], None]]:
-        """Gives a function to call often. What is left is relayed at the end, and then any error is raised."""
+        """Gives a function to call often. What is left is relayed at the end."""
         if self._callback is None:
             yield lambda: None
             return
@@ -56,8 +57,6 @@ class Relay:
         # A serial run must not depend on the clock.
         yield lambda: self._poll(math.inf if self._arena.plan.settings.serial else _LONGEST_POLL)
         self._poll(math.inf)
-        if self._error:
-            raise self._error
 
     def _poll(self, seconds: float) -> None:
         flags, deadline = self._arena.flags, now() + seconds
@@ -67,7 +66,8 @@ class Relay:
                 self.calling = True
                 answer = self._callback(*event)
             except (Exception, SystemExit) as error:
-                self._error, flags[Flag.ABORT], flags[Flag.STOP] = error, 1, 1
+                self.failed_after_the_end = bool(flags[Flag.EVALUATED])
+                self.error, flags[Flag.ABORT], flags[Flag.STOP] = error, 1, 1
                 return
             finally:
                 self.calling = False

@@ -7,18 +7,15 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import os
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing import util
 
 from hogwild.config import imports
 from hogwild.config.variables import ONE_THREAD, exported
+from hogwild.runtime.launch.multiprocessing_internals import remove_server_folder
 
-_SPAWN = util.spawnv_passfds
 _claimed = False
 
 
@@ -48,18 +45,8 @@ def is_safe() -> bool:
     return plain and len(os.listdir("/proc/self/task")) == 1
 
 
-@contextlib.contextmanager
-def in_place_of_spawning() -> Iterator[None]:
-    """Whatever multiprocessing would run in a new interpreter runs in a copy of this one."""
-    util.spawnv_passfds = _run_in_a_copy  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        util.spawnv_passfds = _SPAWN
-
-
-def _run_in_a_copy(executable: bytes, arguments: Sequence[str], kept: Sequence[int]) -> int:
-    program = arguments[arguments.index("-c") + 1]
+def run_in_a_copy(program: str, kept: Sequence[int]) -> int:
+    """Run the server's program in a copy of this process, with only the `kept` descriptors. Returns its id."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
             stream.flush()
@@ -67,13 +54,11 @@ def _run_in_a_copy(executable: bytes, arguments: Sequence[str], kept: Sequence[i
         return pid
     try:
         _let_go_of_files(kept)
-        util.spawnv_passfds = _SPAWN
-        # The launcher holds the server's lock at this moment, and no thread here would ever release it.
-        importlib.import_module("multiprocessing.forkserver")._forkserver._lock = threading.Lock()
         exec(program, {})
     except Exception:
         traceback.print_exc()
     finally:
+        remove_server_folder()
         os._exit(0)  # Never back into the launcher's code.
 
 

@@ -17,6 +17,7 @@ _KILLS_PER_CRASH = 4
 _STARTING = 4  # How many times longer a process may take to start than to take a step.
 _LEAST_TO_START = 60.0  # Seconds. Where no folder can cache the kernels, it may have to compile them.
 _CAUSES_KEPT = 20
+_LONGEST_PATIENCE = 60.0  # Seconds. A stall does not double a process's allowance beyond this, or twice the setting.
 
 
 class Fault(NamedTuple):
@@ -50,6 +51,12 @@ class Faults:
             return False
         key = name, fault.kind
         self._in_a_row[key] = 1 + (self._in_a_row[key] if worked < _HEALTHY[fault.kind] else 0)
-        if fault.kind == "stalled":
-            self._patience[name] = 2 * self.patience(name, ready=True)  # Its environment may only be slow.
+        if fault.kind == "stalled":  # Its environment may only be slow.
+            longest, allowed = (
+                max(_LONGEST_PATIENCE, 2 * (self._settings.stall_seconds or 0)),
+                self.patience(name, True),
+            )
+            self._patience[name] = min(2 * allowed, longest)
+            if allowed >= longest and self._in_a_row[key] > 1:
+                return False
         return self._in_a_row[key] <= self._settings.limit * (_KILLS_PER_CRASH if fault.kind == "was killed" else 1)

@@ -27,6 +27,7 @@ class Handle:
         self.name = f"{self.role} {self.rank}"
         self.reported_at = math.inf
         self.worked = self.silent = 0.0  # Seconds from being ready to its latest sign of life, and since that.
+        self._evaluated = self.counters[Counter.EVALUATED]
         self._beat, self._report = self._pulse(), None
         self.pipe, theirs = context.Pipe(duplex=False)  # Read while the child lives: a long traceback would not fit.
         self.process = context.Process(target=child.main, args=(orders, index, theirs), name=self.name)
@@ -46,6 +47,11 @@ class Handle:
     def standing_by(self) -> bool:
         """Whether its own work is done, and it stays only to share in the last evaluation."""
         return bool(self.counters[Counter.STANDING_BY])
+
+    @property
+    def evaluated(self) -> bool:
+        """Whether it has brought an evaluation closer to its end."""
+        return bool(self.counters[Counter.EVALUATED] > self._evaluated)
 
     def _pulse(self) -> float:
         return float(self.counters[Counter.HEARTBEAT] + self.counters[Counter.STEPS])

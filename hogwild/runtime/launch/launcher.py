@@ -118,7 +118,7 @@ def conduct(
             logs.start(folder)
             if arena.plan.profile:
                 write_atomically(folder.profile, arena.plan.profile.as_bytes())
-            checkpoints.save_state(folder, state.capture(arena))  # So that there is one whenever the run dies.
+            state.save(arena, folder)  # So that there is one whenever the run dies.
             _prepare_kernels(arena, quiet)
             if not received:
                 if not settings.serial:
@@ -137,10 +137,26 @@ def conduct(
         except (Exception, SystemExit) as failed:
             failure, error = failed, traceback.format_exc().rstrip()
         training_here = False
+        if relay.error and not failure:
+            failure, error = _blame_callback(relay, arena, folder)
         summary = _finish(arena, folder, began, bool(received), error, faults)
     if summary["error"] and not failure:
         failure = TrainingError(summary["error"])
     return Outcome(folder, summary, received[0] if received else None, failure)
+
+
+def _blame_callback(relay: Relay, arena: Arena, folder: RunFolder) -> tuple[BaseException, str | None]:
+    """Return what to raise, and the run's error. A run that was solved or complete by then has none."""
+    assert relay.error
+    solved = checkpoints.solves(checkpoints.best_evaluation(folder), arena.plan.settings.target_score)
+    if not (solved or relay.failed_after_the_end):
+        return relay.error, "".join(traceback.format_exception(relay.error)).rstrip()
+    if isinstance(relay.error, SystemExit):
+        return relay.error, None
+    verdict = "solved its task" if solved else "finished"
+    failure = TrainingError(f"The callback raised {relay.error!r}, after the run in {folder.path} had {verdict}.")
+    failure.__cause__ = relay.error
+    return failure, None
 
 
 def _list_processes(folder: RunFolder, others: Mapping[str, int], supervised: Listing) -> None:
@@ -210,13 +226,16 @@ def _finish(
             jit.load(())
         ScoreCollector(arena, folder).flush()
     with trying():
-        checkpoints.save_state(folder, state.capture(arena))
+        state.save(arena, folder)
     with trying():
+        folder.remove_partial_files()
         write_json(folder.processes, [])
-    episodes = dict.fromkeys(logs.Episode._fields, np.zeros(0))
+    episodes, count = dict.fromkeys(logs.Episode._fields, np.zeros(0)), 0
     with trying():
-        episodes = logs.read_episodes(folder)
-    summary = summarize(arena, folder, episodes["score"], began, interrupted, error or next(iter(problems), None))
+        episodes, count = logs.sample_episodes(folder), state.count_episodes(arena, folder).rows
+    summary = summarize(
+        arena, folder, episodes["score"], count, began, interrupted, error or next(iter(problems), None)
+    )
     for node in logs.read_nodes(folder):
         faults.causes.update(node["faults"] if node["resumes"] == summary["resumes"] else {})
     summary["faults"] = dict(faults.causes)

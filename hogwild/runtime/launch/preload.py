@@ -9,6 +9,7 @@ import os
 gc.disable()  # Loading makes little garbage, and many objects to search for it.
 from hogwild.envs.compiled import catalog  # noqa: E402
 from hogwild.kernels import jit  # noqa: E402
+from hogwild.runtime.launch.multiprocessing_internals import remove_server_folder  # noqa: E402
 from hogwild.runtime.launch.starting import KERNELS_VARIABLE, MODULES_VARIABLE  # noqa: E402
 
 # Every child would import these: Numba the first when a kernel is first given an array, and multiprocessing the second.
@@ -24,3 +25,4 @@ gc.freeze()
 gc.enable()
 # The server has nothing to save, and tearing down its libraries would keep it alive after the launcher.
 atexit.register(os._exit, 0)
+atexit.register(remove_server_folder)

@@ -21,26 +21,15 @@ from hogwild.runs import checkpoints, logs
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runs.recipe import AS_BEFORE, Recipe
-from hogwild.runtime.launch import starting
+from hogwild.runtime.launch import changes, starting
 from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, conduct, prepare
 from hogwild.runtime.monitor.display import say
-from hogwild.runtime.plan import adapting, warm_start
+from hogwild.runtime.plan import adapting, unused, warm_start
 from hogwild.runtime.plan.plan import Plan, make_plan
 from hogwild.runtime.shared import state as states
 from hogwild.runtime.shared.arena import Arena, Flag
-from hogwild.runtime.sync.modes import mode_of
 
-# The saved weights, or the scores already logged, would mean something else under another value.
-_FIXED = (
-    *warm_start.OF_THE_POLICY,
-    "twin_critics",
-    "optimizer.name",
-    "action_masks",
-    "init_from",
-    "simulated_clock",
-)
-_FIXED_TASK = ("env", "env_kwargs", "eval.env_kwargs", "max_episode_steps", "wrappers")
 _ORPHANS_GRACE = 3.0
 
 
@@ -54,19 +43,22 @@ def resume(
 ) -> Outcome:
     """`spread` puts the plan on a cluster. Without it the run goes on here, as one node."""
     folder, overrides = RunFolder(Path(path).expanduser().absolute()), layers.merge(overrides)
-    if not folder.checkpoints.is_dir():
+    if not folder.checkpoints.is_dir() or not (folder.config.exists() or any(folder.checkpoints.iterdir())):
         raise InputError(f"There is no run at {folder.path}.")
     starting.fill_standard_streams()
     with folder.held():
         _await_orphans(folder)
+        folder.remove_partial_files()
         summary = folder.read_summary()
         state, damaged = checkpoints.read_state(folder)
-        plan = _plan(folder, state, overrides if spread else {"nodes": 1} | overrides)
+        plan, typed, state = _plan(folder, state, overrides if spread else {"nodes": 1} | overrides)
         if summary and (reason := _why_nothing_is_left(folder, plan.settings, summary, state, overrides)):
             if not quiet:
                 say(reason)
             return Outcome(folder, summary, None, None)
         with (spread or contextlib.nullcontext)(plan) as plan:
+            unused.warn([plan], typed)
+            unused.warn_of_a_zero_rate(plan, state.about["env_steps"] if state else 0)
             arena, pickled = prepare(plan)
             if state:
                 states.restore(arena, state, Recipe.from_plain(state.about).learners)
@@ -94,64 +86,68 @@ def _await_orphans(folder: RunFolder) -> None:
 def _saved_settings(folder: RunFolder, state: Checkpoint | None) -> dict[str, Any]:
     """config.yaml's, which the user may have edited, over the checkpoint's."""
     if not state:
-        return AS_BEFORE | files.read(folder.config)
+        return AS_BEFORE | files.read_settings(folder.config)
     saved = Recipe.from_plain(state.about).settings.as_plain()  # With any that its release did not have yet.
     with contextlib.suppress(OSError):
         if 0 < folder.config.stat().st_size <= files.MOST_BYTES:
-            saved = layers.merge(saved, files.read(folder.config))
+            saved = layers.merge(saved, files.read_settings(folder.config))
     return saved
 
 
-def _plan(folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any]) -> Plan:
+def _plan(
+    folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any]
+) -> tuple[Plan, frozenset[str], Checkpoint | None]:
+    """Also returns the settings that the user has given this time, and the part of the state that still holds."""
     saved = _saved_settings(folder, state) | {"render": False}  # There may be no screen this time.
     saved = adapting.without_given(saved, overrides)
     if not state:
-        return make_plan(None, layers.stack(saved, overrides), resumed=True)
+        plan = make_plan(None, layers.stack(saved, overrides), resumed=True)
+        typed = unused.named_in(plan.settings, overrides)
+        return dataclasses.replace(plan, given=typed), typed, None
     before, seconds = Recipe.from_plain(state.about), overrides.get("seconds")
     if algorithms.name_of(overrides.get("algo", saved["algo"])) != before.settings.algo:
         raise InputError(f"The run was trained with {before.settings.algo}, and the algorithm cannot change.")
     if isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0:
         overrides = overrides | {"seconds": state.about["seconds"] + seconds}
-    # Defaults that came from the number of workers follow the new one.
-    defaults = before.blueprint.defaults
-    saved = layers.merge(saved, _stretched_schedule(before.settings, state, overrides))
-    if layers.lookup(overrides, "eval.episodes") is not None:  # A number that the user gives is played in full.
-        saved = layers.merge(saved, {"eval.time_share": None})
+    typed = unused.named_in(before.settings, overrides) | _edited(before.settings, saved)
+    given = typed.union(state.about.get("given", ()))
+
+    following = _stretched_schedule(before.settings, state, overrides)
+    if "eval.episodes" in typed:  # A number that the user gives is played in full.
+        following["eval.time_share"] = None
+    saved = layers.merge(saved, {key: value for key, value in following.items() if key not in given})
     plan = make_plan(None, layers.stack(saved, overrides), resumed=True)
-    if stale := [
-        key
-        for key, value in defaults.items()
-        if layers.lookup(plan.settings.as_plain(), key) == value != plan.blueprint.defaults.get(key, value)
-    ]:
-        fresh = {key: plan.blueprint.defaults[key] for key in stale}
+    # Defaults that came from the number of workers follow the new one.
+    now, defaults = plan.settings.as_plain(), plan.blueprint.defaults
+    if fresh := {
+        key: defaults[key]
+        for key, value in before.blueprint.defaults.items()
+        if key not in given and layers.lookup(now, key) == value != defaults.get(key, value)
+    }:
         plan = make_plan(None, layers.stack(saved, overrides, fresh), resumed=True)
-    _check_same(before, plan)
     for key, done in (("steps", state.about["env_steps"]), ("episodes", state.about["episodes"])):
         if overrides.get(key) is not None and getattr(plan.settings, key) < done:
             raise InputError(f"{key} counts the run's whole life, and it already has {done:,}. Give more than that.")
-    return dataclasses.replace(plan, earlier=states.earlier(state))
+    state = changes.check(before, plan, state)
+    return dataclasses.replace(plan, earlier=states.earlier(state), given=given), typed, state
+
+
+def _edited(before: Settings, saved: dict[str, Any]) -> frozenset[str]:
+    """Return the settings that the user has changed in config.yaml."""
+    plain = before.as_plain()
+    keys = unused.named_in(before, saved) - {"render", "adapted"}
+    return frozenset(key for key in keys if layers.lookup(saved, key) != layers.lookup(plain, key))
 
 
 def _stretched_schedule(before: Settings, state: Checkpoint, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A learning rate that fell until the budget's end follows a new budget, or else the run would barely learn."""
-    followed = before.edition > 1 and before.steps and before.optimizer.schedule_steps == before.steps
+    optimizer = before.optimizer
+    followed = before.steps and optimizer.schedule_steps == before.steps
+    if before.edition == 1 and optimizer.final_fraction:  # It goes on at its final rate, as in the first release.
+        return {}
     if not followed or all(overrides.get(key) is None for key in layers.BUDGET_KEYS):
         return {}
     return {"optimizer.schedule_steps": overrides.get("steps") or max(before.steps or 0, 2 * state.about["env_steps"])}
-
-
-def _check_same(before: Recipe, plan: Plan) -> None:
-    old, new = (recipe.as_plain() | recipe.settings.as_plain() for recipe in (before, plan))
-    # A function cannot be compared with what took its place, except by its spaces.
-    task = () if old["env"].startswith("<function ") else _FIXED_TASK
-    shared = all(mode_of(recipe.settings).shares_learning for recipe in (before, plan))
-    unshared = () if shared else ("sync", "workers")
-    # A module may go by another name, so long as it has the same tensors.
-    for recipe in (old, new):
-        recipe["network"]["module"] = recipe.get("module")
-    for key in (*_FIXED, *task, *unshared, "observation_space", "action_space"):
-        if layers.lookup(old, key) != layers.lookup(new, key):
-            raise InputError(f"The run was trained with another {key}, and that cannot change.")
 
 
 def _why_nothing_is_left(
@@ -191,7 +187,8 @@ def _rewound(folder: RunFolder, arena: Arena, damaged: Mapping[Path, str], quiet
             say(f"{checkpoints.best_path(folder)} is damaged. The best policy from here on takes its place.")
         folder.summary.unlink(missing_ok=True)
         write_atomically(folder.config, files.dump(settings.as_plain()).encode())
-        kept, moved = logs.rewind(folder, steps)
+        moved = logs.rewind(folder, steps)
+        kept = states.count_episodes(arena, folder).rows
     except OSError as error:
         raise InputError(str(error) if isinstance(error, StorageError) else f"Cannot resume: {error}.") from None
     arena.arrays["episodes"][0] = kept

@@ -15,12 +15,14 @@ from typing import Any, TypeVar
 from hogwild.config.variables import ONE_THREAD, exported
 from hogwild.envs import simulators
 from hogwild.runtime.launch import cloning, signals
+from hogwild.runtime.launch import multiprocessing_internals as internals
+from hogwild.runtime.plan import limits
 from hogwild.runtime.plan.plan import Plan
 
 # These tell the fork server, which takes no arguments, what to load.
 KERNELS_VARIABLE, MODULES_VARIABLE = "HOGWILD_PRELOAD_KERNELS", "HOGWILD_PRELOAD_MODULES"
 # A plain fork after a torch operation can hang.
-START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+START_METHOD = "forkserver" if internals.HAS_SERVER and os.environ.get("HOGWILD_START_METHOD") != "spawn" else "spawn"
 _PAUSES = 0.1, 1.0  # Seconds.
 _Child = TypeVar("_Child")
 
@@ -32,38 +34,55 @@ def fill_standard_streams() -> None:
     os.close(descriptor)
 
 
+@contextlib.contextmanager
+def as_found() -> Iterator[None]:
+    """Undo what a run changes in the caller's process: the import path, and the limit on open files."""
+    had_folder = (folder := os.getcwd()) in sys.path
+    with limits.open_files_restored():
+        try:
+            yield
+        finally:
+            if not had_folder and folder in sys.path:
+                sys.path.remove(folder)
+
+
 def start_server(plans: Sequence[Plan]) -> None:
     """Start the fork server with what these runs need, unless it is running."""
-    if os.name == "posix":
-        from multiprocessing import resource_tracker
+    with _ready_to_start(plans):
+        pass
 
-        resource_tracker.ensure_running()  # Starting it unblocks the signals, so that comes first.
-    if START_METHOD == "forkserver":
-        from multiprocessing import forkserver
 
-        backend = ["hogwild.nets.autograd"] if any(plan.settings.backend == "torch" for plan in plans) else []
-        environments = sorted({name for plan in plans for name in simulators.modules(plan.make_env)})
-        algorithms = {type(plan.algorithm).__module__ for plan in plans}
-        modules = [*backend, *environments, *sorted(name for name in algorithms if name.startswith("hogwild."))]
-        forkserver.set_forkserver_preload(["hogwild.runtime.launch.preload"])
-        kernels = {name for plan in plans for name in plan.blueprint.kernels or ()}
-        wanted = {KERNELS_VARIABLE: " ".join(kernels), MODULES_VARIABLE: " ".join(modules)}
-        # Checking the input may have opened a screen or a GL context, which a copy could not use.
-        drawn = any(plan.settings.watched or "render_mode" in plan.settings.env_kwargs for plan in plans)
-        copied = cloning.is_safe() and not drawn
-        manner = cloning.in_place_of_spawning() if copied else contextlib.nullcontext()
-        with exported(ONE_THREAD | wanted), _main_hidden(), signals.blocked(), manner:
-            forkserver.ensure_running()  # Now, so that it imports torch while this process does.
+@contextlib.contextmanager
+def _ready_to_start(plans: Sequence[Plan]) -> Iterator[None]:
+    internals.start_resource_tracker()
+    with contextlib.ExitStack() as stack:
+        for context in (internals.start_method_kept(), exported(ONE_THREAD), _main_hidden(), signals.blocked()):
+            stack.enter_context(context)
+        if START_METHOD == "forkserver":
+            # Checking the input may have opened a screen or a GL context, which a copy could not use.
+            drawn = any(plan.settings.watched or "render_mode" in plan.settings.env_kwargs for plan in plans)
+            spawner = cloning.run_in_a_copy if cloning.is_safe() and not drawn else None
+            with exported(_to_preload(plans)):
+                stack.enter_context(internals.serving("hogwild.runtime.launch.preload", spawner))
+        yield
+
+
+def _to_preload(plans: Sequence[Plan]) -> dict[str, str]:
+    backend = ["hogwild.nets.autograd"] if any(plan.settings.backend == "torch" for plan in plans) else []
+    environments = sorted({name for plan in plans for name in simulators.modules(plan.make_env)})
+    algorithms = {type(plan.algorithm).__module__ for plan in plans}
+    modules = [*backend, *environments, *sorted(name for name in algorithms if name.startswith("hogwild."))]
+    kernels = {name for plan in plans for name in plan.blueprint.kernels or ()}
+    return {KERNELS_VARIABLE: " ".join(kernels), MODULES_VARIABLE: " ".join(modules)}
 
 
 @contextlib.contextmanager
 def process_context(plan: Plan) -> Iterator[Any]:
     """A multiprocessing context. Start the children inside the `with` block."""
-    with_torch = plan.settings.backend == "torch"
-    start_server([plan])
+    start_server([plan])  # First, so that it imports torch while this process does.
     # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
-    module = importlib.import_module("torch.multiprocessing") if with_torch else multiprocessing
-    with exported(ONE_THREAD), _main_hidden(), signals.blocked():
+    module = importlib.import_module("torch.multiprocessing") if plan.settings.backend == "torch" else multiprocessing
+    with _ready_to_start([plan]):
         yield module.get_context(START_METHOD)
 
 

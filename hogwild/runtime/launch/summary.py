@@ -33,11 +33,15 @@ def summarize(
     arena: Arena,
     folder: RunFolder,
     scores: NDArray[np.float64],
+    episodes: int,
     began: float,
     interrupted: bool,
     error: str | None,
 ) -> dict[str, Any]:
-    """The outcome of a run that has ended. `began` is when it was asked for, by the arena's clock."""
+    """The outcome of a run that has ended. `began` is when it was asked for, by the arena's clock.
+
+    The `scores` are a sample of the `episodes`, which has all of the last 100.
+    """
     settings, evaluation = arena.plan.settings, checkpoints.best_evaluation(folder)
     solution = evaluation if checkpoints.solves(evaluation, settings.target_score) else None
     evaluation = evaluation and evaluation | {"solved": solution is not None}
@@ -58,7 +62,7 @@ def summarize(
         "env_steps": steps,
         "updates": int(arena.total(Counter.UPDATES)),
         "dropped_updates": int(arena.total(Counter.DROPPED)),
-        "episodes": len(scores),
+        "episodes": episodes,
         "startup_seconds": None if first_step is None else first_step - began,
         "seconds": seconds,
         "steps_per_second": steps / seconds if seconds else 0.0,

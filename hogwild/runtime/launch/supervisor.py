@@ -25,7 +25,16 @@ _INTERRUPT_AT, _KILL_AT, _MONITORS_EXTRA = 0.5, 1.4, 0.4
 _EXITING = 1.0  # A thread that an environment left running can keep a process alive after its work is done.
 _POLL, _POLL_AT_START = 0.05, 0.002
 _POLL_AT_END = 0.005  # A worker that stays for the last evaluation has no exit to wake the launcher with.
+_MOST_HANDLES = 60  # In one wait. Windows refuses more than 63.
 Listing = list[dict[str, Any]]
+
+
+def _wait(handles: list[Any], timeout: float) -> list[Any]:
+    """Return those that are ready. Only the first group is waited for, so the others are noticed after `timeout`."""
+    ready: list[Any] = []
+    for first in range(0, len(handles) or 1, _MOST_HANDLES):
+        ready += multiprocessing.connection.wait(handles[first : first + _MOST_HANDLES], 0 if first else timeout)
+    return ready
 
 
 class Supervisor:
@@ -83,7 +92,7 @@ class Supervisor:
         """Wait for a process to end or fail, and deal with it."""
         self._poll()
         handles = [handle for c in self._live for handle in (c.process.sentinel, c.pipe)]
-        ready = multiprocessing.connection.wait(handles, timeout)
+        ready = _wait(handles, timeout)
         # A long gap means that this process was suspended too, as by Ctrl-Z, and says nothing about the others.
         elapsed, self._watched = min(now() - self._watched, 10 * _POLL), now()
         for c in list(self._live):
@@ -119,15 +128,14 @@ class Supervisor:
             c.counters[Counter.DONE] = 1
             self._mode.release(arena, c.index)
             return
-        # Once training is over, a new life repeats the last one's work, however long that lasted.
-        if not self._faults.forgives(c.name, fault, 0 if self._flags[Flag.STOP] else c.worked):
+        # Once training is over, only finished episodes show that a further life would get further.
+        worked = math.inf if c.evaluated else 0 if self._flags[Flag.STOP] else c.worked
+        if not self._faults.forgives(c.name, fault, worked):
             lives = int(c.counters[Counter.RESTARTS])
             again = f", restarted {lives} time{'s' * (lives > 1)}," * (lives > 0)
             self._failure = fault.text if fault.kind == "fatal" else f"{c.name}{again} {fault.text}"
             if self._flags[Flag.STOPPED] and fault.kind != "fatal":
-                self._failure += (
-                    "\nTraining is over and saved. To evaluate it on fewer episodes, resume with eval.episodes."
-                )
+                self._failure += "\nTraining is over and saved. Once that fault is mended, resume to evaluate it."
             self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
             return
         if not self._orders.quiet:

@@ -128,5 +128,3 @@ def present(arena: Arena, orders: child.Orders) -> Iterator[dict[str, int]]:
         for process in started.values():
             process.kill()
             process.join()
-        for partial in orders.folder.videos.glob(".*.partial"):
-            partial.unlink()

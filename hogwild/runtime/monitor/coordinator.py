@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Mapping
 
 from hogwild.interfaces import Actor, Floats
 from hogwild.runs.evaluation import Evaluator, Outcome, Scores
+from hogwild.runtime.monitor.journal import Journal
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.clock import now
 from hogwild.runtime.shared.evaluation import SharedEvaluation
@@ -23,10 +24,13 @@ class Coordinator:
     Counting them as they end would favour short episodes in the decision to give up.
     """
 
-    def __init__(self, arena: Arena, shared: SharedEvaluation, evaluator: Evaluator, cores: int) -> None:
+    def __init__(
+        self, arena: Arena, shared: SharedEvaluation, evaluator: Evaluator, journal: Journal, cores: int
+    ) -> None:
         self._arena = arena
         self._shared = shared
         self._evaluator = evaluator
+        self._journal = journal
         self._players = min(cores, len(arena.workers) + 1)
         settings = arena.plan.settings
         # Workers that are waiting at a barrier would never see the snapshot.
@@ -49,6 +53,7 @@ class Coordinator:
         """Add so many episodes to `scores`, unless it gives up first. The workers train again only after `release`."""
         shared, evaluator = self._shared, self._evaluator
         number = shared.open(weights, evaluator.fresh_seed(), episodes, self._players)
+        self._journal.deal(len(scores), [shared.seed(episode) for episode in range(min(episodes, self._journal.room))])
         self._opened_at = self._opened_at or now()
         ended: dict[int, Outcome] = {}
         for episode in range(episodes):
@@ -63,6 +68,7 @@ class Coordinator:
                 yield
                 ended.update(shared.collect(number))
             scores.add(ended.pop(episode))
+            self._journal.record(scores)
             if give_up():
                 return
 

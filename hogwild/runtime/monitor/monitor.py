@@ -7,7 +7,7 @@ import math
 import time
 from typing import Any
 
-from hogwild.runs import checkpoints, logs
+from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.display import make_display
 from hogwild.runtime.monitor.metrics import Meter
@@ -117,9 +117,7 @@ class Monitor:
             self._display.show_evaluation(self._evaluator.playing, self._settings.eval.episodes)
 
     def _save(self) -> None:
-        checkpoint = state.capture(self._arena)
-        self._scores.flush()
-        checkpoints.save_state(self._folder, checkpoint)
+        state.save(self._arena, self._folder, self._scores.flush)
 
     def sleep(self) -> None:
         if self._arena.flags[Flag.STOP] or self._arena.workers[:, Counter.DONE].any():

@@ -7,16 +7,16 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import NamedTuple
 
 from hogwild.envs import simulators
-from hogwild.interfaces import Actor, Floats
+from hogwild.interfaces import Actor
 from hogwild.runs import checkpoints
 from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.allowance import Allowance
 from hogwild.runtime.monitor.borrower import Borrower
 from hogwild.runtime.monitor.coordinator import Coordinator
+from hogwild.runtime.monitor.journal import Journal, Snapshot
 from hogwild.runtime.plan import machine
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.evaluation import SharedEvaluation
@@ -27,12 +27,7 @@ _RARER_WITH_TARGET = 10
 _MOST_OVERRUN = 3
 _TWIN_SPEEDUP = 10  # About how many steps of a compiled twin cost as much as one of the environment itself.
 _TWIN_STEPS_PER_PAUSE = 1024
-
-
-class Snapshot(NamedTuple):
-    weights: dict[str, Floats]
-    env_steps: int
-    seconds: float
+_MOST_WITHOUT_A_PAUSE = 1000  # Episodes.
 
 
 class SnapshotEvaluator:
@@ -47,15 +42,16 @@ class SnapshotEvaluator:
         plan = arena.plan
         best = checkpoints.best_evaluation(folder)  # From before a restart or a resume.
         self._best = best
-        self.solved = checkpoints.solves(best, plan.settings.target_score)
-        if self.solved and plan.settings.stop_at_target:
-            arena.flags[Flag.STOP] = 1
+        self._arena, self._folder = arena, folder
+        self.solved = False
+        if best and checkpoints.solves(best, plan.settings.target_score):
+            self._note_solved(best["env_steps"])
         # With the clock stopped, screening a solved run's later snapshots costs it nothing, and completes its curve.
         self._outlasts_target = plan.settings.eval.stop_clock and not plan.settings.stop_at_target
         self._screenings: list[dict[str, float]] = []
         self.confirming = False
         self.waiting: collections.deque[Snapshot] = collections.deque()
-        self._arena, self._folder = arena, folder
+        self._journal = Journal(arena)
         self._settings, self._target = plan.settings.eval, plan.settings.target_score
         self._counters = arena.counters[-1].data
         self.latest_score: float | None = None  # Of the latest snapshot that was played, however briefly.
@@ -76,6 +72,26 @@ class SnapshotEvaluator:
         self._screened = 0  # Episodes of screening since a runner-up was last taken up.
         self._job: Iterator[None] | None = None
         self._closing = plan.profiling  # Such a run's policy is of no interest.
+        if not self.solved and (unfinished := self._journal.unfinished()):
+            self.confirming = True
+            self._job = self._take_over(*unfinished)
+        else:
+            self._journal.end()
+
+    def _note_solved(self, steps: int) -> None:
+        self.solved = True
+        self._arena.arrays["solved_at"][0] = max(1, steps)
+        if self._arena.plan.settings.stop_at_target:
+            self._arena.flags[Flag.STOP] = 1
+
+    def _take_over(self, snapshot: Snapshot, fewest: float, scores: Scores) -> Iterator[None]:
+        """Finish what an earlier monitor began. If that was the last evaluation, there is nothing after it."""
+        self._closing = bool(self._arena.flags[Flag.STOPPED]) and self._is_last(snapshot, fewest)
+        yield from self._play_in_full(snapshot, fewest, scores)
+        self.confirming = False
+
+    def _is_last(self, snapshot: Snapshot, fewest: float) -> bool:
+        return fewest == math.inf and snapshot.env_steps == self._arena.steps()
 
     def _open(self, opened: contextlib.ExitStack, with_workers: bool) -> Evaluator:
         arena, plan = self._arena, self._arena.plan
@@ -86,7 +102,7 @@ class SnapshotEvaluator:
             opened.callback(twin.close)
             self._twin = Evaluator(twin, plan.settings, arena.seed(-1, "screening"), self._beat)
         if with_workers and (shared := SharedEvaluation.of(arena)):
-            self._coordinator = Coordinator(arena, shared, evaluator, machine.usable_cores())
+            self._coordinator = Coordinator(arena, shared, evaluator, self._journal, machine.usable_cores())
             opened.callback(self._coordinator.release)
         return evaluator
 
@@ -209,7 +225,9 @@ class SnapshotEvaluator:
     def _allowance(self) -> Allowance:
         return Allowance(self._arena, lambda: self._evaluator.steps)
 
-    def _play_in_full(self, snapshot: Snapshot, fewest: float = math.inf) -> Generator[None, None, Scores]:
+    def _play_in_full(
+        self, snapshot: Snapshot, fewest: float = math.inf, earlier: Scores | None = None
+    ) -> Generator[None, None, Scores]:
         """Play the full number of episodes, and rank the snapshot unless it gave up after at least the `fewest`.
 
         One that may not give up still ends with its allowance, unless it may solve the task.
@@ -224,18 +242,27 @@ class SnapshotEvaluator:
         watch = self._evaluator.watch if isinstance(self._evaluator, Evaluator) else None
         if watch:
             watch.reset()
-        scores = yield from self._play(snapshot, actor, self._settings.episodes, fewest, enough)
+        if earlier is None:
+            self._journal.begin(snapshot, fewest)
+        scores = yield from self._play(snapshot, actor, self._settings.episodes, fewest, enough, earlier)
         if len(scores) == self._settings.episodes or not may_give_up:
-            self._rank(snapshot, scores, watch.only_action if watch else None)
+            self._rank(snapshot, scores, watch.only_action if watch and earlier is None else None)
+        self._journal.end()
         if self._coordinator:
             self._coordinator.release()  # After the verdict, so that a run that is solved takes no further step.
         return scores
 
     def _play(
-        self, snapshot: Snapshot, actor: Actor, episodes: int, fewest: float, enough: Callable[[Scores], bool]
+        self,
+        snapshot: Snapshot,
+        actor: Actor,
+        episodes: int,
+        fewest: float,
+        enough: Callable[[Scores], bool],
+        earlier: Scores | None = None,
     ) -> Generator[None, None, Scores]:
         """Play `episodes` or `enough`, or give up after at least `fewest` if the target looks out of reach."""
-        scores = self.playing = Scores()
+        scores = self.playing = earlier or Scores()
 
         def give_up() -> bool:
             return bool(scores) and ((len(scores) >= fewest and self._hopeless(scores)) or enough(scores))
@@ -248,13 +275,24 @@ class SnapshotEvaluator:
                 # Between two loans the worker trains for an episode, unless training is over.
                 most = 1 if self._arena.flags[Flag.STOP] else min(wanted, _FEWEST_TO_GIVE_UP)
                 yield from self._evaluator.play(snapshot.weights, scores, most)
+            elif owed := self._journal.owed(len(scores)):
+                yield from self._play_seeds(actor, scores, owed[: self._evaluator.rows(actor)])
             elif self.confirming and len(scores) >= alone and self._coordinator and self._coordinator.available:
                 yield from self._coordinator.play(snapshot.weights, actor, scores, episodes - len(scores), give_up)
             else:
-                yield from self._evaluator.play(actor, scores, wanted)
-                if self._closing:  # Episodes may be too short to have a pause in them.
-                    yield
+                seeds = [self._evaluator.fresh_seed() for _ in range(min(wanted, self._evaluator.rows(actor)))]
+                self._journal.deal(len(scores), seeds)
+                yield from self._play_seeds(actor, scores, seeds)
+            self._journal.record(scores)
         return scores
+
+    def _play_seeds(self, actor: Actor, scores: Scores, seeds: list[int]) -> Iterator[None]:
+        assert isinstance(self._evaluator, Evaluator)
+        for outcome in (yield from self._evaluator.play_seeds(actor, seeds)):
+            scores.add(outcome)
+        # Episodes may be too short to have a pause in them.
+        if self._closing or len(scores) > _MOST_WITHOUT_A_PAUSE:
+            yield
 
     def _overtaken(self, scores: Scores) -> bool:
         """Return whether a screening should leave the time to the last evaluation."""
@@ -266,6 +304,8 @@ class SnapshotEvaluator:
         scores = Scores()
         while len(scores) < episodes and not (len(scores) >= _FEWEST_TO_GIVE_UP and self._hopeless(scores)):
             yield from self._twin.play(actor, scores, episodes - len(scores), _TWIN_STEPS_PER_PAUSE)
+            if len(scores) > _MOST_WITHOUT_A_PAUSE:
+                yield
         return scores
 
     def _hopeless(self, scores: Scores) -> bool:
@@ -283,9 +323,8 @@ class SnapshotEvaluator:
         """Save a snapshot that has been evaluated, if it solves the task or is the best so far."""
         complete = len(scores) == self._settings.episodes
         self.latest_score = scores.mean
-        self.solved = complete and self._target is not None and scores.meets(self._target)
-        if self.solved and self._arena.plan.settings.stop_at_target:
-            self._arena.flags[Flag.STOP] = 1
+        if complete and self._target is not None and scores.meets(self._target):
+            self._note_solved(snapshot.env_steps)
         if self.solved or self._beats_the_best(scores):
             when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
             verdict = {"lower_bound": scores.lower_bound, "solved": self.solved, "complete": complete}

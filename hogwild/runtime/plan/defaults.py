@@ -36,6 +36,7 @@ GENERAL: dict[str, dict[str, Any]] = {
         "network.hidden": [128, 128],
         "rollout_steps": 1024,
         "gae_lambda": 0.92,
+        "entropy_bonus": 0.005,  # Without it the deviations can collapse before the agent has learned to move.
         "epochs": 10,
         "optimizer.lr": 0.0003,
         "critic_lr": 0.001,
@@ -57,6 +58,13 @@ _MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where 
 _MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than convolutions do.
 _EXPLORING, _WARMING_UP, _EVALUATING = 0.3, 0.2, 0.25  # The most of a budget that each takes.
 _SHORTEST_WARM_UP = 100  # Steps. Learning from fewer could only harm a policy that the run starts from.
+# The schedules that a small budget shortens, each with its greatest share of the budget and its least length.
+SHORTENED: dict[str, tuple[float, int]] = {
+    "exploration.over": (_EXPLORING, 1),
+    "learning_starts": (_WARMING_UP, _SHORTEST_WARM_UP),
+    "optimizer.schedule_steps": (1, 1),
+    "replay.beta_steps": (1, 1),
+}
 
 
 def algorithm_for(space: Space[Any]) -> str:
@@ -137,13 +145,7 @@ def for_budget(settings: Settings, own: Mapping[str, Any]) -> dict[str, Any]:
     """Shorten the schedules that a small budget would cut off, except those that are the user's `own`."""
     plain = settings.as_plain()
     fitted: dict[str, float] = {}
-    # Each one's greatest share of the budget, and its least length.
-    limits = {
-        "exploration.over": (_EXPLORING, 1),
-        "learning_starts": (_WARMING_UP, _SHORTEST_WARM_UP),
-        "optimizer.schedule_steps": (1, 1),
-        "replay.beta_steps": (1, 1),
-    }
+    limits = dict(SHORTENED)
     if layers.lookup(plain, "exploration.unit") != "steps":
         del limits["exploration.over"]
     for key, (share, least) in limits.items():

@@ -8,6 +8,7 @@ import multiprocessing
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,11 +46,11 @@ def check_memory(plan: Plan) -> None:
             "replay.capacity, another capacity or workers": buffers,
             "workers": processes,
         }
-        as_floats = settings.checkpoint.replay and plan.task.trunk and plan.task.trunk.image
+        whole_images = settings.checkpoint.replay and plan.task.trunk and plan.task.trunk.image
         raise InputError(
             f"This run needs about {networks / 1e9:,.1f} GB for networks, {buffers / 1e9:,.1f} GB for buffers and "
             f"{processes / 1e9:,.1f} GB for processes, but the machine has {memory / 1e9:,.1f} GB. "
-            + ("checkpoint.replay keeps each image twice, as floats, so try without it. " if as_floats else "")
+            + ("checkpoint.replay keeps each image twice, so try without it. " if whole_images else "")
             + f"Lower {max(causes, key=causes.__getitem__)}."
         )
 
@@ -86,3 +87,14 @@ def check_processes(plan: Plan) -> None:
         )
     if soft != resource.RLIM_INFINITY and needed > soft:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+
+
+@contextlib.contextmanager
+def open_files_restored() -> Iterator[None]:
+    """Put back the limit that `check_processes` may raise."""
+    with contextlib.ExitStack() as restoring:
+        if sys.platform != "win32":
+            import resource
+
+            restoring.callback(resource.setrlimit, resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE))
+        yield

@@ -25,7 +25,7 @@ from hogwild.errors import InputError
 from hogwild.interfaces import Algorithm, Queue, Totals, UpdateRule
 from hogwild.nets import backends, update_rules
 from hogwild.runs.recipe import Recipe, examine_module
-from hogwild.runtime.plan import adapting, checks, defaults, hindsight, limits, probing, targets
+from hogwild.runtime.plan import adapting, checks, defaults, hindsight, limits, probing, targets, unused
 from hogwild.runtime.plan.profile import Profile
 from hogwild.runtime.plan.request import Request, gather
 from hogwild.runtime.plan.topology import MONITOR, Topology
@@ -53,6 +53,7 @@ class Plan(Recipe):
     make_rule: Callable[[], UpdateRule] | None = None  # Of `update_rule`.
     classes: Mapping[str, type] = field(default_factory=dict)  # What the settings' `plug_ins` name.
     profile: Profile | None = None  # For a simulated clock. Unless the user names one, the launcher measures it.
+    given: frozenset[str] = frozenset()  # The dotted keys of the settings that the user gave, at any start of the run.
     profiling: bool = False  # Whether the run's only purpose is to measure a profile.
 
     def seed(self, role: str, rank: int, purpose: str, restarts: int = 0) -> int:
@@ -156,7 +157,7 @@ def _plan(request: Request, found: probing.Probe, resumed: bool) -> Plan:
     if not any("update_rule" in inspect.get_annotations(kind) for kind in _subclasses(settings)):
         rule = update_rules.resolve(settings.update_rule, settings.update_rule_kwargs, request.rule)
         plan = replace(plan, make_rule=rule)
-    plan = replace(plan, classes=_classes(settings, request))
+    plan = replace(plan, classes=_classes(settings, request), given=unused.given_in(request, settings, plan.blueprint))
     if settings.clock_profile:
         plan = replace(plan, profile=Profile.read(settings.clock_profile, settings))
     checks.check(plan)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of it
 class Request:
     values: dict[str, Any]  # All the layers, stacked.
     own: dict[str, Any]  # Those that no preset gave.
+    typed: dict[str, Any]  # The same, but without a file that a run wrote, which has every setting.
     source: Any  # An environment's spec, or a function that makes one.
     module: Any  # `network.module`, as it was given.
     origin: warm_start.Origin | None
@@ -38,8 +40,17 @@ class Request:
 def _read_config(config: str | os.PathLike[str] | None, edition: object) -> dict[str, Any]:
     values = {} if config is None else layers.merge(presets.load(config, edition))
     # A run's config.yaml has every setting, so one without `edition` is from the first release.
-    whole = {"adapt_to_workers", "checkpoint", "exchange", "restart", "video"} <= values.keys()
-    return {"edition": 1, **values} if whole else values
+    return {"edition": 1, **values} if _is_whole(values) else values
+
+
+def _is_whole(values: Mapping[str, Any]) -> bool:
+    return {"adapt_to_workers", "checkpoint", "exchange", "restart", "video"} <= values.keys()
+
+
+def _object_to_empty(config: str | os.PathLike[str], names_task: bool) -> None:
+    if not names_task:
+        raise InputError(f"{config} has no settings in it. Was it saved? For the default task, leave out --config.")
+    warnings.warn(f"{config} has no settings in it.", stacklevel=1)
 
 
 def _function(env: Any) -> Any:
@@ -92,6 +103,8 @@ def gather(
 ) -> Request:
     nested = layers.merge(overrides)
     from_file = adapting.without_given(_read_config(config, nested.get("edition")), nested)
+    if config is not None and not from_file:
+        _object_to_empty(config, names_task="env" in nested or "init_from" in nested)
     shipped = config is not None and presets.is_shipped(config)
     given = [from_file, overrides]
     origin = None if resumed else warm_start.read(layers.merge(*given))
@@ -148,4 +161,7 @@ def gather(
     names_algo = "algo" in layers.merge(*given)
     is_tuned = bool(preset)
     has_preset = is_tuned or shipped
-    return Request(values, own, source, module, origin, names_algo, is_tuned, has_preset, is_atari, rule, classes)
+    typed = nested if _is_whole(from_file) else own
+    return Request(
+        values, own, typed, source, module, origin, names_algo, is_tuned, has_preset, is_atari, rule, classes
+    )

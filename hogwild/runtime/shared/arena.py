@@ -6,7 +6,6 @@ import collections
 import math
 from collections.abc import Callable
 from enum import IntEnum
-from multiprocessing.sharedctypes import RawArray
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,21 @@ from hogwild.interfaces import Floats, Progress, Queue, Totals
 from hogwild.kernels.atomics import compare_and_swap, fetch_add
 from hogwild.nets import layout, optimizers
 from hogwild.runs import episode_info
-from hogwild.runs.logs import Episode
+from hogwild.runs.logs import Episode, Tally
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.players import workers_play
 from hogwild.runtime.plan.profile import MOST_EVENTS, events
 from hogwild.runtime.plan.topology import Shapes
 from hogwild.runtime.shared import clock
 from hogwild.runtime.shared.channels import Ring, Stack
+from hogwild.runtime.shared.memory import SharedBytes
 from hogwild.runtime.shared.pacing import Recorder, SimulatedClock
 
 SCORES = "scores"  # The queue of finished episodes that every run has.
 OUTCOMES = "evaluation outcomes"  # The queue of the episodes that workers have played for the monitor.
 OUTCOME_FIELDS = 4  # In such a record, before the numbers of its info.
+JOURNAL_FIELDS = 3  # The same, in a row of the monitor's journal.
+_MOST_IN_JOURNAL = 100_000  # Episodes.
 STALENESS_BINS = 1024
 _LINE = layout.CACHE_LINE // 8  # In 8-byte numbers.
 
@@ -59,6 +61,7 @@ class Counter(IntEnum):
     RESTARTS = 19  # The launcher writes this one, between the process's lives.
     PLAYED = 20  # Rises with each step that a worker takes for a shared evaluation.
     STANDING_BY = 21  # 1 once a worker that has finished stays only to share in the last evaluation.
+    EVALUATED = 22  # The episodes that the monitor has added to full evaluations.
 
 
 class Flag(IntEnum):
@@ -87,6 +90,8 @@ def _shapes(plan: Plan) -> Shapes:
         "claimed_steps": ((1,), "int64"),
         "episodes": ((1,), "int64"),
         "mean_score": ((1,), "float64"),
+        "solved_at": ((1,), "int64"),  # The steps of the snapshot that solved the task, and 0 until one has.
+        "logged": ((len(Tally._fields),), "int64"),  # How far episodes.csv has been counted.
         "peak_memory": ((1,), "int64"),
         "clock": ((clock.CELLS,), "float64"),
         "saved_at": ((1,), "float64"),
@@ -120,6 +125,10 @@ def _shapes(plan: Plan) -> Shapes:
     if plan.profiling:
         shapes["timings"] = ((learners, MOST_EVENTS, 2), "float64")
     shapes |= plan.topology.shapes(blueprint)
+    shapes["journal"] = ((_LINE,), "float64")
+    journalled = min(plan.settings.eval.episodes, _MOST_IN_JOURNAL)
+    shapes["journal/episodes"] = ((journalled, JOURNAL_FIELDS + episode_info.CELLS), "float64")
+    shapes |= {f"journal/{name}": shapes[name] for name in plan.policy_names}
     if workers_play(plan):
         shapes["evaluation"] = ((_LINE,), "int64")
         shapes |= {f"snapshot/{name}": shapes[name] for name in plan.policy_names}
@@ -137,8 +146,8 @@ class Arena:
         """Allocate and initialize an arena, or with `memory`, open another process's."""
         self.plan = plan
         shapes = _shapes(plan)
-        self.memory = RawArray("B", self.size(plan)) if memory is None else memory
-        raw = np.frombuffer(self.memory, np.uint8)
+        self.memory = SharedBytes(self.size(plan)) if memory is None else memory
+        raw = np.frombuffer(self.memory.view, np.uint8)
         offset = -raw.ctypes.data % layout.CACHE_LINE
         self.arrays: dict[str, NDArray[Any]] = {}
         for name, (shape, dtype) in shapes.items():

@@ -2,19 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
+from hogwild.runs import checkpoints, logs
 from hogwild.runs.checkpoints import Checkpoint
+from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan.plan import Earlier, Plan
 from hogwild.runtime.shared.arena import Arena, Counter
 
 _CPU_TIMES = Counter.CPU, Counter.CONFIRMING  # Helpers have these too.
 _TIMES = *_CPU_TIMES, Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING
 _MONITORS_TIMES = Counter.CPU, Counter.SCREENING, Counter.CONFIRMING
+
+
+def count_episodes(arena: Arena, folder: RunFolder) -> logs.Tally:
+    """Count the rows of episodes.csv, going on from the last count."""
+    cells = arena.arrays["logged"]
+    cells[:] = tally = logs.count_episodes(folder, logs.Tally(*cells.tolist()))
+    return tally
+
+
+def save(arena: Arena, folder: RunFolder, flush: Callable[[], None] = lambda: None) -> None:
+    """`flush` writes the episodes that are waiting, so that the logs have all that the checkpoint has learned from."""
+    count_episodes(arena, folder)  # Before the capture, so that a resume undoes none of these rows.
+    checkpoint = capture(arena)
+    flush()
+    checkpoints.save_state(folder, checkpoint)
 
 
 def capture(arena: Arena) -> Checkpoint:
@@ -30,6 +48,8 @@ def capture(arena: Arena) -> Checkpoint:
         "worker_updates": arena.workers[:, Counter.UPDATES].astype(int).tolist(),
         "resumes": arena.plan.earlier.resumes,
         "restarts": arena.restarts(),
+        "logged": arena.arrays["logged"].tolist(),
+        "given": sorted(arena.plan.given),
         "peak_memory": int(arena.arrays["peak_memory"][0]),
         "learners_seconds": {
             c.name.lower(): float((arena.counters[:-1] if c in _CPU_TIMES else arena.workers)[:, c].sum())
@@ -38,8 +58,12 @@ def capture(arena: Arena) -> Checkpoint:
         "monitors_seconds": {c.name.lower(): float(arena.counters[-1, c]) for c in _MONITORS_TIMES},
     }
     arrays = {name: a[:, 0] if name.startswith("optimizer_steps/") else a for name, a in arena.learned().items()}
+    blueprint = arena.plan.blueprint
+    arrays |= {
+        f"arrays/{name}": a.used(arena.array(name)) for name, a in blueprint.arrays.items() if a.saved and a.used
+    }
     arrays["staleness"] = arena.staleness()
-    for name, report in arena.plan.blueprint.reports.items():
+    for name, report in blueprint.reports.items():
         arrays |= {f"reports/{name}/{key}": total for key, total in report.carried(arena.report_totals(name)).items()}
     return Checkpoint(arrays, arena.plan.as_plain() | about)
 
@@ -79,6 +103,7 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
         for name, seconds in about.get(key, {}).items():
             arena.counters[row, Counter[name.upper()]] = seconds
     arena.arrays["claimed_steps"][0] = about["env_steps"]
+    arena.arrays["logged"][:] = about.get("logged", 0)
     arena.arrays["peak_memory"][0] = about.get("peak_memory", 0)
     arena.arrays["staleness"][0] = state.arrays.get("staleness", 0)
 

@@ -143,10 +143,16 @@ class ArenaContext:
         progress = self.mode.progress(self._arena, self._learner)
         self.scales.advance(progress.steps)
         if self._retry_every:
-            attempt, steps = divmod(progress.steps, self._retry_every)
+            attempt = (int(self._arena.arrays["solved_at"][0]) or progress.steps) // self._retry_every
+            attempt = min(attempt, progress.steps // self._retry_every)
             if attempt > self._attempt:
-                self._attempt, self._earlier_episodes = attempt, progress.episodes
-            progress = Progress(steps, progress.episodes - self._earlier_episodes)
+                self._earlier_episodes = progress.episodes
+            elif attempt < self._attempt:  # The one before turns out to have solved the task, so that one goes on.
+                self._earlier_episodes = progress.episodes * attempt * self._retry_every // progress.steps
+            self._attempt = attempt
+            progress = Progress(
+                progress.steps - attempt * self._retry_every, progress.episodes - self._earlier_episodes
+            )
         for parameters in self._parameters.values():
             parameters.advance(progress.steps)
         return progress

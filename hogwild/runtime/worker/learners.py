@@ -74,7 +74,7 @@ class Worker:
         self.lender = Lender(arena, cast(GymnasiumLoop, envs[0]).envs[0]) if lends else None
         self._rows_to_restart: list[int] = []  # While the first of them is lent.
         self._record_width = arena.arrays[f"slots/{SCORES}"].shape[2]
-        self._envs, self._before_step = itertools.cycle(envs), _before_step(settings, width, self._context.reach)
+        self._envs, self._before_step = itertools.cycle(envs), _before_step(settings, width, self._context)
         if learner == 0 and "world" in arena.arrays:
             self._before_step = partial(
                 _show_world, arena.arrays["world"], cast(Any, envs[0]).states[0], self._before_step
@@ -225,17 +225,18 @@ class Worker:
         return float(counters[_WAITING] - waited)
 
 
-def _before_step(settings: Settings, width: int, reach: Callable[[str], None] | None) -> Callable[[], None] | None:
+def _before_step(settings: Settings, width: int, context: ArenaContext) -> Callable[[], None] | None:
     """Return what a worker is to call before each batch of steps, if anything."""
     cost = 0.0 if settings.simulated_clock else settings.step_cost * width  # There, the profile has it.
+    spend, reach = partial(_spend, cost, context.should_stop), context.reach
     if not reach:
-        return partial(_spend, cost) if cost else None
+        return spend if cost else None
     if not cost:
         return partial(reach, STEP)
 
     def both() -> None:
         reach(STEP)
-        _spend(cost)
+        spend()
 
     return both
 
@@ -247,10 +248,10 @@ def _show_world(world: Doubles, state: Doubles, then: Callable[[], None] | None)
         then()
 
 
-def _spend(seconds: float) -> None:
+def _spend(seconds: float, should_stop: Callable[[], bool]) -> None:
     """Use so much CPU time. A process that has no core meanwhile pays none of it."""
-    until = time.thread_time() + seconds
-    while time.thread_time() < until:
+    began = time.thread_time()
+    while (spent := time.thread_time() - began) < seconds and not (spent > _LONGEST_TURN and should_stop()):
         pass
 
 

@@ -1,0 +1,125 @@
+"""Every use of a private part of Numba. setup.cfg admits only the releases that these have been tested with."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher as Dispatcher
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import builtin_registry
+
+
+def runtime(wanted: bool) -> dict[str, bool]:
+    """Return the option for Numba's runtime. Without it no references are counted, and allocating is an error."""
+    return {"_nrt": wanted}
+
+
+def forbid_compiling(dispatcher: Any) -> None:
+    """Numba's own `disable_compile` refuses a function that has no signature yet."""
+    dispatcher._can_compile = False
+
+
+def fixed_signatures(function: Any) -> list[Any]:
+    """List the only types that a Numba function takes, if its decorator named them."""
+    return [] if getattr(function, "_can_compile", True) else list(function.nopython_signatures)
+
+
+def pipeline(dispatcher: Any) -> Any:
+    return dispatcher._compiler.pipeline_class
+
+
+def definition(intrinsic: Any) -> Any:
+    """Return the function that defines an intrinsic, or None for anything else."""
+    return getattr(intrinsic, "_defn", None)
+
+
+def is_overloaded(function: Any) -> bool:
+    return any(function is known for known, _ in builtin_registry.globals)
+
+
+class DiskCache:
+    """Keeps a function's machine code in a folder. A damaged file or a full disk only means compiling again.
+
+    `lean` code needs nothing of Numba's compiler, whose loading takes longer than reading the code does.
+    """
+
+    def __init__(self, dispatcher: Any, folder: Path | None, lean: bool) -> None:
+        self.works = False  # Whether all that has been compiled is on disk.
+        if folder is None:
+            return
+        callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher.enable_caching()
+        except (OSError, RuntimeError):  # Numba found no room for its own folder.
+            return
+        finally:
+            numba.config.CACHE_DIR = callers_folder
+        self.works = True
+        cache = self._cache = dispatcher._cache
+        self._read = cache._load_overload if lean else cache.load_overload
+        self._write = cache.save_overload
+        cache.load_overload, cache.save_overload = self._load, self._save
+        if lean:
+            cache._impl.reduce = _without_numbas_modules(cache._impl.reduce)
+
+    def _load(self, signature: Any, context: Any) -> Any:
+        try:
+            return self._read(signature, context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with contextlib.suppress(OSError):
+                self._cache.flush()  # Saving would stumble over the same index.
+            return None
+
+    def _save(self, signature: Any, result: Any) -> None:
+        try:
+            self._write(signature, result)
+        except Exception:
+            self.works = False
+
+
+def _without_numbas_modules(reduce: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], tuple[Any, ...]]:
+    """Numba saves the module of each routine in the code, and imports it on loading. Its own are slow and unused."""
+
+    def reduced(result: Any) -> tuple[Any, ...]:
+        *saved, environments = reduce(result)
+        used = (each for each in environments if each.consts or not each.globals["__name__"].startswith("numba."))
+        return *saved, tuple(used)
+
+    return reduced
+
+
+@contextlib.contextmanager
+def own_subroutines() -> Iterator[None]:
+    """Numba reuses the small routines that it has compiled, whether or not they counted references."""
+    shared = cpu_target.target_context.cached_internal_func
+    with global_compiler_lock:
+        others = dict(shared)
+        shared.clear()
+        try:
+            yield
+        finally:
+            shared.clear()
+            shared.update(others)
+
+
+class LinkOnly(Compiler):  # type: ignore[misc]
+    """This pipeline stops at LLVM's intermediate code, which the outermost caller optimizes and turns into its own."""
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        library = context.codegen().create_library(function.__qualname__)
+        library._optimize_final_module = lambda: None
+        library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+        self.state.library = library
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        # Callers look a function up by its entry point, which must be a distinct built-in. This one only ever raises.
+        result = result._replace(entry_point={}.popitem)
+        context.insert_user_function(result.entry_point, result.fndesc, [library])
+        return result
