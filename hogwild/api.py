@@ -108,7 +108,6 @@ def start(
                 training.spread(ray, plan, lambda cores: make_plan(config, settings, cores=cores))
             )
         unused.warn([plan])
-        unused.warn_of_a_zero_rate(plan)
         return launch(plan, out, quiet, began, callback)
 
 

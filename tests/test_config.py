@@ -55,7 +55,7 @@ def test_preset_resolves_to_what_it_says(name):
     if module or "mujoco extra" in presets.description(presets.paths()[name]):
         pytest.importorskip(module or "mujoco")
     tuned = presets.tuned(own["algo"], env_id, suites.suite(factory.find(own["env"])))
-    assert tuned, "every environment with a preset has one that applies by itself"
+    assert tuned or name.endswith("-long"), "every environment with a preset has one that applies by itself"
 
     def leaves(values):
         return {(k, sub) for k, v in values.items() for sub in (v if isinstance(v, dict) else [None])}

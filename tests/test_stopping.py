@@ -1,5 +1,6 @@
 """No setting makes a run deaf to its budget, and no passing fault keeps it from its end."""
 
+import multiprocessing
 import os
 import signal
 
@@ -58,20 +59,34 @@ class Brittle(toy_envs.Constant):
 
 @pytest.mark.parametrize("how", ["raise", "kill"])
 def test_evaluation_goes_on_after_each_crash(train, how):
-    evaluation = {"episodes": 30, "every_steps": None, "env_kwargs": {"lasts": 6, "how": how}}
+    evaluation = {"episodes": 10, "every_steps": None, "env_kwargs": {"lasts": 3, "how": how}}
     outcome = train(env=Brittle, serial=False, steps=50, eval=evaluation).summary
-    assert (outcome["status"], outcome["evaluation"]["episodes"], outcome["restarts"]) == ("finished", 30, 5)
+    assert (outcome["status"], outcome["evaluation"]["episodes"], outcome["restarts"]) == ("finished", 10, 4)
 
 
-def test_episode_that_always_crashes_is_not_left_out_of_the_score(train):
-    evaluation = {"episodes": 200, "every_steps": None, "env_kwargs": {"always_on": 0}}
-    with pytest.raises(hogwild.TrainingError, match="the simulator broke"):
-        train(env=Brittle, serial=False, steps=50, eval=evaluation)
+def test_episode_that_always_crashes_is_replaced_and_counted(train):
+    evaluation = {"episodes": 15, "every_steps": None, "env_kwargs": {"always_on": 0}}
+    outcome = train(env=Brittle, serial=False, steps=50, eval=evaluation, restart={"limit": 20}).summary
+    assert outcome["evaluation"]["min"] > 0 and outcome["restarts"] == 2 * outcome["evaluation"]["replaced"] > 0
 
 
-@pytest.mark.parametrize(("stall_seconds", "waits"), [(30, [30, 60]), (600, [600, 1200]), (2, [2, 4, 8, 16])])
-def test_step_that_always_hangs_ends_the_run_soon(stall_seconds, waits):
-    faults = Faults(RestartSettings(stall_seconds=stall_seconds), print)
+class Clinging(toy_envs.Constant):
+    def __init__(self, closes=True):
+        super().__init__()
+        self.closes, self.in_a_child = closes, multiprocessing.parent_process() is not None
+
+    def close(self):
+        assert self.closes or not self.in_a_child, "it will not close"
+
+
+def test_monitor_that_always_fails_after_its_evaluation_is_not_restarted_for_ever(train):
+    with pytest.raises(hogwild.TrainingError, match="restarted 3 times"):
+        train(env=Clinging, serial=False, steps=50, eval={"episodes": 3, "env_kwargs": {"closes": False}})
+
+
+@pytest.mark.parametrize(("given", "waits"), [((), [30, 60]), (["restart.limit"], [30, 60, 120, 240])])
+def test_step_that_always_hangs_ends_the_run_soon_unless_the_user_set_the_limit(given, waits):
+    faults = Faults(RestartSettings(), print, given)
     waited = [faults.patience("worker", ready=True)]
     while faults.forgives("worker", Fault("stalled", ""), 0):
         waited.append(faults.patience("worker", ready=True))

@@ -18,7 +18,7 @@ from hogwild.components.quantiles import QuantileCount
 from hogwild.components.replaying import UpdateSchedule, make_replay
 from hogwild.components.targets import TargetUpdater
 from hogwild.components.truncated_critics import TruncatedCritics
-from hogwild.config.effects import when_on
+from hogwild.config.effects import Needs, when_on
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import (
     Batch,
@@ -39,10 +39,13 @@ from hogwild.kernels.critics import add_entropy
 from hogwild.kernels.squashing import fill_normal, squashed_gaussian, squashed_gaussian_gradient
 
 _ONE_NUMBER = NetworkSpec(0, (), 1, "relu")  # With no inputs, a network is its bias.
+_UNTUNED = Needs(
+    "the run is new, or temperature.tune is false", lambda run: not (run.resumed and run.settings.temperature.tune)
+)
 
 
 class TemperatureSettings(Section):
-    initial: Positive = 0.2
+    initial: Annotated[Positive, _UNTUNED] = 0.2
     """The weight of the entropy, in units of scaled reward."""
     tune: bool = True
     """If false, it stays there."""

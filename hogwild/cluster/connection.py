@@ -115,6 +115,11 @@ def private() -> Iterator[Any]:
     """Gives Ray. The nodes that are started meanwhile listen only on loopback, and tell no one of anything."""
     import ray
 
+    if not (
+        hasattr(ray._private.node.Node, "start_api_server")
+        and hasattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER")
+    ):
+        raise InputError(f"A private cluster cannot be made with Ray {ray.__version__}. Give a cluster's address.")
     # With no dashboard, the API server does only the usage reports. Even with those off, it asks the clouds' metadata
     # services where it is. So it is not started.
     with _on_loopback(), exported(_NO_REPORTS), mock.patch.object(ray._private.node.Node, "start_api_server"):

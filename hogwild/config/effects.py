@@ -17,6 +17,8 @@ class Run(NamedTuple):
     blueprint: Any
     on_cluster: bool
     limited: bool  # Whether its episodes are known to have a step limit.
+    has_image: bool
+    resumed: bool
 
 
 @dataclass(frozen=True)

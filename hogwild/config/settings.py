@@ -18,6 +18,11 @@ FEW_WORKERS = 4  # Up to so many learn well with a lone worker's settings.
 _TARGET = Needs("the run has a target_score", lambda run: run.settings.target_score is not None)
 _CLUSTER = Needs("the run is on a cluster, with --ray", lambda run: run.on_cluster)
 _ENDLESS = Needs("episodes have no step limit. To change theirs, set max_episode_steps", lambda run: not run.limited)
+_IMAGE = Needs("the observation has an image", lambda run: run.has_image)
+_HIDDEN = Needs(
+    "a network has a hidden layer",
+    lambda run: any(b.shape.hidden or b.shape.streams or b.shape.trunk for b in run.blueprint.blocks.values()),
+)
 _MEAN_SQUARE = when("optimizer.name", "adam", "rmsprop")
 _PROCESSES = Needs("serial is false", lambda run: not run.settings.serial)
 _MOMENTUM = Needs("the optimizer has momentum", lambda run: run.settings.optimizer.has_momentum)
@@ -115,14 +120,14 @@ class Section(BaseModel):
 class NetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
     """Layer widths; `[]` is a linear model."""
-    activation: Literal["relu", "tanh"] = "relu"
+    activation: Annotated[Literal["relu", "tanh"], _HIDDEN] = "relu"
     """`relu` or `tanh`."""
     layer_norm: bool = False
     """Puts a [layer norm](networks.md#layer-norm) before the activation of each convolution and hidden layer."""
     convolutions: Annotated[Convolutions | None, BeforeValidator(_convolutions)] = None
     """The convolutions are `nature`, `narrow`, `small`, null, or a list that has `[filters, size, stride]` for each.
     Unless they are given, [an image chooses](networks.md#images)."""
-    channels: Literal["auto", "first", "last"] = "auto"
+    channels: Annotated[Literal["auto", "first", "last"], _IMAGE] = "auto"
     """Whether an image has them `first` or `last`."""
     module: str | None = None
     """[Your own torch module](networks.md#your-own-module), as `module:Class`."""
@@ -348,7 +353,7 @@ class Settings(Section):
     """With more than 4 workers, [adapts the settings](scaling.md#many-workers) so that they learn as well as one."""
     adapted: tuple[Adapted, ...] = ()
     """The run's own record of the settings that follow `workers`, each with its usual value and its value now."""
-    backend: Literal["auto", "compiled", "torch"] = "auto"
+    backend: Annotated[Literal["auto", "compiled", "torch"], NETWORK] = "auto"
     """`compiled` or `torch`; `auto` is `compiled` unless [your own module](networks.md) or the device needs torch."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Or [`cuda`](networks.md#on-a-gpu)."""

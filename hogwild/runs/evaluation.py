@@ -39,6 +39,7 @@ class Scores:
     values: list[float] = field(default_factory=list)
     cut_off: int = 0  # Episodes that the evaluation ended, because the environment would not.
     infos: list[Numbers] = field(default_factory=list)
+    replaced: int = 0  # Episodes that crashed twice, and gave way to others.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -79,6 +80,7 @@ class Scores:
             "min": min(self.values),
             "max": max(self.values),
             "cut_off": self.cut_off,
+            **({"replaced": self.replaced} if self.replaced else {}),
             **({"info": episode_info.means(self.infos)} if any(self.infos) else {}),
         }
 

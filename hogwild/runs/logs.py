@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ import numpy as np
 
 from hogwild.interfaces import Doubles
 from hogwild.runs import episode_info
-from hogwild.runs.folder import RunFolder, storing
+from hogwild.runs.folder import RunFolder, replacing, storing
 
 _LONGEST_ROW, _LONGEST_LINE = 128, 65_536  # Bytes, in episodes.csv and in metrics.jsonl.
 _LONGEST_INFO = 16 * episode_info.CELLS
@@ -229,6 +230,17 @@ def _lines_backwards(path: Path) -> Iterator[bytes]:
             yield from reversed(lines[1:] if start else lines)
 
 
+def _replace_end(path: Path, size: int, end: bytes) -> None:
+    """Put `end` in place of the last so many bytes, in one step that no kill can cut in two."""
+    kept = path.stat().st_size - size
+    if not end:
+        return os.truncate(path, kept)
+    with storing(path), replacing(path) as new, path.open("rb") as old:
+        shutil.copyfileobj(old, new)
+        new.truncate(new.seek(kept))
+        new.write(end)
+
+
 def _undo(path: Path, steps: int, steps_of: Callable[[bytes], int]) -> int:
     """Move a log's lines after so many steps to the end of its .undone file, and return how many they were."""
     moved: list[bytes] = []
@@ -248,8 +260,7 @@ def _undo(path: Path, steps: int, steps_of: Callable[[bytes], int]) -> int:
             break
     if moved:
         append(path.with_name(f"{path.name}.undone"), b"".join(reversed(moved)))
-        os.truncate(path, path.stat().st_size - sum(map(len, moved + among)))
-        append(path, b"".join(reversed(among)))
+        _replace_end(path, sum(map(len, moved + among)), b"".join(reversed(among)))
     return len(moved)
 
 

@@ -23,18 +23,24 @@ FIXED = (
     *_OF_THE_TASK,
     *("algo", "twin_critics", "optimizer.name", "action_masks", "init_from", "simulated_clock"),
 )
-# Nothing that a checkpoint holds depends on these. A section stands for each of its settings that is not named itself.
-FREE = frozenset(
-    """
-    steps episodes seconds target_score stop_at_target retry_every seed eval checkpoint exchange restart log render
-    video workers nodes envs_per_worker serial sync gradient_delay clock_profile update_rule update_rule_kwargs
-    probe_every pin adapt_to_workers adapted backend device simulator step_cost max_staleness pull_slack optimizer
-    critic_lr loss max_return double action_gap exploration target batch_size update_every learning_starts n_step
-    gradient_steps replay gae_lambda entropy_bonus output_penalty value_weight rho_limit c_limit q_lambda epochs
-    clip_range target_kl normalize_advantages advantage_memory policy_delay target_noise target_noise_clip temperature
-    dropped_quantiles neighbours planning
-    """.split()  # noqa: SIM905
-)
+# Nothing that a checkpoint holds depends on these. Where a section has to do with saved arrays, each setting is named.
+_FREE_IN = {
+    "": """steps episodes seconds target_score stop_at_target retry_every seed checkpoint exchange restart log render
+        video workers nodes envs_per_worker serial sync gradient_delay clock_profile update_rule update_rule_kwargs
+        probe_every pin adapt_to_workers adapted backend device simulator step_cost max_staleness pull_slack critic_lr
+        loss max_return double action_gap exploration target batch_size update_every learning_starts n_step
+        gradient_steps gae_lambda entropy_bonus output_penalty value_weight rho_limit c_limit q_lambda epochs
+        clip_range target_kl normalize_advantages advantage_memory policy_delay target_noise target_noise_clip
+        dropped_quantiles neighbours""",
+    "eval.": "every_steps episodes time_share own_env screen_episodes screen_share stop_clock max_episode_steps",
+    "optimizer.": "lr momentum warm_up look_ahead whiten decay eps clip_norm schedule final_fraction schedule_steps",
+    "replay.": "capacity shared prioritized alpha beta beta_steps epsilon new_priority rollouts",
+    "temperature.": "initial tune lr target_entropy",
+    "planning.": """mode planners model_kwargs tabular order order_kwargs gauges delay step_cost error_steps ratio slack
+        rollout n_step exploration memory until_score bonus threshold search queue network.lr network.updates
+        ensemble.size ensemble.max_disagreement ensemble.bonus""",
+}
+FREE = frozenset(section + name for section, names in _FREE_IN.items() for name in names.split())
 _BUFFERS, _STATISTICS, _TABLE_MODEL = "the saved replay", "the statistics of the rewards", "the planner's model"
 _PARTS = {_BUFFERS: ("replay",), _STATISTICS: (REWARDS,), _TABLE_MODEL: ("model_pairs", "model_outcomes")}
 # These parts were gathered under the old value. They can be gathered again, so they start afresh.

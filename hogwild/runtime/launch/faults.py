@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 from hogwild.config.settings import RestartSettings
@@ -17,7 +17,7 @@ _KILLS_PER_CRASH = 4
 _STARTING = 4  # How many times longer a process may take to start than to take a step.
 _LEAST_TO_START = 60.0  # Seconds. Where no folder can cache the kernels, it may have to compile them.
 _CAUSES_KEPT = 20
-_LONGEST_PATIENCE = 60.0  # Seconds. A stall does not double a process's allowance beyond this, or twice the setting.
+_STALLS_BY_DEFAULT = 1  # Restarts in a row. Each costs twice the time of the one before.
 
 
 class Fault(NamedTuple):
@@ -26,7 +26,10 @@ class Fault(NamedTuple):
 
 
 class Faults:
-    def __init__(self, settings: RestartSettings, log: Callable[[str], None]) -> None:
+    def __init__(self, settings: RestartSettings, log: Callable[[str], None], given: Collection[str] = ()) -> None:
+        """`given` has the keys of the settings that the user gave."""
+        chosen = "restart.limit" in given or "restart.stall_seconds" in given
+        self._stall_limit = settings.limit if chosen else min(settings.limit, _STALLS_BY_DEFAULT)
         self.causes: collections.Counter[str] = collections.Counter()
         self._settings, self._log = settings, log
         self._in_a_row: collections.Counter[tuple[str, Kind]] = collections.Counter()
@@ -51,12 +54,7 @@ class Faults:
             return False
         key = name, fault.kind
         self._in_a_row[key] = 1 + (self._in_a_row[key] if worked < _HEALTHY[fault.kind] else 0)
-        if fault.kind == "stalled":  # Its environment may only be slow.
-            longest, allowed = (
-                max(_LONGEST_PATIENCE, 2 * (self._settings.stall_seconds or 0)),
-                self.patience(name, True),
-            )
-            self._patience[name] = min(2 * allowed, longest)
-            if allowed >= longest and self._in_a_row[key] > 1:
-                return False
-        return self._in_a_row[key] <= self._settings.limit * (_KILLS_PER_CRASH if fault.kind == "was killed" else 1)
+        if fault.kind == "stalled":
+            self._patience[name] = 2 * self.patience(name, ready=True)  # Its environment may only be slow.
+        limits = {"stalled": self._stall_limit, "was killed": self._settings.limit * _KILLS_PER_CRASH}
+        return self._in_a_row[key] <= limits.get(fault.kind, self._settings.limit)

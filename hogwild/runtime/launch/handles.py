@@ -27,7 +27,7 @@ class Handle:
         self.name = f"{self.role} {self.rank}"
         self.reported_at = math.inf
         self.worked = self.silent = 0.0  # Seconds from being ready to its latest sign of life, and since that.
-        self._evaluated = self.counters[Counter.EVALUATED]
+        self._evaluated = self.counters[Counter.JOURNALLED]
         self._beat, self._report = self._pulse(), None
         self.pipe, theirs = context.Pipe(duplex=False)  # Read while the child lives: a long traceback would not fit.
         self.process = context.Process(target=child.main, args=(orders, index, theirs), name=self.name)
@@ -51,7 +51,7 @@ class Handle:
     @property
     def evaluated(self) -> bool:
         """Whether it has brought an evaluation closer to its end."""
-        return bool(self.counters[Counter.EVALUATED] > self._evaluated)
+        return bool(self.counters[Counter.JOURNALLED] > self._evaluated)
 
     def _pulse(self) -> float:
         return float(self.counters[Counter.HEARTBEAT] + self.counters[Counter.STEPS])

@@ -111,7 +111,8 @@ def conduct(
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
             say(_announcement(arena.plan, folder))
-        faults, relay = Faults(settings.restart, partial(logs.append_fault, folder)), Relay(callback, arena, folder)
+        faults = Faults(settings.restart, partial(logs.append_fault, folder), arena.plan.given)
+        relay = Relay(callback, arena, folder)
         failure: BaseException | None = None
         error = None
         try:

@@ -58,7 +58,6 @@ def resume(
             return Outcome(folder, summary, None, None)
         with (spread or contextlib.nullcontext)(plan) as plan:
             unused.warn([plan], typed)
-            unused.warn_of_a_zero_rate(plan, state.about["env_steps"] if state else 0)
             arena, pickled = prepare(plan)
             if state:
                 states.restore(arena, state, Recipe.from_plain(state.about).learners)
@@ -112,7 +111,8 @@ def _plan(
     typed = unused.named_in(before.settings, overrides) | _edited(before.settings, saved)
     given = typed.union(state.about.get("given", ()))
 
-    following = _stretched_schedule(before.settings, state, overrides)
+    budget = {key: overrides.get(key, saved.get(key)) for key in layers.BUDGET_KEYS if key in typed}
+    following = _stretched_schedule(before.settings, state, budget)
     if "eval.episodes" in typed:  # A number that the user gives is played in full.
         following["eval.time_share"] = None
     saved = layers.merge(saved, {key: value for key, value in following.items() if key not in given})
@@ -139,15 +139,15 @@ def _edited(before: Settings, saved: dict[str, Any]) -> frozenset[str]:
     return frozenset(key for key in keys if layers.lookup(saved, key) != layers.lookup(plain, key))
 
 
-def _stretched_schedule(before: Settings, state: Checkpoint, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _stretched_schedule(before: Settings, state: Checkpoint, budget: Mapping[str, Any]) -> dict[str, Any]:
     """A learning rate that fell until the budget's end follows a new budget, or else the run would barely learn."""
     optimizer = before.optimizer
     followed = before.steps and optimizer.schedule_steps == before.steps
     if before.edition == 1 and optimizer.final_fraction:  # It goes on at its final rate, as in the first release.
         return {}
-    if not followed or all(overrides.get(key) is None for key in layers.BUDGET_KEYS):
+    if not followed or not any(budget.values()):
         return {}
-    return {"optimizer.schedule_steps": overrides.get("steps") or max(before.steps or 0, 2 * state.about["env_steps"])}
+    return {"optimizer.schedule_steps": budget.get("steps") or max(before.steps or 0, 2 * state.about["env_steps"])}
 
 
 def _why_nothing_is_left(

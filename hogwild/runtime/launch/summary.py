@@ -40,7 +40,7 @@ def summarize(
 ) -> dict[str, Any]:
     """The outcome of a run that has ended. `began` is when it was asked for, by the arena's clock.
 
-    The `scores` are a sample of the `episodes`, which has all of the last 100.
+    `scores` may be only a sample of the `episodes`, but they end with the last 100.
     """
     settings, evaluation = arena.plan.settings, checkpoints.best_evaluation(folder)
     solution = evaluation if checkpoints.solves(evaluation, settings.target_score) else None

@@ -10,8 +10,8 @@ from hogwild.runs import episode_info
 from hogwild.runs.evaluation import Outcome, Scores
 from hogwild.runtime.shared.arena import JOURNAL_FIELDS, Arena, Counter
 
-_OPEN, _STEPS, _SECONDS, _FEWEST, _DEALT, _ENDED = range(6)
-_SEED, _SCORE, _CUT_OFF = range(JOURNAL_FIELDS)
+_OPEN, _STEPS, _SECONDS, _FEWEST, _DEALT, _ENDED, _TAKEN_OVER_AT, _REPLACED = range(8)
+_SEED, _SCORE, _CUT_OFF_SO_FAR = range(JOURNAL_FIELDS)
 
 
 class Snapshot(NamedTuple):
@@ -21,8 +21,9 @@ class Snapshot(NamedTuple):
 
 
 class Journal:
-    """It notes each episode's seed before it is played. One that a crash cut short is played again from that seed,
-    since leaving out the episodes that crash would bias the score.
+    """It notes each episode's seed before it is played, and one that a crash cut short is played again from that seed.
+
+    Leaving out the episodes that crash biases the score. So that happens only after a second crash, and is counted.
     """
 
     def __init__(self, arena: Arena) -> None:
@@ -31,21 +32,29 @@ class Journal:
         self._counters = arena.counters[-1]
         self.room = len(self._rows)  # For so many episodes.
 
-    def unfinished(self) -> tuple[Snapshot, float, Scores] | None:
+    def take_over(self, spare_seed: int) -> tuple[Snapshot, float, Scores] | None:
         """Return an earlier monitor's snapshot, the fewest episodes after which it may be given up, and its scores."""
-        header, scores = self._header, Scores()
+        header, ended = self._header, int(self._header[_ENDED])
         if not header[_OPEN]:
             return None
-        for row in self._rows[: int(header[_ENDED])]:
-            scores.add(Outcome(float(row[_SCORE]), bool(row[_CUT_OFF]), episode_info.unpack(row[JOURNAL_FIELDS:])))
+        if header[_TAKEN_OVER_AT] == ended < header[_DEALT]:
+            self._rows[ended, _SEED] = spare_seed
+            header[_REPLACED] += 1
+            header[_TAKEN_OVER_AT] = -1
+        else:
+            header[_TAKEN_OVER_AT] = ended
+        scores = Scores(replaced=int(header[_REPLACED]))
+        for row in self._rows[:ended]:
+            scores.add(Outcome(float(row[_SCORE]), False, episode_info.unpack(row[JOURNAL_FIELDS:])))
+            scores.cut_off = int(row[_CUT_OFF_SO_FAR])
         weights = {name: array.copy() for name, array in self._weights.items()}
         return Snapshot(weights, int(header[_STEPS]), float(header[_SECONDS])), float(header[_FEWEST]), scores
 
     def begin(self, snapshot: Snapshot, fewest: float) -> None:
-        self.end()
+        self._header[:] = 0
         for name, array in self._weights.items():
             array[...] = snapshot.weights[name]
-        self._header[[_STEPS, _SECONDS, _FEWEST, _DEALT, _ENDED]] = snapshot.env_steps, snapshot.seconds, fewest, 0, 0
+        self._header[[_STEPS, _SECONDS, _FEWEST, _TAKEN_OVER_AT]] = snapshot.env_steps, snapshot.seconds, fewest, -1
         self._header[_OPEN] = 1
 
     def end(self) -> None:
@@ -58,21 +67,20 @@ class Journal:
             rows[:, _SEED] = seeds[: len(rows)]
             self._header[_DEALT] = first + len(rows)
 
-    def owed(self, first: int) -> list[int]:
-        """Return the seeds that have been dealt to the episodes from number `first` on."""
-        dealt = int(self._header[_DEALT]) if self._header[_OPEN] else 0
-        return [int(seed) for seed in self._rows[first:dealt, _SEED]]
+    def owed(self, episode: int) -> int | None:
+        """Return the seed that has been dealt to this episode, if one has."""
+        return int(self._rows[episode, _SEED]) if self._header[_OPEN] and episode < self._header[_DEALT] else None
 
     def record(self, scores: Scores) -> None:
         """Note the episodes that have ended since the last call."""
-        for number in (
-            range(int(self._header[_ENDED]), min(len(scores), len(self._rows))) if self._header[_OPEN] else ()
-        ):
+        if not self._header[_OPEN]:
+            return
+        count = min(len(scores), self.room)
+        for number in range(int(self._header[_ENDED]), count):
             row = self._rows[number]
             row[_SCORE:] = 0
-            row[_SCORE] = scores.values[number]
-            row[_CUT_OFF] = self._rows[:number, _CUT_OFF].sum() < scores.cut_off  # Only their count is used.
+            row[[_SCORE, _CUT_OFF_SO_FAR]] = scores.values[number], scores.cut_off
             if scores.infos[number]:
                 episode_info.pack(scores.infos[number], row[JOURNAL_FIELDS:])
-            self._header[_ENDED] = number + 1
-            self._counters[Counter.EVALUATED] += 1
+        self._counters[Counter.JOURNALLED] += count - self._header[_ENDED]
+        self._header[_ENDED] = count

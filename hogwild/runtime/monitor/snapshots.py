@@ -71,8 +71,9 @@ class SnapshotEvaluator:
         self._runner_up: tuple[float, Snapshot] | None = None  # The best of those not played in full.
         self._screened = 0  # Episodes of screening since a runner-up was last taken up.
         self._job: Iterator[None] | None = None
-        self._closing = plan.profiling  # Such a run's policy is of no interest.
-        if not self.solved and (unfinished := self._journal.unfinished()):
+        # A profiling run's policy is of no interest, and an earlier monitor may have finished evaluating.
+        self._closing = plan.profiling or bool(arena.flags[Flag.EVALUATED])
+        if not self.solved and (unfinished := self._journal.take_over(arena.seed(-1, "spare episode"))):
             self.confirming = True
             self._job = self._take_over(*unfinished)
         else:
@@ -275,8 +276,10 @@ class SnapshotEvaluator:
                 # Between two loans the worker trains for an episode, unless training is over.
                 most = 1 if self._arena.flags[Flag.STOP] else min(wanted, _FEWEST_TO_GIVE_UP)
                 yield from self._evaluator.play(snapshot.weights, scores, most)
-            elif owed := self._journal.owed(len(scores)):
-                yield from self._play_seeds(actor, scores, owed[: self._evaluator.rows(actor)])
+            elif (
+                owed := self._journal.owed(len(scores))
+            ) is not None:  # Alone, so that a crash is known to be its own.
+                yield from self._play_seeds(actor, scores, [owed])
             elif self.confirming and len(scores) >= alone and self._coordinator and self._coordinator.available:
                 yield from self._coordinator.play(snapshot.weights, actor, scores, episodes - len(scores), give_up)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from hogwild import algorithms
 from hogwild.config import effects, layers
 from hogwild.config.settings import Settings
 from hogwild.config.validation import defaults_of, keys
+from hogwild.envs import spaces
 from hogwild.interfaces import Blueprint
 from hogwild.runtime.plan.defaults import SHORTENED
 
@@ -38,7 +40,15 @@ def given_in(request: Request, settings: Settings, blueprint: Blueprint) -> froz
 def reasons(plan: Plan, among: Iterable[str]) -> dict[str, str]:
     """Return the condition that each of these settings lacks, if it lacks one."""
     limit = plan.settings.max_episode_steps or getattr(plan.make_env.source, "max_episode_steps", None)
-    run, found = effects.Run(plan.settings, plan.blueprint, not plan.topology.is_local, bool(limit)), {}
+    run = effects.Run(
+        plan.settings,
+        plan.blueprint,
+        on_cluster=not plan.topology.is_local,
+        limited=bool(limit),
+        has_image=any(len(leaf.space.shape or ()) > 1 for leaf in spaces.leaves(plan.observation_space)),
+        resumed=plan.earlier.resumes > 0,
+    )
+    found = {}
     # An outside algorithm may put an inherited setting to a use of its own.
     trusts_all = algorithms.is_built_in(plan.settings.algo)
     for key in among:
@@ -62,10 +72,14 @@ def _wasted(plan: Plan, among: Collection[str]) -> dict[str, str]:
 
 
 def warn(plans: Sequence[Plan], among: Collection[str] | None = None) -> None:
-    """Warn of each given setting, or each one `among` these, that has no effect in any plan that is given it."""
+    """Warn of each given setting, or each one `among` these, that has no effect in any plan that is given it.
+
+    A learning rate of 0 leaves the whole run without effect, so that is warned of too.
+    """
     wasted: dict[str, str] = {}
     used: set[str] = set()
     for plan in plans:
+        _warn_of_a_zero_rate(plan)
         asked = plan.given if among is None else among
         found = _wasted(plan, asked)
         wasted = found | wasted
@@ -78,13 +92,13 @@ def warn(plans: Sequence[Plan], among: Collection[str] | None = None) -> None:
         warnings.warn(f"{names} no effect unless {condition}.", stacklevel=1)
 
 
-def warn_of_a_zero_rate(plan: Plan, steps_so_far: int = 0) -> None:
+def _warn_of_a_zero_rate(plan: Plan) -> None:
     settings, optimizer = plan.settings, plan.settings.optimizer
     end = optimizer.schedule_steps
-    starts_over = settings.retry_every and settings.target_score is not None
+    starts_over = settings.retry_every and settings.target_score is not None and settings.stop_at_target
     if optimizer.schedule == "constant" or optimizer.final_fraction or not end or starts_over:
         return
-    if steps_so_far >= end or (settings.steps or 0) > end:
+    if (settings.steps or math.inf) > end:
         warnings.warn(
             f"The learning rate's schedule ends at 0 after {end:,} steps, and from then on the run learns nothing. "
             "Raise optimizer.schedule_steps or optimizer.final_fraction.",

@@ -61,7 +61,7 @@ class Counter(IntEnum):
     RESTARTS = 19  # The launcher writes this one, between the process's lives.
     PLAYED = 20  # Rises with each step that a worker takes for a shared evaluation.
     STANDING_BY = 21  # 1 once a worker that has finished stays only to share in the last evaluation.
-    EVALUATED = 22  # The episodes that the monitor has added to full evaluations.
+    JOURNALLED = 22  # The episodes that the monitor has added to full evaluations.
 
 
 class Flag(IntEnum):
