@@ -1,10 +1,12 @@
 import contextlib
+import importlib.util
 import multiprocessing
 import os
 import pickle
 import signal
 import subprocess
 
+import gymnasium as gym
 import pytest
 import torch
 from hypothesis import settings
@@ -85,3 +87,14 @@ def launch(background, tmp_path):
         return process
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Box2D has no wheel for some platforms. There, a test that asks for it is skipped."""
+    try:
+        return (yield)
+    except (hogwild.InputError, gym.error.DependencyNotInstalled) as error:
+        if "Box2D" in str(error) and not importlib.util.find_spec("Box2D"):
+            pytest.skip("needs Box2D")
+        raise

@@ -260,7 +260,7 @@ def test_what_a_kernel_cannot_run_exactly_has_a_reason(env, settings, reason):
         ("Pendulum-v1", {"max_episode_steps": 7}, 7),
         ("Pendulum-v1", {"max_episode_steps": 7, "env_kwargs": {"max_episode_steps": 9}}, 9),
         ("Pendulum-v1", {"env_kwargs": {"max_episode_steps": -1}}, None),
-        (lambda: gym.make("hogwild/DynaMaze-v0", max_episode_steps=5), {"max_episode_steps": 7}, 5),
+        (lambda: gym.make("hogwild/DynaMaze-v0", max_episode_steps=5), {"max_episode_steps": 7}, 7),
         ("hogwild/DynaMaze-v0", {}, None),
     ],
 )

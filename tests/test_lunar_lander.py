@@ -1,12 +1,12 @@
 """The compiled lunar lander against Gymnasium's, which is given the same random numbers."""
 
 import functools
+import importlib
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.envs.box2d.lunar_lander import heuristic
 from scipy import stats
 
 from hogwild.config.settings import Settings
@@ -15,6 +15,8 @@ from hogwild.envs.compiled import catalog
 from hogwild.envs.compiled.lunar_lander import ContinuousLunarLander, LunarLander
 from hogwild.kernels import randomness
 
+pytest.importorskip("Box2D")
+heuristic = importlib.import_module("gymnasium.envs.box2d.lunar_lander").heuristic
 TWINS = {"LunarLander-v3": LunarLander, "LunarLanderContinuous-v3": ContinuousLunarLander}
 HEURISTIC, NOISY, RANDOM = 0.0, 0.2, 1.0  # The share of actions that are random.
 CASES = [(name, noise) for name in TWINS for noise in (HEURISTIC, NOISY, RANDOM)]

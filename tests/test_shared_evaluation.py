@@ -14,6 +14,7 @@ from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.launch import launcher
 from hogwild.runtime.monitor import coordinator
+from hogwild.runtime.monitor.journal import Journal
 from hogwild.runtime.plan import machine
 from hogwild.runtime.shared.arena import Counter, Flag
 from hogwild.runtime.shared.evaluation import SharedEvaluation
@@ -50,7 +51,7 @@ class Table:
         self.arena = arena = make_arena(env="CartPole-v1", workers=3, network={"hidden": []}, **settings)
         self.shared = SharedEvaluation.of(arena)
         evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
-        self.coordinator = coordinator.Coordinator(arena, self.shared, evaluator, cores=3)
+        self.coordinator = coordinator.Coordinator(arena, self.shared, evaluator, Journal(arena), cores=3)
         self.players = [Player(arena, rank, cores=3) for rank in range(3)]
 
     def begin(self, gain, give_up=lambda scores: False):

@@ -8,9 +8,7 @@ import warnings
 
 from gymnasium.envs.registration import EnvSpec
 
-HOW_TO_INSTALL = (
-    "To get Box2D, install a C++ compiler and run: pip install swig && pip install --no-build-isolation box2d-py"
-)
+HOW_TO_INSTALL = "To get Box2D, install a C++ compiler and run: pip install swig setuptools && pip install --no-build-isolation box2d-py"
 _LANDER = "gymnasium.envs.box2d.lunar_lander:LunarLander"
 
 
@@ -35,4 +33,4 @@ def make_lander(continuous: bool = False, render_mode: str | None = None, **kwar
             raise ValueError("It draws nothing.")
         return kind(**kwargs)  # type: ignore[arg-type]
     except (TypeError, ValueError) as error:
-        raise ValueError(f"The compiled twin cannot stand in for it. {error} {HOW_TO_INSTALL}") from None
+        raise type(error)(f"The compiled twin cannot stand in for it. {error} {HOW_TO_INSTALL}") from None
