@@ -1,5 +1,6 @@
 """What a resumed run makes of settings that have changed."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from support import last_state
@@ -103,3 +104,9 @@ def test_schedules_start_over_only_until_the_task_is_solved(train, target, start
     resume(path, steps=3000)
     late = [line["exploration"] for line in logs.read_metrics(RunFolder(path)) if line["env_steps"] > 800]
     assert (max(filter(None, late), default=0) > 0.5) == starts_over
+
+
+def test_stand_in_for_a_function_is_warned_of(train):
+    path = train(env=lambda: gym.make("CartPole-v1"), steps=10).path
+    with pytest.warns(UserWarning, match="the new env cannot be checked"):
+        resume(path, steps=20, env="CartPole-v0")

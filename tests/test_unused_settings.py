@@ -52,7 +52,7 @@ def said(config=None, **settings):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({**POLE, "replay.alpha": 0.6}, "replay.alpha has no effect unless replay.prioritized is on."),
+        ({**POLE, "replay.alpha": 0.6}, "replay.alpha has no effect unless replay.prioritized is set."),
         ({**POLE, "replay": {"alpha": 0.7, "prioritized": True}}, ""),
         ({**POLE, "algo": "a3c", "critic_lr": 0.1, "network.shared": True}, "critic_lr has no effect"),
         ({**POLE, "algo": "a3c", "critic_lr": 0.1, "network.lstm": 8}, "critic_lr has no effect"),

@@ -30,7 +30,7 @@ class Needs:
 
 
 def when_on(key: str) -> Needs:
-    return Needs(f"{key} is on", lambda run: operator.attrgetter(key)(run.settings))
+    return Needs(f"{key} is set", lambda run: operator.attrgetter(key)(run.settings))
 
 
 def when(key: str, *values: str) -> Needs:

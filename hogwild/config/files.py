@@ -78,7 +78,7 @@ class _Loader(yaml.SafeLoader):
         pairs = [(a, b, b.start_mark.index - a.end_mark.index) for a, b in itertools.pairwise(bare)]
         for first, second, gap in pairs if node.flow_style else ():
             written = f"{first.value},{second.value}"
-            advice = "Write a number with a decimal point and no comma, and put a space after a comma between two"
+            advice = "Write a thousand as 1000 and a half as 0.5, and put a space after a comma between two numbers"
             # Two zero-padded numbers are a list.
             if gap == 1 and re.fullmatch(r"[-+]?(0|[1-9][\d.]*),0\d+([eE].*)?", written):
                 raise yaml.MarkedYAMLError(problem=f"{written} is ambiguous. {advice}", problem_mark=first.start_mark)

@@ -8,7 +8,10 @@ import warnings
 
 from gymnasium.envs.registration import EnvSpec
 
-HOW_TO_INSTALL = "To get Box2D, install a C++ compiler and run: pip install swig setuptools && pip install --no-build-isolation box2d-py"
+HOW_TO_INSTALL = (
+    "To get Box2D, install a C++ compiler and run: "
+    "pip install swig setuptools && pip install --no-build-isolation box2d-py"
+)
 _LANDER = "gymnasium.envs.box2d.lunar_lander:LunarLander"
 
 

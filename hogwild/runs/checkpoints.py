@@ -130,6 +130,8 @@ def read_policy(folder: RunFolder) -> Checkpoint:
             continue
         if damage:
             warnings.warn(f"{damage[0]}. Using {path.name} instead.", stacklevel=2)
+        if checkpoint.about.get("env_steps") == 0:
+            warnings.warn(f"{folder.path} saved nothing after its start, so this is its initial policy.", stacklevel=2)
         return checkpoint
     if damage:
         raise InputError(f"{damage[0]}, and no other checkpoint loads.")

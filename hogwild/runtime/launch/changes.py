@@ -85,6 +85,12 @@ def check(before: Recipe, now: Recipe, state: Checkpoint) -> Checkpoint:
     exempt = {"network.module"} if old.get("module") == new.get("module") else set()
     if before.settings.env.startswith("<function "):  # It can be compared with its stand-in only by its spaces.
         exempt.update(_OF_THE_TASK)
+        if new_task := [key for key in differing if key in _OF_THE_TASK]:
+            warnings.warn(
+                f"The run's environment came from a function, so the new {' and '.join(new_task)} cannot be checked. "
+                "If this is another task, the logs and the best score will mix the two. For that, use --init-from.",
+                stacklevel=1,
+            )
     shared = all(mode_of(recipe.settings).shares_learning for recipe in (before, now))
     outdated: dict[str, str] = {}
     for key in (key for key in differing if key not in exempt):

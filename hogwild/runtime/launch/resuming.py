@@ -54,7 +54,7 @@ def resume(
         plan, typed, state = _plan(folder, state, overrides if spread else {"nodes": 1} | overrides)
         if summary and (reason := _why_nothing_is_left(folder, plan.settings, summary, state, overrides)):
             if not quiet:
-                say(reason)
+                say(f"{reason} Its settings are left as they were." if typed else reason)
             return Outcome(folder, summary, None, None)
         with (spread or contextlib.nullcontext)(plan) as plan:
             unused.warn([plan], typed)

@@ -136,6 +136,8 @@ class Supervisor:
             self._failure = fault.text if fault.kind == "fatal" else f"{c.name}{again} {fault.text}"
             if self._flags[Flag.STOPPED] and fault.kind != "fatal":
                 self._failure += "\nTraining is over and saved. Once that fault is mended, resume to evaluate it."
+            elif fault.kind == "crashed":
+                self._failure += "\nIf the fault is a passing one, raise restart.limit."
             self._flags[Flag.ABORT] = self._flags[Flag.STOP] = 1
             return
         if not self._orders.quiet:

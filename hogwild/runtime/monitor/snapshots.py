@@ -27,7 +27,8 @@ _RARER_WITH_TARGET = 10
 _MOST_OVERRUN = 3
 _TWIN_SPEEDUP = 10  # About how many steps of a compiled twin cost as much as one of the environment itself.
 _TWIN_STEPS_PER_PAUSE = 1024
-_MOST_WITHOUT_A_PAUSE = 1000  # Episodes.
+_MOST_WITHOUT_A_PAUSE = 1000  # Episodes, as is the next.
+_LONG_SCREENING = 100
 
 
 class SnapshotEvaluator:
@@ -299,7 +300,11 @@ class SnapshotEvaluator:
 
     def _overtaken(self, scores: Scores) -> bool:
         """Return whether a screening should leave the time to the last evaluation."""
-        return bool(self._settings.time_share and self._arena.flags[Flag.STOPPED])
+        return bool(self._settings.time_share and self._arena.flags[Flag.STOPPED]) or self._overlong(scores)
+
+    def _overlong(self, scores: Scores) -> bool:
+        """Return whether training is over, and a screening has already played more than any evaluation would."""
+        return bool(self._arena.flags[Flag.STOPPED]) and len(scores) > max(self._settings.episodes, _LONG_SCREENING)
 
     def _play_twin(self, actor: Actor, episodes: int) -> Generator[None, None, Scores]:
         """Play `episodes` on all the twin's rows at once, or give up between batches as a confirmation would."""
@@ -307,6 +312,8 @@ class SnapshotEvaluator:
         scores = Scores()
         while len(scores) < episodes and not (len(scores) >= _FEWEST_TO_GIVE_UP and self._hopeless(scores)):
             yield from self._twin.play(actor, scores, episodes - len(scores), _TWIN_STEPS_PER_PAUSE)
+            if self._overlong(scores):
+                break
             if len(scores) > _MOST_WITHOUT_A_PAUSE:
                 yield
         return scores
