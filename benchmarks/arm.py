@@ -10,6 +10,7 @@ import os
 import pkgutil
 import re
 import tempfile
+import warnings
 
 TRIPLE, CPU = "aarch64-unknown-linux-gnu", "neoverse-n1"
 
@@ -17,15 +18,17 @@ TRIPLE, CPU = "aarch64-unknown-linux-gnu", "neoverse-n1"
 def main() -> None:
     with tempfile.TemporaryDirectory() as cache:  # Code that comes from the cache cannot be inspected.
         os.environ.update(NUMBA_CACHE_DIR=cache, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_OPT="0")
+        warnings.filterwarnings("ignore", "Cannot cache")  # Numba keeps no code that it has not optimized.
         import llvmlite.binding as llvm
 
         from hogwild import kernels
         from hogwild.envs.compiled import catalog, compiler
         from hogwild.kernels import jit
+        from hogwild.kernels.numba_internals import Dispatcher
 
         jit.load()
         modules = [importlib.import_module(f"hogwild.kernels.{m.name}") for m in pkgutil.iter_modules(kernels.__path__)]
-        functions = {value for module in modules for value in vars(module).values() if getattr(value, "signatures", ())}
+        functions = {value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)}
         for twin in catalog.TWINS.values():
             module, _, name = twin.entry_point.partition(":")
             kind = getattr(importlib.import_module(f"hogwild.envs.compiled.{module}"), name)

@@ -38,7 +38,7 @@ def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont | ImageFont.Image
         return ImageFont.truetype(needed, size)
     spec = importlib.util.find_spec("matplotlib")
     if spec and spec.origin and (path := Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf").is_file():
-        return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+        return ImageFont.truetype(str(path), size, layout_engine=ImageFont.Layout.BASIC)
     return ImageFont.load_default(size)
 
 

@@ -33,7 +33,7 @@ def given_in(request: Request, settings: Settings, blueprint: Blueprint) -> froz
     if request.typed is request.own:
         return typed
     plain, usual = settings.as_plain(), layers.merge(defaults_of(type(settings)), blueprint.defaults)
-    listed = named_in(settings, request.own) - SHORTENED.keys()
+    listed = named_in(settings, request.own) - {*SHORTENED, "backend"}
     return typed | {key for key in listed if layers.lookup(plain, key) != layers.lookup(usual, key)}
 
 
