@@ -128,6 +128,8 @@ def test_damaged_checkpoint_is_never_used(tmp_path, damage):
 
 def test_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "checkpoints").mkdir()
-    safetensors.numpy.save_file({}, tmp_path / "checkpoints" / "best.safetensors", {"hogwild": '{"format": 99}'})
+    safetensors.numpy.save_file(
+        {"a": np.zeros(1)}, tmp_path / "checkpoints" / "best.safetensors", {"hogwild": '{"format": 99}'}
+    )
     with pytest.raises(hogwild.InputError, match=r"format 99.*Upgrade"):
         hogwild.load(tmp_path)
