@@ -12,9 +12,9 @@ from benchmarks import common
 
 # A preset's steps, RL Zoo's score, the seeds to run, and the episodes to play.
 GOALS = {
-    "ddpg-pendulum": (20_000, -155, 5, 500),
-    "td3-pendulum": (20_000, -155, 5, 500),
-    "sac-pendulum": (20_000, -155, 5, 500),
+    "ddpg-pendulum": (20_000, -152, 5, 500),
+    "td3-pendulum": (20_000, -152, 5, 500),
+    "sac-pendulum": (20_000, -157, 5, 500),
     "ppo-cartpole": (100_000, 500, 5, 100),
     "ddpg-lunarlandercontinuous": (300_000, 230, 5, 100),
     "ppo-lunarlander": (1_000_000, 242, 5, 100),

@@ -37,12 +37,12 @@ def fill_standard_streams() -> None:
 @contextlib.contextmanager
 def as_found() -> Iterator[None]:
     """Undo what a run changes in the caller's process: the import path, and the limit on open files."""
-    had_folder = (folder := os.getcwd()) in sys.path
+    before = list(sys.path)
     with limits.open_files_restored():
         try:
             yield
         finally:
-            if not had_folder and folder in sys.path:
+            if sys.path != before and (folder := os.getcwd()) in sys.path and folder not in before:
                 sys.path.remove(folder)
 
 

@@ -264,7 +264,7 @@ class SnapshotEvaluator:
         earlier: Scores | None = None,
     ) -> Generator[None, None, Scores]:
         """Play `episodes` or `enough`, or give up after at least `fewest` if the target looks out of reach."""
-        scores = self.playing = earlier or Scores()
+        scores = self.playing = Scores() if earlier is None else earlier
 
         def give_up() -> bool:
             return bool(scores) and ((len(scores) >= fewest and self._hopeless(scores)) or enough(scores))
@@ -277,10 +277,8 @@ class SnapshotEvaluator:
                 # Between two loans the worker trains for an episode, unless training is over.
                 most = 1 if self._arena.flags[Flag.STOP] else min(wanted, _FEWEST_TO_GIVE_UP)
                 yield from self._evaluator.play(snapshot.weights, scores, most)
-            elif (
-                owed := self._journal.owed(len(scores))
-            ) is not None:  # Alone, so that a crash is known to be its own.
-                yield from self._play_seeds(actor, scores, [owed])
+            elif (owed := self._journal.owed(len(scores))) is not None:
+                yield from self._play_seeds(actor, scores, [owed])  # Alone, so that a crash is known to be its own.
             elif self.confirming and len(scores) >= alone and self._coordinator and self._coordinator.available:
                 yield from self._coordinator.play(snapshot.weights, actor, scores, episodes - len(scores), give_up)
             else:
