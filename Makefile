@@ -27,7 +27,7 @@ types:
 
 # Beside mypy, and once, rather than in each of pytest's workers.
 kernels:
-	$(BIN)/python -c "from hogwild.kernels import jit; jit.load()"
+	$(BIN)/python -c "from hogwild.runtime.launch.compiling import compile_missing; compile_missing()"
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 from hogwild.cluster import connection
 from hogwild.cluster.member import Member
 from hogwild.cluster.messages import Report
-from hogwild.envs import simulators
 from hogwild.errors import InputError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.launch import child, launcher
+from hogwild.runtime.launch.compiling import compile_missing
 from hogwild.runtime.launch.faults import Faults
 from hogwild.runtime.launch.supervisor import Listing, Supervisor
 from hogwild.runtime.plan import limits, machine
@@ -68,9 +68,7 @@ class Node:
     def _supervise(self, pickled: bytes) -> None:
         arena = self._arena
         try:
-            if not jit.is_cached(kernels := arena.plan.blueprint.kernels):
-                jit.load(kernels)
-            simulators.prepare(arena.plan.make_env, None)
+            compile_missing(arena.plan.blueprint.kernels, [arena.plan.make_env], quiet=True)
             orders = child.make_orders(pickled, arena, RunFolder(Path(os.devnull)), quiet=True)
             arena.flags[Flag.WEIGHED] = 1  # No monitor is there to be waited for.
             Supervisor(arena, self._faults, orders, lambda: None, self._listings.append).run()

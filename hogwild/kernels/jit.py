@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
-from hogwild.kernels.numba_internals import DiskCache, forbid_compiling, runtime
+from hogwild.kernels.numba_internals import DiskCache, LinkOnly, forbid_compiling, runtime
 
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but hogwild's kernels exist only as compiled code. Unset it.")
@@ -58,7 +58,7 @@ def cache_folder() -> Path | None:
     Numba's own cache misses an edit to a callee in another file, so the name is a digest of all the kernels.
     """
     here = Path(__file__).parent
-    digest = hashlib.sha256(f"{here} {sys.version} {numba.__version__} {llvmlite.binding.get_host_cpu_name()}".encode())
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.binding.get_host_cpu_name()}".encode())
     for source in sorted(here.glob("*.py")):
         digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -80,8 +80,8 @@ def _jit(function: Function, **options: Any) -> Any:
 
 
 def helper(function: Function) -> Function:
-    """Declare a function that only kernels call."""
-    return cast(Function, _jit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+    """Declare a function that only kernels call. It is optimized as a part of each, and not by itself as well."""
+    return cast(Function, _jit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=LinkOnly))
 
 
 def kernel(arguments: str, releases_gil: bool = False) -> Callable[[Function], Function]:
@@ -104,17 +104,21 @@ def _modules(wanted: Sequence[str] | None) -> list[str]:
     return [*_ALWAYS, *(_EARLIER_NAMES.get(name, name) for name in wanted)]
 
 
+def missing(modules: Sequence[str] | None = None) -> list[str]:
+    """List the modules whose kernels `load` will not find on disk."""
+    folder = cache_folder()
+    return [name for name in _modules(modules) if folder is None or not (folder / f"{name}.complete").exists()]
+
+
 def is_cached(modules: Sequence[str] | None = None) -> bool:
-    """Whether `load` will find these modules' kernels on disk."""
-    folder = cache_folder()
-    return folder is not None and all((folder / f"{name}.complete").exists() for name in _modules(modules))
+    return not missing(modules)
 
 
-def load_stepwise(modules: Sequence[str] | None = None) -> Iterator[None]:
-    """Do what `load` does, pausing after each kernel so that the caller can give up."""
+def _load_each(names: Sequence[str]) -> Iterator[tuple[int, int]]:
     folder = cache_folder()
-    for name in _modules(modules):
-        waiting = _declared[importlib.import_module(f"{__package__}.{name}").__name__]
+    pending = {name: _declared[importlib.import_module(f"{__package__}.{name}").__name__] for name in names}
+    done, total = 0, sum(map(len, pending.values()))
+    for name, waiting in pending.items():
         stored = True
         while waiting:
             dispatcher, signature, cache = waiting[0]
@@ -124,10 +128,22 @@ def load_stepwise(modules: Sequence[str] | None = None) -> Iterator[None]:
             dispatcher.disable_compile()
             stored = stored and cache.works
             del waiting[0]
-            yield
+            done += 1
+            yield done, total
         if folder is not None and stored and not (marker := folder / f"{name}.complete").exists():
             with contextlib.suppress(OSError):
                 marker.touch()
+
+
+def load_stepwise(modules: Sequence[str] | None = None) -> Iterator[tuple[int, int]]:
+    """Do what `load` does. After each kernel, yield how many are loaded and how many there are."""
+    return _load_each(_modules(modules))
+
+
+def load_only(modules: Sequence[str]) -> None:
+    """Load these modules in this order, without the runtime's."""
+    for _ in _load_each(modules):
+        pass
 
 
 def load(modules: Sequence[str] | None = None) -> None:
@@ -135,5 +151,4 @@ def load(modules: Sequence[str] | None = None) -> None:
 
     Call this before calling one. It takes a list so that no run waits for another algorithm's kernels.
     """
-    for _ in load_stepwise(modules):
-        pass
+    load_only(_modules(modules))

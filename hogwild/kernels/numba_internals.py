@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher as Dispatcher
@@ -46,7 +47,8 @@ def is_overloaded(function: Any) -> bool:
 class DiskCache:
     """Keeps a function's machine code in a folder. A damaged file or a full disk only means compiling again.
 
-    `lean` code needs nothing of Numba's compiler, whose loading takes longer than reading the code does.
+    The folder's name must change whenever the code does. `lean` code needs nothing of Numba's compiler, whose
+    loading takes longer than reading the code does.
     """
 
     def __init__(self, dispatcher: Any, folder: Path | None, lean: bool) -> None:
@@ -62,6 +64,8 @@ class DiskCache:
             numba.config.CACHE_DIR = callers_folder
         self.works = True
         cache = self._cache = dispatcher._cache
+        # Numba would add a folder for the source's path, so that each installed copy would compile for itself.
+        cache._cache_file = IndexDataCacheFile(str(folder), cache._impl.filename_base, source_stamp=0)
         self._read = cache._load_overload if lean else cache.load_overload
         self._write = cache.save_overload
         cache.load_overload, cache.save_overload = self._load, self._save

@@ -173,6 +173,7 @@ def _type_widest(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # llvmlite's own `add` takes only the attributes that it has a list of.
         set.add(builder.function.attributes, f'"prefer-vector-width"="{32 * LANES}"')
+        builder.function.attributes.add("noinline")  # Inlined, its loops would have the width of its caller's.
         return context.get_dummy_value()
 
     return types.void(), emit

@@ -10,14 +10,12 @@ import traceback
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
-from hogwild.envs import simulators
 from hogwild.errors import InputError, StorageError, TrainingError
-from hogwild.kernels import jit
 from hogwild.runs.folder import FORMAT, RunFolder, write_json
 from hogwild.runtime.launch import starting
 from hogwild.runtime.launch.callbacks import Callback
+from hogwild.runtime.launch.compiling import compile_missing
 from hogwild.runtime.launch.launcher import launch
-from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.plan import Plan
 from hogwild.studies import crossing
@@ -62,12 +60,7 @@ class LocalExecutor:
         """Load what any condition needs, so that none pays for it in each of its processes."""
         wanted = [plan.blueprint.kernels for plan in plans]
         kernels = None if None in wanted else sorted({name for names in wanted for name in names or ()})
-        if not jit.is_cached(kernels):
-            if not self._quiet:
-                say("Compiling the kernels.")
-            jit.load(kernels)
-        for plan in plans:
-            simulators.prepare(plan.make_env, None if self._quiet else lambda: say("Compiling the environment."))
+        compile_missing(kernels, [plan.make_env for plan in plans], self._quiet)
         if parallel := [plan for plan in plans if not plan.settings.serial or plan.settings.simulated_clock]:
             starting.start_server(parallel)
 

@@ -16,13 +16,13 @@ import cloudpickle
 import numpy as np
 
 from hogwild.config.settings import Settings
-from hogwild.envs import simulators
 from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, diagnosis, episode_info, logs
 from hogwild.runs.folder import RunFolder, write_atomically, write_json
 from hogwild.runtime.launch import child, profiling, signals, starting, viewers
 from hogwild.runtime.launch.callbacks import Callback, Relay
+from hogwild.runtime.launch.compiling import compile_missing
 from hogwild.runtime.launch.faults import Faults
 from hogwild.runtime.launch.serial import run_serially
 from hogwild.runtime.launch.summary import summarize, versions
@@ -190,15 +190,10 @@ def _adaptations(settings: Settings) -> str:
 
 def _prepare_kernels(arena: Arena, quiet: bool) -> None:
     """Compile here, once, rather than in every child. Once they are cached, only serial mode needs them."""
-    kernels = arena.plan.blueprint.kernels
-    cached = jit.is_cached(kernels)
-    if not cached and not quiet:
-        say("Compiling the kernels. Later runs reuse them." if jit.cache_folder() else "Compiling the kernels.")
-    if not cached or arena.plan.settings.serial:
-        for _ in jit.load_stepwise(kernels):
-            if arena.flags[Flag.ABORT]:
-                return
-    simulators.prepare(arena.plan.make_env, None if quiet else partial(say, "Compiling the environment."))
+    plan = arena.plan
+    compile_missing(plan.blueprint.kernels, [plan.make_env], quiet, lambda: arena.flags[Flag.ABORT])
+    if plan.settings.serial and not arena.flags[Flag.ABORT]:
+        jit.load(plan.blueprint.kernels)
 
 
 def _start_server(plan: Plan) -> None:
