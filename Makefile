@@ -29,7 +29,9 @@ types:
 kernels:
 	$(BIN)/python -c "from hogwild.runtime.launch.compiling import compile_missing; compile_missing()"
 
+# FlappyBird's own requirements would replace pygame-ce.
 bench: $(VENV)/.installed-bench
+	$(INSTALL) --quiet --no-deps flappy-bird-gymnasium
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(VENV)/.installed: setup.cfg

@@ -10,11 +10,13 @@ import itertools
 import math
 import multiprocessing
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
@@ -30,8 +32,9 @@ from hogwild.runtime.plan import machine
 
 Item = TypeVar("Item")
 ROOT = Path(__file__).parents[1]
-# Peers' virtual environments, their builds and the release are kept here. It is safe to delete.
+# Peers' virtual environments, their builds and unfinished work are kept here. It is safe to delete.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hogwild-benchmarks")
+CAPTION = "*Measured on "
 COMMAND = [sys.executable, "-m", "hogwild"]
 # No snapshot is screened, and the last evaluation, which is off the run's clock, is as short as it can be.
 NO_EVALUATION: dict[str, Any] = {"target_score": None, "eval": {"every_steps": None, "episodes": 2}}
@@ -53,8 +56,25 @@ def begin(*peers: str) -> None:
     )
 
 
+@functools.cache
+def provenance() -> dict[str, str]:
+    """Return the processor and the commit, which go with every result."""
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True).strip()
+    return {"cpu": re.sub(r"\((R|TM)\)| Processor| CPU| @", "", machine.hardware()["cpu"]), "commit": commit}
+
+
+def caption(records: Iterable[dict[str, Any]]) -> str:
+    """Return the line under a table, which says where and when its results were measured."""
+    commits: dict[str, list[str]] = {}
+    for record in records:
+        commits.setdefault(record["cpu"], []).append(record["commit"])
+    places = (f"{cpu} at {' to '.join(dict.fromkeys((each[0], each[-1])))}" for cpu, each in commits.items())
+    return f"\n{CAPTION}{', and on '.join(places)}.*"
+
+
 def train(**settings: Any) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as out, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* no effect unless")  # Some benchmarks spell out every setting.
         return hogwild.train(out=out, quiet=True, **settings).summary
 
 

@@ -13,10 +13,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks import common
+from hogwild.config.variables import exported
 from hogwild.runtime.plan import machine
 
-ROUNDS = 5
-SHORT_RUN = 40_000
+ROUNDS = 3
+SHORT_RUN = 80_000
 # The buffers are small, so that they are full in every run and count for under 1 MB.
 FLAGS = ["--quiet", "--target-score", "none", "--set", "eval.episodes=2", "--set", "replay.capacity=8000"]
 
@@ -29,6 +30,13 @@ def first_step(backend: str) -> float:
         startup = json.loads(Path(out, "summary.json").read_text())["startup_seconds"]
     # The run's own clock starts after the interpreter has. The whole of `--help` is more than that takes.
     return float(startup) + common.wall_time([*common.COMMAND, "--help"])
+
+
+def first_run() -> tuple[float, float]:
+    """Return the seconds of a short run that finds the kernel cache empty, and of the same run after it."""
+    with tempfile.TemporaryDirectory() as place, exported({"NUMBA_CACHE_DIR": place}):
+        command = [*common.COMMAND, *FLAGS, "--steps", "8", "--out"]
+        return common.wall_time([*command, f"{place}/first"]), common.wall_time([*command, f"{place}/second"])
 
 
 def peak_megabytes(workers: int, steps: int, backend: str = "compiled") -> float:
@@ -69,15 +77,16 @@ def main() -> None:
     common.header("until", f"seconds, median of {ROUNDS}", "against importing torch")
     for name, median in zip(timers, medians, strict=True):
         common.row(name, f"{median:.2f}", f"{median / medians[0]:.2f}×")
+    print("\nA run of 8 steps takes {:.0f} s when it has to compile, and {:.1f} s after that.".format(*first_run()))
 
     one, eight, long = peak_megabytes(1, SHORT_RUN), peak_megabytes(8, SHORT_RUN), peak_megabytes(8, 10 * SHORT_RUN)
     common.header("workers", "steps", "peak PSS, MB", "")
     common.row(1, f"{SHORT_RUN:,}", f"{one:.0f}", "")
     common.row(8, f"{SHORT_RUN:,}", f"{eight:.0f}", f"{(eight - one) / 7:.1f} MB for each further worker")
     common.row(8, f"{10 * SHORT_RUN:,}", f"{long:.0f}", f"{long / eight:.2f}× the short run")
-    one, eight = (peak_megabytes(workers, SHORT_RUN // 4, "torch") for workers in (1, 8))
-    common.row("1, torch", f"{SHORT_RUN // 4:,}", f"{one:.0f}", "")
-    common.row("8, torch", f"{SHORT_RUN // 4:,}", f"{eight:.0f}", f"{(eight - one) / 7:.1f} MB for each further worker")
+    one, eight = (peak_megabytes(workers, SHORT_RUN // 8, "torch") for workers in (1, 8))
+    common.row("1, torch", f"{SHORT_RUN // 8:,}", f"{one:.0f}", "")
+    common.row("8, torch", f"{SHORT_RUN // 8:,}", f"{eight:.0f}", f"{(eight - one) / 7:.1f} MB for each further worker")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ def main() -> None:
         pairs = itertools.product(range(given.seeds), common.picked(given))
         LOG.complete(({"row": row, "seed": seed} for seed, row in pairs), measure)
     table()
+    LOG.caption()
 
 
 if __name__ == "__main__":

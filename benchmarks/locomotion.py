@@ -60,27 +60,36 @@ def measure(row: str, seed: int | str) -> Record:
     return record | {"simulator_share": round(summary["time_split"]["environment"], 3)}
 
 
+def runs_of(row: str) -> list[Record]:
+    return sorted((record for record in LOG.find(row=row) if record["seed"] != PEER), key=lambda run: run["seed"])
+
+
 def table() -> None:
-    names = "RL Zoo", "mean", "score, by seed", "seconds", "in the simulator", "SB3's seconds for 1M steps"
+    """Times are of the runs on the processor that made a row's last one, as is the peer's."""
+    names = "RL Zoo", "our mean", "by seed", "seconds", "in the simulator", "SB3's seconds for 1M steps", "timed on"
     common.header("task", "against", "ours", "steps", *names)
     for row, (algo, env) in ROWS.items():
-        records = [record for record in LOG.records() if record["row"] == row]
-        if runs := sorted((record for record in records if record["seed"] != PEER), key=lambda run: run["seed"]):
-            scores = [run["scores"]["mean"] for run in runs]
-            seconds, share = (statistics.median(run[key] for run in runs) for key in ("seconds", "simulator_share"))
-            peer = [f"{r['seconds']:,} ({r['seconds'] / seconds:.0f}×)" for r in records if r["seed"] == PEER]
-            cells = f"{runs[0]['steps']:,}", f"{ZOO[env][algo]:,}", f"**{statistics.mean(scores):,.0f}**"
-            what = env, algo.upper(), f"`{INSTEAD.get(row, {}).get('algo', algo)}`"
-            common.row(*what, *cells, common.listed(scores), f"{seconds:.0f}", f"{share:.0%}", "".join(peer))
+        if runs := runs_of(row):
+            scores, cpu = [run["scores"]["mean"] for run in runs], runs[-1]["cpu"]
+            timed = [run for run in runs if run["cpu"] == cpu]
+            seconds, share = (statistics.median(run[key] for run in timed) for key in ("seconds", "simulator_share"))
+            peer = LOG.find(row=row, seed=PEER, cpu=cpu)[0]["seconds"]
+            what = env, algo.upper(), f"`{INSTEAD.get(row, {}).get('config', algo)}`", f"{runs[0]['steps']:,}"
+            reached = f"{ZOO[env][algo]:,}", f"**{statistics.mean(scores):,.0f}**", common.listed(scores)
+            times = f"{seconds:.0f}", f"{share:.0%}", f"{peer:,} ({peer / seconds:.0f}×)", cpu.split()[0]
+            common.row(*what, *reached, *times)
 
 
 def main() -> None:
     given = command_line(__doc__, ROWS).parse_args()
     if not given.table:
         common.begin("mujoco", "stable-baselines3")
-        pairs = itertools.product([PEER, *range(given.seeds)], common.picked(given))
-        LOG.complete(({"row": row, "seed": seed} for seed, row in pairs), measure)
+        for seed, row in itertools.product(range(given.seeds), common.picked(given)):
+            if not LOG.find(row=row, seed=seed):
+                peer = {"row": row, "seed": PEER, "cpu": common.provenance()["cpu"]}
+                LOG.complete([peer, {"row": row, "seed": seed}], lambda row, seed, **_: measure(row, seed))
     table()
+    LOG.caption()
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ import functools
 
 from benchmarks import common, same_work
 from benchmarks.defaults import problems
-from benchmarks.peers.rates import one_core
 from benchmarks.same_work import PPO, Round, Settings
 
+ROUNDS, SECONDS = 9, 0.4
 # A compiled simulator is the hardest case, since its steps cost the least. With each: its updates for a step, and lag.
 ROWS: dict[str, tuple[Settings, float, int]] = {
     "dqn-queue": ({"env": problems.Queue, "learning_starts": 0}, 1 / 4, 128),
@@ -25,20 +25,18 @@ def timed(work: Settings, normalizes: bool) -> Round:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.normalization")
-    same_work.add_arguments(parser, ROWS)
-    arguments, unequal = parser.parse_args(), []
+    common.add_names(parser, ROWS)
+    names = common.picked(parser.parse_args())
     common.begin()
-    same_work.header()
-    with one_core():
-        for name in common.picked(arguments):
+    common.header("work", "steps/s without", "share of that with normalization")
+    with same_work.one_core():
+        for name in names:
             settings, updates_per_step, lag = ROWS[name]
-            work = settings | same_work.alone(arguments.seconds) | {"seed": 0}
+            work = settings | same_work.alone(SECONDS) | {"seed": 0}
             sides = {"normalized": functools.partial(timed, work, True), "raw": functools.partial(timed, work, False)}
-            if not same_work.show(
-                name, same_work.take_turns(sides, arguments.rounds), "normalized", updates_per_step, lag
-            ):
-                unequal.append(name)
-    same_work.insist(unequal)
+            results = same_work.take_turns(sides, ROUNDS)
+            same_work.require_equal(name, results, updates_per_step, lag)
+            common.row(name, f"{same_work.rate(results['raw']):,.0f}", same_work.lead(*results.values()))
 
 
 if __name__ == "__main__":

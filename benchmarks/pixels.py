@@ -63,6 +63,7 @@ def main() -> None:
         )
         LOG.complete(runs, measure)
     table()
+    LOG.caption()
 
 
 if __name__ == "__main__":

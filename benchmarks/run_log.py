@@ -27,13 +27,21 @@ class RunLog:
         lines = self._path.read_text("utf-8").splitlines() if self._path.exists() else []
         return [json.loads(line) for line in lines]
 
+    def find(self, **wanted: Any) -> list[Record]:
+        return [record for record in self.records() if wanted.items() <= record.items()]
+
     def complete(self, runs: Iterable[Record], measure: Callable[..., Record]) -> None:
         """Measure each of the runs that the file lacks, and add it there."""
         for run in runs:
-            if not any(run.items() <= record.items() for record in self.records()):
-                line = json.dumps(run | measure(**run))
-                with self._path.open("a", encoding="utf-8") as log:
-                    print(line, file=log)
+            if not self.find(**run):
+                self.add(run | measure(**run))
+
+    def add(self, record: Record) -> None:
+        with self._path.open("a", encoding="utf-8") as log:
+            print(json.dumps(record | common.provenance()), file=log)
+
+    def caption(self) -> None:
+        print(common.caption(self.records()))
 
 
 def command_line(description: str | None, rows: Collection[str]) -> argparse.ArgumentParser:

@@ -1,10 +1,11 @@
-"""What the side-by-side rates share: the work, the rounds in which contenders take turns, and the table."""
+"""What the side-by-side rates share: the work, and the rounds in which contenders take turns."""
 
 from __future__ import annotations
 
-import argparse
+import contextlib
+import os
 import statistics
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,6 @@ PPO: Settings = {
     "network": {"hidden": [64, 64], "activation": "tanh", "shared": False},
     "optimizer.lr": 3e-4,
 }
-UNEQUAL = "unequal work"
 
 
 class Round(NamedTuple):
@@ -49,6 +49,17 @@ class Round(NamedTuple):
         return self.updates > 0 and abs(self.updates / updates_per_step - self.steps) <= lag + 0.02 * self.steps
 
 
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """Children inherit it, and torch and JAX size their thread pools by it."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def alone(seconds: float) -> Settings:
     """The settings of a run that has one worker, evaluates nothing on the clock, and lasts so long."""
     return common.NO_EVALUATION | {"workers": 1, "steps": None, "seconds": seconds}
@@ -62,37 +73,17 @@ def take_turns(contenders: Mapping[str, Callable[[], Round]], rounds: int) -> di
     return results
 
 
-def header() -> None:
-    common.header("work", "trainer", "steps/s: median (range)", "updates per step", "our lead: median (quartiles)")
+def require_equal(title: str, results: Mapping[str, Sequence[Round]], updates_per_step: float, lag: int) -> None:
+    if unequal := [name for name, rounds in results.items() if not all(r.did(updates_per_step, lag) for r in rounds)]:
+        raise SystemExit(f"In {title}, these did not make {updates_per_step:g} updates a step: {', '.join(unequal)}.")
 
 
-def show(title: str, results: Mapping[str, Sequence[Round]], ours: str, updates_per_step: float, lag: int) -> bool:
-    """Print a row for each contender, and return whether all did the work. If not, no lead is printed."""
-    equal = all(one.did(updates_per_step, lag) for rounds in results.values() for one in rounds)
-    medians = {name: statistics.median(one.rate for one in rounds) for name, rounds in results.items()}
-    others = sorted((name for name in results if name != ours), key=medians.__getitem__, reverse=True)
-    for name in (ours, *others):
-        rounds = results[name]
-        # A shared machine's speed changes within seconds, so each round is compared with its own neighbour.
-        low, middle, high = np.percentile(
-            [a.rate / b.rate for a, b in zip(results[ours], rounds, strict=True)], (25, 50, 75)
-        )
-        lead = f"{middle:.2f}× ({low:.2f} to {high:.2f})" if equal else UNEQUAL
-        lead = f"**{lead}**" if name == others[0] else lead
-        updates = f"{sum(one.updates for one in rounds) / sum(one.steps for one in rounds):.3g}"
-        rates = (
-            f"{medians[name]:,.0f} ({min(one.rate for one in rounds):,.0f} to {max(one.rate for one in rounds):,.0f})"
-        )
-        common.row(title if name == ours else "", name, rates, updates, "" if name == ours else lead)
-    return equal
+def rate(rounds: Sequence[Round]) -> float:
+    return statistics.median(one.rate for one in rounds)
 
 
-def add_arguments(parser: argparse.ArgumentParser, rows: Collection[str]) -> None:
-    common.add_names(parser, rows)
-    parser.add_argument("--seconds", type=float, default=0.4, help="the length of a round (default 0.4)")
-    parser.add_argument("--rounds", type=int, default=15, help="the rounds of each contender (default 15)")
-
-
-def insist(unequal: Sequence[str]) -> None:
-    if unequal:
-        raise SystemExit(f"The contenders did not all make the same updates per step in: {', '.join(unequal)}.")
+def lead(ours: Sequence[Round], theirs: Sequence[Round]) -> str:
+    """Return the median ratio and its quartiles. Speed drifts within seconds, so a round meets its own neighbour."""
+    low, middle, high = np.percentile([a.rate / b.rate for a, b in zip(ours, theirs, strict=True)], (25, 50, 75))
+    digits = 2 if middle < 10 else 0
+    return f"{middle:.{digits}f}× ({low:.{digits}f} to {high:.{digits}f})"

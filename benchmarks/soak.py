@@ -156,6 +156,7 @@ def main() -> None:
         common.begin()
         LOG.complete(({"row": row} for row in common.picked(given)), soak)
     table()
+    LOG.caption()
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def rate(**settings: Any) -> float:
 def main() -> None:
     os.environ["SDL_VIDEODRIVER"] = "dummy"
     common.begin()
-    run = {"env": "LunarLander-v3", "seed": 0, "seconds": 8, "learning_starts": 0, **common.NO_EVALUATION}
+    run = {"env": "LunarLander-v3", "seed": 0, "seconds": 4, "learning_starts": 0, **common.NO_EVALUATION}
     rounds = [[rate(**run, **way) for way in WAYS.values()] for _ in range(ROUNDS)]
     common.header("with", "steps/s, each round", "against nothing, median of the rounds")
     for index, name in enumerate(WAYS):

@@ -55,24 +55,35 @@ def _spelled(value: Any) -> str:
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
+def _table(rows: list[tuple[str, ...]]) -> str:
+    """The algorithms that most of the rows are for are named once, and the other rows name their own."""
+    ((usual, count),) = collections.Counter(owners for *_, owners in rows).most_common(1)
+    usual = usual if count > len(rows) / 2 else ""
+    text = f"These are for {usual}{'' if count == len(rows) else ', unless they say otherwise'}.\n\n" if usual else ""
+    text += "| key | default | meaning |\n|---|---|---|\n"
+    for key, default, meaning, owners in rows:
+        text += f"| {key} | {default} | {meaning}{'' if owners == usual else f' *({owners})*'} |\n"
+    return text
+
+
 def page() -> str:
     rows: dict[tuple[str, str], dict[str, list[str]]] = collections.defaultdict(lambda: collections.defaultdict(list))
     for algo, algorithm in ALGORITHMS.items():
         for key, default, meaning in _settings(algorithm.settings_class):
             rows[key, meaning][default].append(algo)
 
-    sections: dict[str, list[str]] = collections.defaultdict(list)
+    sections: dict[str, list[tuple[str, ...]]] = collections.defaultdict(list)
     for (key, meaning), defaults in rows.items():
         owners = [algo for algo in ALGORITHMS if any(algo in some for some in defaults.values())]
         usual, *others = sorted(defaults, key=lambda default: -len(defaults[default]))
         default = "; ".join([usual, *(f"{other} for {', '.join(defaults[other])}" for other in others)])
         everyone = len(owners) == len(ALGORITHMS)
         title = key.split(".")[0] if "." in key else "Every algorithm" if everyone else "Some algorithms"
-        sections[title].append(f"| `{key}` | {default} | {meaning} | {'all' if everyone else ', '.join(owners)} |\n")
+        sections[title].append((f"`{key}`", default, meaning, "" if everyone else ", ".join(owners)))
 
     text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK
     for title in sorted(sections, key=lambda title: (title.islower(), title)):
-        text += f"\n## {title}\n\n| key | default | meaning | for |\n|---|---|---|---|\n{''.join(sections[title])}"
+        text += f"\n## {title}\n\n{_table(sections[title])}"
     text += "\n## General defaults\n\nThese replace the ones above for a perceptron on a task that has no preset. "
     text += "The learning rate falls only if there is a budget of `steps`.\n\n"
     text += "| algorithm | settings |\n|---|---|\n"

@@ -51,3 +51,17 @@ def test_tracker_gets_the_metrics(tmp_path):
     assert set(tracked) == {
         (line["env_steps"], line["episodes"]) for line in map(json.loads, log.read_text().splitlines())
     }
+
+
+def test_tutorial_runs_from_an_environment_to_an_exported_policy(tmp_path):
+    printed = ""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.DOTALL):
+        if language == "python":  # Its first line names its file.
+            (tmp_path / block.split()[1]).write_text(block)
+            continue
+        for program, *arguments in map(shlex.split, block.splitlines()):
+            result = {"hogwild": cli, "python": python}[program](*arguments, cwd=tmp_path)
+            assert result.returncode == 0, result.stderr
+            printed = result.stdout
+    assert summary(tmp_path / "runs/tank")["status"] == "solved"
+    assert float(printed.split()[-1]) > 40  # Acting at random scores about 22.

@@ -1,8 +1,13 @@
+import re
 import shutil
 import sys
 
+import numba
+import numpy as np
 import pytest
 from support import ENVIRON, ROOT, python
+
+from hogwild.kernels import atomics
 
 PROBE = """
 import numpy as np
@@ -62,3 +67,29 @@ print(gym.make("hogwild/DynaMaze-v0").reset()[0])
 """
     result = python("-B", "-c", program, env={**ENVIRON, "NUMBA_CACHE_DIR": str(tmp_path)})
     assert result.stdout == "18\n" and not list(tmp_path.rglob("*complete")), result.stderr
+
+
+def test_installed_copies_share_the_cache(tmp_path):
+    for name in ("one", "other"):
+        copy_package(tmp_path / name)
+    assert [probe(tmp_path / name, tmp_path / "cache")[2] for name in ("one", "other")] == ["0", "1"]
+
+
+def test_cached_kernel_can_be_called_from_a_users_compiled_function():
+    cell = np.array([7])
+    assert numba.njit(lambda cell: atomics.fetch_add(cell, cell[0]) + 100)(cell) == 107 and cell[0] == 14
+
+
+def test_first_run_compiles_with_a_helper_shows_progress_and_leaves_no_process(tmp_path):
+    program = """
+import psutil
+from hogwild.kernels import jit
+from hogwild.runtime.launch import compiling
+jit._ALWAYS, compiling._REPORT_EVERY, compiling.machine.usable_cores = (), 0, lambda: 2
+helpers = []
+compiling.compile_missing(["atomics", "bounds"], should_stop=lambda: helpers.extend(psutil.Process().children()))
+print(len(set(helpers)), len(psutil.Process().children()), len(jit.missing(["atomics", "bounds"])))
+"""
+    result = python("-c", program, env={**ENVIRON, "NUMBA_CACHE_DIR": str(tmp_path)})
+    assert result.stdout.split() == ["1", "0", "0"], result.stderr
+    assert re.search(r"Compiled 1 of (\d+) kernels.*Compiled \1 of \1 kernels", result.stderr, re.DOTALL)

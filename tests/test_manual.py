@@ -11,7 +11,7 @@ from support import ROOT
 from hogwild.cli import commands, parser
 from hogwild.runtime.plan.plan import make_plan
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "benchmarks/README.md"]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -20,7 +20,7 @@ def test_settings_page_is_what_the_code_generates():
 
 
 def test_readme_lists_every_page():
-    assert all(f"](docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
+    assert all(f"]({page.relative_to(ROOT).as_posix()})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
 
 
 @pages
@@ -36,6 +36,8 @@ def test_links_lead_somewhere(page):
 @pages
 def test_commands_have_real_flags_and_settings(page, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
+    if page.name == "tutorial.md":
+        return  # It is run.
     for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         for line in re.findall(r"^hogwild (.*)", block, re.MULTILINE):
             arguments = parser.parse(shlex.split(line, comments=True))

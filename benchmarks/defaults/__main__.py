@@ -20,11 +20,12 @@ TRAINERS = {
     "sb3": functools.partial(trainers.sb3, on_policy=False),
     "sb3-ppo": functools.partial(trainers.sb3, on_policy=True),
 }
+LOG = common.CACHE / "defaults.jsonl"
 Results = dict[tuple[str, str, int], Outcome]  # By task, trainer and seed.
 
 
-def read_log(log: Path | None) -> Results:
-    lines = log.read_text("utf-8").splitlines() if log and log.exists() else []
+def read_log(log: Path) -> Results:
+    lines = log.read_text("utf-8").splitlines() if log.exists() else []
     return {(task, trainer, seed): Outcome(*rest) for task, trainer, seed, *rest in map(json.loads, lines)}
 
 
@@ -53,10 +54,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.defaults")
     common.add_names(parser, TASKS)
     parser.add_argument("--seeds", type=int, default=3, help="how many (default 3)")
-    parser.add_argument("--log", type=Path, help="a file of finished runs, which are not repeated")
+    parser.add_argument("--log", type=Path, default=LOG, help="a file of finished runs, which are not repeated")
     parser.add_argument("--only", nargs="+", choices=TRAINERS, help="run these trainers, and print no table")
     arguments = parser.parse_args()
     names, seeds, results = common.picked(arguments), range(arguments.seeds), read_log(arguments.log)
+    arguments.log.parent.mkdir(parents=True, exist_ok=True)
     for seed in seeds:
         for name in names:
             for trainer in arguments.only or TRAINERS:
@@ -64,14 +66,14 @@ def main() -> None:
                 if key not in results:
                     results[key] = TRAINERS[trainer](TASKS[name], seed)
                     print(*key, results[key], file=sys.stderr)
-                    if arguments.log:
-                        with arguments.log.open("a", encoding="utf-8") as file:
-                            print(json.dumps([*key, *results[key]]), file=file)
+                    with arguments.log.open("a", encoding="utf-8") as file:
+                        print(json.dumps([*key, *results[key]]), file=file)
     if not arguments.only:
         trained = "trainer", "score, by seed", "mean, of the rule", "CPU seconds", "of ours"
         common.header("task, steps", "rule", "simulator's seconds", *trained)
         for name in names:
             show(name, seeds, results)
+        LOG.unlink(missing_ok=True)  # The table is whole, so the next call measures afresh.
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""hogwild against Stable-Baselines3, SBX, RLtools and PFRL, and against what one core can do."""
+"""hogwild against Stable-Baselines3, SBX, RLtools and Rejax, and against what one core can do."""

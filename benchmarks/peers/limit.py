@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 import timeit
+from collections.abc import Sequence
 from typing import Any
 from unittest import mock
 
@@ -11,26 +13,29 @@ import gymnasium as gym
 import numpy as np
 import threadpoolctl
 
-from benchmarks import common
-from benchmarks.peers.trainers import Settings
+from benchmarks import common, same_work
+from benchmarks.peers.rows import Row, Settings
+from hogwild.config import layers
+from hogwild.kernels.perceptron import INPUTS, OUTPUTS
 from hogwild.nets.compiled import CompiledNetwork
 from hogwild.runtime.worker.learners import Worker
 
-_STEPS = 2000
+ROWS, WIDTHS, ROUNDS = ("sac-pendulum", "dqn-cartpole", "ppo-cartpole", "a3c-cartpole"), (64, 256), 5
+_STEPS, _SECONDS = 2048, 0.5
 
 
 def sgemm_rate() -> float:
     """Floating-point operations a second, for NumPy's BLAS on large matrices."""
     a, b, c = np.random.default_rng(0).random((3, 768, 768), np.float32)
     with threadpoolctl.threadpool_limits(1):
-        return 2 * 768**3 * 40 / timeit.timeit(lambda: np.matmul(a, b, out=c), number=40)
+        return 2 * 768**3 * 20 / timeit.timeit(lambda: np.matmul(a, b, out=c), number=20)
 
 
 def bare_step(env: str) -> float:
     """Seconds, with random actions. Resets are left out, since a policy that learns needs ever fewer."""
     made = gym.make(env, disable_env_checker=True)
     made.reset(seed=0)
-    actions, began = [made.action_space.sample() for _ in range(10 * _STEPS)], time.perf_counter()
+    actions, began = [made.action_space.sample() for _ in range(2 * _STEPS)], time.perf_counter()
     for action in actions:
         _, _, terminated, truncated, _ = made.step(action)
         if terminated or truncated:
@@ -56,16 +61,37 @@ def operations(settings: Settings) -> float:
 
         def count(network: CompiledNetwork, x: Any, *dx: Any) -> Any:
             nonlocal total
-            shape = network._shape
-            first, *rest = np.multiply((shape.inputs, *shape.hidden), (*shape.hidden, shape.outputs)).tolist()
-            first = dx[0].shape[1] * shape.hidden[0] if dx else first
+            inputs, outputs = network._table[:, INPUTS], network._table[:, OUTPUTS]
+            first, *rest = (inputs * outputs).tolist()
+            first = dx[0].shape[1] * int(outputs[0]) if dx else first
             total += 2 * (len(x) if x.ndim == 2 else 1) * (first + sum(rest) * (2 if name == "backward" else 1))
             return method(network, x, *dx)
 
         return count
 
     methods = {name: counting(name) for name in ("predict", "infer", "forward", "backward", "backward_to_inputs")}
-    given = settings | common.NO_EVALUATION | {"env": common.without_preset(settings["env"]), "serial": True}
     with mock.patch.multiple(CompiledNetwork, **methods), mock.patch.object(Worker, "turn", counted_turn):
-        common.train(**given | {"steps": _STEPS})
+        common.train(**settings | common.NO_EVALUATION | {"serial": True, "steps": _STEPS})
     return in_turns / _STEPS
+
+
+def share(row: Row, width: int) -> None:
+    plain = {"network.hidden": [width, width], "envs_per_worker": 1, "simulator": common.PLAIN}
+    work = layers.merge(row.work, plain | ({"rollout_steps": 1024} if row.algo == "ppo" else {}))
+    needed, rounds = operations(work), []
+    for _ in range(ROUNDS):
+        ours = common.train(**work | same_work.alone(_SECONDS))["steps_per_second"]
+        rounds.append((sgemm_rate(), 1e6 * bare_step(row.env), 1e6 / ours))
+    shares = [(1e6 * needed / sgemm + bare) / ours for sgemm, bare, ours in rounds]
+    sgemm, bare, ours = map(statistics.median, zip(*rounds, strict=True))
+    figures = f"{needed / 1e6:.2f}", f"{sgemm / 1e9:.0f}", f"{bare:.1f}", f"{ours:.1f}"
+    common.row(row.title, width, *figures, common.median_and_interval(shares, ".0%"))
+
+
+def main(rows: Sequence[Row]) -> None:
+    common.begin()
+    common.header("task", "width", "MFLOP a step", "sgemm, GFLOP/s", "bare step, µs", "our step, µs", "of the limit")
+    with same_work.one_core():
+        for row in (row for row in rows if row.name in ROWS):
+            for width in WIDTHS:
+                share(row, width)

@@ -1,46 +1,136 @@
-"""One run from a command to the snapshot that solves the task, of hogwild or of a peer. Imports are on the clock."""
+"""The seconds from a command to its exit, for a run that stops when it has solved the task.
+
+hogwild's own evaluation is on its clock. A peer's snapshots face the same test here, with its clock stopped.
+"""
 
 from __future__ import annotations
 
+import functools
 import json
 import math
-import os
-import subprocess
-import sys
+import statistics
+import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
 
 from benchmarks import common
-from benchmarks.peers.rows import Row, Settings
+from benchmarks.peers import builds, chart, process, rates
+from benchmarks.peers.rates import OURS
+from benchmarks.peers.rows import RLTOOLS, VARIANTS, Row
+from benchmarks.run_log import Record, RunLog
 
-JAX_CACHE = {
-    "JAX_COMPILATION_CACHE_DIR": str(Path(__file__).parents[2] / ".jax_cache"),
-    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-}
-
-
-class Finish(NamedTuple):
-    seconds: float  # Infinite if the task was not solved.
-    steps: int
-    score: float | None
+LOG = RunLog(__file__)
+SEEDS, SEEDS_IF_SLOW = 10, 3
+_SCREENING, _CONFIRMING = 5, 100  # Episodes.
+_RLTOOLS_CAP = 5.0  # Seconds. It tries each of its settings on every seed.
 
 
-def ours(row: Row, seed: int, out: str, *flags: str) -> tuple[Finish, float]:
-    """The command on the peers' own environment, which evaluates as it goes, and the seconds until it has exited."""
-    boot = common.wall_time([*common.COMMAND, "--version"])  # As long as it takes to reach its own code.
-    task = "--algo", row.algo, "--env", row.env, "--seed", str(seed), "--set", f"simulator={common.PLAIN}"
-    whole = common.wall_time([*common.COMMAND, *task, *flags, "--out", out, "--quiet"])
-    summary = json.loads(Path(out, "summary.json").read_text())
-    if summary["status"] != "solved":
-        return Finish(math.inf, summary["env_steps"], summary["eval_score"]), math.inf
-    seconds = boot + summary["startup_seconds"] + summary["seconds_to_target"]
-    return Finish(seconds, summary["steps_to_target"], summary["eval_score"]), whole
+class Entry(NamedTuple):
+    settings: str
+    variant: str
 
 
-def peer(row: Row, library: str, settings: Settings, seed: int, cap: float, every: int | None = None) -> Finish:
-    """Its snapshots are taken as often as hogwild's preset takes them, unless `every` gives the steps."""
-    preset = row.preset
-    given = [library, settings, seed, preset["target_score"], every or preset["eval"]["every_steps"], cap]
-    command = [sys.executable, "-m", "benchmarks.peers.runner", json.dumps([time.time(), *given])]
-    return Finish(*json.loads(subprocess.check_output(command, env=os.environ | JAX_CACHE)))
+def ours(row: Row, seed: int) -> Record:
+    with tempfile.TemporaryDirectory() as out:
+        task = "--algo", row.algo, "--env", row.env, "--seed", str(seed), "--seconds", str(row.cap), *row.flags
+        seconds = common.wall_time([*common.COMMAND, *task, "--out", out, "--quiet"])
+        summary = json.loads(Path(out, "summary.json").read_text())
+    solved = summary["status"] == "solved"
+    return {"seconds": round(seconds, 2) if solved else None, "steps": summary["steps_to_target"]}
+
+
+@functools.cache
+def _environments(name: str) -> list[gym.Env[Any, Any]]:
+    return [gym.make(name, disable_env_checker=True) for _ in range(_CONFIRMING)]
+
+
+def _play(peer: process.Peer, envs: Sequence[gym.Env[Any, Any]], rng: np.random.Generator) -> Any:
+    """Return the score of an episode in each environment. They are played side by side."""
+    seen = np.array([env.reset(seed=int(rng.integers(2**32)))[0] for env in envs])
+    scores, playing, space = np.zeros(len(envs)), set(range(len(envs))), envs[0].action_space
+    while playing:
+        # It always gets as many rows, or JAX would compile for each number of them.
+        actions = peer.act(seen).astype(space.dtype).reshape(len(envs), *space.shape)
+        for index in sorted(playing):
+            seen[index], reward, terminated, truncated, _ = envs[index].step(actions[index])
+            scores[index] += reward
+            if terminated or truncated:
+                playing.remove(index)
+    return scores
+
+
+def _solves(peer: process.Peer, env: str, target: float, rng: np.random.Generator) -> bool:
+    if _play(peer, _environments(env)[:_SCREENING], rng).mean() < target:
+        return False
+    scores = _play(peer, _environments(env), rng)
+    return bool(scores.mean() - 2 * scores.std(ddof=1) / math.sqrt(_CONFIRMING) >= target)
+
+
+def theirs(row: Row, name: str, entry: Entry, seed: int, cap: float) -> Record:
+    preset, rng, steps = row.preset, np.random.default_rng(seed), 0
+    command = builds.command(name, entry.variant, row.entries(name)[entry.settings])
+    began, solved = time.perf_counter(), False
+    with process.started(command, seed) as peer:
+        while not solved and time.perf_counter() - began < cap:
+            steps += peer.train(preset["eval"]["every_steps"]).steps
+            paused = time.perf_counter()
+            solved = _solves(peer, row.env, preset["target_score"], rng)
+            began += time.perf_counter() - paused
+    seconds = time.perf_counter() - began
+    return {"seconds": round(seconds, 2) if solved else None, "steps": steps, "cap": round(cap, 2)}
+
+
+def seconds_of(row: Row, trainer: str, entry: Entry, seed: int, cap: float) -> float:
+    """Return a run's time, which is infinite if it was unsolved. The run is made unless the log has it."""
+    run = {"row": row.name, "trainer": trainer, **entry._asdict(), "seed": seed}
+    LOG.complete([run], lambda **_: ours(row, seed) if trainer == OURS else theirs(row, trainer, entry, seed, cap))
+    return LOG.find(**run)[0]["seconds"] or math.inf
+
+
+def best_entry(row: Row, peer: str) -> Entry:
+    """Return a peer's quickest entry. A slow peer tries each on one seed, until it is behind the best so far."""
+    fastest, times = rates.best_variant(row, peer), {}
+    entries = [Entry(name, fastest if peer == RLTOOLS else VARIANTS[peer][0]) for name in row.entries(peer)]
+    builds.build_all((peer, entry.variant, row.entries(peer)[entry.settings]) for entry in entries)
+    for entry in entries:
+        if peer == RLTOOLS:
+            times[entry] = statistics.median(seconds_of(row, peer, entry, s, _RLTOOLS_CAP) for s in range(SEEDS))
+        else:
+            times[entry] = seconds_of(row, peer, entry, 0, min([row.cap, *times.values()]))
+    # EnvPool takes time to import, so a higher rate does not settle whether it is the quicker.
+    if (other := min(times, key=times.__getitem__)._replace(variant=fastest)) not in times:
+        times[other] = seconds_of(row, peer, other, 0, min(row.cap, *times.values()))
+    return min(times, key=times.__getitem__)
+
+
+def race(row: Row) -> dict[str, tuple[Entry, list[float]]]:
+    """Return each trainer's entry, and its seconds by seed."""
+    results = {OURS: (Entry("its preset", ""), [])} | {peer: (best_entry(row, peer), []) for peer in row.peers}
+    for seed in range(SEEDS):
+        for trainer, (entry, times) in results.items():
+            if trainer in (OURS, RLTOOLS) or seed < SEEDS_IF_SLOW:
+                times.append(seconds_of(row, trainer, entry, seed, row.cap))
+    return results
+
+
+def main(rows: Sequence[Row]) -> None:
+    common.begin("stable-baselines3", "sbx-rl", "jax")
+    common.header("task", "trainer", "settings", "median seconds", "our lead", "seconds, by seed")
+    medians: dict[Row, dict[str, float]] = {}
+    for row in rows:
+        results = race(row)
+        medians[row] = {trainer: statistics.median(times) for trainer, (_, times) in results.items()}
+        for trainer, (entry, times) in results.items():
+            over, median = "over " * (medians[row][trainer] == math.inf), medians[row][trainer]
+            median = row.cap if over else median
+            lead = "" if trainer == OURS else f"**{over}{median / medians[row][OURS]:.2g}×**"
+            by_seed = common.listed(times, ".1f").replace("inf", "–")
+            about = row.title if trainer == OURS else "", ", ".join(filter(None, (trainer, entry.variant)))
+            common.row(*about, entry.settings, f"{over}{median:.1f}", lead, by_seed)
+    LOG.caption()
+    chart.draw(medians)

@@ -3,63 +3,62 @@
 from __future__ import annotations
 
 import contextlib
-import multiprocessing
-import os
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+import functools
+from collections.abc import Sequence
 
-from benchmarks.peers.trainers import TRAINERS, Settings
+from benchmarks import common, same_work
+from benchmarks.peers import builds, process
+from benchmarks.peers.rows import VARIANTS, Row, Settings
+from benchmarks.run_log import Record, RunLog
+from benchmarks.same_work import Round
 
-ROUNDS, SECONDS = 3, 2.0
-_CHUNK = 256  # Steps.
-_trainer: Any = None
-
-
-@contextlib.contextmanager
-def one_core() -> Iterator[None]:
-    """Children inherit it, and torch and JAX size their thread pools by it."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
+LOG, ROUNDS, SECONDS, OURS = RunLog(__file__), 7, 0.4, "hogwild"
+_WARM_UP_STEPS = {"dqn": 1100, "ppo": 1024}  # Until a peer has compiled everything, DQN's copy of the target too.
 
 
-def _warm_up(library: str, settings: Settings) -> None:
-    """Until it has compiled everything, DQN's copy of the target included."""
-    global _trainer
-    os.dup2(2, 1)  # What a peer prints must not land in the table.
-    _trainer = TRAINERS[library](library, settings, 0)
-    _trainer.train({"dqn": 1200, "ppo": 2048}.get(settings["algo"], 200))
+def ours(work: Settings) -> Round:
+    """Time a whole run, whose monitor shares the core."""
+    return Round.of(common.train(**work | same_work.alone(SECONDS) | {"simulator": "compiled"}))
 
 
-def _time() -> float:
-    steps, began = 0, time.perf_counter()
-    while (seconds := time.perf_counter() - began) < SECONDS:
-        steps += _trainer.train(_CHUNK)
-    return steps / seconds
-
-
-@contextlib.contextmanager
-def peer(library: str, settings: Settings) -> Iterator[Callable[[], float]]:
-    """Gives a function that times it once."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        process.submit(_warm_up, library, settings).result()
-        yield lambda: process.submit(_time).result()
-
-
-def ours(settings: Settings) -> float:
-    """A whole run, whose monitor shares the core."""
-    from benchmarks import common
-
-    given = settings | {"env": common.without_preset(settings["env"]), "steps": None}
-    summary = common.train(**given | common.NO_EVALUATION | {"seconds": SECONDS})
-    if "epochs" in settings:
-        steps_per_update = settings["batch_size"] / settings["epochs"]
+def measure(row: Row) -> Record:
+    work, entered = row.work, [(peer, variant) for peer in row.peers for variant in VARIANTS[peer]]
+    commands = {f"{peer}/{variant}": builds.command(peer, variant, work) for peer, variant in entered}
+    contenders = {OURS: functools.partial(ours, work)}
+    with same_work.one_core(), contextlib.ExitStack() as stack:
+        for name, command in commands.items():
+            peer = stack.enter_context(process.started(command))
+            peer.train(_WARM_UP_STEPS.get(row.algo, 200))
+            contenders[name] = functools.partial(peer.train, SECONDS, "seconds")
+        results = same_work.take_turns(contenders, ROUNDS)
+    if row.algo == "ppo":
+        same_work.require_equal(row.title, results, work["epochs"] / work["batch_size"], 1024)
     else:
-        steps_per_update = settings.get("update_every") or settings["rollout_steps"]
-    assert abs(summary["updates"] * steps_per_update - summary["env_steps"]) <= settings.get("rollout_steps", 4)
-    return float(summary["steps_per_second"])
+        same_work.require_equal(row.title, results, 1 / (work.get("update_every") or work["rollout_steps"]), 20)
+    return {"rounds": results}
+
+
+def rounds_of(row: Row) -> dict[str, list[Round]]:
+    """Return each contender's rounds, and measure them first if the log lacks them."""
+    LOG.complete([{"row": row.name}], lambda **_: measure(row))
+    (record,) = LOG.find(row=row.name)
+    return {name: [Round(*one) for one in rounds] for name, rounds in record["rounds"].items()}
+
+
+def best_variant(row: Row, peer: str) -> str:
+    rounds = rounds_of(row)
+    return max(VARIANTS[peer], key=lambda variant: same_work.rate(rounds[f"{peer}/{variant}"]))
+
+
+def main(rows: Sequence[Row]) -> None:
+    common.begin("stable-baselines3", "sbx-rl", "jax")
+    common.header("task", "our steps/s", "peer", "its steps/s", "our lead")
+    for row in rows:
+        rounds = rounds_of(row)
+        about = row.title, f"{same_work.rate(rounds[OURS]):,.0f}"
+        for peer in row.peers:
+            variant = best_variant(row, peer)
+            theirs, name = rounds[f"{peer}/{variant}"], ", ".join(filter(None, (peer, variant)))
+            common.row(*about, name, f"{same_work.rate(theirs):,.0f}", same_work.lead(rounds[OURS], theirs))
+            about = "", ""
+    LOG.caption()

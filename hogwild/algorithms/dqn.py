@@ -19,11 +19,10 @@ from hogwild.kernels.jit import Ints
 
 class DQNSettings(ReplayQSettings):
     action_gap: Annotated[Real, Field(ge=0, lt=1)] = 0.0
-    """Each target is lowered by this share of how far its action's value is below the best one's, which is [advantage
-    learning](algorithms.md#advantage-learning)."""
+    """[Advantage learning](algorithms.md#advantage-learning) lowers each target by this share of its action's gap to
+    the best one."""
     quantiles: QuantileCount | None = None
-    """The network learns so many [quantiles](algorithms.md#quantiles) of each action's return, which is QR-DQN. Null
-    learns only the mean."""
+    """The network learns this many [quantiles](algorithms.md#quantiles) of the return, and not only its mean."""
 
     @property
     def quantile_count(self) -> int | None:

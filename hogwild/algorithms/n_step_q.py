@@ -14,7 +14,7 @@ from hogwild.kernels.jit import Ints
 
 class NStepQSettings(RolloutQSettings):
     n_step: Count = 5
-    """The length of returns; they stop at an episode's end, and bootstrap if it was truncated."""
+    """A return sums the rewards of up to this many steps."""
     double: bool = False
     """The online network chooses the next action, and the target network values it."""
 

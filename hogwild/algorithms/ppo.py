@@ -40,17 +40,17 @@ class PPOSettings(PolicyGradientSettings):
     gae_lambda: Fraction = 0.95
     entropy_bonus: NonNegative = 0.0
     epochs: Count = 8
-    """The most passes over a rollout."""
+    """A worker makes up to this many passes over its rollouts."""
     batch_size: Count = 64
-    """Steps in a minibatch. With an LSTM, it has as many whole rollouts as fit into that, and at least one."""
+    """An update learns from this many transitions."""
     clip_range: Positive = 0.2
-    """How far a ratio may move from 1 and still gain."""
+    """A probability ratio gains nothing by moving further than this from 1."""
     target_kl: Annotated[Positive | None, Needs("epochs is above 1", lambda run: run.settings.epochs > 1)] = 0.05
-    """An epoch with a mean KL divergence above this is the last; null for no limit."""
+    """An epoch whose mean KL divergence is above this is the last."""
     normalize_advantages: bool = True
-    """To mean 0 and deviation 1, over a worker's rollouts."""
+    """A worker standardizes the advantages of its rollouts."""
     advantage_memory: Annotated[Real, Field(ge=0, lt=1), when_on("normalize_advantages")] = 0.0
-    """The weight that earlier batches of rollouts keep in that mean and deviation, at each new one."""
+    """Earlier rollouts keep this weight in the advantages' mean and deviation."""
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, Any]:
         """Each round of rollouts moves the policy only so far, so rounds must not grow as fast as the workers do."""

@@ -36,13 +36,13 @@ class PQNSettings(ValueSettings):
     envs_per_worker: Count = Field(default=16, le=MAX_WORKERS)
     loss: Literal["huber", "squared"] = "squared"
     rollout_steps: Count = 32
-    """Each environment's steps in an update."""
+    """A rollout has this many steps of one environment."""
     q_lambda: Fraction = 0.65
-    """The λ of Peng's Q(λ): 0 gives one-step targets, and 1 the return to the rollout's end."""
+    """The λ of Q(λ) gives one-step targets at 0, and the return to the rollout's end at 1."""
     epochs: Count = 2
-    """Passes over each batch of rollouts."""
+    """A worker makes up to this many passes over its rollouts."""
     batch_size: Count = 64
-    """Transitions in an update."""
+    """An update learns from this many transitions."""
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, object]:
         return super().for_many_workers(fixed) | {"envs_per_worker": self.envs_shared_out(fixed)}

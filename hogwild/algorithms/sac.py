@@ -46,23 +46,21 @@ _UNTUNED = Needs(
 
 class TemperatureSettings(Section):
     initial: Annotated[Positive, _UNTUNED] = 0.2
-    """The weight of the entropy, in units of scaled reward."""
+    """The entropy begins with this weight, in units of scaled reward."""
     tune: bool = True
-    """If false, it stays there."""
+    """The temperature is tuned to meet the target entropy."""
     lr: Annotated[Positive | None, when_on("temperature.tune")] = None
-    """The learning rate of its logarithm, if not `optimizer.lr`."""
+    """The temperature's logarithm has this learning rate, if not `optimizer.lr`."""
     target_entropy: Annotated[Real | None, when_on("temperature.tune")] = None
-    """If null, minus the number of the action's dimensions."""
+    """Tuning aims at this entropy, or if null at minus the action's dimensions."""
 
 
 class SACSettings(OffPolicySettings):
     temperature: TemperatureSettings = Field(default_factory=TemperatureSettings)
     quantiles: QuantileCount | None = None
-    """Each critic learns so many [quantiles](algorithms.md#quantiles) of the return, which is TQC. Null learns only
-    the mean."""
+    """The network learns this many [quantiles](algorithms.md#quantiles) of the return, and not only its mean."""
     dropped_quantiles: Annotated[Real, Field(ge=0, lt=1), when_on("quantiles")] = 0.08
-    """With `quantiles`, targets leave out this share of them, rounded up, from the highest down. The paper's 2 in 25
-    is 0.08."""
+    """Targets leave out this share of the highest quantiles, rounded up."""
 
 
 class SquashedGaussianActor(BatchPolicy):

@@ -25,9 +25,9 @@ from hogwild.kernels.returns import ACTION
 
 class RolloutReplaySettings(Section):
     capacity: Annotated[Count, when_on("replay.rollouts")] = 20_000
-    """Steps, over all workers."""
+    """The replay holds this many steps, shared equally among the workers."""
     rollouts: Whole = 3
-    """Drawn from the replay for each update, beside the newest."""
+    """Each update draws this many old rollouts, beside the newest."""
 
 
 class VTraceSettings(PolicyGradientSettings):
@@ -35,9 +35,9 @@ class VTraceSettings(PolicyGradientSettings):
 
     replay: RolloutReplaySettings = Field(default_factory=RolloutReplaySettings)
     rho_limit: Positive = 1.0
-    """ρ̄, the most that a ratio weights its own step's error."""
+    """The ratio that weights a step's own error is clipped at this ρ̄."""
     c_limit: Positive = 1.0
-    """c̄, the most that it passes later errors back; at most `rho_limit`."""
+    """The ratio that passes later errors back is clipped at this c̄, which is at most `rho_limit`."""
 
     @property
     def rollouts_kept(self) -> int:

@@ -56,17 +56,17 @@ class WideNoiseSettings(NoiseSettings):
     start: Fraction = 1.0
     end: Rates = (0.3,)
     epsilon: Fraction = 0.05
-    """The chance of taking the allowed action nearest to a random point."""
+    """With this chance, the agent takes the allowed action nearest to a random point."""
 
 
 class WolpertingerSettings(DeterministicSettings):
     batch_size: Count = 64
     neighbours: Count = 10
-    """k, the actions that the critic picks among."""
+    """The critic picks among this many nearest actions."""
     embeddings: Annotated[Any, AfterValidator(as_setting)] = "auto"
-    """[The actions' points](algorithms.md#wolpertinger)."""
+    """The actions' [points](algorithms.md#wolpertinger) are `auto`, `one-hot`, `line`, or your own table."""
     embedding_width: Count | None = None
-    """The columns of your own table; filled in, so that a saved run needs no file."""
+    """The run records here the width of your table of embeddings."""
     exploration: WideNoiseSettings = Field(default_factory=WideNoiseSettings)
 
     @property

@@ -18,25 +18,24 @@ from hogwild.kernels.priorities import draw_by_priority, prioritize
 
 class ReplaySettings(Section):
     capacity: Count = 100_000
-    """Transitions, over all workers. Each has an equal share."""
+    """The replay holds this many steps, shared equally among the workers."""
     shared: bool = False
-    """Each worker draws from [all the workers' buffers](scaling.md#many-workers), and not only from its own."""
+    """Each worker draws from [all the workers' buffers](scaling.md#many-workers)."""
     hindsight: Annotated[Whole, Field(le=100)] = 0
-    """Each transition is stored so many more times, with [a goal that was reached
-    later](algorithms.md#hindsight-replay) in its episode. In a goal environment the default is 4. It is not for
-    `dyna-q`."""
+    """Each transition is stored this many more times, [with a later goal](algorithms.md#hindsight-replay). A goal
+    environment's default is 4. `dyna-q` takes none."""
     prioritized: bool = False
-    """Draws transitions [by their errors](algorithms.md#prioritized-replay)."""
+    """Transitions are drawn [by their errors](algorithms.md#prioritized-replay)."""
     alpha: Annotated[Fraction, when_on("replay.prioritized")] = 0.6
-    """In a priority, the power of the error. 0 is uniform."""
+    """A priority is the error to this power."""
     beta: Annotated[Fraction, when_on("replay.prioritized")] = 0.4
-    """The power of the importance weights at first."""
+    """The importance weights begin with this power."""
     beta_steps: Annotated[Count, when_on("replay.prioritized")] = 100_000
-    """Steps, over all workers, until `beta` has risen to 1."""
+    """`replay.beta` rises to 1 over this many steps."""
     epsilon: Annotated[Real, Field(ge=1e-12), when_on("replay.prioritized")] = 1e-3
-    """Added to the size of each error, in a priority."""
+    """This is added to each error in a priority."""
     new_priority: Annotated[Literal["highest", "error"], when_on("replay.prioritized")] = "highest"
-    """A new transition enters at the highest priority so far, or at its own `error`."""
+    """A new transition enters at the `highest` priority so far, or at its own `error`."""
 
 
 class PrioritizedReplay(UniformReplay):

@@ -25,9 +25,9 @@ _SEPARATE_CRITIC = Needs("network.shared is false", lambda run: not run.settings
 class ActorCriticNetworkSettings(NetworkSettings):
     activation: Literal["relu", "tanh"] = "tanh"
     shared: bool = False
-    """One network gives both the policy and the value. Convolutions turn it on."""
+    """One network gives both the policy and the value. Convolutions and an LSTM turn this on."""
     lstm: Count | None = None
-    """The width of an [LSTM](networks.md#memory), for `ppo`, `a3c` and `actor-critic`; it implies `network.shared`."""
+    """The network has an [LSTM](networks.md#memory) of this width. `vtrace` takes none."""
 
 
 class PolicyGradientSettings(NormalizingSettings):
@@ -36,19 +36,19 @@ class PolicyGradientSettings(NormalizingSettings):
     network: ActorCriticNetworkSettings = Field(default_factory=ActorCriticNetworkSettings)
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     critic_lr: Annotated[Positive | None, _SEPARATE_CRITIC] = None
-    """A separate critic's learning rate, if not `optimizer.lr`. It follows the same schedule."""
+    """A separate critic has this learning rate, if not `optimizer.lr`. It follows the same schedule."""
     critic_hidden: tuple[Count, ...] | None = None
-    """A separate critic's layer widths, if not `network.hidden`."""
+    """A separate critic has layers of these widths, if not `network.hidden`."""
     rollout_steps: Count = 20
-    """Each environment's steps in an update."""
+    """A rollout has this many steps of one environment."""
     gae_lambda: Fraction = 1.0
-    """λ: 1 gives n-step returns to the rollout's end, and 0 the one-step TD error."""
+    """GAE's λ gives the one-step TD error at 0, and the return to the rollout's end at 1."""
     entropy_bonus: NonNegative = 0.01
-    """The weight of the policy's entropy."""
+    """The policy's entropy has this weight in the loss."""
     output_penalty: NonNegative = 0.0
-    """Times the squares of the logits or the means, which keeps a policy from saturating."""
+    """The squares of the actor's outputs have this weight in the loss, which keeps it from saturating."""
     value_weight: Positive = 0.5
-    """The weight of the value's squared error."""
+    """The value's squared error has this weight in the loss."""
 
     @model_validator(mode="after")
     def _check_sharing(self) -> Self:

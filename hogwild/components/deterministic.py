@@ -28,19 +28,19 @@ class NoiseSettings(ExplorationSettings):
     start: Fraction = 0.2
     end: Rates = (0.1,)
     noise: Literal["gaussian", "ornstein-uhlenbeck"] = "gaussian"
-    """Or `ornstein-uhlenbeck`, for which the schedule gives the size of each step's new part."""
+    """The noise is `gaussian` or `ornstein-uhlenbeck`."""
     theta: Annotated[Real, Field(gt=0, le=1), when("exploration.noise", "ornstein-uhlenbeck")] = 0.15
-    """The share of Ornstein-Uhlenbeck noise that fades at each step."""
+    """This share of Ornstein-Uhlenbeck noise fades at each step."""
 
 
 class DeterministicSettings(OffPolicySettings):
     twin_critics: bool = False
     target_noise: NonNegative = 0.0
-    """The deviation of the noise on the target's action."""
+    """The noise on the target's action has this deviation."""
     target_noise_clip: Annotated[NonNegative, when_on("target_noise")] = 0.5
-    """That noise's greatest size."""
+    """The noise on the target's action is clipped at this size."""
     output_penalty: NonNegative = 0.01
-    """Times the squares of the actor's outputs, which keeps the tanh from saturating."""
+    """The squares of the actor's outputs have this weight in the loss, which keeps it from saturating."""
     exploration: NoiseSettings = Field(default_factory=NoiseSettings)
 
 

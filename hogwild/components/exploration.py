@@ -21,18 +21,18 @@ _OTHER_BUDGET = Needs("the budget is of seconds or episodes", lambda run: run.se
 
 class ExplorationSettings(Section):
     start: Fraction = 1.0
-    """ε at first, or for `ddpg` and its kin the noise's deviation, where the bounds are ±1."""
+    """Exploration begins at this ε, or at this deviation of the noise, where the bounds are ±1."""
     end: Rates = (0.05,)
-    """The same at last. With a list, the workers take its rates in turn. For `n-step-q` and `sarsa` the default is [a
-    rate for each worker](algorithms.md#q-learning-without-replay)."""
+    """Exploration ends at this value. Workers take the values of a list in turn."""
     over: Count = 30_000
-    """How long the fall takes, counted over all workers."""
+    """Exploration falls for this many steps or episodes, over all workers."""
     budget_share: Annotated[Annotated[Real, Field(gt=0, le=1)] | None, _OTHER_BUDGET] = None
-    """The fall also ends by this share of a budget of seconds or episodes. It is 0.3 unless `over` is given."""
+    """Exploration also ends its fall by this share of a budget of seconds or episodes. It is 0.3 unless `over` is
+    given."""
     unit: Literal["steps", "episodes"] = "steps"
-    """Or `episodes`."""
+    """`exploration.over` counts `steps` or `episodes`."""
     curve: Literal["linear", "exponential"] = "linear"
-    """Or `exponential`."""
+    """Exploration falls on a `linear` or an `exponential` curve."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

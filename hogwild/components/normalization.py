@@ -32,14 +32,13 @@ _LONGEST_HORIZON = 1000
 
 class NormalizingSettings(Settings):
     normalize_observations: Annotated[bool, NETWORK] = False
-    """Networks see observations [standardized](own-problem.md#scale) by running statistics, which are saved with the
-    policy. It is on unless a preset applies, and for Atari unless the network is `nature`."""
+    """Networks see observations [standardized](own-problem.md#scale) by running statistics. It is on unless a preset
+    applies."""
     normalize_rewards: Annotated[bool, NETWORK] = False
-    """Networks learn from rewards that are [centred and scaled](own-problem.md#scale) by running statistics. It is on
-    unless a preset applies, or `reward.scale` or `reward.clip` is given."""
+    """Networks learn from rewards that are [centred and scaled](own-problem.md#scale). It is on unless a preset,
+    `reward.scale` or `reward.clip` applies."""
     observation_offsets: tuple[tuple[Whole, Real], ...] = ()
-    """The run fills this in with each column whose first value is too large for float32, and that value, which it
-    subtracts."""
+    """The run records here what it subtracts from observations that are too large for float32."""
 
     @property
     def standardizes(self) -> bool:

@@ -34,15 +34,15 @@ class OffPolicySettings(ReplayingSettings):
     update_every: Count = 1
     n_step: Count = 1
     gradient_steps: Count = 1
-    """Updates in a row, after each `update_every` steps."""
+    """A worker makes this many updates after each `update_every` steps."""
     policy_delay: Count = 1
-    """A worker's updates of the critics for each one of the actor."""
+    """The critics are updated this many times for each update of the actor."""
     twin_critics: bool = True
-    """Two critics in place of one."""
+    """There are two critics in place of one."""
     critic_lr: Positive | None = None
-    """The critics' learning rate, if not `optimizer.lr`."""
+    """A separate critic has this learning rate, if not `optimizer.lr`. It follows the same schedule."""
     critic_hidden: tuple[Count, ...] | None = None
-    """The critics' layer widths, if not `network.hidden`."""
+    """A separate critic has layers of these widths, if not `network.hidden`."""
     target: SoftTargetSettings = Field(default_factory=SoftTargetSettings)
 
     @property

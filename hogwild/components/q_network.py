@@ -33,14 +33,13 @@ _FORBIDDEN = float(FORBIDDEN)
 
 class ValueSettings(NormalizingSettings):
     dueling: Annotated[bool, NETWORK] = False
-    """The last layer gives a state value and advantages, from the same hidden layers."""
+    """The last layer gives a state value and advantages."""
     dueling_hidden: Annotated[tuple[Count, ...], NETWORK] = ()
-    """With `dueling`, the value and the advantages each get further hidden layers of these widths."""
+    """The value and the advantages each get further hidden layers of these widths."""
     loss: Annotated[Literal["huber", "squared"], NETWORK] = "huber"
-    """`huber` with δ = 1, or `squared`, the mean squared error."""
+    """The loss is `huber`, with δ = 1, or `squared`."""
     max_return: Annotated[Real | None, NETWORK] = None
-    """More than any discounted return can be, before `reward.scale`. A network's targets are [cut off
-    there](algorithms.md#runaway-values)."""
+    """Targets are [cut off](algorithms.md#runaway-values) at this discounted return, before `reward.scale`."""
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
 
     @property

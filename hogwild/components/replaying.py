@@ -27,13 +27,13 @@ class ReplayingSettings(NormalizingSettings):
     takes_hindsight: ClassVar[bool] = True
 
     batch_size: Annotated[Count, NETWORK] = 64
-    """Transitions in an update."""
+    """An update learns from this many transitions."""
     update_every: Annotated[Count, NETWORK] = 2
-    """A worker's own steps between its updates."""
+    """A worker takes this many steps between its updates."""
     learning_starts: Annotated[Whole, NETWORK] = 1000
-    """Steps before learning, over all workers; each worker waits for its own share."""
+    """Learning begins after this many steps, over all workers."""
     n_step: Annotated[Count, NETWORK] = 3
-    """The length of returns; they stop at an episode's end, and bootstrap if it was truncated."""
+    """A return sums the rewards of up to this many steps."""
     replay: Annotated[ReplaySettings, NETWORK] = Field(default_factory=ReplaySettings)
 
     @property

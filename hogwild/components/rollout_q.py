@@ -18,7 +18,7 @@ _FINAL_RATES = 0.01, 0.5  # The lowest and the highest of Mnih et al. 2016.
 class RolloutQSettings(QSettings):
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     rollout_steps: Count = 5
-    """Each environment's steps in an update. No return is longer, so raise it along with `n_step`."""
+    """A rollout has this many steps of one environment."""
 
 
 class RolloutLearner:

@@ -16,11 +16,11 @@ _LAG_PER_CROWD, _PERIOD_PER_CROWD = 40, 4  # In updates, for each 8 workers.
 
 class TargetSettings(Section):
     tau: Annotated[Real, Field(gt=0, le=1)] = 0.04
-    """How far the target network moves toward the global one; 1 is a copy."""
+    """The target network moves this share of the way to the global one."""
     every: Count = 4
-    """How often it moves, counted over all workers. Each move evicts it from the other cores' caches."""
+    """The target network moves after this many updates or episodes, over all workers."""
     unit: Literal["updates", "episodes"] = "updates"
-    """Or `episodes`."""
+    """`target.every` counts `updates` or `episodes`."""
 
     def adapted(self, crowding: float) -> tuple[int, float]:
         """(period, tau) for many workers."""

@@ -119,20 +119,20 @@ class Section(BaseModel):
 
 class NetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
-    """Layer widths; `[]` is a linear model."""
+    """The hidden layers have these widths. `[]` is a linear model."""
     activation: Annotated[Literal["relu", "tanh"], _HIDDEN] = "relu"
-    """`relu` or `tanh`."""
+    """The activation is `relu` or `tanh`."""
     layer_norm: bool = False
-    """Puts a [layer norm](networks.md#layer-norm) before the activation of each convolution and hidden layer."""
+    """Each convolution and hidden layer has a [layer norm](networks.md#layer-norm)."""
     convolutions: Annotated[Convolutions | None, BeforeValidator(_convolutions)] = None
-    """The convolutions are `nature`, `narrow`, `small`, null, or a list that has `[filters, size, stride]` for each.
-    Unless they are given, [an image chooses](networks.md#images)."""
+    """The convolutions are `nature`, `narrow`, `small`, null, or a list of `[filters, size, stride]`. By default [the
+    image chooses](networks.md#images)."""
     channels: Annotated[Literal["auto", "first", "last"], _IMAGE] = "auto"
-    """Whether an image has them `first` or `last`."""
+    """An image has its channels `first` or `last`."""
     module: str | None = None
-    """[Your own torch module](networks.md#your-own-module), as `module:Class`."""
+    """[Your own torch module](networks.md#your-own-module), named as `module:Class`, extracts the features."""
     module_kwargs: Annotated[Keywords, when_on("network.module")] = Field(default_factory=dict)
-    """Passed to that class."""
+    """These arguments are passed to your module."""
 
     @property
     def needs_torch(self) -> str | None:
@@ -148,45 +148,45 @@ class NetworkSettings(Section):
 
 class AtariSettings(Section):
     preprocess: bool = False
-    """[The usual preprocessing](networks.md#atari-and-minatar). For Atari's games it is on."""
+    """Frames get [the usual preprocessing](networks.md#atari-and-minatar). It is on for Atari's games."""
     noop_max: Annotated[Whole, when_on("atari.preprocess")] = 30
-    """The most no-ops at a game's start."""
+    """A game begins with up to this many no-ops."""
     frame_skip: Annotated[Count, when_on("atari.preprocess")] = 4
-    """Frames for each action."""
+    """Each action is held for this many frames."""
     screen_size: Annotated[Count, when_on("atari.preprocess")] = 84
-    """The frames' height and width, in pixels."""
+    """Frames are resized to this height and width."""
     fire_reset: bool = False
-    """In a game that has FIRE, each life begins by pressing it. A run turns this on for Atari's games."""
+    """Each life begins by pressing FIRE. It is on for Atari's games."""
     episodic_life: bool = False
-    """The agent learns as if losing a life ended the episode. Logged scores are still those of whole games."""
+    """The agent learns as if losing a life ended the episode. Logged scores are of whole games."""
 
 
 class OptimizerSettings(Section):
     name: Annotated[Literal["sgd", "rmsprop", "adam"], NETWORK] = "adam"
-    """`adam`, `sgd` or `rmsprop`, each as `torch.optim` defines it. Workers share RMSprop's statistics."""
+    """The optimizer is `adam`, `sgd` or `rmsprop`, as `torch.optim` defines it."""
     lr: Positive = 1e-3
-    """The learning rate."""
+    """The learning rate begins at this value."""
     momentum: Annotated[Annotated[Real, Field(ge=0, lt=1)] | None, NETWORK] = None
-    """SGD's momentum (0 if null), or Adam's β₁ (0.9)."""
+    """This is SGD's momentum (0 if null), or Adam's β₁ (0.9)."""
     warm_up: Annotated[Whole, NETWORK] = 0
-    """The rate rises evenly from 0 over so many of each learner's first updates."""
+    """The rate rises from 0 over this many of each learner's first updates."""
     look_ahead: Annotated[NonNegative, NETWORK, _MOMENTUM] = 0.0
-    """Adds so many times the momentum's latest change to each step, which [offsets the delay](scaling.md#many-workers)
-    that momentum causes."""
+    """Each step adds this many times the momentum's latest change, which [offsets its
+    delay](scaling.md#many-workers)."""
     whiten: Annotated[Whole, Field(le=256), NETWORK] = 0
-    """In each dense layer's gradient, so many of the largest directions are [evened out](scaling.md#many-workers)."""
+    """This many of the largest directions of each dense layer's gradient are [evened out](scaling.md#many-workers)."""
     decay: Annotated[Annotated[Real, Field(gt=0, lt=1)] | None, NETWORK, _MEAN_SQUARE] = None
-    """Of the mean square: RMSprop's α (0.99 if null), or Adam's β₂ (0.999)."""
+    """This is RMSprop's α (0.99 if null), or Adam's β₂ (0.999)."""
     eps: Annotated[Real, Field(ge=1e-12), NETWORK, _MEAN_SQUARE] = 1e-8
-    """Added to the root of the mean square."""
+    """This is added to the root of the gradient's mean square."""
     clip_norm: Annotated[Positive | None, NETWORK] = None
-    """The greatest norm of each network's gradient."""
+    """Each network's gradient is clipped at this norm."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
-    """Or `linear` or `cosine`, which fall from `lr`."""
+    """The learning rate is `constant`, or falls on a `linear` or a `cosine` curve."""
     final_fraction: Annotated[Fraction, when("optimizer.schedule", "linear", "cosine")] = 0.0
-    """The share of `lr` that the schedule ends at."""
+    """The learning rate ends at this share of `lr`."""
     schedule_steps: Annotated[Count | None, when("optimizer.schedule", "linear", "cosine")] = None
-    """Environment steps, over all workers, until the schedule ends. If null, `steps`."""
+    """The learning rate falls for this many steps, or if null for `steps`."""
 
     @property
     def has_momentum(self) -> bool:
@@ -209,11 +209,11 @@ class SharedRMSprop(OptimizerSettings):
 
 class RewardSettings(Section):
     scale: Positive = 1.0
-    """The agent learns from clip(`scale` × reward), less the penalty. Logged scores are never changed."""
+    """The agent learns from rewards times this. Logged scores never change."""
     clip: Positive | None = None
-    """The greatest size of a scaled reward. For Atari it is 1."""
+    """A scaled reward is clipped at this size. For Atari it is 1."""
     terminal_penalty: Real = 0.0
-    """Subtracted when an episode terminates, but not when it is truncated."""
+    """This is subtracted from the scaled and clipped reward when an episode terminates."""
 
     def shaped(self, rewards: Any, terminated: Any) -> Any:
         """Return what the agent learns from, given arrays of the environment's rewards and terminations."""
@@ -223,63 +223,61 @@ class RewardSettings(Section):
 
 class EvalSettings(Section):
     every_steps: Count | None = 2000
-    """Between snapshots; null evaluates only the last one."""
+    """A snapshot is taken this often. Null evaluates only the last policy."""
     episodes: Annotated[Integer, Field(ge=2)] = 100
-    """The episodes of a full evaluation, which "solved" needs. There are at least 2."""
+    """A full evaluation plays this many episodes, and at least 2."""
     time_share: Positive | None = None
-    """An evaluation that cannot end in "solved" [stops early](runs.md#evaluation-in-proportion) once it has cost this
-    share of training. It is 0.25 unless `eval.episodes` is given."""
+    """An evaluation that cannot solve the task [stops](runs.md#evaluation-in-proportion) at this share of the training
+    time. It is 0.25 unless `eval.episodes` is given."""
     own_env: bool = True
-    """If false, evaluation makes no environment, and [borrows a worker's](own-problem.md#real-simulators)."""
+    """Evaluation makes its own environment. If false, it [borrows a worker's](own-problem.md#real-simulators)."""
     screen_episodes: Annotated[Count, when_on("eval.every_steps")] = 5
-    """The most that a screening plays."""
+    """A screening plays up to this many episodes."""
     screen_share: Annotated[Positive | None, when_on("eval.every_steps")] = 0.1
-    """The most that [screening](runs.md#solved) may cost, as a share of learning; null screens every snapshot that it
-    can."""
+    """[Screening](runs.md#solved) may cost this share of what learning costs. Null sets no limit."""
     stop_clock: bool = False
-    """Evaluates snapshots while [training and its clock stand still](runs.md#stopping-the-clock)."""
+    """[Training and its clock stand still](runs.md#stopping-the-clock) during evaluation."""
     max_episode_steps: Annotated[Count, _ENDLESS] = 10_000
-    """Cuts an evaluation episode off, only where the environment has no step limit."""
+    """An evaluation episode ends here if the environment has no step limit."""
     env_kwargs: Keywords = Field(default_factory=dict)
-    """Override `env_kwargs` wherever a frozen policy plays."""
+    """These arguments override `env_kwargs` in evaluation."""
 
 
 class CheckpointSettings(Section):
     every_seconds: Positive | None = 60.0
-    """Between full checkpoints; null saves only at the start and the end."""
+    """A checkpoint is saved this often. Null saves only at the start and the end."""
     replay: Annotated[bool, _REPLAY] = False
-    """Keeps replay buffers in shared memory and in checkpoints, so that they outlive a restart or a resume."""
+    """Replay buffers outlive a restart, and are saved in checkpoints."""
 
 
 class RestartSettings(Section):
     limit: Whole = 3
-    """[Restarts](faults.md) of one process in a row, before the run fails; 0 for none."""
+    """The run fails when a process needs more than this many [restarts](faults.md) in a row."""
     stall_seconds: Annotated[Real, Field(ge=0.5)] | None = 30.0
-    """Without a step, before a process is restarted; null waits for ever."""
+    """A process is restarted after this long without progress. Null waits for ever."""
 
 
 class LogSettings(Section):
     every_seconds: Annotated[Real, Field(ge=0.05)] = 1.0
-    """Between lines of `metrics.jsonl`, and between redraws of the progress."""
+    """The metrics are logged and the progress is shown this often."""
     every_steps: Count | None = None
-    """The real steps between lines of `metrics.jsonl`, in place of `every_seconds`. A line comes at the first chance
-    after each multiple, which in serial mode is when every worker has had its turn."""
+    """The metrics are logged at the first chance after each multiple of this many steps, and not by the clock."""
     tensorboard: bool = False
-    """Writes [TensorBoard's event files](watching.md#tensorboard)."""
+    """The run writes [TensorBoard's event files](watching.md#tensorboard)."""
 
 
 class VideoSettings(Section):
     every_steps: Count | None = None
-    """Between recordings of the current policy; null for none."""
+    """The current policy is recorded this often."""
     format: Annotated[Literal["mp4", "gif"], when_on("video.every_steps")] = "mp4"
-    """Or `gif`."""
+    """A recording is an `mp4` or a `gif`."""
     max_steps: Annotated[Count, when_on("video.every_steps")] = 1000
-    """The longest that a recording is."""
+    """A recording has at most this many steps."""
 
 
 class ExchangeSettings(Section):
     every_seconds: Annotated[Real, Field(ge=0.001, le=10)] = 0.05
-    """Between two [exchanges](cluster.md#the-exchange) of one node."""
+    """A node [exchanges](cluster.md#the-exchange) with the hub this often."""
 
 
 class Adapted(Section):
@@ -294,91 +292,88 @@ class Settings(Section):
     takes_trunks: ClassVar[bool] = True
 
     algo: str
-    """One of the [algorithms](algorithms.md), or [your own](extending.md#an-algorithm). Unless it is given, [the
+    """The run uses one of the [algorithms](algorithms.md), or [your own](extending.md#an-algorithm). By default [the
     actions choose](own-problem.md#the-algorithm)."""
     env: str
-    """A Gymnasium id, or `module:Id`."""
+    """The environment is a Gymnasium id, or `module:Id`."""
     env_kwargs: Keywords = Field(default_factory=dict)
-    """Passed to `gym.make`."""
+    """These arguments are passed to `gym.make`."""
     simulator: Literal["auto", "gymnasium", "gymnasium-loop", "envpool", "compiled"] = "auto"
-    """The [simulator](simulators.md) that steps the environment in training: `gymnasium`, `gymnasium-loop`, `envpool`
-    or `compiled`. `auto` takes the fastest that is known to be the same task."""
+    """Training steps the environment with this [simulator](simulators.md): `auto`, `compiled`, `envpool`, `gymnasium`
+    or `gymnasium-loop`."""
     max_episode_steps: Count | None = None
-    """Truncates episodes, in training and in evaluation, in place of the environment's own limit. Null leaves that."""
+    """Episodes are truncated at this length, in place of the environment's own limit."""
     wrappers: Wrappers = ()
-    """[Classes that wrap the environment](extending.md#wrappers)."""
+    """These classes [wrap the environment](extending.md#wrappers)."""
     frame_stack: Annotated[Count, Field(le=1000)] = 1
-    """The agent sees so many of the latest observations. For Atari it is the preset's, or else 4."""
+    """The agent sees this many of the latest observations. For Atari it is the preset's number, or else 4."""
     atari: AtariSettings = Field(default_factory=AtariSettings)
     step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
-    """Seconds of CPU time, at most 1, added to each training step."""
+    """Each training step uses this many more seconds of CPU time, at most 1."""
     rescale_observations: Annotated[bool, NETWORK, _NOT_STANDARDIZED] = False
-    """Maps each bounded part of the observation onto [−1, 1], unless `normalize_observations` is on."""
+    """Bounded observations are mapped onto [−1, 1], unless `normalize_observations` is on."""
     action_masks: bool = False
-    """Honours [action masks](algorithms.md#action-masks). It turns itself on if there is one after `reset`."""
+    """The agent obeys [action masks](algorithms.md#action-masks). This turns itself on if `reset` gives one."""
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
-    """By default the cores that the affinity mask and any quota allow, or for a GPU at most 4."""
+    """This many workers train. The default is the usable cores, and at most 4 with a GPU."""
     nodes: Annotated[Count, Field(le=MAX_WORKERS)] = 1
-    """With `--ray`, the [nodes that train together](cluster.md#one-run-on-several-nodes). Each has `workers`."""
+    """With `--ray`, this many [nodes train together](cluster.md#one-run-on-several-nodes), each with `workers`."""
     envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
-    """The environments that each worker steps together, as one batch."""
+    """Each worker steps this many environments as one batch."""
     seed: Whole
-    """Every other seed derives from it. By default it is random."""
+    """Every other seed derives from this one, which is random by default."""
     init_from: str | None = None
-    """[A saved policy to start from](export.md#starting-from-a-saved-policy)."""
+    """The run [starts from this saved policy](export.md#starting-from-a-saved-policy)."""
     serial: bool = False
-    """Runs every role in turn in one process."""
+    """All the roles take turns in one process."""
     sync: Literal["hogwild", "locked", "synchronous", "independent"] = "hogwild"
-    """Or one of the [controls](scaling.md#controls): `locked`, `synchronous`, `independent`."""
+    """Workers update with no lock (`hogwild`), or as a [control](scaling.md#controls) does: `locked`, `synchronous` or
+    `independent`."""
     gradient_delay: Whole | None = None
-    """Adds so many updates to each gradient's staleness; needs `serial` and `sync: hogwild`. With any number, even 0,
-    workers take turns after each batch and update, so snapshots also fall on other steps."""
+    """In serial mode, each gradient lands this many updates later. With any number, even 0, workers take turns after
+    each batch and update."""
     simulated_clock: bool = False
-    """Serial workers run [as if each had a core](scaling.md#simulating-more-cores), and the run's times are that
-    machine's; needs `serial` and `sync: hogwild`."""
+    """Serial workers run [as if each had a core](scaling.md#simulating-more-cores)."""
     clock_profile: str | None = None
-    """An earlier simulated run's folder or `profile.json`, to draw the times from. If null, a short real run measures
-    them."""
+    """A simulated clock draws its times from this earlier run's folder or `profile.json`. If null, a short real run
+    measures them."""
     update_rule: str = "plain"
-    """What [corrects a late gradient](scaling.md#update-rules): `plain` (nothing), `inverse-staleness`, `dc-asgd`,
-    `gap-aware`, or your own as `module:Class`."""
+    """This rule [corrects a late gradient](scaling.md#update-rules): `plain`, `inverse-staleness`, `dc-asgd`,
+    `gap-aware` or `module:Class`."""
     update_rule_kwargs: Keywords = Field(default_factory=dict)
-    """Passed to that class."""
+    """These arguments are passed to the update rule."""
     probe_every: Count | None = None
-    """One in so many updates is [measured for what lateness did to it](scaling.md#probes); null for none."""
+    """One in this many updates is [probed](scaling.md#probes)."""
     pin: bool = False
-    """Ties each worker and planner to a core of the affinity mask, using every core before any core's second thread;
-    Linux only."""
+    """On Linux, each worker and planner is tied to a core. Every core is used before any core's second thread."""
     adapt_to_workers: Annotated[bool, NETWORK] = True
-    """With more than 4 workers, [adapts the settings](scaling.md#many-workers) so that they learn as well as one."""
+    """With more than 4 workers, the run [adapts its settings](scaling.md#many-workers)."""
     adapted: tuple[Adapted, ...] = ()
-    """The run's own record of the settings that follow `workers`, each with its usual value and its value now."""
+    """The run records here each setting that it adapted, with its usual value."""
     backend: Annotated[Literal["auto", "compiled", "torch"], NETWORK] = "auto"
-    """`compiled` or `torch`; `auto` is `compiled` unless [your own module](networks.md) or the device needs torch."""
+    """Networks run on `compiled` kernels or on `torch`. `auto` takes torch only for your own module or a GPU."""
     device: Literal["cpu", "cuda"] = "cpu"
-    """Or [`cuda`](networks.md#on-a-gpu)."""
+    """The networks train on `cpu` or [`cuda`](networks.md#on-a-gpu)."""
     steps: Count | None = None
-    """The budget of environment steps, over all workers; met exactly."""
+    """The run ends after exactly this many steps, over all workers."""
     episodes: Count | None = None
-    """The budget of episodes, over all workers; met exactly."""
+    """The run ends after exactly this many episodes, over all workers."""
     seconds: Positive | None = None
-    """The budget of time, from the first step; the last evaluation comes after it."""
+    """Training ends this long after its first step. The last evaluation comes after that."""
     target_score: Real | None = None
-    """The run stops once it is [solved](runs.md#solved). Unless given, it [follows the environment's
-    threshold](runs.md#the-default-target); `none` turns it off."""
+    """The run is [solved](runs.md#solved) at this score, which by default [follows the environment's
+    threshold](runs.md#the-default-target). `none` turns it off."""
     stop_at_target: Annotated[bool, _TARGET] = True
-    """If false, a solved run goes on to its budget, and keeps the policy that solved it."""
+    """A solved run stops. If false, it goes on to its budget, and keeps the policy that solved it."""
     retry_every: Annotated[Count | None, _TARGET] = None
-    """A run that has a target starts its exploration and learning-rate schedules over after every so many steps, until
-    it is solved."""
+    """An unsolved run starts its exploration and learning-rate schedules over after this many steps."""
     gamma: Fraction = 0.99
-    """The discount."""
+    """Rewards are discounted by this factor at each step."""
     max_staleness: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
-    """A gradient that more updates than this overtook is dropped and counted."""
+    """A gradient is dropped if more updates than this have overtaken it."""
     pull_slack: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
-    """A lock-free worker [reads the weights as its last step left them](scaling.md#what-sharing-costs), if at most so
-    many updates have come since. If null, 2 to 4 workers that replay allow one for each other worker, unless the
-    network has over 524,288 weights."""
+    """A worker [reuses the weights that its last step left](scaling.md#what-sharing-costs) if at most this many updates
+    have come since. If null, the run chooses."""
     network: Annotated[NetworkSettings, NETWORK] = Field(default_factory=NetworkSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     reward: RewardSettings = Field(default_factory=RewardSettings)
@@ -388,11 +383,10 @@ class Settings(Section):
     restart: Annotated[RestartSettings, _PROCESSES] = Field(default_factory=RestartSettings)
     log: LogSettings = Field(default_factory=LogSettings)
     render: bool = False
-    """[Shows the current policy](watching.md#while-it-trains) in a window."""
+    """A window [shows the current policy](watching.md#while-it-trains)."""
     video: VideoSettings = Field(default_factory=VideoSettings)
     edition: Annotated[Count, Field(le=2)] = 2
-    """The set of defaults and conventions that the run follows. [Edition 1](own-problem.md#earlier-runs) is that of
-    the first release."""
+    """The run follows this set of defaults. [Edition 1](runs.md#earlier-runs) is the first release's."""
 
     @property
     def standardizes(self) -> bool:

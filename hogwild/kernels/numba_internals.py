@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler import Compiler
@@ -70,7 +72,8 @@ class DiskCache:
         self._write = cache.save_overload
         cache.load_overload, cache.save_overload = self._load, self._save
         if lean:
-            cache._impl.reduce = _without_numbas_modules(cache._impl.reduce)
+            cache._impl.reduce = functools.partial(_reduce_lean, cache._impl.reduce)
+            cache._impl.rebuild = functools.partial(_rebuild_lean, cache._impl.rebuild)
 
     def _load(self, signature: Any, context: Any) -> Any:
         try:
@@ -87,15 +90,30 @@ class DiskCache:
             self.works = False
 
 
-def _without_numbas_modules(reduce: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], tuple[Any, ...]]:
-    """Numba saves the module of each routine in the code, and imports it on loading. Its own are slow and unused."""
+def _reduce_lean(reduce: Callable[[Any], tuple[Any, ...]], result: Any) -> tuple[Any, ...]:
+    """Return what to save. Numba would import each routine's module on loading, and its own are slow and unused."""
+    *saved, environments = reduce(result)
+    used = (each for each in environments if each.consts or not each.globals["__name__"].startswith("numba."))
+    module = result.library._get_module_for_linking()
+    symbols = [value.name for value in (*module.functions, *module.global_variables) if not value.is_declaration]
+    return symbols, *saved, tuple(used)
 
-    def reduced(result: Any) -> tuple[Any, ...]:
-        *saved, environments = reduce(result)
-        used = (each for each in environments if each.consts or not each.globals["__name__"].startswith("numba."))
-        return *saved, tuple(used)
 
-    return reduced
+def _rebuild_lean(rebuild: Callable[..., Any], context: Any, reduced: tuple[Any, ...]) -> Any:
+    """Load the machine code, and leave its intermediate code unread until a caller is compiled against it.
+
+    Numba would parse that only to list its symbols, which takes two thirds of the time of loading.
+    """
+    symbols, (name, kind, (machine_code, intermediate)), *rest = reduced
+    context.codegen()._engine._defined_symbols.update(symbols)
+    result = rebuild(context, ((name, kind, (machine_code, _empty_bitcode())), *rest))
+    result.library._get_module_for_linking = functools.partial(llvm.parse_bitcode, intermediate)
+    return result
+
+
+@functools.cache
+def _empty_bitcode() -> bytes:
+    return bytes(llvm.parse_assembly("").as_bitcode())
 
 
 @contextlib.contextmanager

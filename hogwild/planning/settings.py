@@ -75,98 +75,92 @@ def _listed(value: Any) -> Any:
 
 class QueueSettings(Section):
     capacity: Annotated[Count, _QUEUES] = 16_384
-    """Items, over all queues; each has an equal share, and at least one."""
+    """The queues hold this many items, shared equally among them."""
     overflow: Annotated[Overflow, _QUEUES] = "drop-oldest"
-    """Or `drop-newest`, or `block`, which makes the worker wait."""
+    """A full queue follows the rule `drop-oldest` or `drop-newest`, or with `block` makes its worker wait."""
     order: Literal["oldest-first", "newest-first"] = "oldest-first"
-    """Which of the waiting items a planner takes."""
+    """A planner takes items `oldest-first` or `newest-first`."""
     max_age: Count | None = None
-    """Items that were offered more real steps ago than this are dropped, and not taken. It includes the `delay`."""
+    """An item is dropped if it was offered more than this many real steps ago."""
 
 
 class ModelNetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
-    """The model's layers."""
+    """The model's hidden layers have these widths."""
     activation: Literal["relu", "tanh"] = "relu"
-    """After each hidden layer."""
+    """The model's activation is `relu` or `tanh`."""
     lr: Positive = 2e-3
-    """Its rate, with Adam."""
+    """The model learns at this rate, with Adam."""
     updates: Count = 1
-    """Its updates for each batch of items consumed."""
+    """The model makes this many updates for each batch of items."""
 
 
 class EnsembleSettings(Section):
     size: Annotated[Integer, Field(ge=2, le=64), when("planning.model", "ensemble")] = 3
-    """Its members."""
+    """The ensemble has this many members."""
     max_disagreement: Annotated[NonNegative, _UNCERTAINTY] = 0.1
-    """Of the members' standard deviation, in standard deviations of the real outcomes, as a root mean square over the
-    observation's change and the reward. It limits the `uncertainty` of your own model too."""
+    """A rollout ends where the members' deviation is above this, in standard deviations of the real outcomes."""
     bonus: Annotated[NonNegative, _UNCERTAINTY] = 0.0
-    """Times the disagreement, added to an imagined reward, which draws the policy to what the model does not know."""
+    """An imagined reward gains this many times the members' disagreement."""
 
 
 class SearchSettings(Section):
     share: Annotated[Fraction, _MADE_STARTS] = 0.5
-    """Of the starts, those that `on-policy`, `hill-climbing`, `nearby` and a network's `predecessors` make. The rest
-    are remembered."""
+    """An order that leaves the remembered states makes this share of the starts."""
     length: Annotated[Count, when("planning.order", "on-policy", "hill-climbing")] = 20
-    """The steps of a walk or a climb, after which it begins again from a remembered state."""
+    """A walk or a climb begins again from a remembered state after this many steps."""
     step_size: Annotated[Positive, when("planning.order", "hill-climbing")] = 0.1
-    """Of a climb, in standard deviations of the remembered states."""
+    """A climb's step is this many standard deviations of the remembered states."""
     noise: Annotated[NonNegative, when("planning.order", "nearby", "hill-climbing")] = 0.3
-    """Of `nearby`, in the same unit. A climb's steps have this times `step_size`."""
+    """`nearby` moves a state by this many standard deviations. A climb's noise is this times `step_size`."""
 
 
 class PlanningSettings(Section):
     mode: Annotated[Literal["queue", "inline", "off"], BeforeValidator(_off)] = "queue"
-    """`inline`: each worker plans for itself after each real update, and no queue overflows; `off`: DQN or
-    Q-learning."""
+    """Planners are fed by a `queue`, each worker plans `inline`, or planning is `off`."""
     planners: Annotated[Count, Field(le=MAX_WORKERS), _QUEUES] = 1
-    """Processes. This and the queue's settings apply in `queue` mode."""
+    """In `queue` mode there are this many planner processes."""
     model: Annotated[str, _one_of(MODELS)] = "auto"
-    """`auto`, `network`, `ensemble`, `table`, `counts`, `oracle`, `replay`, or your own as `module:Class`; see
-    [Models](planning.md#models)."""
+    """Planners learn from this [model](planning.md#models), or from your own `module:Class`."""
     model_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
-    """For your own model's class."""
+    """These arguments are passed to your own model."""
     tabular: bool | None = None
-    """Whether to learn a Q-table; null leaves it to the model and the observations. With discrete ones, `false` makes
-    `replay` and `off` the controls for a network."""
+    """The run learns a Q-table. If null, the model and the observations decide."""
     order: Annotated[str, _one_of(ORDERS), _PLANNING] = "uniform"
-    """`fifo`, `uniform`, `priority`, `predecessors`, `on-policy`, `hill-climbing`, `nearby`, or your own as
-    `module:Class`; see [Search control](planning.md#search-control)."""
+    """This [search control](planning.md#search-control), or your own `module:Class`, chooses the states to plan
+    from."""
     order_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
-    """For your own order's class."""
+    """These arguments are passed to your own search control."""
     gauges: Annotated[tuple[str, ...], BeforeValidator(_listed), _PLANNING, _PLUG_IN] = ()
-    """The names that your own model or order records."""
+    """Your own model or search control may record values under these names."""
     delay: Annotated[Whole, _PLANNING] = 0
-    """The real steps for which each item is held back before it enters its queue."""
+    """Each item waits this many real steps before it enters its queue."""
     step_cost: Annotated[Positive | None, _PLANNING] = None
-    """The real steps that a planner needs for each update, in place of a `ratio`: 4 is a slow planner and 0.25 a fast
-    one. It takes one real update's items for each."""
+    """A planner needs this many real steps for each update, and takes one real update's items for it. It replaces
+    `ratio`."""
     error_steps: Annotated[Integer, Field(ge=2, le=32), _PLANNING, _MODEL] = 5
-    """The k of the model's error after k steps."""
+    """The model's error is also measured after this many steps."""
     ratio: Annotated[NonNegative | None, _PLANNING] = 1.0
-    """Planning updates per real update, enforced: whichever side is ahead waits, and planners catch up before the run
-    ends, for at most 5 s past a `seconds` budget; null lets both run free."""
+    """Planners make this many updates for each real one, and the side that is ahead waits. They catch up at the end,
+    for at most 5 s past a `seconds` budget. Null lets both run free."""
     slack: Annotated[Whole, _QUEUES, when_on("planning.ratio")] = 16
-    """Under a ratio, the real updates for each worker that may await their planning; a planner's workers pool theirs; 0
-    is lockstep."""
+    """Under a ratio, each worker may be this many real updates ahead of its planner."""
     rollout: Annotated[Count, Field(le=1000), _PLANNING, _MODEL] = 1
-    """The most steps that are imagined from one start; `replay` imagines none."""
+    """A planner imagines up to this many steps from one start."""
     n_step: Annotated[Count | None, _PLANNING, _MODEL, NETWORK] = None
-    """A limit on the length of imagined returns, for networks."""
+    """A network's imagined returns sum at most this many steps."""
     exploration: Annotated[Fraction, _PLANNING, _MODEL, _WALKS] = 0.1
-    """ε within a rollout."""
+    """An imagined rollout explores with this ε."""
     memory: Annotated[Count, _PLANNING] = 16_384
-    """The latest items that a planner keeps to fit and plan from; for `counts` and `table`, the distinct outcomes that
-    it has room for, by default from the table's size, and running out of it fails the run."""
+    """A planner keeps this many of the latest items. For `counts` and `table` it is the room for distinct outcomes, and
+    running out of it fails the run."""
     until_score: Annotated[Real | None, _PLANNING] = None
-    """Planning ends for good once `mean_score`, of at least 10 episodes, is above this."""
+    """Planning ends for good once the mean score of at least 10 episodes is above this."""
     bonus: Annotated[NonNegative, _PLANNING, _MODEL] = 0.0
-    """κ of Dyna-Q+: a table's planner adds κ√τ to a pair's reward when the model has taken τ items since that pair's
-    last, and plans for untried actions too; not with `predecessors`, and `replay` adds nothing."""
+    """With this κ, Dyna-Q+ adds κ√τ to the reward of a pair that was last seen τ items ago, and plans for untried
+    actions too. It needs a table, and not `predecessors`."""
     threshold: Annotated[NonNegative, _PLANNING, when("planning.order", "predecessors")] = 1e-4
-    """The least TD error that `predecessors` plans for."""
+    """`predecessors` plans only for TD errors above this."""
     search: Annotated[SearchSettings, _PLANNING] = Field(default_factory=SearchSettings)
     queue: Annotated[QueueSettings, _PLANNING] = Field(default_factory=QueueSettings)
     network: Annotated[ModelNetworkSettings, _PLANNING, when("planning.model", *NETWORK_MODELS)] = Field(

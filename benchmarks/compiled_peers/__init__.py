@@ -1,1 +1,0 @@
-"""hogwild against trainers whose environments are compiled too: Rejax and RLtools."""

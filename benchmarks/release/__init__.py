@@ -1,1 +1,0 @@
-"""This checkout against the last release, side by side."""
