@@ -6,24 +6,39 @@ import pickle
 import signal
 import subprocess
 
-import gymnasium as gym
-import pytest
-import torch
-from hypothesis import settings
-from support import COMMAND, ENVIRON, episodes, wait_until
+from hogwild.config.variables import ONE_THREAD, exported
 
-import hogwild
-from hogwild.kernels import jit
-from hogwild.runtime.shared.arena import Arena
+with exported(ONE_THREAD):  # The other core has tests of its own.
+    import gymnasium as gym
+    import pytest
+    import torch
+    from hypothesis import settings
+    from support import COMMAND, ENVIRON, episodes, wait_until
+
+    import hogwild
+    from hogwild.algorithms import ALGORITHMS
+    from hogwild.kernels import jit
+    from hogwild.runtime.launch import starting
+    from hogwild.runtime.shared.arena import Arena
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
-torch.set_num_threads(1)  # The other core has tests of its own.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def kernels():
     jit.load()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_fork_server():
+    """The server that this process's runs share loads everything once. Tests of the command line have their own."""
+    modules = {"torch", "pytest", "hogwild.nets.autograd", *(type(each).__module__ for each in ALGORITHMS.values())}
+    every = {starting.KERNELS_VARIABLE: " ".join(jit._modules(None)), starting.MODULES_VARIABLE: " ".join(modules)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(starting, "_to_preload", lambda plans: every)
+        yield
 
 
 @pytest.fixture
@@ -32,6 +47,8 @@ def train(tmp_path_factory):
 
     def run(**settings):
         defaults = {"serial": True, "workers": 2, "seed": 0, "eval": {"episodes": 5}, "quiet": True}
+        if "Glide" in str(settings.get("env")):  # A greedy policy may never end its episode.
+            defaults["eval"]["max_episode_steps"] = 200
         return hogwild.train(**{"out": tmp_path_factory.mktemp("run"), **defaults, **settings})
 
     return run
@@ -45,12 +62,14 @@ def enter(job, plan, memory, rank):
 @pytest.fixture
 def start():
     """Run job(arena, rank) in a process of its own."""
-    processes = []
+    processes, context = [], multiprocessing.get_context(starting.START_METHOD)
+    context.set_forkserver_preload(["preloaded"])
 
     def run(job, arena, rank):
         arguments = (job, pickle.dumps(arena.plan), arena.memory, rank)
-        processes.append(multiprocessing.get_context("spawn").Process(target=enter, args=arguments))
-        processes[-1].start()
+        processes.append(context.Process(target=enter, args=arguments))
+        with exported({"PYTHONPATH": ENVIRON["PYTHONPATH"], **ONE_THREAD}):
+            processes[-1].start()
         return processes[-1]
 
     yield run

@@ -12,15 +12,18 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 import torch
 
 from hogwild.config.settings import Settings
+from hogwild.config.variables import ONE_THREAD
 from hogwild.envs.actions import empty_actions
 from hogwild.envs.observations import Layout
 from hogwild.interfaces import Transitions
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.logs import Episode
+from hogwild.runtime.launch.starting import START_METHOD
 from hogwild.runtime.plan.plan import make_plan
 from hogwild.runtime.shared.arena import SCORES, Arena
 from hogwild.runtime.worker.context import ArenaContext
@@ -30,9 +33,11 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 COMMAND = [sys.executable, "-m", "hogwild"]
 os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray would keep one in the home folder.
-ENVIRON = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(TESTS)])}
+ENVIRON = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
+ENVIRON["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(TESTS)])
 CONTINUOUS_ONLY = "ddpg", "td3", "sac"
 SPECIAL_CASES = "actor-critic", "ddpg"  # Only settings of a3c and td3, which slow tests of the runtime skip.
+needs_fork_server = pytest.mark.skipif(START_METHOD == "spawn", reason="spawned processes have no server")
 
 
 def toy(name, algo):

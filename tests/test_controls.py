@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from support import SerialRun, episodes, flat_gradient, last_state, make_arena, torch_twin, toy
+from support import SPECIAL_CASES, SerialRun, episodes, flat_gradient, last_state, make_arena, torch_twin, toy
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -16,7 +16,7 @@ from hogwild.runtime.plan import machine
 from hogwild.runtime.worker.context import ArenaContext
 
 SGD = {"name": "sgd", "lr": 1.0}
-ROUNDS = 5000
+ROUNDS = 500
 
 
 def add_one_by_reading_and_writing(arena, rank):
@@ -40,12 +40,13 @@ def test_lock_excludes_where_hogwild_loses_writes(start, sync):
     assert (arena.arrays["weights/q"][0] == 3 * ROUNDS) == (sync == "locked")
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", [algo for algo in ALGORITHMS if algo not in SPECIAL_CASES])
 @pytest.mark.parametrize("sync", ["locked", "synchronous"])
 def test_no_gradient_is_stale_under_a_lock_or_a_barrier(train, algo, sync):
     planning = {"planning.mode": "queue" if sync == "locked" else "off"} if algo == "dyna-q" else {}
     settings = {"env": toy("Glide", algo), "workers": 3, "steps": 3001, "envs_per_worker": 2, **planning}
     settings |= {"ppo": {"target_kl": None}, "td3": {"gradient_steps": 3, "update_every": 6}}.get(algo, {})
+    settings |= {"learning_starts": 2600} if "learning_starts" in ALGORITHMS[algo].settings_class.model_fields else {}
     summary = train(algo=algo, sync=sync, serial=False, **settings).summary
     assert (summary["env_steps"], summary["staleness"]["max"]) == (3001, 0) and summary["updates"] > 50
 

@@ -56,6 +56,8 @@ CASES = {
         {**SMALL, **FEW_NEIGHBOURS, "embeddings": [[0, 1], [1, 3], [2, 0], [4, 4], [2, 2]]},
     ),
 }
+# Writing ONNX takes seconds, and every operation of these is in another case's graph.
+ONLY_TORCH = {*ALGORITHMS, "truncated critics", "goals", "images among parts", "masked parts", "masked table"}
 
 
 def trained(train, case):
@@ -88,7 +90,8 @@ def arrays_of(nest):
 @pytest.mark.parametrize("case", CASES)
 def test_both_exports_act_as_the_loaded_policy_does(train, case):
     run, rng = trained(train, case), np.random.default_rng(1)
-    policy, session = hogwild.load(run), onnxruntime.InferenceSession(exported(run, "onnx"))
+    policy = hogwild.load(run)
+    session = None if case in ONLY_TORCH else onnxruntime.InferenceSession(exported(run, "onnx"))
     weights = torch.load(exported(run, "torch"), weights_only=True)
     assert type(weights) is dict and all(type(tensor) is torch.Tensor for tensor in weights.values())
     module = hogwild.TorchPolicy(weights)
@@ -111,7 +114,7 @@ def test_both_exports_act_as_the_loaded_policy_does(train, case):
         with torch.no_grad():
             result = module(observations, **{name: torch.from_numpy(array) for name, array in further.items()})
         wanted = arrays_of((expected, state) if module.memory else expected)
-        for found in (arrays_of(result), session.run(None, inputs | further)):
+        for found in [arrays_of(result), *([session.run(None, inputs | further)] if session else [])]:
             for array, other in zip(found, wanted, strict=True):
                 assert (array.dtype, array.shape) == (other.dtype, other.shape)
                 np.testing.assert_allclose(array, other, atol=1e-4)

@@ -62,6 +62,7 @@ def test_kernels_and_environments_run_when_the_cache_has_no_room(tmp_path):
 import resource, gymnasium as gym, hogwild
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 from hogwild.kernels import jit
+jit.load_only(["bounds"]), jit.load_only(["bounds"])
 next(jit.load_stepwise(()))
 print(gym.make("hogwild/DynaMaze-v0").reset()[0])
 """

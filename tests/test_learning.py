@@ -32,10 +32,24 @@ def test_dqn_passes_up_a_quick_reward_for_a_later_one(train, variant):
     assert (summary["status"], summary["eval_score"]) == ("solved", 1)
 
 
-@pytest.mark.parametrize("config", ["dqn-cartpole", "dqn-cartpole-classic"])
-def test_preset_solves_cartpole(train, config):
-    summary = train(config=config, eval={"episodes": 100}).summary
-    assert summary["status"] == "solved" and summary["eval_score"] >= 475
+@pytest.mark.parametrize(
+    ("config", "target", "steps"),
+    [
+        ("dqn-cartpole", 475, 100_000),
+        ("dqn-cartpole-classic", 475, 200_000),
+        ("dyna-q-cartpole", 475, 20_000),
+        ("n-step-q-cartpole", 475, 300_000),
+        ("a3c-cartpole", 475, 100_000),
+        ("ppo-cartpole", 475, 150_000),
+        ("ppo-pendulum", -200, 300_000),
+        ("sac-pendulum", -200, 30_000),
+        ("td3-pendulum", -200, 30_000),
+    ],
+)
+def test_preset_solves_gymnasiums_task(train, config, target, steps):
+    """Each budget is about ten times what the preset usually needs."""
+    summary = train(config=config, steps=steps, eval={"episodes": 100}).summary
+    assert summary["status"] == "solved" and summary["evaluation"]["lower_bound"] >= target
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

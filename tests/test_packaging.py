@@ -62,7 +62,7 @@ def install_and_run(tmp_path, way):
 
 
 def test_installed_package_runs_the_main_job_from_an_empty_folder(tmp_path):
-    for way in ("wheel", "git"):  # At one path, so that the second finds the kernels compiled.
+    for way in ("wheel", "git"):
         (tmp_path / "trial").mkdir()
         install_and_run(tmp_path / "trial", way)
         shutil.rmtree(tmp_path / "trial")

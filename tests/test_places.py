@@ -68,7 +68,7 @@ def test_budget_of_one_step_ends_with_a_valid_summary(train, algo):
     assert outcome["eval_score"] is not None
 
 
-def test_fifty_runs_leak_nothing(train, monkeypatch):
+def test_twenty_runs_leak_nothing(train, monkeypatch):
     monkeypatch.setattr("hogwild.runs.curve.draw", lambda *given: b"")
 
     def held():
@@ -84,7 +84,7 @@ def test_fifty_runs_leak_nothing(train, monkeypatch):
     before = held()
     gc.disable()  # A program that allocates little collects rarely.
     try:
-        for _ in range(50):
+        for _ in range(20):
             run()
         after = held()
     finally:

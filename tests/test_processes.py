@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 import toy_envs
-from support import episodes, finish, group_members, last_state, listed, python, summary, wait_until
+from support import episodes, finish, group_members, last_state, listed, needs_fork_server, python, summary, wait_until
 
 import hogwild
 
@@ -91,6 +91,7 @@ def test_children_do_not_outlive_a_killed_launcher(launch, tmp_path):
     ("arguments", "copied"),
     [([], True), (["--env", "toy_envs:Constant-v0"], False)],
 )
+@needs_fork_server
 def test_fork_server_is_a_copy_of_the_launcher_unless_that_ran_the_users_code(launch, tmp_path, arguments, copied):
     launcher = psutil.Process(launch(*arguments).pid)
     worker = psutil.Process(listed(tmp_path)["worker", 0])
@@ -134,7 +135,8 @@ def test_with_no_restarts_a_killed_child_fails_the_run_by_name(launch, tmp_path,
 @pytest.mark.parametrize("overflow", ["block", "drop-oldest", "drop-newest"])
 def test_stalled_planner_grows_no_memory_and_a_dead_one_fails_the_run(launch, tmp_path, overflow):
     planning = f"planning={{ratio: null, queue: {{overflow: {overflow}, capacity: 600}}}}"
-    process = launch("--algo", "dyna-q", "--set", planning, "--set", "replay.capacity=600", "--set", "restart.limit=0")
+    settings = planning, "replay.capacity=600", "restart.limit=0", "log.every_seconds=0.4"
+    process = launch("--algo", "dyna-q", *(f"--set={setting}" for setting in settings))
     pids = listed(tmp_path)
     os.kill(pids["planner", 0], signal.SIGSTOP)
     worker = psutil.Process(pids["worker", 0])

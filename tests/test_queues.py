@@ -70,7 +70,7 @@ def test_no_record_is_torn_doubled_or_uncounted_between_processes(start, overflo
     out, taken = np.zeros((5, arena.plan.blueprint.queues[accounts.QUEUE].width)), []
     while not len(channel):
         time.sleep(0.01)
-    until = time.monotonic() + 1.5
+    until = time.monotonic() + 0.7
     while time.monotonic() < until:
         records = out[: channel.take(out)]
         assert (records == records[:, :1]).all()

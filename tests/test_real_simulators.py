@@ -106,7 +106,7 @@ class Launching(Corridor):
     def __init__(self, place, env_index):
         super().__init__(place, env_index)
         self.program = subprocess.Popen(["sleep", "100"])
-        self.forked = multiprocessing.Process(target=lambda: time.sleep(100), daemon=True)
+        self.forked = multiprocessing.get_context("fork").Process(target=lambda: time.sleep(100), daemon=True)
         self.forked.start()
         with open(f"{place}/started", "a") as file:
             print(os.getpid(), self.program.pid, self.forked.pid, file=file)

@@ -8,7 +8,18 @@ import time
 import numpy as np
 import psutil
 import pytest
-from support import SPECIAL_CASES, episodes, finish, last_state, listed, make_arena, summary, toy, wait_until
+from support import (
+    SPECIAL_CASES,
+    episodes,
+    finish,
+    last_state,
+    listed,
+    make_arena,
+    needs_fork_server,
+    summary,
+    toy,
+    wait_until,
+)
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -92,6 +103,7 @@ def test_suspending_the_whole_run_is_no_stall(launch, tmp_path):
     assert finish(process)[0] == 143 and summary(tmp_path)["restarts"] == 0
 
 
+@needs_fork_server
 def test_death_of_the_fork_server_leaves_no_process_doubled(launch, tmp_path):
     process = launch()
     old = listed(tmp_path)
@@ -101,12 +113,13 @@ def test_death_of_the_fork_server_leaves_no_process_doubled(launch, tmp_path):
     assert finish(process)[0] == 143
 
 
+@needs_fork_server
 def test_fork_server_that_dies_as_it_is_asked_for_a_process_is_replaced(train):
     run = {"env": "CartPole-v1", "serial": False, "steps": 200}
     train(**run)
-    (server,) = (each for each in psutil.Process().children() if "forkserver" in " ".join(each.cmdline()))
+    (server,) = (each for each in psutil.Process().children() if "launch.preload" in " ".join(each.cmdline()))
     server.suspend()
-    threading.Timer(3, server.kill).start()
+    threading.Timer(1, server.kill).start()
     assert train(**run).summary["env_steps"] == 200
 
 

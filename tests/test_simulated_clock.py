@@ -62,6 +62,7 @@ def test_every_algorithm_runs_with_stale_gradients(train, tmp_path, algo):
     seconds = {event: {"step": [2e-5, 3e-5]} for event in events(blueprint)}
     (tmp_path / "profile.json").write_text(json.dumps({"format": 1, "about": {}, "seconds": seconds}))
     settings = {**task, "workers": 6, "steps": 3001, "target_score": None}
+    settings |= {"learning_starts": 2600} if "learning_starts" in ALGORITHMS[algo].settings_class.model_fields else {}
     summary = train(**settings, simulated_clock=True, clock_profile=str(tmp_path)).summary
     assert summary["env_steps"] == 3001 and summary["staleness"]["p99"] > 1
 

@@ -201,7 +201,7 @@ ONE = counters(2)
         ({"env": "FrozenLake-v1", "simulator": "compiled"}, "simulator cannot be compiled"),
         ({"env": "CartPole-v1", "simulator": "compiled", "frame_stack": 2}, "simulator cannot be compiled"),
         ({"env": Counter, "simulator": "envpool"}, "it needs an id"),
-        ({"env": "LunarLander-v3", "simulator": "envpool", "frame_stack": 2}, "frame_stack need"),
+        ({"env": "Acrobot-v1", "simulator": "envpool", "frame_stack": 2}, "frame_stack need"),
     ],
 )
 def test_bad_input_is_refused_in_the_plan(settings, message):
@@ -300,7 +300,7 @@ def test_ale_has_sticky_actions_and_its_frames_are_shared_in_replay():
 
 def test_asking_for_a_missing_envpool_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
-    for env in ("LunarLander-v3", "CheetahRun-v1"):
+    for env in ("Acrobot-v1", "CheetahRun-v1"):
         with pytest.raises(InputError, match=r"hogwild\[envpool\]"):
             plan(env=env, simulator="envpool")
 

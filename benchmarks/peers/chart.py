@@ -16,6 +16,10 @@ _COLOURS = {OURS: "#D55E00", RLTOOLS: "#0072B2", REJAX: "#009E73", SBX: "#56B4E9
 _WIDTH = 0.17
 
 
+def spelled(number: float) -> str:
+    return "–" if number == math.inf else f"{number:.0f}" if number >= 9.95 else f"{number:#.2g}"
+
+
 def draw(medians: Mapping[Row, Mapping[str, float]]) -> None:
     """Save the chart, unless some rows were left out."""
     if len(medians) < len(ROWS):
@@ -26,7 +30,7 @@ def draw(medians: Mapping[Row, Mapping[str, float]]) -> None:
         for order, (trainer, median) in enumerate(seconds.items()):
             height, x = min(median, row.cap), place + _WIDTH * (order - (len(seconds) - 1) / 2)
             bars[trainer] = axes.bar(x, height, _WIDTH, color=_COLOURS[trainer])
-            label = f">{height:.0f}" if median == math.inf else f"{height:.{1 if height < 9.95 else 0}f}"
+            label = ">" * (median == math.inf) + spelled(height)
             axes.bar_label(bars[trainer], [label], fontsize=8)
     axes.set_xticks(range(len(medians)), [row.title.replace(", ", "\n") for row in medians])
     axes.set(yscale="log", ylabel="seconds (log scale)", title="From the command to its exit, with the task solved")

@@ -82,14 +82,19 @@ def theirs(row: Row, name: str, entry: Entry, seed: int, cap: float) -> Record:
             solved = _solves(peer, row.env, preset["target_score"], rng)
             began += time.perf_counter() - paused
     seconds = time.perf_counter() - began
-    return {"seconds": round(seconds, 2) if solved else None, "steps": steps, "cap": round(cap, 2)}
+    return {"seconds": round(seconds, 3) if solved else None, "steps": steps}
 
 
 def seconds_of(row: Row, trainer: str, entry: Entry, seed: int, cap: float) -> float:
     """Return a run's time, which is infinite if it was unsolved. The run is made unless the log has it."""
     run = {"row": row.name, "trainer": trainer, **entry._asdict(), "seed": seed}
-    LOG.complete([run], lambda **_: ours(row, seed) if trainer == OURS else theirs(row, trainer, entry, seed, cap))
-    return LOG.find(**run)[0]["seconds"] or math.inf
+    # A run that was cut off sooner than this says nothing.
+    known = [each for each in LOG.find(**run) if each["seconds"] or each["cap"] >= round(cap, 2)]
+    if not known:
+        result = ours(row, seed) if trainer == OURS else theirs(row, trainer, entry, seed, cap)
+        known.append(run | result | {"cap": round(cap, 2)})
+        LOG.add(known[0])
+    return known[-1]["seconds"] or math.inf
 
 
 def best_entry(row: Row, peer: str) -> Entry:
@@ -128,9 +133,9 @@ def main(rows: Sequence[Row]) -> None:
         for trainer, (entry, times) in results.items():
             over, median = "over " * (medians[row][trainer] == math.inf), medians[row][trainer]
             median = row.cap if over else median
-            lead = "" if trainer == OURS else f"**{over}{median / medians[row][OURS]:.2g}×**"
-            by_seed = common.listed(times, ".1f").replace("inf", "–")
+            lead = "" if trainer == OURS else f"**{over}{chart.spelled(median / medians[row][OURS])}×**"
+            by_seed = "; ".join(map(chart.spelled, times))
             about = row.title if trainer == OURS else "", ", ".join(filter(None, (trainer, entry.variant)))
-            common.row(*about, entry.settings, f"{over}{median:.1f}", lead, by_seed)
+            common.row(*about, entry.settings, f"{over}{chart.spelled(median)}", lead, by_seed)
     LOG.caption()
     chart.draw(medians)

@@ -40,7 +40,8 @@ _ZOO: dict[str, Settings] = {
     "td3-pendulum": {"gamma": 0.98, "learning_starts": 10_000, "batch_size": 256, "network.hidden": [400, 300]},
     "ppo-pendulum": _ZOO_PPO | {"envs_per_worker": 4, "rollout_steps": 1024, "epochs": 10, "gamma": 0.9},
     "ppo-cartpole": _ZOO_PPO
-    | {"envs_per_worker": 8, "rollout_steps": 32, "batch_size": 256, "epochs": 20, "gae_lambda": 0.8, "gamma": 0.98},
+    | {"envs_per_worker": 8, "rollout_steps": 32, "batch_size": 256, "epochs": 20, "gae_lambda": 0.8, "gamma": 0.98}
+    | {"optimizer.schedule": "linear", "optimizer.schedule_steps": 100_000},
     "a3c-cartpole": WORK["a3c"] | {"envs_per_worker": 8, "rollout_steps": 5, "entropy_bonus": 0},
     "dqn-cartpole": _ZOO_DQN | {"optimizer.lr": 2.3e-3, "exploration": {"end": 0.04, "over": 8000}},
     "dqn-lunarlander": _ZOO_DQN
@@ -110,7 +111,7 @@ class Row(NamedTuple):
         """Return the settings that a peer may race with, by name."""
         preset = self.preset
         entries = {"hogwild's": preset}
-        has_two_rates = peer == SBX or (peer, self.algo) == (RLTOOLS, "sac")
+        has_two_rates = (peer == SBX and self.algo != "ppo") or (peer, self.algo) == (RLTOOLS, "sac")
         if preset.get("critic_lr") and not has_two_rates:
             entries["hogwild's, critic's rate"] = layers.merge(preset, {"optimizer.lr": preset["critic_lr"]})
         if peer == REJAX:

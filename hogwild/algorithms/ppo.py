@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, cast
@@ -68,11 +69,14 @@ class PPOAgent:
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         self.settings, self.context = settings, context
         self.model = ActorCritic(settings, context, settings.envs_per_worker)
-        self.minibatches = Minibatches(self.model.buffer.rollouts, settings.batch_size, context.seed("minibatches"))
         self.exclusive = context.exclusive()  # Each minibatch pulls for itself.
         self.moments = np.zeros(3)  # Weighted sums over batches: of 1, the advantages' mean, and their mean square.
         self.due = 0
         self.updates: Iterator[None] = iter(())
+
+    @functools.cached_property
+    def minibatches(self) -> Minibatches:
+        return Minibatches(self.model.buffer.rollouts, self.settings.batch_size, self.context.seed("minibatches"))
 
     def advance(self, progress: Progress) -> None:
         self.model.pull()  # A rollout is long, and the nearer it keeps to the others' updates, the less is clipped.

@@ -103,7 +103,8 @@ def _scores(figures: Mapping[str, Any]) -> str:
     from hogwild.runs.evaluation import spelled
 
     mean, std, lowest, highest = (spelled(figures[name]) for name in ("mean", "std", "min", "max"))
-    text = f"{mean} over {figures['episodes']} episodes (std {std}, min {lowest}, max {highest})"
+    episodes = f"{figures['episodes']} episode{'s' * (figures['episodes'] != 1)}"
+    text = f"{mean} over {episodes} (std {std}, min {lowest}, max {highest})"
     if figures.get("replaced"):
         text += f", leaving out {figures['replaced']} that crashed twice"
     return f"{text}, {figures['cut_off']} of them cut off" if figures["cut_off"] else text

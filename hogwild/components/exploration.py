@@ -23,7 +23,8 @@ class ExplorationSettings(Section):
     start: Fraction = 1.0
     """Exploration begins at this ε, or at this deviation of the noise, where the bounds are ±1."""
     end: Rates = (0.05,)
-    """Exploration ends at this value. Workers take the values of a list in turn."""
+    """Exploration ends at this value. Workers take the values of a list in turn. For `n-step-q` and `sarsa`, each
+    worker has [its own default](algorithms.md#q-learning-without-replay)."""
     over: Count = 30_000
     """Exploration falls for this many steps or episodes, over all workers."""
     budget_share: Annotated[Annotated[Real, Field(gt=0, le=1)] | None, _OTHER_BUDGET] = None

@@ -32,8 +32,8 @@ _LONGEST_HORIZON = 1000
 
 class NormalizingSettings(Settings):
     normalize_observations: Annotated[bool, NETWORK] = False
-    """Networks see observations [standardized](own-problem.md#scale) by running statistics. It is on unless a preset
-    applies."""
+    """Networks see observations [standardized](own-problem.md#scale) by running statistics. It is on for Atari, except
+    with the `nature` network, and wherever no preset applies."""
     normalize_rewards: Annotated[bool, NETWORK] = False
     """Networks learn from rewards that are [centred and scaled](own-problem.md#scale). It is on unless a preset,
     `reward.scale` or `reward.clip` applies."""

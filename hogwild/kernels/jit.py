@@ -49,6 +49,7 @@ _SHORT_TYPES = {
 _ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling")
 _EARLIER_NAMES = {"agenda": "priority_tree", "clipping": "distributions"}  # An outside blueprint may list them.
 _declared: dict[str, list[tuple[Any, str, DiskCache]]] = collections.defaultdict(list)  # Not yet loaded, by module.
+_unsaved: set[str] = set()  # The modules with a kernel that could not be cached.
 
 
 @functools.cache
@@ -111,6 +112,7 @@ def missing(modules: Sequence[str] | None = None) -> list[str]:
 
 
 def is_cached(modules: Sequence[str] | None = None) -> bool:
+    """Return whether `load` will compile nothing. The first release offered this name."""
     return not missing(modules)
 
 
@@ -119,18 +121,18 @@ def _load_each(names: Sequence[str]) -> Iterator[tuple[int, int]]:
     pending = {name: _declared[importlib.import_module(f"{__package__}.{name}").__name__] for name in names}
     done, total = 0, sum(map(len, pending.values()))
     for name, waiting in pending.items():
-        stored = True
         while waiting:
             dispatcher, signature, cache = waiting[0]
             dispatcher.disable_compile(False)
             dispatcher.compile(signature)
             # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
             dispatcher.disable_compile()
-            stored = stored and cache.works
+            if not cache.works:
+                _unsaved.add(name)
             del waiting[0]
             done += 1
             yield done, total
-        if folder is not None and stored and not (marker := folder / f"{name}.complete").exists():
+        if folder is not None and name not in _unsaved and not (marker := folder / f"{name}.complete").exists():
             with contextlib.suppress(OSError):
                 marker.touch()
 

@@ -191,4 +191,5 @@ def render(figure: Figure, kind: str) -> bytes:
     image = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
     figure.savefig(image, format=kind, dpi=160, metadata=undated.get(kind))
+    figure.set_layout_engine("none")  # The first format's layout serves the others, and finding it is half the time.
     return image.getvalue()

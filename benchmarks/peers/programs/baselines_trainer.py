@@ -84,7 +84,9 @@ def learning_rate(optimizer: Settings) -> Any:
 def on_policy_options(settings: Settings) -> Settings:
     names = {"n_steps": "rollout_steps", "gae_lambda": "gae_lambda", "ent_coef": "entropy_bonus"}
     if settings["algo"] == "ppo":
-        names |= {"batch_size": "batch_size", "n_epochs": "epochs", "target_kl": "target_kl"}
+        names |= {"batch_size": "batch_size", "n_epochs": "epochs"}
+    if settings["algo"] == "ppo" and settings["library"] != "sbx":  # There it adapts the rate, and ends no epoch.
+        names["target_kl"] = "target_kl"
     options = {theirs: settings[ours] for theirs, ours in names.items()}
     return options | {"max_grad_norm": settings["optimizer"]["clip_norm"]}
 

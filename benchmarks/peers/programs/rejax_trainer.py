@@ -11,7 +11,7 @@ from gymnax.wrappers.purerl import GymnaxWrapper
 from serving import serve
 
 Settings = dict[str, Any]
-_MOST_ROWS = 10_000  # As in its own settings. Its steps get slower as its buffer gets larger.
+_MOST_ROWS = 10_000  # As in its own settings for Pendulum. Its steps get slower as its buffer gets larger.
 
 
 class ScaledRewards(GymnaxWrapper):

@@ -140,6 +140,8 @@ using Policy = Learner::CHANGE_BATCH_SIZE<Index, 1>::CHANGE_CAPABILITY<rlt::nn::
 template <Index WIDTH>
 using Row = rlt::Tensor<rlt::tensor::Specification<float, Index, rlt::tensor::Shape<Index, 1, WIDTH>, false>>;
 
+std::ostream answers(std::cout.rdbuf());
+
 void train(Device& device, State& state, bool timed, double amount) {
     const auto first_step = state.step;
     const auto first_update = updates(device, state);
@@ -151,10 +153,11 @@ void train(Device& device, State& state, bool timed, double amount) {
         steps = (state.step - first_step) * Config::ENVIRONMENT_STEPS_PER_LOOP_STEP;
         seconds = std::chrono::duration<double>(Clock::now() - began).count();
     }
-    std::cout << steps << ' ' << updates(device, state) - first_update << ' ' << seconds;
+    answers << steps << ' ' << updates(device, state) - first_update << ' ' << seconds;
 }
 
 int main(int, char** arguments) {
+    std::cout.rdbuf(nullptr);  // What the library prints must not be taken for an answer.
     Device device;
     auto state = std::make_unique<State>();
     Policy policy;
@@ -167,7 +170,7 @@ int main(int, char** arguments) {
     rlt::init(device, *state, std::stoi(arguments[1]));
 
     std::string request;
-    for (double amount; std::cin >> request >> amount; std::cout << std::endl) {
+    for (double amount; std::cin >> request >> amount; answers << std::endl) {
         if (request != "act") {
             train(device, *state, request == "seconds", amount);
             continue;
@@ -181,7 +184,7 @@ int main(int, char** arguments) {
             }
             bool unused = false;
             rlt::evaluate_step(device, policy, observation, memory, action, buffer, unused, rlt::Mode<rlt::mode::Evaluation<>>{});
-            std::cout << 2 * rlt::get(device, action, 0, 0) << ' ';  // It acts within 1, and Gymnasium's within 2.
+            answers << 2 * rlt::get(device, action, 0, 0) << ' ';  // It acts within 1, and Gymnasium's within 2.
         }
     }
 }

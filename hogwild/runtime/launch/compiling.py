@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hogwild.envs import simulators
 from hogwild.envs.factory import EnvFactory
@@ -18,7 +19,14 @@ from hogwild.runtime.plan import machine
 
 _MOST_HELPERS = 3  # Each has to compile the matrix product for itself, so more gain little.
 _REPORT_EVERY = 3.0  # Seconds.
-_HELPER = "import sys; from hogwild.kernels import jit; jit.load_only(sys.argv[1:])"
+# It ends with its input, and so does not outlive a caller that is killed.
+_HELPER = """
+import os, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+sys.path.insert(0, sys.argv[1])
+from hogwild.kernels import jit
+jit.load_only(sys.argv[2:])
+"""
 
 
 def compile_missing(
@@ -51,13 +59,11 @@ def _helpers(modules: Sequence[str]) -> Iterator[None]:
     The caller compiles whatever it does not find there, so a helper that fails costs only time.
     """
     count = min(machine.usable_cores() - 1, _MOST_HELPERS, len(modules)) if jit.cache_folder() else 0
-    silent = subprocess.DEVNULL
+    streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    command = sys.executable, "-P", "-c", _HELPER, str(Path(jit.__file__).parents[2])
     with contextlib.ExitStack() as running:
         for number in range(count):
-            command = [sys.executable, "-c", _HELPER, *modules[::-1][number::count]]
             with contextlib.suppress(OSError):
-                # From this folder it imports the same copy of the package.
-                helper = subprocess.Popen(command, cwd=Path(jit.__file__).parents[2], stdout=silent, stderr=silent)
-                running.enter_context(helper)
+                helper = running.enter_context(subprocess.Popen([*command, *modules[::-1][number::count]], **streams))
                 running.callback(helper.kill)
         yield
