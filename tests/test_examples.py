@@ -64,4 +64,4 @@ def test_tutorial_runs_from_an_environment_to_an_exported_policy(tmp_path):
             assert result.returncode == 0, result.stderr
             printed = result.stdout
     assert summary(tmp_path / "runs/tank")["status"] == "solved"
-    assert float(printed.split()[-1]) > 40  # Acting at random scores about 22.
+    assert float(printed.split()[-1]) > 40  # Acting at random scores about 17.
