@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from support import flat_gradient, torch_twin
 
 from hogwild import InputError
 from hogwild.config.settings import Settings
-from hogwild.kernels import perceptron
+from hogwild.kernels import optimizers, perceptron
 from hogwild.layers import LSTM, Convolution, Dense, FeatureExtractor, Image, NetworkSpec
 from hogwild.nets import compiled, convolutions, layout
 from hogwild.nets.backends import choose, make_network
@@ -159,3 +160,40 @@ def test_either_name_of_the_lstms_size_replaces_the_other():
     assert dataclasses.replace(shape, outputs=1).memory == 5
     assert dataclasses.replace(shape, memory=0).lstm_size == 0
     assert dataclasses.replace(shape, lstm_size=0).memory == 0
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 5, 8, 9])
+@pytest.mark.parametrize("width", [7, 64, 150])
+def test_rows_result_does_not_depend_on_its_batch(width, outputs):
+    shape = NetworkSpec(3, (width,), outputs, "relu")
+    network, x = make_network("compiled", shape, weights_for(shape)), normal(21, 3)
+    alone = np.array([network.predict(row).copy() for row in x])
+    np.testing.assert_array_equal(network.forward(x), alone)
+
+
+ONES = np.ones(4, np.float32)
+UNFIT = {
+    "no array": [1.0] * 4,
+    "doubles": ONES.astype(float),
+    "integers of the same size": ONES.astype(np.int32),
+    "swapped bytes": ONES.astype(ONES.dtype.newbyteorder()),
+    "two axes": ONES[None],
+    "gaps": np.ones(8, np.float32)[::2],
+    "read-only": np.frombuffer(ONES.tobytes(), np.float32),
+    "unaligned": np.zeros(17, np.uint8)[1:].view(np.float32),
+}
+
+
+@pytest.mark.parametrize("unfit", UNFIT.values(), ids=UNFIT)
+def test_kernel_refuses_an_array_that_it_would_misread(unfit):
+    for call in (optimizers.blend, optimizers.blend.direct):
+        with pytest.raises(TypeError):
+            call(target := np.zeros(4, np.float32), unfit, 1)
+        assert not target.any()
+
+
+def test_direct_call_takes_every_array_that_fits():
+    subclass = type("Subclass", (np.ndarray,), {})
+    for source in (ONES.view(subclass), pickle.loads(pickle.dumps(ONES)), np.ones((3, 4), np.float32)[1]):
+        optimizers.blend.direct(target := np.zeros(4, np.float32), source, np.float64(0.25))
+        assert target.tolist() == [0.25] * 4

@@ -109,11 +109,11 @@ class PPOAgent:
         epochs, divergence = 0, 0.0
         while epochs < settings.epochs and not (settings.target_kl and divergence > settings.target_kl):
             divergence = 0.0
-            for number, minibatch in enumerate(self.epoch(live, advantages)):
+            for number, (observations, steps, dealt, targets) in enumerate(self.epoch(live, advantages)):
                 if epochs or number:
                     yield
                 with self.exclusive:
-                    divergence += self.fit(*minibatch) / len(live)
+                    divergence += self.fit(observations, steps, dealt, targets) / len(live)
             epochs += 1
         self.context.record("epochs", epochs)
         self.context.record("kl", divergence)

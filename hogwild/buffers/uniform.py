@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hogwild.buffers.frames import FrameStore, PackedImages
 from hogwild.buffers.storage import BufferStorage
 from hogwild.interfaces import Batch, Floats, Transitions
-from hogwild.kernels.jit import Ints
+from hogwild.kernels.jit import Ints, Kernel
 from hogwild.kernels.randomness import seeded
 from hogwild.kernels.transitions import SCALARS, draw, gather, gather_vectors, store, store_one, store_vectors
 
@@ -67,7 +67,7 @@ class UniformReplay:
         self._batch = empty_batch(batch_size, observation_size, action_size)
         self._action_size = action_size or 1
         self._store = store_vectors if action_size else store
-        self._gather: Callable[..., None] = gather_vectors if action_size else gather
+        self._gather: Kernel[..., None] = gather_vectors if action_size else gather
         self.after_extend: Callable[[Transitions], None] | None = None  # It gets the batch with the stored actions.
 
     def __len__(self) -> int:
@@ -78,9 +78,11 @@ class UniformReplay:
         observation, taken, reward, next_observation, terminated, truncated, valid = step
         if self._frames:
             observation, next_observation = self._frames.keep_all(self.added, step)
-        outcome = reward, next_observation, terminated, truncated, valid
         taken = taken if action is None else action
-        count = self._store(self.rows, self.added, self._trails, self._gamma, observation, taken, *outcome)
+        rows, added, trails, gamma = self.rows, self.added, self._trails, self._gamma
+        count = self._store.direct(
+            rows, added, trails, gamma, observation, taken, reward, next_observation, terminated, truncated, valid
+        )
         self.added += count
         if self.after_extend:
             self.after_extend(step._replace(action=taken))
@@ -121,7 +123,7 @@ class UniformReplay:
         """Follow the run's schedules."""
 
     def sample(self) -> Batch:
-        draw(len(self), self._random_state, self.chosen)
+        draw.direct(len(self), self._random_state, self.chosen)
         return self._fetch(self.rows, self.chosen)
 
     def update_priorities(self, errors: Floats) -> None:
@@ -139,5 +141,5 @@ class UniformReplay:
         return batch if count == len(self._in_order) else Batch(*(part[:count] for part in batch))
 
     def _fetch(self, rows: Floats, chosen: Ints) -> Batch:
-        self._gather(rows, chosen, *self._batch)
+        self._gather.direct(rows, chosen, *self._batch)
         return self._frames.redeem(self._batch) if self._frames else self._batch

@@ -96,7 +96,9 @@ class ActorCritic:
         self._truncated = np.zeros(rows, np.int64)
         self._dpolicy = np.zeros((rows, self.actions.outputs + (1 if shared else 0)), np.float32)
         self._dvalues = self._dpolicy if shared else np.zeros((rows, 1), np.float32)
+        self._slopes = self._dpolicy, self._dvalues  # Their first rows, as many as the last update had.
         self._tallies = np.zeros(3)
+        self._loss_weights = settings.entropy_bonus, settings.output_penalty, settings.value_weight
 
     def act(self, observation: Floats, out: NDArray[Any]) -> None:
         """Sample actions, and note them and their log-probabilities in the buffer."""
@@ -124,7 +126,7 @@ class ActorCritic:
         `before_final` is called with a row whose episode was truncated, before its final observation is valued.
         """
         steps = rollouts.steps
-        count = returns.split_values(steps, values, self._values, self._next_values, self._truncated)
+        count = returns.split_values.direct(steps, values, self._values, self._next_values, self._truncated)
         for row in self._truncated[:count].tolist():
             if before_final:
                 before_final(row)
@@ -134,7 +136,7 @@ class ActorCritic:
             self.actions.log_probs(policy, steps, log_probs)
         estimates = self._values, self._next_values, log_probs
         rewards, trace_decay = self._context.reward_scaling, self._settings.gae_lambda
-        returns.v_trace(rewards, steps, *estimates, trace_decay, *limits, self.targets, self.advantages)
+        returns.v_trace.direct(rewards, steps, *estimates, trace_decay, *limits, self.targets, self.advantages)
 
     def descend(
         self,
@@ -150,14 +152,14 @@ class ActorCritic:
 
         With a `clip_range`, the objective is PPO's. Returns the sum of the rows' KL estimates, and how many it clipped.
         """
-        settings, actions, rows = self._settings, self.actions, len(steps)
-        dpolicy, dvalues = self._dpolicy[:rows], self._dvalues[:rows]
-        weights = settings.entropy_bonus, settings.output_penalty, share
-        actions.gradient(policy, steps, advantages, clip_range, *weights, dpolicy, self._tallies)
-        loss = returns.value_loss(steps, targets, values, settings.value_weight * share, dvalues)
+        if len(steps) != len(self._slopes[0]):
+            self._slopes = self._dpolicy[: len(steps)], self._dvalues[: len(steps)]
+        (dpolicy, dvalues), (bonus, penalty, value_weight) = self._slopes, self._loss_weights
+        self.actions.gradient(policy, steps, advantages, clip_range, bonus, penalty, share, dpolicy, self._tallies)
+        loss = returns.value_loss.direct(steps, targets, values, value_weight * share, dvalues)
 
         self.actor.backward(dpolicy)
-        if self.blocks[0].probed and not settings.network.lstm:  # Its memory has moved on.
+        if self.blocks[0].probed and not self._settings.network.lstm:  # Its memory has moved on.
             self.blocks[0].compare_with(self._gradient_at(steps, advantages, targets, share, clip_range))
         if self.blocks[0].apply(self.actor.gradient) is not None and self.critic is not self.actor:
             self.critic.backward(dvalues)
@@ -179,7 +181,7 @@ class ActorCritic:
             policy, weights = actor.forward(observations), (settings.entropy_bonus, settings.output_penalty, share)
             self.actions.gradient(policy, steps, advantages, clip_range, *weights, dpolicy, np.zeros(3))
             if settings.network.shared:
-                returns.value_loss(steps, targets, policy, settings.value_weight * share, dpolicy)
+                returns.value_loss.direct(steps, targets, policy, settings.value_weight * share, dpolicy)
             actor.backward(dpolicy)
             return actor.gradient
 

@@ -59,10 +59,10 @@ class ActionNoise:
 
     def explore(self, outputs: Floats, random_state: randomness.State, action: Floats) -> None:
         noise = self._draw
-        fill_normal(random_state, noise)
+        fill_normal.direct(random_state, noise)
         if self._memory:
             noise = self._drift = self._memory * self._drift + noise
-        squash(outputs, noise, self._deviation, math.inf, action)
+        squash.direct(outputs, noise, self._deviation, math.inf, action)
 
     def observe(self, step: Transitions) -> None:
         if self._memory:
@@ -94,9 +94,9 @@ class DeterministicLearner:
         """The target actor's, smoothed by any `target_noise`."""
         settings = self._settings
         if settings.target_noise:
-            fill_normal(self.random_state, self._noise)
+            fill_normal.direct(self.random_state, self._noise)
         outputs = self._target_actor.forward(observation)
-        squash(outputs, self._noise, settings.target_noise, settings.target_noise_clip, self._actions)
+        squash.direct(outputs, self._noise, settings.target_noise, settings.target_noise_clip, self._actions)
         return self._actions
 
     def update(self) -> None:
@@ -122,9 +122,9 @@ class DeterministicLearner:
     def _climb(self, observation: Floats) -> None:
         """The deterministic policy gradient: move the actor's actions up the first critic's slope."""
         outputs = self.actor.forward(observation)
-        squash(outputs, self._noise, 0, 0, self._actions)
+        squash.direct(outputs, self._noise, 0, 0, self._actions)
         slope = self.critics.slope(observation, self._actions, of_lower=False)
-        squash_gradient(outputs, self._actions, slope, self._settings.output_penalty, self._doutputs)
+        squash_gradient.direct(outputs, self._actions, slope, self._settings.output_penalty, self._doutputs)
         self.actor.backward(self._doutputs)
         self.parameters.apply(self.actor.gradient)
 
@@ -136,8 +136,8 @@ def propose(
     outputs = actor.infer(observation)
     noise, action = np.zeros((2, *outputs.shape), np.float32)
     if random_state is not None:
-        fill_normal(random_state, noise)
-    squash(outputs, noise, min(settings.exploration.end), math.inf, action)
+        fill_normal.direct(random_state, noise)
+    squash.direct(outputs, noise, min(settings.exploration.end), math.inf, action)
     proposed: Floats = action
     return proposed
 

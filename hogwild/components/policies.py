@@ -57,7 +57,7 @@ class Bounds:
         self._table = np.array([*middle_and_half_width(space), space.low.ravel(), space.high.ravel()], np.float64)
 
     def scale(self, action: Floats, out: Doubles) -> None:
-        to_bounds(action, self._table, out)
+        to_bounds.direct(action, self._table, out)
 
 
 class Distribution:
@@ -102,7 +102,9 @@ class Distribution:
         if len(self._drawn) != len(out):
             self._allocate(len(out))
         combinations = out if self._listed else self._combinations
-        distributions.sample(outputs, self._sizes, self._scratch, random_state, steps, time, combinations, self._drawn)
+        distributions.sample.direct(
+            outputs, self._sizes, self._scratch, random_state, steps, time, combinations, self._drawn
+        )
         if self._bounds and not self._logits:
             self._bounds.scale(self._drawn, out)
         elif not self._listed:
@@ -119,11 +121,25 @@ class Distribution:
             out[:, len(self._sizes) :] = scaled
 
     def log_probs(self, outputs: Floats, steps: Floats, out: Floats) -> None:
-        distributions.log_probs(outputs, self._sizes, self._scratch, steps, out)
+        distributions.log_probs.direct(outputs, self._sizes, self._scratch, steps, out)
 
-    def gradient(self, outputs: Floats, steps: Floats, *rest: Any) -> None:
-        """The `rest` are those of `kernels.distributions.gradient`."""
-        distributions.gradient(outputs, self._sizes, self._scratch, steps, *rest)
+    def gradient(
+        self,
+        outputs: Floats,
+        steps: Floats,
+        advantages: Floats,
+        clip_range: float,
+        bonus: float,
+        penalty: float,
+        share: float,
+        doutputs: Floats,
+        tallies: Doubles,
+    ) -> None:
+        """The arguments are those of `kernels.distributions.gradient`."""
+        sizes, scratch = self._sizes, self._scratch
+        distributions.gradient.direct(
+            outputs, sizes, scratch, steps, advantages, clip_range, bonus, penalty, share, doutputs, tallies
+        )
 
 
 class StochasticActor(BatchPolicy):

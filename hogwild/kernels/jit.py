@@ -12,7 +12,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import llvmlite.binding
 import numba
@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
-from hogwild.kernels.numba_internals import DiskCache, LinkOnly, forbid_compiling, runtime
+from hogwild.kernels.numba_internals import ChecksArguments, DiskCache, LinkOnly, forbid_compiling, runtime
 
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but hogwild's kernels exist only as compiled code. Unset it.")
@@ -30,6 +30,8 @@ Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
 
 # Enough to vectorize sums and fuse multiply-adds. Full fastmath would also assume that nothing is NaN, and
 # delete the checks that keep a NaN out of shared memory.
@@ -48,8 +50,15 @@ _SHORT_TYPES = {
 }
 _ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling")
 _EARLIER_NAMES = {"agenda": "priority_tree", "clipping": "distributions"}  # An outside blueprint may list them.
-_declared: dict[str, list[tuple[Any, str, DiskCache]]] = collections.defaultdict(list)  # Not yet loaded, by module.
+_declared: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
 _unsaved: set[str] = set()  # The modules with a kernel that could not be cached.
+
+
+class Kernel(Protocol[Arguments, Result]):
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+
+    def direct(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """Make the same call in less time, for code that runs at every step or update. It takes no keywords."""
 
 
 @functools.cache
@@ -85,16 +94,18 @@ def helper(function: Function) -> Function:
     return cast(Function, _jit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=LinkOnly))
 
 
-def kernel(arguments: str, releases_gil: bool = False) -> Callable[[Function], Function]:
+def kernel(
+    arguments: str, releases_gil: bool = False
+) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:
     """Declare a function that Python calls, with its argument types as words, such as "vector real"."""
 
-    def declare(function: Function) -> Function:
-        dispatcher = _jit(function, no_cfunc_wrapper=True, nogil=releases_gil)
-        cache = DiskCache(dispatcher, cache_folder(), lean=True)
+    def declare(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
+        dispatcher = _jit(function, no_cfunc_wrapper=True, nogil=releases_gil, pipeline_class=ChecksArguments)
+        dispatcher.direct = dispatcher  # Until it is loaded.
         types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
         forbid_compiling(dispatcher)  # A call before `load` would compile for whatever types it passed.
-        _declared[function.__module__].append((dispatcher, f"({types})", cache))
-        return cast(Function, dispatcher)
+        _declared[function.__module__].append((dispatcher, f"({types})"))
+        return cast(Kernel[Arguments, Result], dispatcher)
 
     return declare
 
@@ -122,9 +133,10 @@ def _load_each(names: Sequence[str]) -> Iterator[tuple[int, int]]:
     done, total = 0, sum(map(len, pending.values()))
     for name, waiting in pending.items():
         while waiting:
-            dispatcher, signature, cache = waiting[0]
+            dispatcher, signature = waiting[0]
+            cache = DiskCache(dispatcher, folder, lean=True)
             dispatcher.disable_compile(False)
-            dispatcher.compile(signature)
+            dispatcher.direct = dispatcher.compile(signature)
             # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
             dispatcher.disable_compile()
             if not cache.works:

@@ -7,22 +7,24 @@ from typing import cast
 import numpy as np
 
 from hogwild.kernels.jit import Floats, helper
-from hogwild.kernels.tile import LANES, STRIP_DEPTH, flip, floats_at, make_tile, move, strip
+from hogwild.kernels.tile import DOTS, LANES, STRIP_DEPTH, dots, flip, floats_at, make_tile, move, strip
 
 # Twelve sums, two operands and a broadcast fill AVX2's sixteen registers.
 _six_rows, _five_rows, _four_rows, _one_row = (make_tile(rows, 2) for rows in (6, 5, 4, 1))
 _eight_narrow, _one_narrow = make_tile(8, 1, partial=True), make_tile(1, 1, partial=True)
 _one_wide = make_tile(1, 8)
 # AVX-512 has twice the registers, which fit tiles of four vectors. Those need fewer loads for each product.
-_four_broad, _one_broad = make_tile(4, 4), make_tile(1, 4)
+_six_broad, _four_broad, _one_broad = (make_tile(rows, 4) for rows in (6, 4, 1))
 _HAS_BROAD = LANES == 16
 
 FEW = 3  # Rows or columns, which would leave most of a tile idle.
+NARROW = LANES // 2  # Columns, which would leave half of each vector idle.
 NO_FLOOR = np.float32(-np.inf)
 _STRIP, _BROAD = 2 * LANES, 4 * LANES
 # Rows that are this many floats apart share a few sets of the cache, and so evict each other.
 _FAR_APART = 128
 CACHED = 2**17  # The floats of a matrix that stays in the second cache.
+_DEEPEST = STRIP_DEPTH // 2 if _HAS_BROAD else STRIP_DEPTH  # The rows of the widest strip that fit in its room.
 _STREAMED_DEPTH, _STREAMED_ROWS = 32, 128
 _1 = cast(int, np.int64(1))  # Numba would compile a further copy of a helper for a literal 1.
 
@@ -58,14 +60,13 @@ def transpose(source: int, rows: int, columns: int, out: int) -> None:
 
 
 @helper
-def _dots(a: int, a_row: int, b: int, c: int, rows: int, depth: int, width: int, start: np.float32) -> None:
-    """A column of c, where b is that column's own and adjacent, so that each of its numbers is a dot product."""
-    column, out = floats_at(b), floats_at(c)
-    for i in range(rows):
-        row, total = floats_at(a + 4 * i * a_row), start
-        for k in range(depth):
-            total += row[k] * column[k]
-        out[i * width] = total
+def _column(a: int, a_row: int, b: int, c: int, rows: int, depth: int, width: int, start: np.float32) -> None:
+    """A column of c, as dot products. `b` is that column's own and adjacent, with room for a vector after it."""
+    room, out = b + 4 * depth, floats_at(c)
+    for first in range(0, rows, DOTS):
+        dots(a + 4 * first * a_row, a_row, rows - first, b, depth, room)
+        for i in range(min(DOTS, rows - first)):
+            out[(first + i) * width] = start + floats_at(room)[i]
 
 
 @helper
@@ -89,15 +90,15 @@ def matmul(
     b[k, j] lies `k * b_row + j * b_step` floats after `b`, so either matrix may be another's transpose.
     """
     room = strip()
-    if width <= FEW and a_step == 1 and floor == NO_FLOOR and not gate and depth <= STRIP_DEPTH * _STRIP:
+    if width <= NARROW and a_step == 1 and floor == NO_FLOOR and not gate and depth < (STRIP_DEPTH - 1) * _STRIP:
         for j in range(width):
             for k in range(depth):
                 floats_at(room)[k] = floats_at(b)[k * b_row + j * b_step]
-            _dots(a, a_row, room, c + 4 * j, rows, depth, width, floats_at(bias)[j] if bias else np.float32(0))
+            _column(a, a_row, room, c + 4 * j, rows, depth, width, floats_at(bias)[j] if bias else np.float32(0))
         return
     packs = b_step != 1 or (b_row >= _FAR_APART and rows > 8)
     # The cache fetches ahead in only a few pages at once, so a matrix that it cannot hold is read a few rows at a time.
-    deepest = _STREAMED_DEPTH if b_step == 1 and rows <= _STREAMED_ROWS and depth * width > CACHED else STRIP_DEPTH
+    deepest = _STREAMED_DEPTH if b_step == 1 and rows <= _STREAMED_ROWS and depth * width > CACHED else _DEEPEST
     for k in range(0, depth, deepest):
         part = min(deepest, depth - k)
         low, shut = (floor, gate) if k + part == depth else (NO_FLOOR, 0)
@@ -107,7 +108,7 @@ def matmul(
         while j < width:
             if rows <= FEW and not packs and width - j >= 8 * LANES:
                 n = 8 * LANES
-            elif _HAS_BROAD and width - j >= _BROAD and part <= STRIP_DEPTH // 2:
+            elif _HAS_BROAD and width - j >= _BROAD:
                 n = _BROAD
             else:
                 n = _STRIP if width - j >= _STRIP else min(LANES, width - j)
@@ -124,6 +125,9 @@ def matmul(
                 if n > _BROAD:
                     _one_wide(*given)
                     i += 1
+                elif _HAS_BROAD and n == _BROAD and more >= 6 and more not in (8, 9):
+                    _six_broad(*given)
+                    i += 6
                 elif _HAS_BROAD and n == _BROAD and more >= 4:
                     _four_broad(*given)
                     i += 4

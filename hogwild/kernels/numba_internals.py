@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from numba.core import pythonapi
 from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher as Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import builtin_registry
+
+from hogwild.kernels import arguments
 
 
 def runtime(wanted: bool) -> dict[str, bool]:
@@ -145,3 +149,20 @@ class LinkOnly(Compiler):  # type: ignore[misc]
         result = result._replace(entry_point={}.popitem)
         context.insert_user_function(result.entry_point, result.fndesc, [library])
         return result
+
+
+class ChecksArguments(Compiler):  # type: ignore[misc]
+    """This pipeline's code checks the arrays that Python gives it, and does not count on Numba's having done so."""
+
+    def compile_extra(self, function: Any) -> Any:
+        def unbox(kind: Any, instance: Any, c: Any) -> Any:
+            value, failed = arguments.unpack(kind, instance, c.context, c.builder, c.pyapi)
+            return pythonapi.NativeValue(value, is_error=failed)
+
+        importlib.import_module("numba.core.boxing")  # It registers Numba's own way.
+        unboxers = pythonapi._unboxers.functions
+        usual, unboxers[numba.types.Array] = unboxers[numba.types.Array], unbox
+        try:
+            return super().compile_extra(function)
+        finally:
+            unboxers[numba.types.Array] = usual

@@ -12,12 +12,10 @@ import numpy as np
 
 from hogwild.kernels.activations import RELU, TANH, apply_tanh, through_tanh
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
-from hogwild.kernels.matmul import CACHED, NO_FLOOR, address, matmul
+from hogwild.kernels.matmul import CACHED, NARROW, NO_FLOOR, address, matmul
 from hogwild.kernels.scaling import standardize_row
-from hogwild.kernels.tile import LANES
 
 INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION = range(5)
-NARROW = LANES // 2  # A layer with no more outputs would leave half of each vector idle.
 _BAND = 32  # Rows.
 _ZERO, _ONE = np.float32(0), np.float32(1)
 # Numba would compile a further copy of a helper for each literal 0 or 1 passed to it.

@@ -15,10 +15,11 @@ from numba.core.types.misc import CPointer
 from numba.extending import intrinsic
 
 LANES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+DOTS = 8  # Rows, whose dot products are found together.
 STRIP_DEPTH = 256  # So many rows of two vectors fit in the first cache.
 
 _FLOAT, _INT, _INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
-_VECTOR, _MASK = ir.VectorType(_FLOAT, LANES), ir.VectorType(ir.IntType(1), LANES)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 class Simd:
@@ -52,6 +53,13 @@ class Simd:
         """Add the product of two vectors to the one that `total` points at."""
         summed = self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, left, right, self.builder.load(total))
         self.builder.store(summed, total)
+
+    def zipped(self, first: Any, second: Any) -> list[Any]:
+        """Interleave two vectors' lower halves, and their upper halves."""
+        half = LANES // 2
+        low = [lane for i in range(half) for lane in (i, LANES + i)]
+        orders = (ir.Constant(ir.VectorType(_INT32, LANES), [lane + skip for lane in low]) for skip in (0, half))
+        return [self.builder.shuffle_vector(first, second, order) for order in orders]
 
     def load(self, row: Any, index: int) -> Any:
         pointer = self._vector_at(row, index)
@@ -126,11 +134,9 @@ def _type_flip(typing: Any, source: Any, source_row: Any, out: Any, out_row: Any
         source, source_row, out, out_row = arguments
         simd, half = Simd(builder, None), LANES // 2
         rows = [simd.load(simd.at(source, _INT(i), source_row), 0) for i in range(LANES)]
-        low = [lane for i in range(half) for lane in (i, LANES + i)]
-        zips = [ir.Constant(ir.VectorType(_INT32, LANES), [lane + skip for lane in low]) for skip in (0, half)]
         # Zipping row i with row i + half rotates the bits of each number's place by one. Half a turn transposes.
         for _ in range(LANES.bit_length() - 1):
-            rows = [builder.shuffle_vector(rows[i], rows[i + half], lanes) for i in range(half) for lanes in zips]
+            rows = [row for i in range(half) for row in simd.zipped(rows[i], rows[i + half])]
         for i, row in enumerate(rows):
             simd.store(row, simd.at(out, _INT(i), out_row), 0)
         return context.get_dummy_value()
@@ -140,6 +146,44 @@ def _type_flip(typing: Any, source: Any, source_row: Any, out: Any, out_row: Any
 
 # flip(source, source_row, out, out_row) transposes a square of LANES, by address and row length.
 flip = intrinsic(_type_flip)
+
+
+def _type_dots(typing: Any, a: Any, a_row: Any, rows: Any, b: Any, depth: Any, out: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, a_row, rows, b, depth, out = arguments
+        simd, one = Simd(builder, None), _INT(1)
+        # Rows that are missing repeat the first, so that a row's result is the same in a batch of any size.
+        numbers = [builder.select(builder.icmp_signed("<", _INT(i), rows), _INT(i), _INT(0)) for i in range(DOTS)]
+        starts = [builder.ptrtoint(simd.at(a, number, a_row), _INT) for number in numbers]
+        sums = [cgutils.alloca_once_value(builder, simd.zeros()) for _ in starts]
+
+        def add_products(some: Simd, k: Any) -> None:
+            right = some.load(some.at(b, k, _INT(LANES)), 0)
+            for start, total in zip(starts, sums, strict=True):
+                some.multiply_add(some.load(some.at(start, k, _INT(LANES)), 0), right, total)
+
+        whole, rest = builder.udiv(depth, _INT(LANES)), builder.urem(depth, _INT(LANES))
+        with cgutils.for_range(builder, whole) as loop:
+            add_products(simd, loop.index)
+        with builder.if_then(cgutils.is_true(builder, rest)):
+            add_products(Simd(builder, rest), whole)
+
+        # Each round halves the lanes that a row's sum is spread over, and packs twice as many rows into a vector.
+        vectors = [builder.load(total) for total in sums]
+        while half := len(vectors) // 2:
+            vectors = [builder.fadd(*simd.zipped(vectors[i], vectors[i + half])) for i in range(half)]
+        (total,) = vectors
+        for step in (DOTS << n for n in range((LANES // DOTS).bit_length() - 1)):
+            across = ir.Constant(ir.VectorType(_INT32, LANES), [lane ^ step for lane in range(LANES)])
+            total = builder.fadd(total, builder.shuffle_vector(total, total, across))
+        simd.store(total, simd.at(out, _INT(0), one), 0)
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 6), emit
+
+
+# dots(a, a_row, rows, b, depth, out) begins a vector at `out` with the products of b and up to DOTS rows of a.
+dots = intrinsic(_type_dots)
 
 
 def _type_move(typing: Any, source: Any, out: Any) -> Any:

@@ -11,7 +11,8 @@ import numpy as np
 from hogwild.interfaces import Floats
 from hogwild.kernels.activations import ACTIVATIONS
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.perceptron import INPUTS, NARROW, OUTPUTS, backward, forward, forward_one
+from hogwild.kernels.matmul import NARROW
+from hogwild.kernels.perceptron import INPUTS, OUTPUTS, backward, forward, forward_one
 from hogwild.layers import Dense, NetworkSpec, weight_count
 from hogwild.nets.layout import CACHE_LINE, aligned
 
@@ -53,18 +54,18 @@ class DenseStack:
         self._acting: dict[int, tuple[Floats, Floats, Floats]] = {}
 
     def predict(self, x: Floats) -> Floats:
-        forward_one(self._weights, self._table, self.scaling, x, self._one_inputs, self._one_hidden, self._one_y)
+        forward_one.direct(self._weights, self._table, self.scaling, x, self._one_inputs, self._one_hidden, self._one_y)
         return self._one_y
 
     def infer(self, x: Floats) -> Floats:
         inputs, hidden, y = self._acting.get(len(x)) or self._allocate_for_acting(len(x))
-        forward(self._weights, self._table, self.scaling, x, inputs, hidden, y)
+        forward.direct(self._weights, self._table, self.scaling, x, inputs, hidden, y)
         return y
 
     def forward(self, x: Floats) -> Floats:
         buffers = self._buffers.get(len(x)) or self._allocate(len(x))
         inputs, hidden, y, _ = buffers
-        forward(self._weights, self._table, self.scaling, x, inputs, hidden, y)
+        forward.direct(self._weights, self._table, self.scaling, x, inputs, hidden, y)
         self._x = x if self.scaling is NO_INPUTS else inputs
         self._last = buffers
         return y
@@ -72,13 +73,13 @@ class DenseStack:
     def backward(self, dy: Floats, dx: Floats = NO_INPUTS) -> None:
         """`dy` is the gradient before any last activation. Unless `dx` is empty, it gets that of the inputs."""
         _, hidden, _, room = self._last
-        backward(self._weights, self._table, self._x, hidden, dy, room, self.gradient, dx)
+        backward.direct(self._weights, self._table, self._x, hidden, dy, room, self.gradient, dx)
 
     def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
         if len(dx) != len(dy) or dx.shape[1] > self._inputs:
             raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
         _, hidden, _, room = self._last
-        backward(self._weights, self._table, self._x, hidden, dy, room, _NO_WEIGHTS, dx)
+        backward.direct(self._weights, self._table, self._x, hidden, dy, room, _NO_WEIGHTS, dx)
 
     def _allocate_for_acting(self, rows: int) -> tuple[Floats, Floats, Floats]:
         inputs, hidden = scratch(rows, self._standardized_width), scratch(rows * sum(self._hidden_widths))

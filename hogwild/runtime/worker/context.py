@@ -37,6 +37,8 @@ class ArenaContext:
         self.task = arena.plan.task
         self._arena, self._learner = arena, learner
         settings = self._settings = arena.plan.settings
+        self._flags = arena.flags
+        self._keeps_time = settings.serial  # In serial mode there is no launcher to keep an eye on the time.
         self.mode = mode_of(settings)
         self.reach = arena.pacer(learner)
         self._arrays = self.mode.arrays(arena, learner)
@@ -127,8 +129,7 @@ class ArenaContext:
 
     def should_stop(self) -> bool:
         self._counters[_HEARTBEAT] += 1
-        # In serial mode there is no launcher to keep an eye on the time.
-        return bool(self._arena.flags[_STOP]) or (self._settings.serial and self._arena.seconds_left() <= 0)
+        return bool(self._flags[_STOP]) or (self._keeps_time and self._arena.seconds_left() <= 0)
 
     halting, cut_short = pause_requested, should_stop
 
