@@ -176,3 +176,8 @@ def test_usable_cores_respect_the_mask_and_the_quota(tmp_path, monkeypatch, limi
 def test_preset_that_came_later_leaves_the_first_edition_alone():
     now, first = (resolve(algo="sac", env="BipedalWalker-v3", **given) for given in ({}, {"edition": 1}))
     assert (now.network.layer_norm, first.network.layer_norm, first.n_step) == (True, False, 1)
+
+
+def test_first_edition_has_the_main_job_as_it_was_released():
+    now, first = (resolve(algo="dqn", env="LunarLander-v3", workers=2, **given) for given in ({}, {"edition": 1}))
+    assert [(each.envs_per_worker, each.update_every) for each in (now, first)] == [(4, 4), (1, 2)]
