@@ -16,6 +16,7 @@ from hogwild.cli import main
     [
         ("--env CartPol-v1", "no environment named CartPol-v1. Did you mean CartPole-v1?"),
         ("--env LunarLander-v2", "Did you mean LunarLander-v3?"),
+        ("--env parking-v0", "no environment named parking-v0. gymnasium.pprint_registry() lists"),
         ("--env Pong-v5", "Did you mean ALE/Pong-v5?"),
         ("--env toy_envs.py:Constant-v0", "Leave out the .py"),
         ("--env nowhere:Thing-v0", "Cannot import nowhere"),
@@ -74,7 +75,7 @@ def test_train_then_eval_with_a_module_in_the_current_folder(tmp_path):
     arguments = "--env mine:Identity-v0 --workers 3 --steps 1e5 --set gamma=0.5"
     trained = python("-P", "-m", "hogwild", *arguments.split(), **options)
     assert (trained.returncode, trained.stdout) == (0, ""), trained.stderr
-    assert re.search(r"steps \| .*/s \| .* elapsed \| .* left \| mean of \d+ .* exploration", trained.stderr)
+    assert re.search(r"steps \| .*/s \| .* elapsed \| .* left \| mean of \d+: .* exploration", trained.stderr)
     assert "Solved" in trained.stderr and "\x1b" not in trained.stderr
     (folder,) = (tmp_path / "runs").iterdir()
     evaluated = python("-P", "-m", "hogwild", "eval", folder, "--episodes", 7, "--json", **options)

@@ -51,8 +51,8 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
     if done:
         pace.append(f"{as_clock(seconds * (1 - done) / done)} left")
     scores = {
-        f"mean of {min(100, metrics['episodes'])}": metrics["mean_score"],
-        "of the last 10": metrics.get("recent_score") if metrics["episodes"] > 10 else None,
+        f"mean of {min(100, metrics['episodes'])}:": metrics["mean_score"],
+        "of the last 10:": metrics.get("recent_score") if metrics["episodes"] > 10 else None,
         "frozen": metrics.get("frozen_score"),
         "best frozen": metrics["eval_score"],
     }
