@@ -64,10 +64,10 @@ def watching_costs(settings: dict[str, Any]) -> list[float]:
     def busy(watching: dict[str, Any]) -> float:
         with mock.patch.object(launcher, "conduct", wraps=launcher.conduct) as conduct:
             seconds = common.train(**settings, **watching, seconds=2.2)["seconds"]
-        return conduct.call_args.args[0].total(Counter.CPU) / seconds
+        return float(conduct.call_args.args[0].counters[:2, Counter.CPU].sum()) / seconds
 
     unwatched = common.NO_EVALUATION | {"log.every_seconds": 1000}
-    return [1 - busy(DEFAULTS | {"target_score": 1e9}) / busy(unwatched) for _ in range(5)]
+    return [1 - busy(DEFAULTS | {"target_score": 1e9}) / busy(unwatched) for _ in range(6)]
 
 
 def main() -> None:

@@ -40,8 +40,8 @@ class RunLog:
         with self._path.open("a", encoding="utf-8") as log:
             print(json.dumps(record | common.provenance()), file=log)
 
-    def caption(self) -> None:
-        print(common.caption(self.records()))
+    def caption(self, **wanted: Any) -> None:
+        print(common.caption(self.find(**wanted)))
 
 
 def command_line(description: str | None, rows: Collection[str]) -> argparse.ArgumentParser:

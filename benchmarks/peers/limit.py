@@ -20,7 +20,7 @@ from hogwild.kernels.perceptron import INPUTS, OUTPUTS
 from hogwild.nets.compiled import CompiledNetwork
 from hogwild.runtime.worker.learners import Worker
 
-ROWS, WIDTHS, ROUNDS = ("sac-pendulum", "dqn-cartpole", "ppo-cartpole", "a3c-cartpole"), (64, 256), 5
+ROWS, WIDTHS, ROUNDS = ("sac-pendulum", "dqn-cartpole", "ppo-cartpole", "a3c-cartpole"), (64, 256), 6
 _STEPS, _SECONDS = 2048, 0.5
 
 

@@ -21,12 +21,15 @@ import numpy as np
 from benchmarks import common
 from benchmarks.peers import builds, chart, process, rates
 from benchmarks.peers.rates import OURS
-from benchmarks.peers.rows import RLTOOLS, VARIANTS, Row
+from benchmarks.peers.rows import RLTOOLS, VARIANTS, Row, Settings
 from benchmarks.run_log import Record, RunLog
+from hogwild.runtime.launch.compiling import compile_missing
+from hogwild.runtime.plan.plan import make_plan
 
 LOG = RunLog(__file__)
 SEEDS, SEEDS_IF_SLOW = 10, 3
-_SCREENING, _CONFIRMING = 5, 100  # Episodes.
+_CONFIRMING = 100  # Episodes.
+_MOST_BETWEEN_TESTS = 0.02  # Of a long run's steps. Testing a fast peer as often as a short run would take hours.
 _RLTOOLS_CAP = 5.0  # Seconds. It tries each of its settings on every seed.
 
 
@@ -40,7 +43,7 @@ def ours(row: Row, seed: int) -> Record:
         task = "--algo", row.algo, "--env", row.env, "--seed", str(seed), "--seconds", str(row.cap), *row.flags
         seconds = common.wall_time([*common.COMMAND, *task, "--out", out, "--quiet"])
         summary = json.loads(Path(out, "summary.json").read_text())
-    solved = summary["status"] == "solved"
+    solved = summary["status"] == "solved" and seconds <= row.cap
     return {"seconds": round(seconds, 2) if solved else None, "steps": summary["steps_to_target"]}
 
 
@@ -64,10 +67,11 @@ def _play(peer: process.Peer, envs: Sequence[gym.Env[Any, Any]], rng: np.random.
     return scores
 
 
-def _solves(peer: process.Peer, env: str, target: float, rng: np.random.Generator) -> bool:
-    if _play(peer, _environments(env)[:_SCREENING], rng).mean() < target:
+def _solves(peer: process.Peer, preset: Settings, rng: np.random.Generator) -> bool:
+    envs, target = _environments(preset["env"]), preset["target_score"]
+    if _play(peer, envs[: preset["eval"]["screen_episodes"]], rng).mean() < target:
         return False
-    scores = _play(peer, _environments(env), rng)
+    scores = _play(peer, envs, rng)
     return bool(scores.mean() - 2 * scores.std(ddof=1) / math.sqrt(_CONFIRMING) >= target)
 
 
@@ -77,9 +81,9 @@ def theirs(row: Row, name: str, entry: Entry, seed: int, cap: float) -> Record:
     began, solved = time.perf_counter(), False
     with process.started(command, seed) as peer:
         while not solved and time.perf_counter() - began < cap:
-            steps += peer.train(preset["eval"]["every_steps"]).steps
+            steps += peer.train(max(preset["eval"]["every_steps"], int(_MOST_BETWEEN_TESTS * steps))).steps
             paused = time.perf_counter()
-            solved = _solves(peer, row.env, preset["target_score"], rng)
+            solved = _solves(peer, preset, rng)
             began += time.perf_counter() - paused
     seconds = time.perf_counter() - began
     return {"seconds": round(seconds, 3) if solved else None, "steps": steps}
@@ -87,7 +91,7 @@ def theirs(row: Row, name: str, entry: Entry, seed: int, cap: float) -> Record:
 
 def seconds_of(row: Row, trainer: str, entry: Entry, seed: int, cap: float) -> float:
     """Return a run's time, which is infinite if it was unsolved. The run is made unless the log has it."""
-    run = {"row": row.name, "trainer": trainer, **entry._asdict(), "seed": seed}
+    run = {"row": row.name, "trainer": trainer, **entry._asdict(), "seed": seed, "cpu": common.provenance()["cpu"]}
     # A run that was cut off sooner than this says nothing.
     known = [each for each in LOG.find(**run) if each["seconds"] or each["cap"] >= round(cap, 2)]
     if not known:
@@ -104,7 +108,8 @@ def best_entry(row: Row, peer: str) -> Entry:
     builds.build_all((peer, entry.variant, row.entries(peer)[entry.settings]) for entry in entries)
     for entry in entries:
         if peer == RLTOOLS:
-            times[entry] = statistics.median(seconds_of(row, peer, entry, s, _RLTOOLS_CAP) for s in range(SEEDS))
+            cap = min([_RLTOOLS_CAP, *(2 * median for median in times.values())])  # A longer run cannot help it win.
+            times[entry] = statistics.median(seconds_of(row, peer, entry, seed, cap) for seed in range(SEEDS))
         else:
             times[entry] = seconds_of(row, peer, entry, 0, min([row.cap, *times.values()]))
     # EnvPool takes time to import, so a higher rate does not settle whether it is the quicker.
@@ -115,6 +120,7 @@ def best_entry(row: Row, peer: str) -> Entry:
 
 def race(row: Row) -> dict[str, tuple[Entry, list[float]]]:
     """Return each trainer's entry, and its seconds by seed."""
+    compile_missing(environments=[make_plan(None, {"algo": row.algo, "env": row.env}).make_env], quiet=True)
     results = {OURS: (Entry("its preset", ""), [])} | {peer: (best_entry(row, peer), []) for peer in row.peers}
     for seed in range(SEEDS):
         for trainer, (entry, times) in results.items():
@@ -137,5 +143,5 @@ def main(rows: Sequence[Row]) -> None:
             by_seed = "; ".join(map(chart.spelled, times))
             about = row.title if trainer == OURS else "", ", ".join(filter(None, (trainer, entry.variant)))
             common.row(*about, entry.settings, f"{over}{chart.spelled(median)}", lead, by_seed)
-    LOG.caption()
+    LOG.caption(cpu=common.provenance()["cpu"])
     chart.draw(medians)

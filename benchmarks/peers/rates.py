@@ -40,8 +40,9 @@ def measure(row: Row) -> Record:
 
 def rounds_of(row: Row) -> dict[str, list[Round]]:
     """Return each contender's rounds, and measure them first if the log lacks them."""
-    LOG.complete([{"row": row.name}], lambda **_: measure(row))
-    (record,) = LOG.find(row=row.name)
+    run = {"row": row.name, "cpu": common.provenance()["cpu"]}
+    LOG.complete([run], lambda **_: measure(row))
+    (record,) = LOG.find(**run)
     return {name: [Round(*one) for one in rounds] for name, rounds in record["rounds"].items()}
 
 
@@ -61,4 +62,4 @@ def main(rows: Sequence[Row]) -> None:
             theirs, name = rounds[f"{peer}/{variant}"], ", ".join(filter(None, (peer, variant)))
             common.row(*about, name, f"{same_work.rate(theirs):,.0f}", same_work.lead(rounds[OURS], theirs))
             about = "", ""
-    LOG.caption()
+    LOG.caption(cpu=common.provenance()["cpu"])

@@ -100,7 +100,9 @@ def off_policy_options(settings: Settings, sbx: bool) -> Settings:
     options["train_freq"] = period // settings["envs_per_worker"]
     options["gradient_steps"] = period // settings["update_every"] * settings.get("gradient_steps", 1)
     if algo == "dqn":
-        options["target_update_interval"] = target["every"] * settings["update_every"]
+        # SBX counts this in steps of all the environments together, and Stable-Baselines3 in single transitions.
+        interval = target["every"] * settings["update_every"]
+        options["target_update_interval"] = max(1, interval // settings["envs_per_worker"]) if sbx else interval
         options |= {"exploration_initial_eps": noise["start"], "exploration_final_eps": noise["end"][0]}
         return options | {"exploration_fraction": noise["over"] / BUDGET}
     if sbx:
