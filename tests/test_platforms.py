@@ -18,7 +18,7 @@ PRIVATE = {
     "kernels/numba_internals.py": r"numba\.core\.(compiler|registry|dispatcher|typing)|\b_nrt\b|\._(can_compile|defn)",
     "runtime/launch/multiprocessing_internals.py": r"resource_tracker\.|spawnv_passfds|import forkserver",
     "runtime/shared/memory.py": r"import heap\b",
-    "cluster/connection.py": r"ray\._",
+    "cluster/connection.py": r"\bray\._",
     "envs/pool.py": r"_pool\._",
 }
 

@@ -71,7 +71,7 @@ class DDPGAgent:
         return self.critics.target_values(self.critics.pair(observation, self.learner.target_actions(observation)))
 
     def learn(self) -> None:
-        self.learner.update()
+        self.learner.learn()
 
     def end_episode(self, number: int) -> None:
         self.learner.target_updater.move("episodes", number)

@@ -12,16 +12,21 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hogwild.components.off_policy import Critics, OffPolicySettings, WarmUp, bounded_box, off_policy_blueprint
+from hogwild.components.off_policy import (
+    Critics,
+    OffPolicyLearner,
+    OffPolicySettings,
+    WarmUp,
+    bounded_box,
+    off_policy_blueprint,
+)
 from hogwild.components.policies import BatchPolicy, Bounds
 from hogwild.components.quantiles import QuantileCount
-from hogwild.components.replaying import UpdateSchedule, make_replay
-from hogwild.components.targets import TargetUpdater
+from hogwild.components.replaying import UpdateSchedule
 from hogwild.components.truncated_critics import TruncatedCritics
 from hogwild.config.effects import Needs, when_on
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import (
-    Batch,
     Block,
     Blueprint,
     Context,
@@ -91,29 +96,23 @@ class Draws:
         return -squashed_gaussian.direct(outputs, self.noise, self.action, self.log_probs)
 
 
-class SACAgent:
+class SACAgent(OffPolicyLearner):
     def __init__(self, settings: SACSettings, context: Context) -> None:
-        self.settings, self.context = settings, context
+        self.settings = settings
         self.bounds = Bounds(bounded_box(settings, context.task))
         size, wanted = self.bounds.size, settings.temperature.target_entropy
         self.target_entropy = -size if wanted is None else wanted
-        self.parameters, self.log_temperature = context.parameters("actor"), context.parameters("log_temperature")
-        self.actor = self.parameters.network
-        self.critics = (
+        critics = (
             TruncatedCritics(settings, context, size, settings.quantiles, settings.dropped_quantiles)
             if settings.quantiles
             else Critics(settings, context, size)
         )
-        leaders = {f"{name}_target": name for name in settings.critics}
-        self.target_updater = TargetUpdater(settings.target, settings.crowding, context, leaders)
-        self.exclusive = context.exclusive()
-        self.replay = make_replay(settings, context, self.measure, size)
-        self.critics.weights = self.replay.weights
+        super().__init__(settings, context, critics, size, settings.critics)
+        self.actor, self.log_temperature = self.parameters.network, context.parameters("log_temperature")
         self.schedule = UpdateSchedule(settings, context, self.replay, settings.gradient_steps)
-        self.warm_up, self.random_state = WarmUp(settings, context), randomness.seeded(context.seed("noise"))
+        self.warm_up = WarmUp(settings, context)
         self.acting, self.learning = Draws(settings.envs_per_worker, size), Draws(settings.batch_size, size)
         self.doutputs = np.zeros((settings.batch_size, 2 * size), np.float32)
-        self.updates = 0
 
     @property
     def temperature(self) -> float:
@@ -141,25 +140,6 @@ class SACAgent:
         values = self.critics.target_values(self.critics.pair(observation, self.learning.action))
         add_entropy.direct(values, self.temperature, self.learning.log_probs)
         return values
-
-    def measure(self, batch: Batch) -> Floats:
-        self.critics.measure(batch, self.bootstrap(batch.next_observation))
-        return self.critics.mean_errors()
-
-    def learn(self) -> None:
-        batch = self.replay.sample()
-        with self.exclusive:
-            self.parameters.pull()
-            self.critics.measure(batch, self.bootstrap(batch.next_observation))
-            number = self.critics.step()
-            self.updates += 1
-            if self.updates % self.settings.policy_delay == 0:
-                self.improve(batch.observation)
-            if number:
-                self.target_updater.move("updates", number)
-        self.context.record("loss", self.critics.loss)
-        if self.settings.replay.prioritized:
-            self.replay.update_priorities(self.critics.mean_errors())
 
     def improve(self, observation: Floats) -> None:
         """Step the actor down α log π − min Q, and the temperature toward the target entropy."""

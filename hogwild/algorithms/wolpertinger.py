@@ -148,7 +148,7 @@ class WolpertingerAgent:
         return best
 
     def learn(self) -> None:
-        self.learner.update()
+        self.learner.learn()
 
     def end_episode(self, number: int) -> None:
         self.learner.target_updater.move("episodes", number)

@@ -11,12 +11,10 @@ import numpy as np
 from pydantic import Field
 
 from hogwild.components.exploration import ExplorationSettings, Rates
-from hogwild.components.off_policy import Critics, OffPolicySettings, off_policy_blueprint
-from hogwild.components.replaying import make_replay
-from hogwild.components.targets import TargetUpdater
+from hogwild.components.off_policy import Critics, OffPolicyLearner, OffPolicySettings, off_policy_blueprint
 from hogwild.config.effects import when, when_on
 from hogwild.config.settings import Fraction, NonNegative, Real
-from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Network, Progress, Task, Transitions
+from hogwild.interfaces import Block, Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness
 from hogwild.kernels.squashing import fill_normal, squash, squash_gradient
 from hogwild.nets.masked import masked
@@ -69,26 +67,16 @@ class ActionNoise:
             self._drift[step.terminated | step.truncated | ~step.valid] = 0
 
 
-class DeterministicLearner:
-    """The actor and the critics, with their targets, and the replay that they learn from."""
-
+class DeterministicLearner(OffPolicyLearner):
     def __init__(
         self, settings: DeterministicSettings, context: Context, size: int, bootstrap: Callable[[Floats], Floats]
     ) -> None:
         """`size` is an action's. `bootstrap` gives the value of each next observation, as [rows, 1]."""
-        self._settings, self._context, self._bootstrap = settings, context, bootstrap
-        self._exclusive = context.exclusive()
-        self.parameters = context.parameters("actor")
+        super().__init__(settings, context, Critics(settings, context, size), size, ("actor", *settings.critics))
+        self._settings, self._bootstrap = settings, bootstrap
         self.actor = masked(self.parameters.network, context.task, per_action=False)
-        self.critics = Critics(settings, context, size)
-        self.replay = make_replay(settings, context, self._measure, size)
-        self.critics.weights = self.replay.weights
-        leaders = {f"{name}_target": name for name in ("actor", *settings.critics)}
-        self.target_updater = TargetUpdater(settings.target, settings.crowding, context, leaders)
-        self.random_state = randomness.seeded(context.seed("noise"))
         self._target_actor = masked(context.target("actor_target").network, context.task, per_action=False)
         self._actions, self._noise, self._doutputs = np.zeros((3, settings.batch_size, size), np.float32)
-        self._updates = 0
 
     def target_actions(self, observation: Floats) -> Floats:
         """The target actor's, smoothed by any `target_noise`."""
@@ -99,27 +87,10 @@ class DeterministicLearner:
         squash.direct(outputs, self._noise, settings.target_noise, settings.target_noise_clip, self._actions)
         return self._actions
 
-    def update(self) -> None:
-        """Step the critics on a replayed batch, every `policy_delay` times the actor too, and then the targets."""
-        batch = self.replay.sample()
-        with self._exclusive:
-            self.parameters.pull()
-            self.critics.measure(batch, self._bootstrap(batch.next_observation))
-            number = self.critics.step()
-            self._updates += 1
-            if self._updates % self._settings.policy_delay == 0:
-                self._climb(batch.observation)
-            if number:
-                self.target_updater.move("updates", number)
-        self._context.record("loss", self.critics.loss)
-        if self._settings.replay.prioritized:
-            self.replay.update_priorities(self.critics.mean_errors())
+    def bootstrap(self, observation: Floats) -> Floats:
+        return self._bootstrap(observation)
 
-    def _measure(self, batch: Batch) -> Floats:
-        self.critics.measure(batch, self._bootstrap(batch.next_observation))
-        return self.critics.mean_errors()
-
-    def _climb(self, observation: Floats) -> None:
+    def improve(self, observation: Floats) -> None:
         """The deterministic policy gradient: move the actor's actions up the first critic's slope."""
         outputs = self.actor.forward(observation)
         squash.direct(outputs, self._noise, 0, 0, self._actions)

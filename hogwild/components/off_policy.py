@@ -5,6 +5,8 @@ Actions are vectors within ±1 here. Only the environment sees them at another s
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -14,11 +16,12 @@ from pydantic import Field
 from hogwild.components.advice import refusal
 from hogwild.components.normalization import VALUE_EVERY, record_value
 from hogwild.components.quantiles import Loss
-from hogwild.components.replaying import ReplayingSettings, with_replay
-from hogwild.components.targets import TargetSettings
+from hogwild.components.replaying import ReplayingSettings, make_replay, with_replay
+from hogwild.components.targets import TargetSettings, TargetUpdater
 from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Readout, Task
+from hogwild.kernels import randomness
 from hogwild.kernels.critics import critic_targets, keep_lower, pair, take_lower
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.q_learning import td_loss
@@ -145,6 +148,51 @@ class Critics:
         if len(values) > 1:
             take_lower.direct(values[0], values[1], self._slopes[0], self._slopes[1])
         return self._slopes[0]
+
+
+class OffPolicyLearner(ABC):
+    """The actor and the critics, and the replay that they learn from. A subclass values states and steps the actor."""
+
+    def __init__(
+        self, settings: OffPolicySettings, context: Context, critics: Critics, size: int, followed: Sequence[str]
+    ) -> None:
+        """`size` is an action's. The `followed` blocks have target networks."""
+        self.context, self.critics = context, critics
+        self.parameters, self.exclusive = context.parameters("actor"), context.exclusive()
+        leaders = {f"{name}_target": name for name in followed}
+        self.target_updater = TargetUpdater(settings.target, settings.crowding, context, leaders)
+        self.replay = make_replay(settings, context, self.measure, size)
+        self.critics.weights = self.replay.weights
+        self.random_state = randomness.seeded(context.seed("noise"))
+        self.updates, self._policy_delay, self._prioritized = 0, settings.policy_delay, settings.replay.prioritized
+
+    @abstractmethod
+    def bootstrap(self, observation: Floats) -> Floats:
+        """Return the value of each next observation, as [rows, 1], or its quantiles."""
+
+    @abstractmethod
+    def improve(self, observation: Floats) -> None:
+        """Step the actor."""
+
+    def measure(self, batch: Batch) -> Floats:
+        self.critics.measure(batch, self.bootstrap(batch.next_observation))
+        return self.critics.mean_errors()
+
+    def learn(self) -> None:
+        """Step the critics on a replayed batch, every `policy_delay` times the actor too, and then the targets."""
+        batch = self.replay.sample()
+        with self.exclusive:
+            self.parameters.pull()
+            self.critics.measure(batch, self.bootstrap(batch.next_observation))
+            number = self.critics.step()
+            self.updates += 1
+            if self.updates % self._policy_delay == 0:
+                self.improve(batch.observation)
+            if number:
+                self.target_updater.move("updates", number)
+        self.context.record("loss", self.critics.loss)
+        if self._prioritized:
+            self.replay.update_priorities(self.critics.mean_errors())
 
 
 class WarmUp:

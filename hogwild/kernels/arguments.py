@@ -71,4 +71,4 @@ def unpack(kind: Any, instance: Any, context: Any, builder: Any, api: Any) -> tu
     with builder.if_then(failed, likely=False):
         wanted = f"a contiguous, writable {kind.ndim}-dimensional array of {kind.dtype}"
         api.err_set_string("PyExc_TypeError", f"A kernel was given something else in place of {wanted}.")
-    return array._getvalue(), failed
+    return array, failed

@@ -156,8 +156,8 @@ class ChecksArguments(Compiler):  # type: ignore[misc]
 
     def compile_extra(self, function: Any) -> Any:
         def unbox(kind: Any, instance: Any, c: Any) -> Any:
-            value, failed = arguments.unpack(kind, instance, c.context, c.builder, c.pyapi)
-            return pythonapi.NativeValue(value, is_error=failed)
+            array, failed = arguments.unpack(kind, instance, c.context, c.builder, c.pyapi)
+            return pythonapi.NativeValue(array._getvalue(), is_error=failed)
 
         importlib.import_module("numba.core.boxing")  # It registers Numba's own way.
         unboxers = pythonapi._unboxers.functions
