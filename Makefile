@@ -5,9 +5,9 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 # By path. The default import hook loses to a folder named hogwild, such as the clone seen from its parent.
 EDITABLE := --config-settings editable_mode=compat -e
-# pip would compile bytecode on one core. Some packages ship files that do not compile, which pip ignores too.
+# pip would compile every module to bytecode, on one core. Python does it for those that are imported.
 INSTALL := $(BIN)/python -m pip install --no-compile
-COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 $(VENV)/lib || true
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test types kernels bench
 
@@ -17,7 +17,6 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python -m compileall -q hogwild
 	$(MAKE) -j 2 types kernels
 	$(BIN)/pytest -n 2 --dist worksteal
 
@@ -29,19 +28,18 @@ types:
 kernels:
 	$(BIN)/python -c "from hogwild.runtime.launch.compiling import compile_missing; compile_missing()"
 
-# FlappyBird's own requirements would replace pygame-ce.
+# FlappyBird's own requirements would replace pygame-ce. Some packages ship files that do not compile.
 bench: $(VENV)/.installed-bench
 	$(INSTALL) --quiet --no-deps flappy-bird-gymnasium
+	$(BIN)/python -W ignore -m compileall -qq -j 0 $(VENV)/lib || true
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) $(TORCH)
 	$(INSTALL) $(EDITABLE) .
-	$(COMPILE)
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(INSTALL) $(EDITABLE) ".[$*]"
-	$(COMPILE)
 	touch $@

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import importlib.util
 import multiprocessing
 import os
@@ -29,6 +30,9 @@ torch.set_num_threads(1)
 @pytest.fixture(scope="session", autouse=True)
 def kernels():
     jit.load()
+    # The libraries' millions of objects would otherwise be searched for garbage again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

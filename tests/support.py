@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-import torch
 
 from hogwild.config.settings import Settings
 from hogwild.config.variables import ONE_THREAD
@@ -137,6 +136,8 @@ def last_state(path):
 
 def torch_twin(shape, weights):
     """A float64 torch.nn model with these flat weights, read by the documented format and not by the code."""
+    import torch  # Commands that a test starts may import this file, and would each wait seconds for it.
+
     widths, modules, rest = [shape.inputs, *shape.hidden, shape.outputs], [], torch.tensor(weights).double()
     for inputs, outputs in zip(widths, widths[1:], strict=False):  # noqa: RUF007
         linear = torch.nn.Linear(inputs, outputs).double()
