@@ -14,18 +14,19 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/.installed
 	$(BIN)/python -m hogwild --workers 8
 
-test: $(VENV)/.installed-dev
+# The kernels compile while pip and mypy, which use one core each, are at work.
+test: $(VENV)/.installed
+	$(MAKE) -j 2 types kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(MAKE) -j 2 types kernels
 	$(BIN)/pytest -n 2 --dist worksteal
 
-types:
+types: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Beside mypy, and once, rather than in each of pytest's workers.
-kernels:
+# Once, rather than in each of pytest's workers.
+kernels: $(VENV)/.installed
 	$(BIN)/python -c "from hogwild.runtime.launch.compiling import compile_missing; compile_missing()"
 
 # FlappyBird's own requirements would replace pygame-ce. Some packages ship files that do not compile.

@@ -50,7 +50,7 @@ class Strict(gym.Env):
 def test_every_algorithm_takes_every_space_that_suits_it(algo):
     for index, seen in enumerate(OBSERVATIONS):
         taken = (LISTABLE + BOXES)[index]
-        settings = {"algo": algo, "steps": 1300, "workers": 1} | ({"envs_per_worker": 1} if algo == "pqn" else {})
+        settings = {"algo": algo, "steps": 1050, "workers": 1} | ({"envs_per_worker": 1} if algo == "pqn" else {})
         try:
             run = SerialRun(env=lambda seen=seen, taken=taken: Strict(seen, taken), **settings)
         except hogwild.InputError as error:
@@ -61,7 +61,7 @@ def test_every_algorithm_takes_every_space_that_suits_it(algo):
                 assert taken in BOXES and "needs discrete actions" in str(error)
             taken = BOXES[1] if algo in CONTINUOUS_ONLY else LISTABLE[0]
             run = SerialRun(env=lambda seen=seen, taken=taken: Strict(seen, taken), **settings)
-        assert [episode.score for episode in run.finish().episodes] == [10] * 130
+        assert [episode.score for episode in run.finish().episodes] == [10] * 105
 
 
 class Combination(toy_envs.Constant):

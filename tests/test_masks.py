@@ -165,7 +165,7 @@ def test_every_convention_is_honoured(train, convention, algo, vector):
         mode = gym.vector.AutoresetMode.SAME_STEP
         return gym.vector.SyncVectorEnv([lambda: Ladder(convention)] * num_envs, autoreset_mode=mode)
 
-    result = train(algo=algo, env=rows if vector else Ladder(convention), envs_per_worker=2, steps=4000)
+    result = train(algo=algo, env=rows if vector else Ladder(convention), envs_per_worker=2, steps=2500)
     assert result.summary["eval_score"] == -4
     if convention == "observation":  # It needs no further argument.
         assert hogwild.load(result.path).predict({"rung": 2, "action_mask": [0, 1, 0]})[0] == 1

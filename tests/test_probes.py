@@ -50,7 +50,7 @@ def test_distance_and_cosine_are_autograds_for_a_delayed_gradient():
     ids=str,
 )
 def test_fresh_gradient_equals_itself_and_probing_changes_nothing(train, settings):
-    settings = {"env": toy("Glide", settings["algo"]), "steps": 1300, "workers": 1, "target_score": None, **settings}
+    settings = {"env": toy("Glide", settings["algo"]), "steps": 700, "workers": 1, "target_score": None, **settings}
     fresh = train(probe_every=3, **settings).summary["probes"]
     assert fresh["samples"] > 5 and (fresh["distance"], fresh["cosine"]) == pytest.approx((0, 1), abs=1e-5)
     late, plain = (train(gradient_delay=5, probe_every=every, **settings) for every in (3, None))

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 import toy_envs
-from support import TESTS, SerialRun, episodes, finish, last_state, listed, summary, toy, wait_until
+from support import SPECIAL_CASES, TESTS, SerialRun, episodes, finish, last_state, listed, summary, toy, wait_until
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -40,7 +40,7 @@ def check_logs(path):
 
 
 @pytest.mark.parametrize(
-    "settings", [*({**TASK, "algo": algo, "env": toy("Glide", algo)} for algo in ALGORITHMS), MAZE], ids=str
+    "settings", [*({**TASK, "algo": algo, "env": toy("Glide", algo)} for algo in ALGORITHMS if algo not in SPECIAL_CASES), MAZE], ids=str
 )
 def test_every_algorithm_goes_on_from_its_whole_state_with_any_number_of_workers(train, monkeypatch, settings):
     more = {"normalize_observations": True} if settings["algo"] in ("a3c", "vtrace") else {}

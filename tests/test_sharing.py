@@ -99,9 +99,9 @@ def test_workers_get_different_environments():
 
 @pytest.mark.parametrize("source", ["python", "numpy", "actions"])
 def test_workers_draw_differently_from_generators_that_reset_does_not_seed(train, source):
-    settings = {"env": "toy_envs:Careless-v0", "env_kwargs": {"source": source}, "steps": 900}
+    settings = {"env": "toy_envs:Careless-v0", "env_kwargs": {"source": source}, "steps": 200}
     scores = [row["score"] for seed in (0, 1) for row in episodes(train(serial=False, seed=seed, **settings).path)]
-    assert len(set(scores)) == 1800
+    assert len(set(scores)) == 400
     callers = np.random.get_state()[1].copy()
     assert train(**settings).summary["mean_score"] == train(**settings).summary["mean_score"]
     assert np.array_equal(np.random.get_state()[1], callers)

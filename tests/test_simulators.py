@@ -281,7 +281,7 @@ def test_a_run_stored_without_the_setting_keeps_its_single_environments(train):
 )
 def test_ales_vector_environment_plays_the_preprocessed_game(game, steps, settings):
     certain = {"env_kwargs": {"repeat_action_probability": 0}, "atari.noop_max": 0, "reward.clip": None}
-    settings = {"env": f"ALE/{game}-v5", "replay.capacity": 5000, **certain, **settings}
+    settings = {"env": f"ALE/{game}-v5", "replay.capacity": 5000, "envs_per_worker": 2, **certain, **settings}
     with training(**settings) as ours, training(**settings, simulator="gymnasium-loop") as theirs:
         assert not isinstance(ours, GymnasiumLoop)
         played = [roll(env, steps, lambda _, count: count * count % 7 % 4) for env in (ours, theirs)]

@@ -125,7 +125,8 @@ class Panel(gym.Env):
     ],
 )
 def test_nested_actions_are_learned(train, switches, dials, algo, chosen):
-    result = train(env=Panel(switches, dials), steps=12_000, **{"algo": algo} if algo else {})
+    steps = 4000 if chosen in ("dqn", "sac", "td3") else 12_000
+    result = train(env=Panel(switches, dials), steps=steps, **{"algo": algo} if algo else {})
     assert result.summary["algo"] == chosen and result.summary["eval_score"] > 0.93
     action, _ = hogwild.load(result.path).predict(np.ones(1), deterministic=True)
     assert Panel(switches, dials).step(action)[1] == pytest.approx(result.summary["eval_score"])
