@@ -33,6 +33,4 @@ def test_bench_keeps_the_table_of_a_failed_benchmark_and_later_goes_on_with_it(t
 
 @pytest.mark.parametrize("page", bench.PAGES, ids=lambda page: page.name)
 def test_every_measured_table_says_where_it_was_measured(page):
-    for _, name, table in bench.PLACE.findall(page.read_text("utf-8")):
-        unmeasured = table.strip() == f"*Not measured yet. `make bench ONLY={name}` makes this table.*"
-        assert unmeasured or bench.common.CAPTION in table
+    assert all(bench.common.CAPTION in table for _, _, table in bench.PLACE.findall(page.read_text("utf-8")))
