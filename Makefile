@@ -9,25 +9,28 @@ EDITABLE := --config-settings editable_mode=compat -e
 INSTALL := $(BIN)/python -m pip install --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test types kernels bench
+.PHONY: run test suite types kernels bench
 
 run: $(VENV)/.installed
 	$(BIN)/python -m hogwild --workers 8
 
-# The kernels compile while pip and mypy, which use one core each, are at work.
+# The kernels compile on the core that pip leaves idle, and mypy runs while tests wait.
 test: $(VENV)/.installed
-	$(MAKE) -j 2 types kernels
+	$(MAKE) -j 2 $(VENV)/.installed-dev kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) -j 2 suite types
+
+suite:
 	$(BIN)/pytest -n 2 --dist worksteal
 
-types: $(VENV)/.installed-dev
-	$(BIN)/mypy
+types:
+	nice -n 19 $(BIN)/mypy
 	$(BIN)/lint-imports
 
 # Once, rather than in each of pytest's workers.
-kernels: $(VENV)/.installed
-	$(BIN)/python -c "from hogwild.runtime.launch.compiling import compile_missing; compile_missing()"
+kernels:
+	nice $(BIN)/python -c "from hogwild.runtime.launch.compiling import compile_missing; compile_missing()"
 
 # FlappyBird's own requirements would replace pygame-ce. Some packages ship files that do not compile.
 bench: $(VENV)/.installed-bench

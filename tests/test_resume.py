@@ -40,7 +40,9 @@ def check_logs(path):
 
 
 @pytest.mark.parametrize(
-    "settings", [*({**TASK, "algo": algo, "env": toy("Glide", algo)} for algo in ALGORITHMS if algo not in SPECIAL_CASES), MAZE], ids=str
+    "settings",
+    [*({**TASK, "algo": algo, "env": toy("Glide", algo)} for algo in ALGORITHMS if algo not in SPECIAL_CASES), MAZE],
+    ids=str,
 )
 def test_every_algorithm_goes_on_from_its_whole_state_with_any_number_of_workers(train, monkeypatch, settings):
     more = {"normalize_observations": True} if settings["algo"] in ("a3c", "vtrace") else {}

@@ -33,7 +33,11 @@ def draw(medians: Mapping[Row, Mapping[str, float]]) -> None:
             label = ">" * (median == math.inf) + spelled(height)
             axes.bar_label(bars[trainer], [label], fontsize=7)
     axes.set_xticks(range(len(medians)), [row.title.replace(", ", "\n") for row in medians])
-    axes.set(yscale="log", ylabel="seconds (log scale)", title="From the command to its exit, with the task solved (lower is better)")
+    axes.set(
+        yscale="log",
+        ylabel="seconds (log scale)",
+        title="From the command to its exit, with the task solved (lower is better)",
+    )
     axes.yaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.01, y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
