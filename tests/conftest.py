@@ -45,6 +45,15 @@ def warm_fork_server():
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_curve_or_memory(request, monkeypatch):
+    """Drawing its curve and measuring this large process take a third of a tiny run. These files test the two."""
+    checked_in = "cli", "curve", "disk", "places", "platforms", "run_folder", "start_up", "stopped_clock", "studies"
+    if request.path.stem.removeprefix("test_") not in checked_in:
+        monkeypatch.setattr("hogwild.runs.curve.draw", lambda *given: b"")
+        monkeypatch.setattr("hogwild.runtime.plan.machine.memory_in_use", lambda pids: 10**8)
+
+
 @pytest.fixture
 def train(tmp_path_factory):
     """hogwild.train into a fresh folder: serial, seeded and with little evaluation, unless a test says otherwise."""

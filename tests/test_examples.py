@@ -13,6 +13,7 @@ from support import ENVIRON, ROOT, cli, python, summary
 EXAMPLES = ROOT / "examples"
 OWN = "custom_environment", "compiled_environment", "custom_network", "custom_algorithm", "custom_update_rule"
 OWN += "custom_model", "custom_order"
+RESUMED_IN_OTHER_TESTS = "custom_network", "custom_model", "custom_order"
 
 
 def run(name, folder):
@@ -33,8 +34,9 @@ def test_example_solves_its_task_and_its_command_trains_and_resumes(tmp_path, na
         command = shlex.split(re.search(r"^hogwild (.*)", file.read(), re.MULTILINE)[1])
     command += ["--target-score", "none"]  # An untrained policy can be lucky twice, and leave nothing to resume.
     assert cli(*command, "--steps", 50, "--out", "short", "--set", "eval.episodes=2", cwd=tmp_path).returncode == 0
-    assert cli("resume", "short", "--steps", 90, cwd=tmp_path).returncode == 0
-    assert summary(tmp_path / "short")["env_steps"] == 90
+    if name not in RESUMED_IN_OTHER_TESTS:
+        assert cli("resume", "short", "--steps", 90, cwd=tmp_path).returncode == 0
+        assert summary(tmp_path / "short")["env_steps"] == 90
 
 
 def test_planning_study_finds_that_planning_saves_steps(tmp_path):

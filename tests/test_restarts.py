@@ -9,7 +9,6 @@ import numpy as np
 import psutil
 import pytest
 from support import (
-    SPECIAL_CASES,
     episodes,
     finish,
     last_state,
@@ -22,7 +21,6 @@ from support import (
 )
 
 import hogwild
-from hogwild.algorithms import ALGORITHMS
 from hogwild.config.settings import RestartSettings
 from hogwild.runs import episode_info, logs
 from hogwild.runs.folder import RunFolder
@@ -43,7 +41,8 @@ def kill_and_see_replaced(path, who, number=signal.SIGKILL):
 @pytest.mark.parametrize(
     "arguments",
     [
-        *(["--algo", algo, "--env", toy("Identity", algo)] for algo in ALGORITHMS if algo not in SPECIAL_CASES),
+        # One for each kind of buffer and role. The tests of resuming start every algorithm anew in mid-run.
+        *(["--algo", algo, "--env", toy("Identity", algo)] for algo in ("dqn", "dyna-q", "ppo", "vtrace", "sac")),
         ["--algo", "dyna-q", "--env", "FrozenLake-v1", "--set", "planning.order=predecessors"],
         ["--set", "sync=locked", "--set", "learning_starts=0"],
         ["--algo", "a3c", "--set", "sync=synchronous", "--set", "eval.stop_clock=true"],
