@@ -29,13 +29,13 @@ class StorageError(OSError):
         return found[1] if found else None
 
 
-def suggest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
-    """A sentence that offers the choice nearest to `word`, or all of them if none is near."""
+def suggest(word: str, choices: Iterable[str], cutoff: float = 0.5, otherwise: str = "") -> str:
+    """A sentence that offers the choice nearest to `word`, or if none is near, `otherwise` or all of them."""
     by_folded = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=cutoff)
     if near:
         return f"Did you mean {by_folded[near[0]]}?"
-    return f"Choose from: {', '.join(by_folded.values())}."
+    return otherwise or f"Choose from: {', '.join(by_folded.values())}."
 
 
 def needs_extra(what: str, extra: str, error: Exception) -> InputError:

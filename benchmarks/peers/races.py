@@ -29,7 +29,7 @@ from hogwild.runtime.plan.plan import make_plan
 LOG = RunLog(__file__)
 SEEDS, SEEDS_IF_SLOW = 10, 3
 _CONFIRMING = 100  # Episodes.
-_MOST_BETWEEN_TESTS = 0.02  # Of a long run's steps. Testing a fast peer as often as a short run would take hours.
+_MOST_BETWEEN_TESTS = 0.02  # Of a long run's steps. Testing a fast peer as often throughout would dwarf its training.
 _RLTOOLS_CAP = 5.0  # Seconds. It tries each of its settings on every seed.
 
 

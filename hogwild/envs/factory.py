@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-import difflib
 import enum
 import functools
 import inspect
@@ -23,7 +22,7 @@ from hogwild.envs import box2d, normalizers, pool, suites, wrappers
 from hogwild.envs.checked_vector import CheckedVector, GymVectorEnv
 from hogwild.envs.lives import WithLives
 from hogwild.envs.single_row import SingleRow
-from hogwild.errors import InputError, needs_extra
+from hogwild.errors import InputError, needs_extra, suggest
 
 Env = gym.Env[Any, Any]
 EnvFunction = Callable[..., Env | GymVectorEnv]
@@ -95,10 +94,8 @@ def find(name: str, simulator: object = None) -> EnvSpec:
         return pool.find(env_id)
     if suites.is_game(env_id):
         raise InputError(f"There is no environment named {env_id}. Did you mean ALE/{env_id}?")
-    by_folded = {name.lower(): name for name in gym.registry}
-    alike = [by_folded[name] for name in difflib.get_close_matches(env_id.lower(), by_folded, n=1, cutoff=0.75)]
-    near = [latest] if latest in gym.registry else alike
-    advice = f"Did you mean {near[0]}?" if near else "gymnasium.pprint_registry() lists those that are registered."
+    listing = "gymnasium.pprint_registry() lists those that are registered."
+    advice = f"Did you mean {latest}?" if latest in gym.registry else suggest(env_id, gym.registry, 0.75, listing)
     if re.fullmatch(r"[A-Za-z]+-v[04]", env_id) and not module and not suites.has("ale-py", ()):
         advice += ' If it is an Atari game, install the extra: pip install "hogwild[atari]".'
     own = "" if module or latest in gym.registry else " For your own, name the module that registers it: module:Id."

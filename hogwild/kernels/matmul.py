@@ -17,7 +17,7 @@ _one_wide = make_tile(1, 8)
 _six_broad, _four_broad, _one_broad = (make_tile(rows, 4) for rows in (6, 4, 1))
 _HAS_BROAD = LANES == 16
 
-FEW = 3  # Rows or columns, which would leave most of a tile idle.
+FEW = 3  # Rows, which would leave most of a tile idle.
 NARROW = LANES // 2  # Columns, which would leave half of each vector idle.
 NO_FLOOR = np.float32(-np.inf)
 _STRIP, _BROAD = 2 * LANES, 4 * LANES
