@@ -32,11 +32,6 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 # What an algorithm declares.
 
 
-# The earlier names of these two.
-Perceptron = NetworkSpec
-Trunk = FeatureExtractor
-
-
 @dataclass(frozen=True)
 class Task:
     """An environment as an algorithm sees it. Observations arrive as flat float32 vectors.
@@ -69,14 +64,13 @@ class Task:
         lstm_size: int = 0,
         *,
         hidden: tuple[int, ...] | None = None,
-        memory: int = 0,
     ) -> NetworkSpec:
         """The shape of a network that takes an observation, and then `further` numbers.
 
-        `hidden` takes the place of `network.hidden`. `memory` is the earlier name of `lstm_size`.
+        `hidden` takes the place of `network.hidden`.
         """
         inputs = self.features + further + (self.trunk.features - self.trunk.inputs if self.trunk else 0)
-        network, lstm_size = settings.network, lstm_size or memory
+        network = settings.network
         hidden = network.hidden if hidden is None else hidden
         parts = inputs, hidden, outputs, network.activation, self.trunk, lstm_size, settings.standardizes
         return NetworkSpec(*parts, layer_norm=network.layer_norm)
@@ -299,9 +293,6 @@ class Target(Protocol):
     def polyak_update(self, parameters: Parameters, tau: float) -> None:
         """Move the fraction `tau` of the way to the other's shared weights."""
 
-    def track(self, parameters: Parameters, tau: float) -> None:
-        """The earlier name of `polyak_update`."""
-
 
 class Transitions(NamedTuple):
     """One step of a worker's environments, with a row for each. Replay, rollouts and Q-tables all take this."""
@@ -336,16 +327,6 @@ class Replay(Protocol):
 
     def __len__(self) -> int: ...
 
-    def add(
-        self,
-        observation: Floats,
-        action: Any,
-        reward: float,
-        next_observation: Floats,
-        terminated: bool,
-        truncated: bool,
-    ) -> None: ...
-
     def extend(self, step: Transitions) -> int:
         """Add the valid rows of a batch, and return how many they were."""
 
@@ -354,9 +335,6 @@ class Replay(Protocol):
 
     def update_priorities(self, errors: Floats) -> None:
         """Take note of the last sample's TD errors."""
-
-    def revise(self, errors: Floats) -> None:
-        """The earlier name of `update_priorities`."""
 
 
 Overflow = Literal["block", "drop-oldest", "drop-newest"]
@@ -483,12 +461,6 @@ class Context(Shared, Protocol):
 
     def should_stop(self) -> bool:
         """Send a heartbeat and return True if the run is stopping. Call this between consecutive updates."""
-
-    def halting(self) -> bool:
-        """The earlier name of `pause_requested`."""
-
-    def cut_short(self) -> bool:
-        """The earlier name of `should_stop`."""
 
     def mean_score(self) -> float:
         """Of the last 100 training episodes. NaN until 10 have ended."""

@@ -189,7 +189,7 @@ class FeatureExtractor:
         return tuple(layers)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class NetworkSpec:
     """The shape of a network: any feature extractor, the hidden layers, any LSTM, and a linear layer."""
 
@@ -204,32 +204,6 @@ class NetworkSpec:
     # The widths of further hidden layers, which the last outputs have to themselves, as the others do.
     streams: tuple[int, ...] = ()
     last_outputs: int = 1  # How many those last outputs are.
-
-    def __init__(
-        self,
-        inputs: int,
-        hidden: tuple[int, ...],
-        outputs: int,
-        activation: str,
-        trunk: FeatureExtractor | None = None,
-        lstm_size: int = 0,
-        standardized: bool = False,
-        *,
-        layer_norm: bool = False,
-        streams: tuple[int, ...] = (),
-        last_outputs: int = 1,
-        memory: int | None = None,
-    ) -> None:
-        # `dataclasses.replace(spec, memory=...)` passes the old `lstm_size` too, so `memory` has to win.
-        lstm_size = lstm_size if memory is None else memory
-        vars(self).update(inputs=inputs, hidden=hidden, outputs=outputs, activation=activation)
-        vars(self).update(trunk=trunk, lstm_size=lstm_size, standardized=standardized)
-        vars(self).update(layer_norm=layer_norm, streams=streams, last_outputs=last_outputs)
-
-    @property
-    def memory(self) -> int:
-        """The earlier name of `lstm_size`."""
-        return self.lstm_size
 
     @property
     def trunk_layers(self) -> tuple[Layer, ...]:

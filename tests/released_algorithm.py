@@ -1,17 +1,17 @@
-"""An outside algorithm, written to the interfaces of commit 424156c. Keep its earlier names: they are what is tested.
+"""An outside algorithm, which takes one transition at a time. The fixtures have what it did at commit 424156c.
 
 It is Q-learning with replay. It also learns from the latest arrays that it was given, which it keeps without a copy.
 """
 
 import collections
-import dataclasses
 import random
 
 import numpy as np
-from hogwild.replay.uniform import UniformReplay
+from support import add_one
 
+from hogwild.buffers.uniform import UniformReplay
 from hogwild.config.settings import Settings
-from hogwild.interfaces import Block, Blueprint, Perceptron, Readout, Trunk
+from hogwild.interfaces import Block, Blueprint, Readout
 
 BATCH = 8
 
@@ -55,12 +55,21 @@ class Agent:
         assert action == self.acted
         self.acted = None
         self.expected.append(None if terminated or truncated else next_observation.copy())
-        self.replay.add(observation, action, reward, next_observation, terminated, truncated)
+        add_one(
+            self.replay,
+            self.steps % len(self.expected),
+            observation,
+            action,
+            reward,
+            next_observation,
+            terminated,
+            truncated,
+        )
         self.kept.append((observation, action, reward, next_observation, 0.5 * (not terminated)))
         self.steps += 1
         if len(self.replay) >= BATCH and self.steps % 4 == 0:
-            assert not self.context.cut_short() and not self.context.halting()
-            self.replay.revise(errors=self.learn(*self.replay.sample()))
+            assert not self.context.should_stop() and not self.context.pause_requested()
+            self.replay.update_priorities(self.learn(*self.replay.sample()))
             self.learn(*map(np.array, zip(*self.kept, strict=True)))
 
     def learn(self, observation, action, reward, next_observation, discount):
@@ -73,7 +82,7 @@ class Agent:
         slope[np.arange(BATCH), action] = errors / BATCH
         network.backward(slope)
         self.parameters.apply(network.gradient)
-        self.target.track(self.parameters, tau=0.1)
+        self.target.polyak_update(self.parameters, tau=0.1)
         return errors
 
     def end_episode(self, number):
@@ -84,11 +93,7 @@ class Keeper:
     settings_class = Settings
 
     def blueprint(self, settings, task):
-        shape = Perceptron(inputs=task.features, hidden=(8,), outputs=1, activation="tanh", trunk=None, memory=0)
-        shape = dataclasses.replace(shape, outputs=int(task.action_space.n))
-        assert shape == task.network(settings, outputs=3, further=0, memory=0)
-        recurrent = dataclasses.replace(shape, memory=4, trunk=Trunk(input_shape=(2, 3), features=1, tensors=()))
-        assert (shape.memory, recurrent.memory, recurrent.trunk.inputs, task.trunk) == (0, 4, 6, None)
+        shape = task.network(settings, outputs=int(task.action_space.n))
         return Blueprint(
             blocks={"q": Block(shape=shape, optimizer=settings.optimizer), "target": Block(shape, copy_of="q")},
             policy=("q",),

@@ -106,6 +106,12 @@ def batch_of(observation, action, reward, following, terminated=False, truncated
     return Transitions(observation, np.array(action, ndmin=1), reward.astype(float), following, *np.array(flags, bool))
 
 
+def add_one(replay, env, *transition):
+    """Add a transition of one of the buffer's environments, as a batch whose other rows are not valid."""
+    rows = ([part] * (env + 1) for part in transition)
+    replay.extend(batch_of(*rows, valid=np.arange(env + 1) == env))
+
+
 def act(agent, observation):
     """The agent's actions for a batch, or for one observation as a batch of one."""
     observation = np.array(observation, np.float32, ndmin=2)

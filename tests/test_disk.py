@@ -116,8 +116,8 @@ def test_images_that_the_first_release_saved_as_floats_are_restored():
 def test_what_follows_an_image_stays_a_float():
     store = frames.PackedImages(Image(1, 3, 1, 1, True), rest=2, batch_size=1, envs=1)
     seen = np.array([7, 8, 9, 0.25, -1e9], np.float32)
-    before, after = store.keep(0, 0, seen, seen)
-    batch = hogwild.interfaces.Batch(before[None], None, None, after[None], None)
+    before, after = store.keep_all(0, batch_of(seen, 0, 0, seen))
+    batch = hogwild.interfaces.Batch(before, None, None, after, None)
     np.testing.assert_array_equal(store.redeem(batch).observation, [seen])
 
 

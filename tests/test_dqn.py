@@ -6,7 +6,7 @@ import toy_envs
 from support import act, episodes, flat_gradient, last_state, make_arena, observe, torch_twin
 
 from hogwild.components.exploration import ExplorationSettings
-from hogwild.interfaces import Perceptron, Progress
+from hogwild.interfaces import NetworkSpec, Progress
 from hogwild.runtime.plan.plan import make_plan
 from hogwild.runtime.shared.arena import Counter
 from hogwild.runtime.worker.context import ArenaContext
@@ -42,7 +42,7 @@ def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, du
     agent.replay.sample = lambda: batch
     agent.learn()
 
-    shape = Perceptron(5, (64, 64), 2 + dueling, "relu")
+    shape = NetworkSpec(5, (64, 64), 2 + dueling, "relu")
     model, target_model = torch_twin(shape, online_before), torch_twin(shape, frozen_before)
 
     def q(net, x):
@@ -165,7 +165,7 @@ RAW = {"env": "toy_envs:Constant-v0", "edition": 1}
 
 
 def learned_value(path):
-    model = torch_twin(Perceptron(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
+    model = torch_twin(NetworkSpec(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
     return model(torch.ones(1).double()).max().item()
 
 
@@ -186,7 +186,7 @@ class TwoArms(toy_envs.Constant):
 def test_advantage_learning_keeps_the_best_value_and_divides_the_gap(train, gap):
     settings = {"edition": 1, "gamma": 0.5, "n_step": 1, "exploration": {"end": 1}, "steps": 8000}
     path = train(env=lambda: TwoArms(ending="truncated"), action_gap=gap, **settings).path
-    model = torch_twin(Perceptron(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
+    model = torch_twin(NetworkSpec(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
     assert model(torch.ones(1).double()).tolist() == pytest.approx([2 - 0.25 / (1 - gap), 2], abs=0.05)
 
 

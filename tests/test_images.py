@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SerialRun, batch_of, episodes, last_state, make_agent, make_arena, torch_twin
+from support import SerialRun, add_one, batch_of, episodes, last_state, make_agent, make_arena, torch_twin
 from torch import nn
 
 import hogwild
@@ -168,7 +168,7 @@ def test_frame_store_returns_exactly_what_a_naive_one_does(endings, stack, envs,
     for t, ending in enumerate(endings):
         following = show(current[t % envs])
         for replay in (naive, framed):
-            replay.add(current[t % envs], t, t % 7, following, ending == 1, ending == 2)
+            add_one(replay, t % envs, current[t % envs], t, t % 7, following, ending == 1, ending == 2)
         current[t % envs] = show() if ending else following
     for found, expected in zip(framed.sample(), naive.sample(), strict=True):
         np.testing.assert_array_equal(found, expected)

@@ -154,14 +154,6 @@ def test_back_end_follows_from_the_layers():
         make_network("compiled", own, weights_for(dense))
 
 
-def test_either_name_of_the_lstms_size_replaces_the_other():
-    shape = NetworkSpec(3, (4,), 2, "relu", memory=5)
-    assert shape == NetworkSpec(3, (4,), 2, "relu", None, 5) and shape.lstm_size == 5
-    assert dataclasses.replace(shape, outputs=1).memory == 5
-    assert dataclasses.replace(shape, memory=0).lstm_size == 0
-    assert dataclasses.replace(shape, lstm_size=0).memory == 0
-
-
 @pytest.mark.parametrize("outputs", [1, 2, 5, 8, 9])
 @pytest.mark.parametrize("width", [7, 64, 150])
 def test_rows_result_does_not_depend_on_its_batch(width, outputs):

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import act, flat_gradient, make_agent, make_arena, observe, scramble, toy, twins
+from support import act, add_one, flat_gradient, make_agent, make_arena, observe, scramble, toy, twins
 
 from hogwild.buffers.prioritized import PrioritizedReplay, ReplaySettings
 from hogwild.interfaces import Progress
@@ -19,7 +19,7 @@ def buffer(capacity, batch_size, **settings):
 
 def add(replay, errors):
     for error in errors:
-        replay.add(X, replay.added, error, X, False, False)
+        add_one(replay, 0, X, replay.added, error, X, False, False)
 
 
 def shares(replay, rounds=1):
@@ -98,6 +98,6 @@ def test_return_that_grows_gets_the_error_that_it_ends_with():
     settings = ReplaySettings(epsilon=1, alpha=1, new_priority="error")
     replay = PrioritizedReplay(settings, lambda batch: batch.reward, 8, 1, 10_000, 1, 3, 0)
     for reward in (0, 0, 0, 8):
-        replay.add(X, replay.added, reward, X, reward > 0, False)
+        add_one(replay, 0, X, replay.added, reward, X, reward > 0, False)
         found = shares(replay)
     assert found == pytest.approx(np.array([1, 9, 9, 9]) / 28, abs=1e-3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import batch_of
+from support import add_one, batch_of
 
 from hogwild.buffers.uniform import UniformReplay
 
@@ -13,7 +13,7 @@ def fill(steps, n_step, gamma=0.5, capacity=100, batch_size=2000):
     """Step t sees [t, -t], takes action t, and then sees [t + 0.5, 9]."""
     replay = UniformReplay(capacity, 2, batch_size, gamma, n_step, seed=0)
     for t, (reward, ending) in enumerate(steps):
-        replay.add(np.array([t, -t], np.float32), t, reward, np.array([t + 0.5, 9], np.float32), *ending)
+        add_one(replay, 0, [t, -t], t, reward, [t + 0.5, 9], *ending)
     return replay
 
 
@@ -71,16 +71,6 @@ def test_sampling_is_uniform_and_moves_on():
     assert np.mean(first == replay.sample().action) == pytest.approx(0.1, abs=0.01)
 
 
-@given(st.lists(st.sampled_from([NO, NO, NO, TERMINATED, TRUNCATED]), min_size=1, max_size=50), st.integers(9, 20))
-def test_several_environments_get_the_returns_that_each_would_alone(endings, capacity):
-    together, apart = UniformReplay(capacity, 2, 2000, 0.5, 3, 0, envs=3), [fill([], n_step=3) for _ in range(3)]
-    for t, ending in enumerate(endings):
-        for replay in (together, apart[t % 3]):
-            replay.add(np.array([t, -t], np.float32), t, t % 7, np.array([t + 0.5, 9], np.float32), *ending)
-    expected = {t: row for replay in apart if len(replay) for t, row in contents(replay).items()}
-    assert contents(together) == {t: expected[t] for t in range(len(endings))[-capacity:]}
-
-
 @given(
     st.lists(st.lists(st.sampled_from([NO, NO, NO, TERMINATED, TRUNCATED, None]), min_size=3, max_size=3), max_size=20),
     st.integers(9, 20),
@@ -94,7 +84,7 @@ def test_batches_get_the_returns_that_each_environment_would_alone_and_skip_what
         step = batch_of(np.stack([t, -t], 1), t, t % 7, np.stack([t + 0.5, [9] * 3], 1), *flags, valid)
         assert together.extend(step) == sum(valid)
         for env in np.flatnonzero(valid):
-            apart[env].add(*(part[env] for part in step[:6]))
+            add_one(apart[env], 0, *(part[env] for part in step[:6]))
             added.append(t[env])
     expected = {t: row for replay in apart for t, row in contents(replay).items()}
     assert contents(together) == {t: expected[t] for t in added[-capacity:]}

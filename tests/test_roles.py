@@ -10,7 +10,7 @@ from support import last_state
 from hogwild.algorithms import ALGORITHMS
 from hogwild.algorithms.dqn import DQN, DQNAgent
 from hogwild.config.settings import OptimizerSettings
-from hogwild.interfaces import Block, Perceptron, Queue, Role
+from hogwild.interfaces import Block, NetworkSpec, Queue, Role
 
 
 class Sender(DQNAgent):
@@ -35,7 +35,7 @@ class Adder:
 
 class WithAdder(DQN):
     def blueprint(self, settings, task):
-        plain, shape = super().blueprint(settings, task), Perceptron(1, (), 1, "relu")
+        plain, shape = super().blueprint(settings, task), NetworkSpec(1, (), 1, "relu")
         total = Block(shape, OptimizerSettings(name="sgd", lr=1), counted=False)
         blocks = {"total": total, "start": Block(shape, copy_of="total")}
         return dataclasses.replace(

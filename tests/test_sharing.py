@@ -18,7 +18,7 @@ def step_by_one(arena, rank):
     context = ArenaContext(arena, rank)
     parameters = context.parameters("q")
     parameters.apply(np.ones_like(parameters.shared))
-    context.target("target").track(parameters, 0.5)
+    context.target("target").polyak_update(parameters, 0.5)
 
 
 def test_update_in_one_process_is_visible_in_another(start):

@@ -65,14 +65,6 @@ _BUILT_IN = {
 ALGORITHMS: MutableMapping[str, Algorithm[Any]] = _Registry({**_BUILT_IN})
 
 
-def __getattr__(name: str) -> Any:
-    """Give a built-in's class, as in `from hogwild.algorithms import DQN`."""
-    for entry in _BUILT_IN.values():
-        if name in (entry.name, entry.settings):
-            return getattr(importlib.import_module(f"{__name__}.{entry.module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
 def settings_classes() -> dict[str, type[Settings]]:
     """Return each algorithm's settings class by name. This imports them all."""
     return {name: algorithm.settings_class for name, algorithm in ALGORITHMS.items()}

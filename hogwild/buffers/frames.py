@@ -55,16 +55,12 @@ class PackedImages:
         self._tickets = np.zeros((2, envs, self.ticket_size), np.float32)
         self._batch = np.zeros((2, batch_size, image.size + rest), np.uint8 if as_bytes and not rest else np.float32)
 
-    def keep(self, row: int, env: int, observation: Floats, next_observation: Floats) -> Floats:
-        tickets = self._tickets[:, env]
-        for ticket, seen in zip(tickets, (observation, next_observation), strict=True):
-            _to_bytes(seen, ticket.view(np.uint8)[None, : self._size])
-            ticket[self._words :] = seen[self._size :]
-        return tickets
-
     def keep_all(self, added: int, step: Transitions) -> Floats:
         for env in np.flatnonzero(step.valid).tolist():
-            self.keep(0, env, step.observation[env], step.next_observation[env])
+            both = step.observation[env], step.next_observation[env]
+            for ticket, seen in zip(self._tickets[:, env], both, strict=True):
+                _to_bytes(seen, ticket.view(np.uint8)[None, : self._size])
+                ticket[self._words :] = seen[self._size :]
         return self._tickets
 
     def redeem(self, batch: Batch) -> Batch:

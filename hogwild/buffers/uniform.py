@@ -13,7 +13,7 @@ from hogwild.buffers.storage import BufferStorage
 from hogwild.interfaces import Batch, Floats, Transitions
 from hogwild.kernels.jit import Ints, Kernel
 from hogwild.kernels.randomness import seeded
-from hogwild.kernels.transitions import SCALARS, draw, gather, gather_vectors, store, store_one, store_vectors
+from hogwild.kernels.transitions import SCALARS, draw, gather, gather_vectors, store, store_vectors
 
 
 def row_bytes(observation_size: int, action_size: int | None = None) -> int:
@@ -65,7 +65,6 @@ class UniformReplay:
         self._in_order = np.arange(min(batch_size, capacity))
         self.weights = np.ones(batch_size, np.float32)
         self._batch = empty_batch(batch_size, observation_size, action_size)
-        self._action_size = action_size or 1
         self._store = store_vectors if action_size else store
         self._gather: Kernel[..., None] = gather_vectors if action_size else gather
         self.after_extend: Callable[[Transitions], None] | None = None  # It gets the batch with the stored actions.
@@ -97,24 +96,6 @@ class UniformReplay:
         trails = np.zeros((len(steps.valid), 2), np.int64)
         self.added += self._store(self.rows, self.added, trails, self._gamma, *steps)
 
-    def add(
-        self,
-        observation: Floats,
-        action: Any,
-        reward: float,
-        next_observation: Floats,
-        terminated: bool,
-        truncated: bool,
-    ) -> None:
-        """Add one transition. The environments have to take turns in a fixed order, so do not also `extend`."""
-        index, env = self.added % self._capacity, self.added % self._envs
-        if self._frames:
-            observation, next_observation = self._frames.keep(index, env, observation, next_observation)
-        outcome = reward, next_observation, 0.0 if terminated else self._gamma, bool(terminated or truncated)
-        store_one(self.rows, index, self._trails[env], observation, *outcome)
-        self.rows[index, -self._action_size :] = action
-        self.added += 1
-
     def commit(self) -> None:
         """Let a checkpoint, or this worker's successor, know of the rows added so far."""
         self._storage.note(self.added)
@@ -128,10 +109,6 @@ class UniformReplay:
 
     def update_priorities(self, errors: Floats) -> None:
         """Errors change nothing here."""
-
-    def revise(self, errors: Floats) -> None:
-        """The earlier name of `update_priorities`."""
-        self.update_priorities(errors)
 
     def drain(self) -> Batch:
         """Remove and return every row, in order, of a buffer that holds at most a batch. No return grows further."""

@@ -49,7 +49,6 @@ _SHORT_TYPES = {
     "int": "int64",
 }
 _ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling")
-_EARLIER_NAMES = {"agenda": "priority_tree", "clipping": "distributions"}  # An outside blueprint may list them.
 _declared: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
 _unsaved: set[str] = set()  # The modules with a kernel that could not be cached.
 
@@ -113,18 +112,13 @@ def kernel(
 def _modules(wanted: Sequence[str] | None) -> list[str]:
     if wanted is None:
         return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    return [*_ALWAYS, *(_EARLIER_NAMES.get(name, name) for name in wanted)]
+    return [*_ALWAYS, *wanted]
 
 
 def missing(modules: Sequence[str] | None = None) -> list[str]:
     """List the modules whose kernels `load` will not find on disk."""
     folder = cache_folder()
     return [name for name in _modules(modules) if folder is None or not (folder / f"{name}.complete").exists()]
-
-
-def is_cached(modules: Sequence[str] | None = None) -> bool:
-    """Return whether `load` will compile nothing. The first release offered this name."""
-    return not missing(modules)
 
 
 def _load_each(names: Sequence[str]) -> Iterator[tuple[int, int]]:

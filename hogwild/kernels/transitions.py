@@ -51,21 +51,6 @@ def _store(
     trail[0] = 0 if ended else min(growing, len(trail) - 2)
 
 
-@kernel("matrix int ints vector real vector real boolean")
-def store_one(
-    rows: Floats,
-    index: int,
-    trail: Ints,
-    observation: Floats,
-    reward: float,
-    next_observation: Floats,
-    discount: float,
-    ended: bool,
-) -> None:
-    """Store all of a transition but its action."""
-    _store(rows, index, trail, observation, reward, next_observation, discount, ended)
-
-
 def _store_batch(
     rows: Floats,
     added: int,

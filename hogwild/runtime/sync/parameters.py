@@ -183,5 +183,3 @@ class SharedTarget:
         blend.direct(self._shared, parameters.shared, tau)
         if self._moves is not None:
             fetch_add(self._moves, 1)
-
-    track = polyak_update

@@ -131,8 +131,6 @@ class ArenaContext:
         self._counters[_HEARTBEAT] += 1
         return bool(self._flags[_STOP]) or (self._keeps_time and self._arena.seconds_left() <= 0)
 
-    halting, cut_short = pause_requested, should_stop
-
     def mean_score(self) -> float:
         return float(self._arena.arrays["mean_score"][0])
 
