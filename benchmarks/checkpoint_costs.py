@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import common
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import SCORES, Arena
 from hogwild.runtime.worker.learners import Worker
@@ -20,7 +20,7 @@ from hogwild.runtime.worker.learners import Worker
 def checkpoint_cost(path: Path, replay: bool) -> None:
     """The monitor saves while the workers go on, so at worst one of them lacks a core for as long as that takes."""
     arena = Arena(make_plan(None, {"workers": 8, "seed": 0, "checkpoint.replay": replay}))
-    folder, worker, seconds = RunFolder.create(path, arena.plan.settings), Worker(arena, 0), []
+    folder, worker, seconds = arena.plan.create_folder(path), Worker(arena, 0), []
     for _ in range(15):
         worker.turn()
         arena.channel(SCORES, 0).drain()

@@ -18,7 +18,7 @@ import hogwild
 from benchmarks import common, two_nodes
 from hogwild.config.settings import ExchangeSettings
 from hogwild.nets import layout
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 ENV, USUAL = "LunarLander-v3", ExchangeSettings().every_seconds
 INTERVALS = sorted({0.005, USUAL, 0.25, 1.0})

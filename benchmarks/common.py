@@ -39,7 +39,7 @@ COMMAND = [sys.executable, "-m", "hogwild"]
 # No snapshot is screened, and the last evaluation, which is off the run's clock, is as short as it can be.
 NO_EVALUATION: dict[str, Any] = {"target_score": None, "eval": {"every_steps": None, "episodes": 2}}
 # Each algorithm's plain defaults, with no normalization unless it is asked for, as the peers do the work.
-PLAIN_DEFAULTS = {"edition": 1}
+PLAIN_DEFAULTS = {"defaults": "plain"}
 # The simulator that steps Gymnasium's Python environments one at a time, as the peers do.
 PLAIN = "gymnasium-loop"
 

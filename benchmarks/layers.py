@@ -21,7 +21,7 @@ from torch import nn
 from benchmarks import common, pong
 from hogwild.layers import Convolution, Dense, NetworkSpec
 from hogwild.nets.backends import one_thread
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Arena
 from hogwild.runtime.worker.learners import Worker
 

@@ -11,7 +11,7 @@ import gymnasium as gym
 
 from benchmarks import common
 from benchmarks.run_log import train_and_score
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 TASKS = "RepeatPreviousEasy", "PositionOnlyCartPoleEasy", "RepeatFirstEasy"
 STEPS, SEEDS, WIDTH, ROUNDS = 500_000, 3, 64, 3

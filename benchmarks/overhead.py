@@ -9,7 +9,7 @@ from unittest import mock
 from benchmarks import common
 from hogwild.interfaces import Floats
 from hogwild.runtime.launch import launcher
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter
 from hogwild.runtime.sync import modes
 from hogwild.runtime.sync.parameters import SharedParameters

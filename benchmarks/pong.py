@@ -21,7 +21,7 @@ from benchmarks import common
 from hogwild.kernels import jit
 from hogwild.nets.backends import one_thread
 from hogwild.runtime.plan import machine
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Arena, Counter
 from hogwild.runtime.worker.learners import Worker
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks import common
 from hogwild.nets import layout
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies import crossing
 
 TASK = {"algo": "dqn", "env": "CartPole-v1", "workers": 2, "learning_starts": 0, **common.NO_EVALUATION}

@@ -15,7 +15,7 @@ batch_size: 32
 update_every: 4
 learning_starts: 5_000
 replay: {capacity: 500_000}
-optimizer: {lr: 0.0007, eps: 0.00001, clip_norm: 10, schedule: linear, schedule_steps: 900_000, final_fraction: 0.03}
+optimizer: {lr: 0.0007, eps: 0.00001, clip_norm: 10, schedule: linear, final_fraction: 0.03}
 target: {tau: 1, every: 200}
 exploration: {end: 0.01, over: 20_000}
 eval: {every_steps: 300_000, episodes: 10, screen_episodes: 2}

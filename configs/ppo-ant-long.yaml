@@ -1,7 +1,6 @@
 # PPO for a high score on Ant-v5, in three million steps. Needs the mujoco extra.
 algo: ppo
 env: Ant-v5
-edition: 2
 steps: 3_000_000
 target_score: null
 normalize_observations: true
@@ -12,5 +11,5 @@ gae_lambda: 0.92
 entropy_bonus: 0.001
 epochs: 10
 batch_size: 128
-optimizer: {lr: 0.0005, schedule: linear, final_fraction: 0.05, schedule_steps: 3_000_000}
+optimizer: {lr: 0.0005, schedule: linear, final_fraction: 0.05}
 eval: {every_steps: 50_000, screen_episodes: 2}

@@ -8,6 +8,6 @@ envs_per_worker: 4
 gamma: 0.997
 batch_size: 128
 entropy_bonus: 0.003
-optimizer: {lr: 0.0005, schedule: linear, final_fraction: 0.1, schedule_steps: 1_000_000}
+optimizer: {lr: 0.0005, schedule: linear, final_fraction: 0.1}
 critic_lr: 0.002
 eval: {every_steps: 4000}

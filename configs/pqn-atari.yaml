@@ -8,7 +8,7 @@ network: {convolutions: narrow}
 envs_per_worker: 16
 batch_size: 32
 q_lambda: 0.8
-optimizer: {lr: 0.0007, schedule: linear, schedule_steps: 3_000_000, final_fraction: 0.05}
+optimizer: {lr: 0.0007, schedule: linear, final_fraction: 0.05}
 exploration: {end: 0.01, over: 50_000}
 eval: {every_steps: 100_000, episodes: 10, screen_episodes: 2}
 checkpoint: {every_seconds: 300}

@@ -1,7 +1,6 @@
 # SAC tuned for BipedalWalker-v3. Applies by itself.
 algo: sac
 env: BipedalWalker-v3
-edition: 2
 steps: 300_000
 normalize_observations: true
 # A fall costs 100, and an agent that learns that in full stands still. Too low a cost teaches it to dash and fall.
@@ -16,5 +15,5 @@ learning_starts: 5000
 replay: {capacity: 300_000}
 target: {tau: 0.02, every: 2}
 temperature: {initial: 0.02, lr: 0.003}
-optimizer: {schedule: linear, final_fraction: 0.1, schedule_steps: 300_000}
+optimizer: {schedule: linear, final_fraction: 0.1}
 eval: {every_steps: 10_000, screen_episodes: 2}

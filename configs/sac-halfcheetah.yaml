@@ -1,7 +1,6 @@
 # TQC tuned for HalfCheetah-v5. Applies by itself. Needs the mujoco extra.
 algo: sac
 env: HalfCheetah-v5
-edition: 2
 steps: 500_000
 # The registered threshold of 4,800 is under half of what this reaches.
 target_score: null
@@ -20,5 +19,5 @@ learning_starts: 5000
 replay: {capacity: 300_000}
 target: {tau: 0.02, every: 2}
 temperature: {initial: 0.02, lr: 0.003}
-optimizer: {schedule: linear, final_fraction: 0.1, schedule_steps: 500_000}
+optimizer: {schedule: linear, final_fraction: 0.1}
 eval: {every_steps: 25_000, screen_episodes: 2}

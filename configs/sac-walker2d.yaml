@@ -1,7 +1,6 @@
 # SAC tuned for Walker2d-v5. Applies by itself. Needs the mujoco extra.
 algo: sac
 env: Walker2d-v5
-edition: 2
 steps: 400_000
 normalize_observations: true
 normalize_rewards: true
@@ -13,5 +12,5 @@ learning_starts: 5000
 replay: {capacity: 300_000}
 target: {tau: 0.02, every: 2}
 temperature: {initial: 0.02, lr: 0.003}
-optimizer: {schedule: linear, final_fraction: 0.1, schedule_steps: 400_000}
+optimizer: {schedule: linear, final_fraction: 0.1}
 eval: {every_steps: 25_000, screen_episodes: 2}

@@ -27,7 +27,7 @@ from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, launch
 from hogwild.runtime.launch.starting import as_found
 from hogwild.runtime.plan import unused
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching import playing, video, window
 from hogwild.watching.stage import Stage
 

@@ -21,7 +21,7 @@ from hogwild.runtime.plan.plan import Plan
 from hogwild.studies import curves, loading, scaling, spreadsheets, study_file, sweep
 from hogwild.studies.attempts import Executor, Interrupted, LocalExecutor
 from hogwild.studies.design import Study
-from hogwild.studies.folder import as_begun
+from hogwild.studies.folder import StudyFolder
 from hogwild.studies.outcomes import FROZEN, OF_EPISODES
 from hogwild.studies.records import Results
 from hogwild.studies.statistics import Estimate
@@ -115,11 +115,16 @@ def open_executor(ray: str | None, quiet: bool, plans: Sequence[Plan], timed: bo
     return executor.opened(ray, quiet, timed, plans)
 
 
+def _planned(design: Study, out: str | None, overrides: Mapping[str, Any]) -> tuple[Study, list[Plan]]:
+    return StudyFolder.at(out).continuation(design, overrides) if out else (design, design.plans())
+
+
 def _sweep(design: Study, plans: Sequence[Plan], executor: Executor, out: str | None, quiet: bool) -> StudyResult:
     if out is None:
         Path("runs").mkdir(exist_ok=True)
         out = tempfile.mkdtemp(prefix=time.strftime(f"{design.kind}-%Y%m%d-%H%M%S-"), dir="runs")
-    folder, number = sweep.run(design, plans, executor, out, quiet)
+    folder = StudyFolder.at(out)
+    number = sweep.run(design, plans, executor, folder, quiet)
     results = loading.read_study(folder)
     if number:
         spreadsheets.write_results(folder.path, results)
@@ -138,17 +143,17 @@ def run_study(
     settings: Mapping[str, Any],
 ) -> StudyResult:
     """As `study`, except that a signal raises Interrupted."""
-    design = study_file.load(source, seeds, (as_begun(out) if out else {}) | dict(settings))
-    with open_executor(ray, quiet, plans := design.plans(), timed=False) as executor:
+    design, plans = _planned(study_file.load(source, seeds, settings), out, settings)
+    with open_executor(ray, quiet, plans, timed=False) as executor:
         return _sweep(design, plans, executor, out, quiet)
 
 
 def run_scale(asked: scaling.Sweep, out: str | None, quiet: bool, ray: str | None) -> StudyResult:
     """As `scale`, except that a signal raises Interrupted."""
-    design = asked.design(here := machine.usable_cores(), out)
-    with open_executor(ray, quiet, plans := design.plans(), timed=True) as executor:
+    design, plans = _planned(asked.design(here := machine.usable_cores(), out), out, {})
+    with open_executor(ray, quiet, plans, timed=True) as executor:
         if executor.cores != here:
-            plans = (design := asked.design(executor.cores, out)).plans()
+            design, plans = _planned(asked.design(executor.cores, out), out, {})
         return _sweep(design, plans, executor, out, quiet)
 
 

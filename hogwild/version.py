@@ -1,3 +1,3 @@
 """The release's number, where any layer can import it."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

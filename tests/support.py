@@ -23,7 +23,7 @@ from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.logs import Episode
 from hogwild.runtime.launch.starting import START_METHOD
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import SCORES, Arena
 from hogwild.runtime.worker.context import ArenaContext
 from hogwild.runtime.worker.learners import HelperRunner, Worker
@@ -67,7 +67,7 @@ def encoder(space, rescale=False, **settings):
 
 def make_arena(**settings):
     """It has the algorithm's plain defaults and normalizes nothing, so that an oracle can follow its arithmetic."""
-    plain = {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0, "edition": 1}
+    plain = {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0, "defaults": "plain"}
     return Arena(make_plan(None, plain | settings))
 
 

@@ -13,7 +13,7 @@ from hogwild.components.normalization import pool_moments
 from hogwild.envs.actions import action_parts, for_agents
 from hogwild.interfaces import Task
 from hogwild.kernels import randomness, returns
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Counter
 from hogwild.runtime.worker.context import ArenaContext
 
@@ -179,7 +179,7 @@ def test_rmsprop_statistics_are_one_copy_for_all_workers():
 @pytest.mark.parametrize("algo", ["a3c", "vtrace"])
 def test_truncated_episode_still_bootstraps(train, algo, ending, value):
     settings = {"gamma": 0.5, "steps": 6000, "rollout_steps": 4, "optimizer": {"name": "sgd", "lr": 0.01}}
-    result = train(algo=algo, env="toy_envs:Constant-v0", env_kwargs={"ending": ending}, edition=1, **settings)
+    result = train(algo=algo, env="toy_envs:Constant-v0", env_kwargs={"ending": ending}, defaults="plain", **settings)
     shape = make_arena(algo=algo, env="toy_envs:Constant-v0").plan.blueprint.blocks["critic"].shape
     critic = torch_twin(shape, last_state(result.path).arrays["weights/critic"])
     assert critic(torch.ones(1).double()).item() == pytest.approx(value, abs=0.02)

@@ -10,7 +10,7 @@ from support import SerialRun, episodes, make_arena, python
 import hogwild
 from hogwild.components.normalization import ObservationScaling
 from hogwild.envs import simulators
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 BREAKOUT = "ALE/Breakout-v5"
 simulator = pytest.mark.parametrize("simulator", ["auto", "gymnasium-loop"])
@@ -59,7 +59,7 @@ def test_game_without_fire_and_a_run_of_the_first_release_keep_their_actions():
     with plan_for("ALE/Freeway-v5").make_env() as env:  # Its action 1 is UP.
         env.reset(seed=0)
         assert env.get_wrapper_attr("tracked_lives").actions(0) == 0
-    settings = plan_for(edition=1).settings
+    settings = plan_for(defaults="plain").settings
     assert not settings.atari.fire_reset and not settings.standardizes
     assert (settings.network.convolutions, settings.atari.screen_size, settings.frame_stack) == ("nature", 84, 4)
 
@@ -79,7 +79,7 @@ def test_evaluation_goes_on_to_the_games_own_limit(settings, limit):
 
 
 def test_older_id_is_found_in_a_new_process():
-    code = "from hogwild.runtime.plan.plan import make_plan as m; print(m(None, {'env': 'Pong-v4'}).settings.env)"
+    code = "from hogwild.runtime.plan.resolve import make_plan as m; print(m(None, {'env': 'Pong-v4'}).settings.env)"
     assert python("-c", code).stdout.strip() == "Pong-v4"
 
 
@@ -125,7 +125,7 @@ def test_nature_network_and_a_users_module_get_the_full_frames(algo):
 
 
 def test_first_releases_sweep_resolves_as_it_did():
-    settings = plan_for(algo="ppo", edition=1).settings
+    settings = plan_for(algo="ppo", defaults="plain").settings
     assert (settings.backend, settings.eval.max_episode_steps) == ("torch", 10_000)
 
 

@@ -15,7 +15,7 @@ import hogwild
 from hogwild.algorithms import ALGORITHMS
 from hogwild.cli import commands, main, parser
 from hogwild.config import foreign, layers
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 ACTIONS = {
     "discrete": spaces.Discrete(3),
@@ -121,7 +121,7 @@ def test_name_that_is_like_nothing_gets_no_guess():
 @pytest.mark.parametrize("env", ["CartPole-v0", "LunarLander-v3"])
 @pytest.mark.parametrize("budget", [{"steps": 3000}, {"episodes": 30}, {"seconds": 0.5}], ids=str)
 def test_exploration_ends_within_any_budget(env, budget):
-    run = SerialRun(env=env, edition=2, workers=1, **budget)
+    run = SerialRun(env=env, defaults="auto", workers=1, **budget)
     arena, policy = run.arena, run.workers[0]._agent.policy
     run.turn()
     assert policy.epsilon == 1
@@ -137,11 +137,6 @@ def test_users_own_schedules_are_left_alone():
     own = settings_of(env="CartPole-v0", steps=3000, learning_starts=2000, exploration={"over": 50_000})
     assert (own.learning_starts, own.exploration.over) == (2000, 50_000)
     assert settings_of(env="CartPole-v0", seconds=1, exploration={"over": 9}).exploration.budget_share is None
-
-
-def test_config_of_a_run_from_the_first_release_repeats_that_run():
-    repeated = settings_of(ROOT / "tests/fixtures/released/dqn-replay/config.yaml", env=task("discrete"), env_kwargs={})
-    assert (repeated.edition, repeated.normalize_observations, repeated.normalize_rewards) == (1, False, False)
 
 
 def test_instance_is_copied_and_left_as_it_was(train):

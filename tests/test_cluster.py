@@ -23,7 +23,7 @@ from benchmarks import two_nodes
 from hogwild.cli import main
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan import warm_start
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies.attempts import LocalExecutor
 
 # It is in the command's folder alone. Its last reward says whether a copy was sent, which another machine would import.

@@ -20,7 +20,7 @@ from hogwild.config.settings import Settings
 from hogwild.envs import factory
 from hogwild.envs.compiled import catalog, draws
 from hogwild.envs.loop import GymnasiumLoop
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 # Each twin's arguments, and a box of states that reaches its walls, its speed limits and its goal.
 CAR = [-1.2, -0.07], [0.6, 0.07]

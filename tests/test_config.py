@@ -4,7 +4,7 @@ from hogwild import InputError
 from hogwild.config import files, layers, presets
 from hogwild.envs import factory, suites
 from hogwild.runtime.plan import machine
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 
 def resolve(config=None, **overrides):
@@ -171,13 +171,3 @@ def test_usable_cores_respect_the_mask_and_the_quota(tmp_path, monkeypatch, limi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert machine.usable_cores(tmp_path, tmp_path / "self") == cores
-
-
-def test_preset_that_came_later_leaves_the_first_edition_alone():
-    now, first = (resolve(algo="sac", env="BipedalWalker-v3", **given) for given in ({}, {"edition": 1}))
-    assert (now.network.layer_norm, first.network.layer_norm, first.n_step) == (True, False, 1)
-
-
-def test_first_edition_has_the_main_job_as_it_was_released():
-    now, first = (resolve(algo="dqn", env="LunarLander-v3", workers=2, **given) for given in ({}, {"edition": 1}))
-    assert [(each.envs_per_worker, each.update_every) for each in (now, first)] == [(4, 4), (1, 2)]

@@ -7,7 +7,7 @@ from support import act, episodes, flat_gradient, last_state, make_arena, observ
 
 from hogwild.components.exploration import ExplorationSettings
 from hogwild.interfaces import NetworkSpec, Progress
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Counter
 from hogwild.runtime.worker.context import ArenaContext
 from hogwild.runtime.worker.learners import Worker
@@ -161,7 +161,7 @@ def test_updates_count_transitions_and_not_batches(train, envs):
     assert (summary["env_steps"], summary["updates"], summary["episodes"]) == (1003, len(range(200, 1004, 4)), 1003)
 
 
-RAW = {"env": "toy_envs:Constant-v0", "edition": 1}
+RAW = {"env": "toy_envs:Constant-v0", "defaults": "plain"}
 
 
 def learned_value(path):
@@ -184,7 +184,7 @@ class TwoArms(toy_envs.Constant):
 
 @pytest.mark.parametrize("gap", [0, 0.5, 0.75])
 def test_advantage_learning_keeps_the_best_value_and_divides_the_gap(train, gap):
-    settings = {"edition": 1, "gamma": 0.5, "n_step": 1, "exploration": {"end": 1}, "steps": 8000}
+    settings = {"defaults": "plain", "gamma": 0.5, "n_step": 1, "exploration": {"end": 1}, "steps": 8000}
     path = train(env=lambda: TwoArms(ending="truncated"), action_gap=gap, **settings).path
     model = torch_twin(NetworkSpec(1, (64, 64), 2, "relu"), last_state(path).arrays["weights/q"])
     assert model(torch.ones(1).double()).tolist() == pytest.approx([2 - 0.25 / (1 - gap), 2], abs=0.05)

@@ -59,7 +59,7 @@ def test_episode_that_never_ends_is_cut_off(train):
 def evaluated(tmp_path, policies, **settings):
     """Show the evaluator one policy after another: 1 walks the corridor for 1, and 0 quits for 0.1."""
     arena = make_arena(network={"hidden": []}, serial=True, **settings)
-    folder = RunFolder.create(tmp_path, arena.plan.settings)
+    folder = arena.plan.create_folder(tmp_path)
     schedule, weights = make_schedule(arena, folder), arena.arrays["weights/q"]
     for number, action in enumerate(policies, 1):
         weights[:] = 0
@@ -81,7 +81,7 @@ def test_earlier_snapshot_is_kept_if_the_last_is_worse(tmp_path):
 
 def test_long_run_with_no_target_saves_a_best_policy_before_its_end(tmp_path):
     arena = make_arena(serial=True, eval={"episodes": 10})
-    schedule = make_schedule(arena, RunFolder.create(tmp_path, arena.plan.settings))
+    schedule = make_schedule(arena, arena.plan.create_folder(tmp_path))
     for steps in (10_000, 20_000):
         arena.workers[0, Counter.STEPS] = steps
         while schedule.play():

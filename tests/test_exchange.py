@@ -17,7 +17,7 @@ from hogwild.components.normalization import pool_moments
 from hogwild.errors import TrainingError
 from hogwild.kernels.moments import observe
 from hogwild.runs.logs import Episode
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter
 from hogwild.runtime.worker.learners import HelperRunner, Worker

@@ -121,7 +121,7 @@ def test_both_exports_act_as_the_loaded_policy_does(train, case):
 
 
 def test_plain_layers_load_into_a_sequential_with_no_hogwild(train):
-    run = train(env=functools.partial(Spaces, VECTOR, CHOICE), steps=200, edition=1).path
+    run = train(env=functools.partial(Spaces, VECTOR, CHOICE), steps=200, defaults="plain").path
     weights, nn = torch.load(exported(run, "torch"), weights_only=True), torch.nn
     network = nn.Sequential(nn.Linear(3, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
     network.load_state_dict({key.removeprefix("network.layers."): v for key, v in weights.items() if "network" in key})

@@ -10,7 +10,7 @@ from support import SerialRun, cli, last_state
 
 import hogwild
 from hogwild.runtime.monitor.display import describe
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 BITS = "hogwild/BitFlipping-v0"
 
@@ -196,4 +196,4 @@ def test_success_counts_the_episodes_that_do_not_report_it():
 
 
 def test_first_edition_trains_as_it_did():
-    assert make_plan(None, {"env": BITS, "edition": 1}).settings.replay.hindsight == 0
+    assert make_plan(None, {"env": BITS, "defaults": "plain"}).settings.replay.hindsight == 0

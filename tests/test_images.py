@@ -245,7 +245,7 @@ def test_atari_is_preprocessed_once_and_learns_from_clipped_rewards_but_logs_who
 @pytest.mark.parametrize("algo", ["dqn", "a3c"])
 def test_real_game_runs_checkpoints_and_plays(train, algo):
     more = {"learning_starts": 40, "batch_size": 4, "serial": False} if algo == "dqn" else {}
-    more |= {"edition": 1}  # Whose presets have the Nature network.
+    more |= {"defaults": "plain"}  # Whose presets have the Nature network.
     result = train(algo=algo, env="ALE/Pong-v5", steps=80, max_episode_steps=25, eval={"episodes": 2}, **more)
     assert result.summary["updates"] > 1 and {row["length"] for row in episodes(result.path)} == {25}
     # The Nature network's published 1,684,128 weights before its last layer.
@@ -283,6 +283,6 @@ def test_stack_shows_motion_though_the_environment_reuses_its_array():
 def test_minatar_game_gets_the_suites_preset(train):
     assert train(env="MinAtar/Asterix-v1", steps=50).summary["env"] == "MinAtar/Asterix-v1"
     assert (
-        make_arena(env="MinAtar/Asterix-v1", edition=2).plan.settings.steps
+        make_arena(env="MinAtar/Asterix-v1", defaults="auto").plan.settings.steps
         == hogwild.config.presets.load("dqn-minatar")["steps"]
     )

@@ -14,7 +14,7 @@ from hogwild.kernels import dynamics, items, moments, randomness, rollouts
 from hogwild.planning import accounts
 from hogwild.planning.deep import make_engine
 from hogwild.planning.steps import empty_steps
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.worker.context import ArenaContext
 
 GLIDE = {"algo": "dyna-q", "env": "toy_envs:Glide-v0", "workers": 1}

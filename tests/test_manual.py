@@ -9,7 +9,7 @@ import pytest
 from support import ROOT
 
 from hogwild.cli import commands, parser
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "benchmarks/README.md"]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -18,7 +18,7 @@ from hogwild.layers import NetworkSpec
 from hogwild.nets import layout
 from hogwild.nets.optimizers import Optimizer, state_shape
 from hogwild.nets.whitening import Whitening
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.worker.context import ArenaContext
 
 SGD = {"name": "sgd", "lr": 1.0}
@@ -141,21 +141,12 @@ def layout_of(config=None, **given):
         ({"workers": 64, "adapt_to_workers": False}, (0, 4, 256, 128)),
         ({"workers": 64, "sync": "independent"}, (16, 1, 64, 32)),
         ({"workers": 64, "optimizer.name": "sgd"}, (0, 1, 64, 32)),
-        ({"workers": 64, "edition": 1}, (0, 4, 256, 128)),
+        ({"workers": 64, "defaults": "plain"}, (0, 4, 256, 128)),
     ],
     ids=str,
 )
 def test_settings_follow_the_workers_unless_they_were_given(given, expected):
     assert layout_of("ppo-lunarlander", **given) == expected
-
-
-def test_first_edition_keeps_the_preset_that_was_released():
-    def tuned(config=None, **given):
-        settings = make_plan(config, {"workers": 1, **given}).settings
-        return settings.envs_per_worker, settings.rollout_steps, settings.optimizer.lr
-
-    for asked in ({"algo": "a3c"}, {"config": "a3c-lunarlander"}):
-        assert tuned(edition=1, **asked) == (1, 16, 0.0006) != tuned(**asked)
 
 
 def test_vector_environment_of_a_fixed_size_keeps_it():

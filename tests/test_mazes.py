@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from support import python
 
 from hogwild.envs.compiled import catalog
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 NAMES = ["hogwild/DynaMaze-v0", "hogwild/BlockingMaze-v0", "hogwild/ShortcutMaze-v0"]
 # The textbook's figures 8.2, 8.4 and 8.5, before and after the change.

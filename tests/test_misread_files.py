@@ -8,7 +8,7 @@ from support import ENVIRON, cli
 from hogwild import InputError
 from hogwild.cli import main
 from hogwild.config import files
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies import study_file
 
 BASE = "base: {env: CartPole-v1}\n"

@@ -14,7 +14,7 @@ from hogwild.kernels import items
 from hogwild.planning import search
 from hogwild.planning.settings import PlanningSettings
 from hogwild.planning.steps import TableLayout, empty_steps
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.worker.context import ArenaContext
 
 MAZE = {"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "workers": 1}

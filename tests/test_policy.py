@@ -49,7 +49,7 @@ def test_space_survives_json(space):
 @pytest.mark.parametrize("space", SPACES[:1] + SPACES[2:], ids=str)
 def test_loaded_policy_acts_as_its_weights_say(train, space):
     space.seed(0)
-    path = train(env=lambda: Sampler(space), steps=200, learning_starts=0, edition=1).path
+    path = train(env=lambda: Sampler(space), steps=200, learning_starts=0, defaults="plain").path
     policy, weights = hogwild.load(path), checkpoints.read_policy(RunFolder(path)).arrays["weights/q"]
     model = torch_twin(NetworkSpec(spaces.flatdim(space), (64, 64), 3, "relu"), weights)
     many = batch_space(space, 7)

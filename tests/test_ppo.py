@@ -6,7 +6,7 @@ from torch.distributions import Categorical, Independent, Normal
 
 from hogwild.interfaces import Progress
 from hogwild.kernels import returns
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Counter
 
 GAMMA, DECAY, LENGTH = 0.9, 0.8, 12
@@ -129,7 +129,7 @@ def test_last_step_of_a_rollout_bootstraps_from_the_observation_after_it():
         ({"steps": 200_000}, 400),
         ({"steps": 1000}, 256),
         ({"envs_per_worker": 8}, 128),
-        ({"edition": 1}, 256),
+        ({"defaults": "plain"}, 256),
     ],
 )
 def test_default_rollouts_for_continuous_actions_follow_the_budget_and_the_environments(given, length):

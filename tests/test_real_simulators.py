@@ -16,7 +16,7 @@ from support import episodes, listed, wait_until
 
 import hogwild
 from hogwild.cluster import member
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 
 class Corridor(gym.Env):

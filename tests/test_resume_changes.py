@@ -8,7 +8,7 @@ from support import last_state
 import hogwild
 from hogwild import algorithms
 from hogwild.config import files
-from hogwild.config.validation import keys
+from hogwild.config.declarations import keys
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.launch import changes

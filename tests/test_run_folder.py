@@ -14,7 +14,7 @@ import hogwild
 from hogwild.api import evaluate
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder, write_atomically
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 FORMAT_1 = TESTS / "fixtures" / "format-1"
 both_modes = pytest.mark.parametrize("serial", [True, False], ids=["serial", "processes"])

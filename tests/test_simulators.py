@@ -22,7 +22,7 @@ from hogwild.envs.factory import Simulator
 from hogwild.envs.loop import GymnasiumLoop
 from hogwild.errors import InputError
 from hogwild.runs.recipe import Recipe
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching.stage import Stage
 
 MODES = [mode.value for mode in AutoresetMode]
@@ -195,7 +195,7 @@ ONE = counters(2)
         ({"env": lambda: Faulty(3)}, "envs_per_worker is 2, but .* always makes 3"),
         ({"env": lambda: Faulty(2), "frame_stack": 2}, "frame_stack needs the rows"),
         ({"env": lambda num_envs: Faulty(3)}, "has num_envs=3, but it was asked for"),
-        ({"env": lambda: gym.wrappers.vector.NormalizeReward(Faulty(2)), "edition": 1}, "normalize_rewards"),
+        ({"env": lambda: gym.wrappers.vector.NormalizeReward(Faulty(2)), "defaults": "plain"}, "normalize_rewards"),
         ({"env": lambda: ONE}, "the same environment each time"),
         ({"env": "toy_vectors:HalfFaulty-v0", "simulator": "gymnasium"}, "as a vector environment.*gymnasium-loop"),
         ({"env": "FrozenLake-v1", "simulator": "compiled"}, "simulator cannot be compiled"),

@@ -18,7 +18,7 @@ from hogwild.components.policies import Distribution
 from hogwild.envs import actions
 from hogwild.envs.masks import Masker
 from hogwild.kernels import randomness, returns
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 LEAVES = st.sampled_from(
     [

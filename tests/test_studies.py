@@ -223,7 +223,7 @@ def test_ways_to_different_targets_get_no_ratio(tmp_path, capsys):
 
 
 def test_first_releases_planning_study_still_runs_and_has_its_figures(tmp_path):
-    small = ["--set", "steps=400", "--set", "eval.episodes=2", "--set", "serial=true", "--set", "edition=1"]
+    small = ["--set", "steps=400", "--set", "eval.episodes=2", "--set", "serial=true", "--set", "defaults=plain"]
     assert main(["study", "planning-queues", "--seeds", "1", *small, "--out", str(tmp_path)]) == 0
     curves = {f"score-by-{x}" for x in ("steps", "updates", "seconds")}
     assert figure_names(tmp_path) >= curves | {"queue-depth", "item-age", "drops", "model-error"}

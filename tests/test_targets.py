@@ -7,7 +7,7 @@ from support import cli
 
 from hogwild.config.settings import RewardSettings
 from hogwild.envs.listings import ListedTask
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 
@@ -39,7 +39,7 @@ def test_optimal_policy_meets_the_target_in_the_real_environment(name, lowest):
     [
         ({"env_kwargs": {"is_slippery": False}}, 0.7),
         ({"target_score": 0.72}, 0.72),
-        ({"edition": 1}, 0.7),
+        ({"defaults": "plain"}, 0.7),
         ({"max_episode_steps": 8}, 0.7),
     ],
 )

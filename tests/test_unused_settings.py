@@ -9,11 +9,11 @@ from support import last_state
 
 import hogwild
 from hogwild.config import layers, presets
+from hogwild.config.declarations import keys
 from hogwild.config.settings import Section
-from hogwild.config.validation import keys
 from hogwild.runtime.launch.launcher import launch
 from hogwild.runtime.plan import unused
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies import study_file
 
 TABLE = {"algo": "dyna-q", "env": "FrozenLake-v1"}

@@ -24,7 +24,7 @@ from benchmarks.peers.rates import OURS
 from benchmarks.peers.rows import RLTOOLS, VARIANTS, Row, Settings
 from benchmarks.run_log import Record, RunLog
 from hogwild.runtime.launch.compiling import compile_missing
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 LOG = RunLog(__file__)
 SEEDS, SEEDS_IF_SLOW = 10, 3

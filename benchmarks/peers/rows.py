@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import common, same_work
 from hogwild.config import layers
-from hogwild.runtime.plan.plan import make_plan
+from hogwild.runtime.plan.resolve import make_plan
 
 Settings = dict[str, Any]
 SB3, SBX, RLTOOLS, REJAX = "Stable-Baselines3", "SBX", "RLtools", "Rejax"

@@ -74,6 +74,14 @@ def is_built_in(name: str) -> bool:
     return name in _BUILT_IN
 
 
+def built_in_base(name: str) -> str | None:
+    """Return the built-in algorithm that this one is, or whose settings it has or derives its own from."""
+    if is_built_in(name):
+        return name
+    by_class = {kind: other for other, kind in settings_classes().items() if is_built_in(other)}
+    return next((by_class[base] for base in find(name).settings_class.__mro__ if base in by_class), None)
+
+
 def name_of(given: Any) -> str:
     """What stands in a run's files for a built-in's name, for module:Class, or for that class itself."""
     name = imports.name_of(given) if isinstance(given, type) else str(given).strip()

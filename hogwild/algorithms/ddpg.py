@@ -51,7 +51,7 @@ class DDPGAgent:
 
     def advance(self, progress: Progress) -> None:
         self.noise.advance(progress)
-        self.replay.advance(progress.steps)
+        self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
 
     def act(self, observation: Floats, out: Doubles) -> None:

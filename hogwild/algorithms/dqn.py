@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Annotated, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from hogwild.components.q_network import EpsilonGreedy, QLearner, ReplayQSettings, q_actor, q_blueprint
 from hogwild.components.quantile_q import QuantileLearner
 from hogwild.components.quantiles import QuantileCount
 from hogwild.components.replaying import UpdateSchedule, make_replay, with_replay
+from hogwild.config.declarations import POLICY_SHAPE, TIMED
 from hogwild.config.settings import Real
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness
@@ -21,18 +22,32 @@ class DQNSettings(ReplayQSettings):
     action_gap: Annotated[Real, Field(ge=0, lt=1)] = 0.0
     """[Advantage learning](algorithms.md#advantage-learning) lowers each target by this share of its action's gap to
     the best one."""
-    quantiles: QuantileCount | None = None
+    quantiles: Annotated[QuantileCount | None, POLICY_SHAPE, TIMED] = None
     """The network learns this many [quantiles](algorithms.md#quantiles) of the return, and not only its mean."""
 
     @property
     def quantile_count(self) -> int | None:
         return self.quantiles
 
-    @model_validator(mode="after")
-    def _check_loss(self) -> Self:
+    def general_defaults(self, continuous: bool) -> dict[str, Any]:
+        target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
+        return target | {
+            "network.hidden": [128, 128],
+            "dueling": True,
+            "batch_size": 128,
+            "update_every": 4,
+            "n_step": 2,
+            "exploration.end": 0.01,
+            "exploration.over": 10_000,
+        }
+
+    def general_schedules(self, continuous: bool) -> dict[str, Any]:
+        return self.falling_rate()
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
         if self.quantiles and self.loss != "huber":
-            raise ValueError("quantiles are learned with the quantile Huber loss. Set loss to huber")
-        return self
+            yield "quantiles are learned with the quantile Huber loss. Set loss to huber"
 
 
 class DQNAgent:
@@ -49,7 +64,7 @@ class DQNAgent:
 
     def advance(self, progress: Progress) -> None:
         self.policy.advance(progress, self.context)
-        self.replay.advance(progress.steps)
+        self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
 
     def act(self, observation: Floats, out: Ints) -> None:

@@ -62,7 +62,7 @@ class NetworkAgent:
 
     def advance(self, progress: Progress) -> None:
         self.policy.advance(progress, self.context)
-        self.replay.advance(progress.steps)
+        self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
         self.offered.commit()
         self.outbox.advance(progress)
@@ -119,7 +119,7 @@ class TableAgent:
 
     def advance(self, progress: Progress) -> None:
         self.policy.epsilon = self.settings.exploration.rate(progress, self.context.rank, self.context.budget_used())
-        self.rules[tables.ALPHA] = learning_rate(self.settings.optimizer, progress.steps)
+        self.rules[tables.ALPHA] = learning_rate(self.settings.optimizer, progress.steps, self.context.budget_used())
         self.context.record("exploration", self.policy.epsilon)
         self.offer()
         self.outbox.advance(progress)

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Annotated, Any
 
 from hogwild.components.q_network import EpsilonGreedy, q_actor
 from hogwild.components.rollout_q import RolloutLearner, RolloutQSettings, rollout_blueprint
+from hogwild.config.declarations import TIMED, Needs
 from hogwild.config.settings import Count
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness
 from hogwild.kernels.jit import Ints
 
+_ROOM = Needs(
+    "rollout_steps is at least as high, since a return ends with its rollout",
+    lambda run: run.settings.n_step <= run.settings.rollout_steps,
+    otherwise="less than its full effect",
+)
+
 
 class NStepQSettings(RolloutQSettings):
-    n_step: Count = 5
+    n_step: Annotated[Count, _ROOM] = 5
     """A return sums the rewards of up to this many steps."""
-    double: bool = False
+    double: Annotated[bool, TIMED] = False
     """The online network chooses the next action, and the target network values it."""
+
+    def implied(self, given: frozenset[str]) -> dict[str, Any]:
+        too_short = "n_step" in given and self.n_step > self.rollout_steps
+        return super().implied(given) | ({"rollout_steps": self.n_step} if too_short else {})
 
 
 class NStepQAgent:

@@ -20,13 +20,21 @@ from hogwild.components.actor_critic import (
     stochastic_actor,
 )
 from hogwild.components.lstm_states import LSTMStates
-from hogwild.config.effects import Needs, when_on
+from hogwild.config.declarations import TIMED, Needs, when_on
 from hogwild.config.settings import Count, Fraction, NonNegative, OptimizerSettings, Positive, Real
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.returns import LIVE
 
 _SMALLEST_CUT = 32  # Steps. A rollout or a minibatch is cut no smaller for many workers.
+# For the general defaults with continuous actions. A round is one rollout in each of a worker's environments.
+_FEWEST_ROUNDS, _SHORTEST_ROUND, _LONGEST_ROUND = 500, 256, 1024
+_STEPS_IN_A_SECOND, _STEPS_IN_AN_EPISODE = 1000, 100  # Low guesses, since short rounds do less harm than none.
+_FULL_BATCH = Needs(
+    "rollout_steps × envs_per_worker is at least as high",
+    lambda run: run.settings.batch_size <= run.settings.rollout_steps * run.settings.envs_per_worker,
+    otherwise="less than its full effect",
+)
 
 
 class ClippedAdam(OptimizerSettings):
@@ -40,9 +48,9 @@ class PPOSettings(PolicyGradientSettings):
     rollout_steps: Count = 256
     gae_lambda: Fraction = 0.95
     entropy_bonus: NonNegative = 0.0
-    epochs: Count = 8
+    epochs: Annotated[Count, TIMED] = 8
     """A worker makes up to this many passes over its rollouts."""
-    batch_size: Count = 64
+    batch_size: Annotated[Count, _FULL_BATCH, TIMED] = 64
     """An update learns from this many transitions."""
     clip_range: Positive = 0.2
     """A probability ratio gains nothing by moving further than this from 1."""
@@ -52,6 +60,31 @@ class PPOSettings(PolicyGradientSettings):
     """A worker standardizes the advantages of its rollouts."""
     advantage_memory: Annotated[Real, Field(ge=0, lt=1), when_on("normalize_advantages")] = 0.0
     """Earlier rollouts keep this weight in the advantages' mean and deviation."""
+
+    def general_defaults(self, continuous: bool) -> dict[str, Any]:
+        if self.network.lstm:
+            sizes = {"network.hidden": [64], "envs_per_worker": 16, "rollout_steps": 32, "batch_size": 128}
+            return sizes | {"epochs": 4, "optimizer.lr": 0.002}
+        if not continuous:
+            return {}
+        # The user's rate is for both networks.
+        rates = {} if "lr" in self.optimizer.model_fields_set else {"optimizer.lr": 0.0003, "critic_lr": 0.001}
+        return rates | {
+            "network.hidden": [128, 128],
+            "gae_lambda": 0.92,
+            "entropy_bonus": 0.005,  # Without it the deviations can collapse before the agent has learned to move.
+            "epochs": 10,
+            "batch_size": 128,
+        }
+
+    def general_schedules(self, continuous: bool) -> dict[str, Any]:
+        if self.network.lstm or not continuous:
+            return self.falling_rate() if self.network.lstm else {}
+        # A small budget needs more rounds than long rollouts would leave it.
+        budgets = self.steps, (self.seconds or 0) * _STEPS_IN_A_SECOND, (self.episodes or 0) * _STEPS_IN_AN_EPISODE
+        steps = min(filter(None, budgets), default=math.inf)
+        length = max(_SHORTEST_ROUND, int(min(_LONGEST_ROUND, steps / _FEWEST_ROUNDS)))
+        return self.falling_rate() | {"rollout_steps": max(_SMALLEST_CUT, length // self.envs_per_worker)}
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, Any]:
         """Each round of rollouts moves the policy only so far, so rounds must not grow as fast as the workers do."""

@@ -8,13 +8,14 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from hogwild.buffers.rollouts import Minibatches, RolloutBuffer, rollout_bytes
 from hogwild.components.q_network import EpsilonGreedy, QRegression, ValueSettings, q_actor, value_blueprint
+from hogwild.config.declarations import TIMED
 from hogwild.config.settings import MAX_WORKERS, Count, Fraction, NetworkSettings, OptimizerSettings, Positive
 from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness, returns
@@ -35,13 +36,13 @@ class PQNSettings(ValueSettings):
     optimizer: PQNOptimizerSettings = Field(default_factory=PQNOptimizerSettings)
     envs_per_worker: Count = Field(default=16, le=MAX_WORKERS)
     loss: Literal["huber", "squared"] = "squared"
-    rollout_steps: Count = 32
+    rollout_steps: Annotated[Count, TIMED] = 32
     """A rollout has this many steps of one environment."""
     q_lambda: Fraction = 0.65
     """The λ of Q(λ) gives one-step targets at 0, and the return to the rollout's end at 1."""
-    epochs: Count = 2
+    epochs: Annotated[Count, TIMED] = 2
     """A worker makes up to this many passes over its rollouts."""
-    batch_size: Count = 64
+    batch_size: Annotated[Count, TIMED] = 64
     """An update learns from this many transitions."""
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, object]:

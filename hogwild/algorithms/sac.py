@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -24,7 +24,7 @@ from hogwild.components.policies import BatchPolicy, Bounds
 from hogwild.components.quantiles import QuantileCount
 from hogwild.components.replaying import UpdateSchedule
 from hogwild.components.truncated_critics import TruncatedCritics
-from hogwild.config.effects import Needs, when_on
+from hogwild.config.declarations import POLICY_SHAPE, TIMED, Needs, when_on
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import (
     Block,
@@ -62,10 +62,13 @@ class TemperatureSettings(Section):
 
 class SACSettings(OffPolicySettings):
     temperature: TemperatureSettings = Field(default_factory=TemperatureSettings)
-    quantiles: QuantileCount | None = None
+    quantiles: Annotated[QuantileCount | None, POLICY_SHAPE, TIMED] = None
     """The network learns this many [quantiles](algorithms.md#quantiles) of the return, and not only its mean."""
     dropped_quantiles: Annotated[Real, Field(ge=0, lt=1), when_on("quantiles")] = 0.08
     """Targets leave out this share of the highest quantiles, rounded up."""
+
+    def general_defaults(self, continuous: bool) -> dict[str, Any]:
+        return {"temperature.initial": 0.02, "temperature.lr": 0.003}
 
 
 class SquashedGaussianActor(BatchPolicy):
@@ -120,7 +123,7 @@ class SACAgent(OffPolicyLearner):
         return math.exp(self.log_temperature.shared.item()) if settings.tune else settings.initial
 
     def advance(self, progress: Progress) -> None:
-        self.replay.advance(progress.steps)
+        self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
 
     def act(self, observation: Floats, out: Doubles) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Annotated, Any, Self
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from hogwild.buffers import storage
 from hogwild.buffers.rollouts import RolloutReplay, Rollouts, rollout_bytes
@@ -17,14 +18,14 @@ from hogwild.components.actor_critic import (
     stochastic_actor,
 )
 from hogwild.components.policies import Distribution
-from hogwild.config.effects import when_on
+from hogwild.config.declarations import DIVIDED, when_on
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
 from hogwild.kernels.returns import ACTION
 
 
 class RolloutReplaySettings(Section):
-    capacity: Annotated[Count, when_on("replay.rollouts")] = 20_000
+    capacity: Annotated[Count, when_on("replay.rollouts"), DIVIDED] = 20_000
     """The replay holds this many steps, shared equally among the workers."""
     rollouts: Whole = 3
     """Each update draws this many old rollouts, beside the newest."""
@@ -44,17 +45,16 @@ class VTraceSettings(PolicyGradientSettings):
         """By each worker."""
         return self.replay.capacity // (self.workers * self.rollout_steps)
 
-    @model_validator(mode="after")
-    def _check_replay(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
         least = self.workers * self.envs_per_worker * self.rollout_steps
         if self.replay.capacity < least:
-            raise ValueError(
+            yield (
                 "replay.capacity is divided among the workers, and each needs room for a rollout from each of its "
                 f"environments. Raise it from {self.replay.capacity} to at least {least}"
             )
         if self.c_limit > self.rho_limit:
-            raise ValueError(f"V-trace needs c_limit, now {self.c_limit:g}, to be at most rho_limit. Lower it")
-        return self
+            yield f"V-trace needs c_limit, now {self.c_limit:g}, to be at most rho_limit. Lower it"
 
 
 class VTraceAgent:
@@ -106,7 +106,7 @@ class VTrace:
         )
         widths = task.observation_size, task.observation_size, ACTION + Distribution(settings, task).columns
         parts = {f"replay_{part}": (length + 1) * width for part, width in zip(Rollouts._fields, widths, strict=True)}
-        arrays = {**plain.arrays, **storage.declare(settings, settings.rollouts_kept, False, None, **parts)}
+        arrays = {**plain.arrays, **storage.declare(settings, settings.rollouts_kept, False, **parts)}
         return dataclasses.replace(
             plain, arrays=arrays, private_bytes=batches + settings.replay.capacity // length * each
         )

@@ -30,6 +30,7 @@ from hogwild.components.exploration import Rates
 from hogwild.components.off_policy import WarmUp
 from hogwild.components.policies import BatchPolicy
 from hogwild.components.replaying import UpdateSchedule
+from hogwild.config.declarations import INHERITED, POLICY_MEANING, POLICY_SHAPE
 from hogwild.config.settings import Count, Fraction
 from hogwild.envs.actions import continuous_part
 from hogwild.interfaces import (
@@ -61,11 +62,11 @@ class WideNoiseSettings(NoiseSettings):
 
 class WolpertingerSettings(DeterministicSettings):
     batch_size: Count = 64
-    neighbours: Count = 10
+    neighbours: Annotated[Count, INHERITED] = 10
     """The critic picks among this many nearest actions."""
-    embeddings: Annotated[Any, AfterValidator(as_setting)] = "auto"
+    embeddings: Annotated[Any, AfterValidator(as_setting), POLICY_MEANING] = "auto"
     """The actions' [points](algorithms.md#wolpertinger) are `auto`, `one-hot`, `line`, or your own table."""
-    embedding_width: Count | None = None
+    embedding_width: Annotated[Count | None, POLICY_SHAPE] = None
     """The run records here the width of your table of embeddings."""
     exploration: WideNoiseSettings = Field(default_factory=WideNoiseSettings)
 
@@ -119,7 +120,7 @@ class WolpertingerAgent:
 
     def advance(self, progress: Progress) -> None:
         self.noise.advance(progress)
-        self.replay.advance(progress.steps)
+        self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
 
     def act(self, observation: Floats, out: Ints) -> None:

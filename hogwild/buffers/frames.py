@@ -34,16 +34,6 @@ def packed_size(image: Image, rest: int) -> int:
     return math.ceil(image.size / 4) + rest
 
 
-def packed_rows(image: Image, rest: int, rows: Floats) -> Floats:
-    """Pack rows that have their two images as floats, which is how the first release saved them."""
-    size, parts = image.size + rest, list[Floats]()
-    for observations in (rows[:, :size], rows[:, size : 2 * size]):
-        words = np.zeros((len(rows), packed_size(image, 0)), np.float32)
-        words.view(np.uint8)[:, : image.size] = observations[:, : image.size]
-        parts += words, observations[:, image.size :]
-    return np.hstack([*parts, rows[:, 2 * size :]])
-
-
 class PackedImages:
     """Has the methods of `FrameStore`, but its ticket is the image itself, with four bytes in each column.
 

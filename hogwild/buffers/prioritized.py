@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from hogwild.buffers.uniform import UniformReplay
-from hogwild.config.effects import when_on
-from hogwild.config.settings import Count, Fraction, Real, Section, Whole
+from hogwild.config.declarations import DIVIDED, OUTDATES_REPLAY, TIMED, when_on
+from hogwild.config.settings import BudgetShare, Count, Fraction, Real, Schedule, Section, Whole, share_done
 from hogwild.interfaces import Batch, Floats
 from hogwild.kernels import priority_tree
 from hogwild.kernels.priorities import draw_by_priority, prioritize
 
 
 class ReplaySettings(Section):
-    capacity: Count = 100_000
+    capacity: Annotated[Count, DIVIDED] = 100_000
     """The replay holds this many steps, shared equally among the workers."""
-    shared: bool = False
+    shared: Annotated[bool, TIMED] = False
     """Each worker draws from [all the workers' buffers](scaling.md#many-workers)."""
-    hindsight: Annotated[Whole, Field(le=100)] = 0
+    hindsight: Annotated[Whole, Field(le=100), OUTDATES_REPLAY] = 0
     """Each transition is stored this many more times, [with a later goal](algorithms.md#hindsight-replay). A goal
     environment's default is 4. `dyna-q` takes none."""
-    prioritized: bool = False
+    prioritized: Annotated[bool, TIMED] = False
     """Transitions are drawn [by their errors](algorithms.md#prioritized-replay)."""
     alpha: Annotated[Fraction, when_on("replay.prioritized")] = 0.6
     """A priority is the error to this power."""
@@ -32,10 +32,16 @@ class ReplaySettings(Section):
     """The importance weights begin with this power."""
     beta_steps: Annotated[Count, when_on("replay.prioritized")] = 100_000
     """`replay.beta` rises to 1 over this many steps."""
+    beta_share: Annotated[BudgetShare, when_on("replay.prioritized")] = None
+    """`replay.beta` also reaches 1 by this share of a budget of seconds or episodes. It is 1 unless `beta_steps` is
+    given."""
     epsilon: Annotated[Real, Field(ge=1e-12), when_on("replay.prioritized")] = 1e-3
     """This is added to each error in a priority."""
     new_priority: Annotated[Literal["highest", "error"], when_on("replay.prioritized")] = "highest"
     """A new transition enters at the `highest` priority so far, or at its own `error`."""
+
+    def schedules(self) -> Iterator[Schedule]:
+        yield Schedule("beta_steps", "beta_share" if self.prioritized else None, 1.0)
 
 
 class PrioritizedReplay(UniformReplay):
@@ -48,9 +54,10 @@ class PrioritizedReplay(UniformReplay):
         self._admitted = 0  # How many of the rows added have been given a priority.
         self._highest = np.ones(len(self.chosen), np.float32)  # The largest error so far, for each new row.
 
-    def advance(self, steps: int) -> None:
-        start = self._settings.beta
-        self.beta = start + (1 - start) * min(1.0, steps / self._settings.beta_steps)
+    def advance(self, steps: int, budget_used: float = 0.0) -> None:
+        settings = self._settings
+        done = share_done(steps, settings.beta_steps, budget_used, settings.beta_share)
+        self.beta = settings.beta + (1 - settings.beta) * done
 
     def sample(self) -> Batch:
         self._admit()

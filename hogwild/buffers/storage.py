@@ -6,15 +6,10 @@ first, and so never counts a row that it missed.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-
 import numpy as np
 
 from hogwild.config.settings import Settings
 from hogwild.interfaces import Array, Context, Floats
-
-Convert = Callable[[Floats], Floats]
 
 
 class BufferStorage:
@@ -46,7 +41,7 @@ def _used(rings: Floats) -> Floats:
     return part
 
 
-def _deal(convert: Convert | None, saved: Floats, fresh: Floats) -> None:
+def _deal(saved: Floats, fresh: Floats) -> None:
     """Give each worker its saved rows, oldest first, or share them all out among another number of workers."""
     shares = [np.roll(s.rows[: s.added], -s.added, axis=0) for s in map(BufferStorage, saved)]
     if len(saved) != len(fresh):
@@ -54,20 +49,15 @@ def _deal(convert: Convert | None, saved: Floats, fresh: Floats) -> None:
         shares = [rows[rank :: len(fresh)] for rank in range(len(fresh))]
     for share, storage in zip(shares, map(BufferStorage, fresh), strict=True):
         kept = share[-len(storage.rows) :]
-        storage.rows[: len(kept)] = convert(kept) if convert and saved.shape[2] != fresh.shape[2] else kept
+        storage.rows[: len(kept)] = kept
         storage.note(len(kept))
 
 
-def declare(
-    settings: Settings, capacity: int, shared: bool = False, convert: Convert | None = None, **widths: int
-) -> dict[str, Array]:
-    """A storage of each name, for each worker. A `shared` one is in the arena even if checkpoints leave it out.
-
-    `convert` takes saved rows of another width, as an earlier release laid them out.
-    """
+def declare(settings: Settings, capacity: int, shared: bool = False, **widths: int) -> dict[str, Array]:
+    """A storage of each name, for each worker. A `shared` one is in the arena even if checkpoints leave it out."""
     saved, rows = settings.checkpoint.replay, (settings.workers, capacity + 1)
-    wanted, regroup = widths.items() if saved or shared else (), functools.partial(_deal, convert)
-    return {name: Array((*rows, width), "float32", saved, regroup, used=_used) for name, width in wanted}
+    wanted = widths.items() if saved or shared else ()
+    return {name: Array((*rows, width), "float32", saved, _deal, used=_used) for name, width in wanted}
 
 
 def fetch(settings: Settings, context: Context, name: str, shared: bool = False) -> BufferStorage | None:

@@ -100,7 +100,7 @@ class UniformReplay:
         """Let a checkpoint, or this worker's successor, know of the rows added so far."""
         self._storage.note(self.added)
 
-    def advance(self, steps: int) -> None:
+    def advance(self, steps: int, budget_used: float = 0.0) -> None:
         """Follow the run's schedules."""
 
     def sample(self) -> Batch:

@@ -19,6 +19,7 @@ from hogwild.config import imports
 from hogwild.errors import InputError, StorageError, TrainingError
 
 _COMMANDS = {
+    "config": commands.config,
     "eval": commands.evaluate,
     "play": commands.play,
     "export": commands.export,

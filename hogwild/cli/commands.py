@@ -36,6 +36,16 @@ def train(arguments: argparse.Namespace, began: float) -> int:
     return _conclude(api.start(*given, arguments.out, arguments.quiet, began), arguments)
 
 
+def config(arguments: argparse.Namespace) -> int:
+    from hogwild.runtime.plan import explaining, unused
+    from hogwild.runtime.plan.resolve import make_plan
+
+    plan = make_plan(arguments.config, overrides(arguments))
+    unused.warn([plan])
+    print(f"{explaining.headline(plan)}\n\n{explaining.table(plan)}")
+    return 0
+
+
 def resume(arguments: argparse.Namespace, began: float) -> int:
     from hogwild import api
 

@@ -49,6 +49,7 @@ _RESUME_FLAGS = {
 }
 _COMMANDS = {
     "train": "Train an agent. This is the default command.",
+    "config": "Show the settings that train would use with the same flags, and where each comes from.",
     "resume": "Go on with a run from its latest checkpoint.",
     "eval": "Play a run's saved policy and print its scores.",
     "play": "Watch a run's saved policy in a window, or make a video of it.",
@@ -113,6 +114,10 @@ def _add_train(parser: _Parser) -> None:
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     _add_switches(parser, *SWITCHES)
     _add_common(parser)
+
+
+def _add_train_and_commands(parser: _Parser) -> None:
+    _add_train(parser)
     parser.add_argument("--version", action="version", version=f"hogwild {hogwild.__version__}")
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items())
@@ -205,7 +210,8 @@ def _add_report(parser: _Parser) -> None:
 
 
 _FLAGS = {
-    "train": _add_train,
+    "train": _add_train_and_commands,
+    "config": _add_train,
     "resume": _add_resume,
     "eval": _add_eval,
     "play": _add_play,

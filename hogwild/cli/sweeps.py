@@ -6,18 +6,12 @@ import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hogwild.cli.commands import overrides
 
 if TYPE_CHECKING:
     from hogwild.experiments import StudyResult
-
-
-def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    from hogwild.studies.folder import as_begun
-
-    return as_begun(arguments.out) | overrides(arguments)
 
 
 def scale(arguments: argparse.Namespace) -> int:
@@ -45,7 +39,8 @@ def tune(arguments: argparse.Namespace) -> int:
     from hogwild.studies.attempts import Interrupted
     from hogwild.tuning import problem, search
 
-    posed = problem.pose(arguments.config, _settings(arguments), arguments.objective, arguments.space, arguments.seeds)
+    asked = arguments.config, overrides(arguments), arguments.objective, arguments.space, arguments.seeds
+    posed = search.continuation(problem.pose(*asked), arguments.out)
     confirm = arguments.seeds if arguments.confirm is None else arguments.confirm
     try:
         with open_executor(arguments.ray, arguments.quiet, [posed.plan({})], posed.objective == "time") as executor:

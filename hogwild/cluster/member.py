@@ -9,21 +9,20 @@ import numpy as np
 from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report, Start
 from hogwild.cluster.topology import Elsewhere, NodeTopology
 from hogwild.config import layers
+from hogwild.config.declarations import DIVIDED, keys_with
 from hogwild.config.validation import validate
 from hogwild.errors import InputError
 from hogwild.runtime.plan.plan import Earlier, Plan
 from hogwild.runtime.shared.arena import SCORES, Arena
 
-_TOTALS = "replay.capacity", "learning_starts"  # The settings that are shared out among all the workers.
-
 
 def plan_for(whole: Plan, *identity: int, slot: int = 0) -> Plan:
     """One node's part of a run. The hub keeps the time, and gives out the steps."""
     plain, nodes = whole.settings.as_plain(), whole.settings.nodes
-    shares = {key: total // nodes for key in _TOTALS if (total := layers.lookup(plain, key))}
+    shares = {key: layers.lookup(plain, key) // nodes for key in keys_with(type(whole.settings), DIVIDED)}
     try:
         values = layers.merge(plain, shares, {"nodes": 1, "seconds": None})
-        settings = validate(type(whole.settings), values)
+        settings = validate(type(whole.settings), values).with_offsets(whole.settings.column_offsets)
     except InputError as error:
         raise InputError(f"For each of the {nodes} nodes: {error}") from None
     earlier = Earlier(resumes=whole.earlier.resumes)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, Self, cast
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from hogwild.buffers.rollouts import RolloutBuffer, Rollouts, rollout_bytes
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.components.policies import Distribution, RecurrentActor, StochasticActor
-from hogwild.config.effects import Needs
+from hogwild.config.declarations import OUTDATES_REPLAY, POLICY_SHAPE, TIMED, Needs
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, SharedRMSprop
 from hogwild.interfaces import Block, Blueprint, Context, Floats, Frozen, GradientAt, Network, Readout, Recurrent, Task
 from hogwild.kernels import randomness, returns
@@ -37,9 +37,9 @@ class PolicyGradientSettings(NormalizingSettings):
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
     critic_lr: Annotated[Positive | None, _SEPARATE_CRITIC] = None
     """A separate critic has this learning rate, if not `optimizer.lr`. It follows the same schedule."""
-    critic_hidden: tuple[Count, ...] | None = None
+    critic_hidden: Annotated[tuple[Count, ...] | None, POLICY_SHAPE, TIMED] = None
     """A separate critic has layers of these widths, if not `network.hidden`."""
-    rollout_steps: Count = 20
+    rollout_steps: Annotated[Count, OUTDATES_REPLAY, TIMED] = 20
     """A rollout has this many steps of one environment."""
     gae_lambda: Fraction = 1.0
     """GAE's λ gives the one-step TD error at 0, and the return to the rollout's end at 1."""
@@ -50,16 +50,15 @@ class PolicyGradientSettings(NormalizingSettings):
     value_weight: Positive = 0.5
     """The value's squared error has this weight in the loss."""
 
-    @model_validator(mode="after")
-    def _check_sharing(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
         if self.network.lstm and not self.takes_lstm:
-            raise ValueError(f"network.lstm is not for {self.algo}, which replays old rollouts. Use ppo or a3c")
+            yield f"network.lstm is not for {self.algo}, which replays old rollouts. Use ppo or a3c"
         if self.network.lstm and "shared" in self.network.model_fields_set and not self.network.shared:
-            raise ValueError("network.lstm is one memory for the policy and the value. Set network.shared to true")
+            yield "network.lstm is one memory for the policy and the value. Set network.shared to true"
         if self.critic_hidden is not None and (self.network.lstm or self.network.shared):
             name = "network.lstm" if self.network.lstm else "network.shared"
-            raise ValueError(f"critic_hidden is for a separate critic, and with {name} there is none. Set it to null")
-        return self
+            yield f"critic_hidden is for a separate critic, and with {name} there is none. Set it to null"
 
 
 def _damped(settings: PolicyGradientSettings, lr: float, power: float) -> SharedRMSprop:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from hogwild.components.exploration import ExplorationSettings, Rates
 from hogwild.components.off_policy import Critics, OffPolicyLearner, OffPolicySettings, off_policy_blueprint
-from hogwild.config.effects import when, when_on
+from hogwild.config.declarations import when, when_on
 from hogwild.config.settings import Fraction, NonNegative, Real
 from hogwild.interfaces import Block, Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness

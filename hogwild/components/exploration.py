@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator
 
-from hogwild.config.effects import Needs
-from hogwild.config.settings import Count, Fraction, Real, Section
+from hogwild.config.settings import BudgetShare, Count, Fraction, Schedule, Section, share_done
 from hogwild.interfaces import Progress
 
 
@@ -16,7 +16,6 @@ def _as_list(value: Any) -> Any:
 
 
 Rates = Annotated[tuple[Fraction, ...], BeforeValidator(_as_list)]
-_OTHER_BUDGET = Needs("the budget is of seconds or episodes", lambda run: run.settings.seconds or run.settings.episodes)
 
 
 class ExplorationSettings(Section):
@@ -27,7 +26,7 @@ class ExplorationSettings(Section):
     worker has [its own default](algorithms.md#q-learning-without-replay)."""
     over: Count = 30_000
     """Exploration falls for this many steps or episodes, over all workers."""
-    budget_share: Annotated[Annotated[Real, Field(gt=0, le=1)] | None, _OTHER_BUDGET] = None
+    budget_share: BudgetShare = None
     """Exploration also ends its fall by this share of a budget of seconds or episodes. It is 0.3 unless `over` is
     given."""
     unit: Literal["steps", "episodes"] = "steps"
@@ -35,20 +34,20 @@ class ExplorationSettings(Section):
     curve: Literal["linear", "exponential"] = "linear"
     """Exploration falls on a `linear` or an `exponential` curve."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if not self.end:
-            raise ValueError("the list in exploration.end needs at least one rate")
-        if self.curve == "exponential" and min(self.start, *self.end) == 0:
-            raise ValueError("an exponential curve needs exploration.start and exploration.end above 0")
-        return self
+            yield "the list in exploration.end needs at least one rate"
+        if self.curve == "exponential" and 0 in (self.start, *self.end):
+            yield "an exponential curve needs exploration.start and exploration.end above 0"
+
+    def schedules(self) -> Iterator[Schedule]:
+        yield Schedule("over", "budget_share", 0.3, in_steps=self.unit == "steps")
 
     def rate(self, progress: Progress, rank: int, budget_used: float = 0.0) -> float:
         """A worker's. The workers take the final rates in turn."""
         end = self.end[rank % len(self.end)]
-        done = min(1.0, (progress.steps if self.unit == "steps" else progress.episodes) / self.over)
-        if self.budget_share:
-            done = max(done, min(1.0, budget_used / self.budget_share))
+        taken = progress.steps if self.unit == "steps" else progress.episodes
+        done = share_done(taken, self.over, budget_used, self.budget_share)
         if self.curve == "linear":
             return (1 - done) * self.start + done * end
         return float(self.start ** (1 - done) * end**done)

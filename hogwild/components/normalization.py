@@ -12,8 +12,9 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from hogwild.config.effects import NETWORK
+from hogwild.config.declarations import NETWORK, POLICY_MEANING
 from hogwild.config.settings import Real, Settings, Whole
 from hogwild.envs.observations import AS_IT_IS
 from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Task
@@ -31,14 +32,14 @@ _LONGEST_HORIZON = 1000
 
 
 class NormalizingSettings(Settings):
-    normalize_observations: Annotated[bool, NETWORK] = False
+    normalize_observations: Annotated[bool, NETWORK, POLICY_MEANING] = False
     """Networks see observations [standardized](own-problem.md#scale) by running statistics. It is on for Atari, except
     with the `nature` network, and wherever no preset applies."""
-    normalize_rewards: Annotated[bool, NETWORK] = False
+    normalize_rewards: Annotated[bool, NETWORK, POLICY_MEANING] = False
     """Networks learn from rewards that are [centred and scaled](own-problem.md#scale). It is on unless a preset,
     `reward.scale` or `reward.clip` applies."""
-    observation_offsets: tuple[tuple[Whole, Real], ...] = ()
-    """The run records here what it subtracts from observations that are too large for float32."""
+    # Not a setting, but part of the policy: the columns that are too large for float32, and what is taken off each.
+    observation_offsets: tuple[tuple[Whole, Real], ...] = Field(default=(), exclude=True)
 
     @property
     def standardizes(self) -> bool:
@@ -50,7 +51,7 @@ class NormalizingSettings(Settings):
 
     @property
     def has_own_statistics(self) -> bool:
-        return self.edition > 1
+        return not self.keep_wrappers
 
     @property
     def column_offsets(self) -> tuple[tuple[int, float], ...]:

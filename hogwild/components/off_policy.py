@@ -16,8 +16,9 @@ from pydantic import Field
 from hogwild.components.advice import refusal
 from hogwild.components.normalization import VALUE_EVERY, record_value
 from hogwild.components.quantiles import Loss
-from hogwild.components.replaying import ReplayingSettings, make_replay, with_replay
+from hogwild.components.replaying import ReplayingSettings, make_replay, warm_up_deadline, with_replay
 from hogwild.components.targets import TargetSettings, TargetUpdater
+from hogwild.config.declarations import FIXED, POLICY_SHAPE, TIMED
 from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Readout, Task
@@ -36,15 +37,15 @@ class OffPolicySettings(ReplayingSettings):
     batch_size: Count = 100
     update_every: Count = 1
     n_step: Count = 1
-    gradient_steps: Count = 1
+    gradient_steps: Annotated[Count, TIMED] = 1
     """A worker makes this many updates after each `update_every` steps."""
-    policy_delay: Count = 1
+    policy_delay: Annotated[Count, TIMED] = 1
     """The critics are updated this many times for each update of the actor."""
-    twin_critics: bool = True
+    twin_critics: Annotated[bool, FIXED, TIMED] = True
     """There are two critics in place of one."""
     critic_lr: Positive | None = None
     """A separate critic has this learning rate, if not `optimizer.lr`. It follows the same schedule."""
-    critic_hidden: tuple[Count, ...] | None = None
+    critic_hidden: Annotated[tuple[Count, ...] | None, POLICY_SHAPE, TIMED] = None
     """A separate critic has layers of these widths, if not `network.hidden`."""
     target: SoftTargetSettings = Field(default_factory=SoftTargetSettings)
 
@@ -201,10 +202,12 @@ class WarmUp:
     def __init__(self, settings: OffPolicySettings, context: Context) -> None:
         self.steps_left = max(0, settings.learning_starts - context.steps()) // settings.workers
         self.rng = np.random.default_rng(context.seed("warm-up"))
+        self._is_late = warm_up_deadline(settings, context)
 
     def draw(self, action: Floats) -> bool:
         """Fill a batch of actions and return True, unless the warm-up is over."""
-        if self.steps_left <= 0:
+        if self.steps_left <= 0 or (self._is_late and self._is_late()):
+            self.steps_left = 0
             return False
         self.steps_left -= len(action)
         action[:] = self.rng.uniform(-1, 1, action.shape)

@@ -69,7 +69,7 @@ class Distribution:
     def __init__(self, settings: Settings, task: Task) -> None:
         box, parts = continuous_part(task.action_space), task.action_parts
         self._listed = isinstance(task.action_space, Discrete)
-        self.joint = self._listed and settings.edition == 1  # One categorical, over all the combinations.
+        self.joint = self._listed and settings.joint_actions  # One categorical, over all the combinations.
         sizes = (math.prod(parts),) if self.joint else parts
         self._sizes, self._logits = np.array(sizes, np.int64), sum(sizes)
         self._places = [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]

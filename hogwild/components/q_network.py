@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -17,7 +17,7 @@ from hogwild.components.policies import BatchPolicy
 from hogwild.components.quantiles import MeanValues
 from hogwild.components.replaying import ReplayingSettings
 from hogwild.components.targets import TargetSettings, TargetUpdater
-from hogwild.config.effects import NETWORK
+from hogwild.config.declarations import NETWORK, PER_TASK, POLICY_MEANING, POLICY_SHAPE, TIMED
 from hogwild.config.settings import Count, Real, Settings
 from hogwild.envs.actions import MOST_JOINT_ACTIONS, continuous_part
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Progress, Readout, Task
@@ -32,13 +32,13 @@ _FORBIDDEN = float(FORBIDDEN)
 
 
 class ValueSettings(NormalizingSettings):
-    dueling: Annotated[bool, NETWORK] = False
+    dueling: Annotated[bool, NETWORK, POLICY_MEANING, TIMED] = False
     """The last layer gives a state value and advantages."""
-    dueling_hidden: Annotated[tuple[Count, ...], NETWORK] = ()
+    dueling_hidden: Annotated[tuple[Count, ...], NETWORK, POLICY_SHAPE, TIMED] = ()
     """The value and the advantages each get further hidden layers of these widths."""
     loss: Annotated[Literal["huber", "squared"], NETWORK] = "huber"
     """The loss is `huber`, with δ = 1, or `squared`."""
-    max_return: Annotated[Real | None, NETWORK] = None
+    max_return: Annotated[Real | None, NETWORK, PER_TASK] = None
     """Targets are [cut off](algorithms.md#runaway-values) at this discounted return, before `reward.scale`."""
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
 
@@ -54,11 +54,10 @@ class ValueSettings(NormalizingSettings):
             return values | {"dueling": True}
         return values
 
-    @model_validator(mode="after")
-    def _check_streams(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
         if self.dueling_hidden and not self.dueling:
-            raise ValueError("dueling_hidden is for a dueling head. Set dueling to true, or dueling_hidden to []")
-        return self
+            yield "dueling_hidden is for a dueling head. Set dueling to true, or dueling_hidden to []"
 
 
 class QSettings(ValueSettings):
@@ -66,7 +65,7 @@ class QSettings(ValueSettings):
 
 
 class ReplayQSettings(ReplayingSettings, QSettings):
-    double: Annotated[bool, NETWORK] = True
+    double: Annotated[bool, NETWORK, TIMED] = True
     """The online network chooses the next action, and the target network values it."""
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from hogwild.buffers.uniform import UniformReplay, row_bytes
 from hogwild.components.q_network import QLearner, QSettings, q_blueprint
+from hogwild.config.declarations import TIMED
 from hogwild.config.settings import Count, SharedRMSprop
 from hogwild.interfaces import Blueprint, Context, Floats, Task, Transitions
 
@@ -17,7 +19,7 @@ _FINAL_RATES = 0.01, 0.5  # The lowest and the highest of Mnih et al. 2016.
 
 class RolloutQSettings(QSettings):
     optimizer: SharedRMSprop = Field(default_factory=SharedRMSprop)
-    rollout_steps: Count = 5
+    rollout_steps: Annotated[Count, TIMED] = 5
     """A rollout has this many steps of one environment."""
 
 

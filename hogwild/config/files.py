@@ -6,17 +6,19 @@ import contextlib
 import itertools
 import json
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from hogwild.config.layers import DEEPEST, check_unique, plain_key
+from hogwild.config.layers import DEEPEST, plain_key
 from hogwild.errors import InputError
 
 MOST_BYTES, MOST_VALUES, MOST_CHARACTERS = 100_000, 50_000, 1_000_000
+MOST_STORED_BYTES = 5_000_000  # Of a file that a run wrote, which may hold tables that were given from Python.
+# What a word processor or a web page puts in place of a space.
+_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")  # As in 100.000, which may be a hundred or a hundred thousand.
 
 
@@ -36,7 +38,7 @@ def _children(node: yaml.Node) -> list[yaml.Node]:
 def _size(node: yaml.Node, known: dict[int, tuple[int, int, int]]) -> tuple[int, int, int]:
     """Return its values, its characters and its depth, once every alias is expanded."""
     if id(node) not in known:
-        known[id(node)] = MOST_VALUES, 0, 0  # For an alias to the node that it is in.
+        known[id(node)] = MOST_STORED_BYTES, 0, 0  # For an alias to the node that it is in.
         own = 1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0, 0
         values, characters, depths = zip(own, *(_size(part, known) for part in _children(node)), strict=True)
         known[id(node)] = sum(values), sum(characters), 1 + max(depths)
@@ -58,17 +60,23 @@ def _keep_as_text(node: yaml.Node, path: Sequence[str]) -> None:
 
 
 class _Loader(yaml.SafeLoader):
-    source = ""
-    texts: Iterable[str] = ()
+    def __init__(self, text: str | bytes, texts: Iterable[str]) -> None:
+        super().__init__(text)
+        self._texts, self._spaced = texts, _ODD_SPACES.sub(" ", self.buffer)
+
+    def peek(self, index: int = 0) -> str:
+        """Any kind of space indents and separates as a plain one does. Inside a text it stays what it is."""
+        return self._spaced[self.pointer + index]
 
     def construct_document(self, node: yaml.Node) -> Any:
         values, characters, depth = _size(node, {})
-        if values > MOST_VALUES or characters > MOST_CHARACTERS:
-            most = f"{MOST_VALUES:,} values" if values > MOST_VALUES else f"{MOST_CHARACTERS:,} characters"
-            raise yaml.MarkedYAMLError(problem=f"with its aliases expanded it has over {most}")
+        limits = {"values": (values, MOST_VALUES), "characters": (characters, MOST_CHARACTERS)}
+        for unit, (count, most) in limits.items():
+            if count > max(most, len(self._spaced)):
+                raise yaml.MarkedYAMLError(problem=f"with its aliases expanded it has over {most:,} {unit}")
         if depth > DEEPEST:
             raise RecursionError
-        for path in self.texts:
+        for path in self._texts:
             _keep_as_text(node, path.split("."))
         return super().construct_document(node)
 
@@ -76,15 +84,18 @@ class _Loader(yaml.SafeLoader):
         """In brackets a comma ends an item, also where it was meant to be inside a number."""
         bare = [item for item in node.value if isinstance(item, yaml.ScalarNode) and not item.style]
         pairs = [(a, b, b.start_mark.index - a.end_mark.index) for a, b in itertools.pairwise(bare)]
+        widest_gap = max((gap for *_, gap in pairs), default=0)
         for first, second, gap in pairs if node.flow_style else ():
             written = f"{first.value},{second.value}"
-            advice = "Write a thousand as 1000 and a half as 0.5, and put a space after a comma between two numbers"
             # Two zero-padded numbers are a list.
-            if gap == 1 and re.fullmatch(r"[-+]?(0|[1-9][\d.]*),0\d+([eE].*)?", written):
-                raise yaml.MarkedYAMLError(problem=f"{written} is ambiguous. {advice}", problem_mark=first.start_mark)
-            spaced_elsewhere = gap == 1 and any(other > 1 for *_, other in pairs)
-            if spaced_elsewhere and re.fullmatch(r"[-+]?(0,\d+|[1-9]\d{0,2},\d{3})", written):
-                warnings.warn(f"In {self.source}, {written} is read as two numbers. {advice}.", stacklevel=1)
+            padded = re.fullmatch(r"[-+]?(0|[1-9][\d.]*),0\d+([eE].*)?", written)
+            spaced_elsewhere = re.fullmatch(r"[-+]?(0,\d+|[1-9]\d{0,2},\d{3})", written) and widest_gap > 1
+            if gap == 1 and (padded or spaced_elsewhere):
+                problem = (
+                    f"{written} is ambiguous. Write a thousand as 1000 and a half as 0.5, and put a space after a "
+                    "comma between two numbers"
+                )
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=first.start_mark)
         return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
@@ -114,8 +125,12 @@ class _Dumper(yaml.SafeDumper):
     def represent_real(self, value: float) -> yaml.ScalarNode:
         return self.represent_float(float(value))
 
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if not text.isprintable() else None)
+
 
 _Dumper.add_representer(MaybeThousands, _Dumper.represent_real)
+_Dumper.add_representer(str, _Dumper.represent_text)
 # YAML 1.1 would read 1e-4 and none as text. The dumper learns the same, so that it quotes such text.
 for _tag, _pattern, _first in (
     ("float", r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$", "-+.0123456789"),
@@ -132,9 +147,7 @@ def parse(text: str | bytes, source: str, texts: Iterable[str] = ()) -> Any:
     What the dotted paths in `texts` lead to stays as it was written, so that the name 1.10 is not the number 1.1.
     """
     try:
-        loader = _Loader(text)
-        loader.source, loader.texts = source, texts
-        return loader.get_single_data()
+        return _Loader(text, texts).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
         problem = "it has a tab. Indent with spaces" if "'\\t'" in str(error.problem) else error.problem
@@ -152,11 +165,13 @@ def parse(text: str | bytes, source: str, texts: Iterable[str] = ()) -> Any:
 def read(path: Path, texts: Iterable[str] = ()) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MOST_STORED_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MOST_BYTES:
-        raise InputError(f"{path} is over {MOST_BYTES:,} bytes, which is too large for a file of settings.")
+    # A run writes the algorithm and the environment one after the other, and later the evaluation.
+    is_stored = re.search(rb"^algo: .*\nenv: ", content[:2000], re.MULTILINE) and b"\neval:" in content
+    if len(content) > (most := MOST_STORED_BYTES if is_stored else MOST_BYTES):
+        raise InputError(f"{path} is over {most:,} bytes, which is too large for a file of settings.")
     with contextlib.suppress(ValueError, RecursionError):
         json.loads(content)
         # JSON is YAML, but for its tabs, which can only be spacing.
@@ -165,13 +180,6 @@ def read(path: Path, texts: Iterable[str] = ()) -> dict[str, Any]:
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold settings as `key: value` lines.")
     return values or {}
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """Read a file that the user may have written, and in which every key is a setting's."""
-    values = read(path)
-    check_unique(values, str(path))
-    return values
 
 
 def dump(values: dict[str, Any]) -> str:

@@ -76,6 +76,7 @@ _DIFFERENCES = {
     "action_noise": "That is the kind of noise, and exploration.start and exploration.end are its size.",
 }
 _UNNEEDED = {
+    "edition": "To train with no automatic choices, as edition 1 did, set defaults to plain.",
     "policy": "The network follows from the observations, so leave it out.",
     "verbose": "Leave it out. To train in silence, use --quiet, or quiet=True.",
     "use_sde": "No algorithm here has state-dependent exploration, so leave it out.",

@@ -1,14 +1,12 @@
-"""Combining the places that settings come from."""
+"""Nested and dotted settings."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hogwild.errors import InputError
 
-_PACE_KEYS = "planning.ratio", "planning.step_cost"
 BUDGET_KEYS = ("steps", "episodes", "seconds")
 DEEPEST = 40  # Levels of nesting. Far more would overflow the stack.
 
@@ -46,20 +44,15 @@ def _put(section: dict[str, Any], path: list[str], value: Any, depth: int) -> No
     section[key] = {**below, **value} if key.endswith("_kwargs") else _merged((below, value), depth + 1)
 
 
-def stack(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """As `merge`, but a layer that sets any limit on the run's length replaces all the limits below it.
-
-    Likewise a layer that sets a planner's pace in one way replaces the other way below it.
-    """
-    stacked: dict[str, Any] = {}
-    for layer in map(merge, layers):
-        if any(layer.get(key) is not None for key in BUDGET_KEYS):
-            stacked = {key: value for key, value in stacked.items() if key not in BUDGET_KEYS}
-        for given, other in itertools.permutations(_PACE_KEYS):
-            if lookup(layer, given) is not None and lookup(stacked, other) is not None:
-                stacked = merge(stacked, {other: None})
-        stacked = merge(stacked, layer)
-    return stacked
+def flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return nested settings by dotted key. The arguments in a `_kwargs` setting stay together."""
+    found: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and not key.endswith("_kwargs"):
+            found |= flat(value, f"{prefix}{key}.")
+        else:
+            found[prefix + key] = value
+    return found
 
 
 def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

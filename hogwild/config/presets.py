@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from hogwild.config import files
+from hogwild.config import files, sources
 from hogwild.errors import InputError, suggest
 
 
+@functools.cache
 def _shipped(pattern: str) -> dict[str, Path]:
     # The checkout's configs/ becomes hogwild/presets/ in the wheel.
     package = Path(__file__).parents[1]
@@ -22,9 +23,8 @@ def paths() -> dict[str, Path]:
     return _shipped("*.yaml")
 
 
-def studies(edition: object = None) -> dict[str, Path]:
-    """One that has been rewritten since the first release has its earlier form, so that a sweep of it can go on."""
-    return _shipped("studies/*.yaml") | (_shipped("edition1/studies/*.yaml") if edition == 1 else {})
+def studies() -> dict[str, Path]:
+    return _shipped("studies/*.yaml")
 
 
 def description(path: Path) -> str:
@@ -42,29 +42,20 @@ def find(name: str, shipped: Mapping[str, Path], kind: str) -> Path:
     return Path(name)
 
 
-def is_shipped(name_or_path: str | os.PathLike[str]) -> bool:
-    return find(os.fspath(name_or_path), paths(), "preset") in paths().values()
+@functools.cache
+def load(name: str) -> sources.Values:
+    """Callers share the result, and must not change it."""
+    return sources.labelled(files.read(paths()[name]), sources.PRESET + name)
 
 
-def _of_edition(edition: object) -> dict[str, Path]:
-    """A preset that has been tuned anew since the first release has its earlier form in edition1/."""
-    return paths() | (_shipped("edition1/*.yaml") if edition == 1 else {})
+def tuned(algo: str, env: str, suite: str | None = None, full_size: bool = False) -> sources.Values:
+    """Return the preset that applies by itself to this pair, if any: dqn-cartpole for dqn on CartPole-v1.
 
-
-def load(name_or_path: str | os.PathLike[str], edition: object = None) -> dict[str, Any]:
-    return files.read_settings(find(os.fspath(name_or_path), _of_edition(edition), "preset"))
-
-
-def tuned(algo: str, env: str, suite: str | None = None, edition: object = None) -> dict[str, Any]:
-    """The preset that applies by itself to this pair, if any: dqn-cartpole for dqn on CartPole-v1.
-
-    The games of a `suite` share one, such as dqn-atari. One that names an `edition` is not for earlier ones.
+    The games of a `suite` share one, such as dqn-atari, and may have another for frames of `full_size`.
     """
-    shipped = _of_edition(edition)
-    if path := shipped.get(f"{algo}-{suite}"):
-        return files.read(path)
-    family = env.rpartition("/")[2].rsplit("-v", 1)[0]
-    path = shipped.get(f"{algo}-{family}".lower())
-    values = files.read(path) if path else {}
-    too_new = edition == 1 and values.get("edition", 1) > 1
-    return values if values.get("env", "").rpartition(":")[2] == env and not too_new else {}
+    for name in [f"{algo}-{suite}-full-size"] * full_size + [f"{algo}-{suite}"]:
+        if name in paths():
+            return load(name)
+    name = f"{algo}-{env.rpartition('/')[2].rsplit('-v', 1)[0]}".lower()
+    values = load(name) if name in paths() else {}
+    return values if values and values["env"].value.rpartition(":")[2] == env else {}

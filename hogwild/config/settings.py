@@ -5,13 +5,28 @@ from __future__ import annotations
 import json
 import math
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from hogwild.config.effects import NETWORK, Needs, when, when_on
+from hogwild.config.declarations import (
+    FIXED,
+    NETWORK,
+    OUTDATES_REPLAY,
+    PER_TASK,
+    POLICY_MEANING,
+    POLICY_SHAPE,
+    TASK,
+    TIMED,
+    Needs,
+    Outdates,
+    when,
+    when_on,
+)
 from hogwild.config.files import THOUSANDS, MaybeThousands
 from hogwild.config.imports import name_of
+from hogwild.config.layers import BUDGET_KEYS
 
 MAX_WORKERS = 1024
 FEW_WORKERS = 4  # Up to so many learn well with a lone worker's settings.
@@ -28,6 +43,12 @@ _PROCESSES = Needs("serial is false", lambda run: not run.settings.serial)
 _MOMENTUM = Needs("the optimizer has momentum", lambda run: run.settings.optimizer.has_momentum)
 _REPLAY = Needs("the algorithm replays", lambda run: any(name.startswith("replay") for name in run.blueprint.arrays))
 _NOT_STANDARDIZED = Needs("normalize_observations is false", lambda run: not run.settings.standardizes_by_kind)
+_STANDARDIZED = Needs("normalize_observations is true", lambda run: run.settings.standardizes)
+_STOCHASTIC = Needs("the algorithm is an actor-critic", lambda run: hasattr(run.settings, "entropy_bonus"))
+_FALLING_RATE = when("optimizer.schedule", "linear", "cosine")
+_REWARD_STATISTICS = Outdates("the statistics of the rewards", ("reward_statistics",))
+_TABLE_MODEL = Outdates("the planner's model", ("model_pairs", "model_outcomes"))
+_DEEPEST_ARGUMENT = 30  # Levels of nesting, within what a file of settings may have.
 
 
 def _number(value: Any) -> Any:
@@ -46,9 +67,15 @@ def _integer(value: Any) -> Any:
     return _number(value)
 
 
+def _depth(value: Any) -> int:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, parts), default=0)
+
+
 def _storable(value: dict[str, Any]) -> dict[str, Any]:
     try:
-        json.dumps(value)
+        if _depth(json.loads(json.dumps(value))) > _DEEPEST_ARGUMENT:
+            raise RecursionError
     except (TypeError, ValueError, RecursionError):
         raise ValueError(
             "config.yaml can hold only numbers, text, lists and dicts. "
@@ -75,6 +102,10 @@ Real = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
+BudgetShare = Annotated[
+    Annotated[Real, Field(gt=0, le=1)] | None,
+    Needs("the budget is of seconds or episodes", lambda run: run.settings.seconds or run.settings.episodes),
+]
 NamedConvolutions = Literal["nature", "narrow", "small"]
 Convolutions = NamedConvolutions | tuple[tuple[Count, Count, Count], ...]
 
@@ -94,6 +125,21 @@ def _convolutions(given: Any) -> Any:
             "numbers, such as [[16, 4, 2], [32, 3, 1]]"
         )
     return given
+
+
+class Schedule(NamedTuple):
+    """A stretch of a run that has to fit into its budget. The names are those of settings in the same section."""
+
+    length: str  # The setting that a small budget of steps shortens.
+    share_setting: str | None  # The one that is set to `share` under a budget of seconds or episodes.
+    share: float  # The most of a budget that it may take.
+    least: int = 1  # Steps.
+    in_steps: bool = True  # Whether its length counts steps.
+
+
+def share_done(taken: int, length: int | None, budget_used: float, budget_share: float | None) -> float:
+    """Return how far along a schedule is. It ends after its `length` or its share of the budget, whichever is first."""
+    return min(1.0, max(taken / length if length else 0.0, budget_used / budget_share if budget_share else 0.0))
 
 
 class Section(BaseModel):
@@ -116,6 +162,13 @@ class Section(BaseModel):
                     values[name] = None
         return values
 
+    def mistakes(self) -> Iterator[str]:
+        """Yield a message for each case of settings that are right by themselves, but do not go together."""
+        yield from ()
+
+    def schedules(self) -> Iterator[Schedule]:
+        yield from ()
+
 
 class NetworkSettings(Section):
     hidden: tuple[Count, ...] = (64, 64)
@@ -127,7 +180,7 @@ class NetworkSettings(Section):
     convolutions: Annotated[Convolutions | None, BeforeValidator(_convolutions)] = None
     """The convolutions are `nature`, `narrow`, `small`, null, or a list of `[filters, size, stride]`. By default [the
     image chooses](networks.md#images)."""
-    channels: Annotated[Literal["auto", "first", "last"], _IMAGE] = "auto"
+    channels: Annotated[Literal["auto", "first", "last"], _IMAGE, POLICY_MEANING] = "auto"
     """An image has its channels `first` or `last`."""
     module: str | None = None
     """[Your own torch module](networks.md#your-own-module), named as `module:Class`, extracts the features."""
@@ -139,11 +192,9 @@ class NetworkSettings(Section):
         """The setting that needs torch whichever layers the compiled back end has, if there is one."""
         return "network.module" if self.module else None
 
-    @model_validator(mode="after")
-    def _check_trunk(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if self.module and self.convolutions:
-            raise ValueError("network.module takes the place of network.convolutions. Set that to null")
-        return self
+            yield "network.module takes the place of network.convolutions. Set that to null"
 
 
 class AtariSettings(Section):
@@ -162,7 +213,7 @@ class AtariSettings(Section):
 
 
 class OptimizerSettings(Section):
-    name: Annotated[Literal["sgd", "rmsprop", "adam"], NETWORK] = "adam"
+    name: Annotated[Literal["sgd", "rmsprop", "adam"], NETWORK, FIXED, TIMED] = "adam"
     """The optimizer is `adam`, `sgd` or `rmsprop`, as `torch.optim` defines it."""
     lr: Positive = 1e-3
     """The learning rate begins at this value."""
@@ -173,7 +224,7 @@ class OptimizerSettings(Section):
     look_ahead: Annotated[NonNegative, NETWORK, _MOMENTUM] = 0.0
     """Each step adds this many times the momentum's latest change, which [offsets its
     delay](scaling.md#many-workers)."""
-    whiten: Annotated[Whole, Field(le=256), NETWORK] = 0
+    whiten: Annotated[Whole, Field(le=256), NETWORK, TIMED] = 0
     """This many of the largest directions of each dense layer's gradient are [evened out](scaling.md#many-workers)."""
     decay: Annotated[Annotated[Real, Field(gt=0, lt=1)] | None, NETWORK, _MEAN_SQUARE] = None
     """This is RMSprop's α (0.99 if null), or Adam's β₂ (0.999)."""
@@ -183,20 +234,25 @@ class OptimizerSettings(Section):
     """Each network's gradient is clipped at this norm."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """The learning rate is `constant`, or falls on a `linear` or a `cosine` curve."""
-    final_fraction: Annotated[Fraction, when("optimizer.schedule", "linear", "cosine")] = 0.0
+    final_fraction: Annotated[Fraction, _FALLING_RATE] = 0.0
     """The learning rate ends at this share of `lr`."""
-    schedule_steps: Annotated[Count | None, when("optimizer.schedule", "linear", "cosine")] = None
-    """The learning rate falls for this many steps, or if null for `steps`."""
+    schedule_steps: Annotated[Count | None, _FALLING_RATE] = None
+    """The learning rate falls for this many steps. By default it falls until the budget ends."""
+    budget_share: Annotated[BudgetShare, _FALLING_RATE] = None
+    """The learning rate also ends its fall by this share of a budget of seconds or episodes. It is 1 unless
+    `schedule_steps` is given."""
 
     @property
     def has_momentum(self) -> bool:
         return bool(self.momentum) or (self.name == "adam" and self.momentum is None)
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if self.name == "rmsprop" and self.momentum:
-            raise ValueError("rmsprop takes no momentum. Set optimizer.momentum to null, or use sgd or adam")
-        return self
+            yield "rmsprop takes no momentum. Set optimizer.momentum to null, or use sgd or adam"
+
+    def schedules(self) -> Iterator[Schedule]:
+        if self.schedule != "constant":
+            yield Schedule("schedule_steps", "budget_share", 1.0)
 
 
 class SharedRMSprop(OptimizerSettings):
@@ -239,7 +295,7 @@ class EvalSettings(Section):
     """[Training and its clock stand still](runs.md#stopping-the-clock) during evaluation."""
     max_episode_steps: Annotated[Count, _ENDLESS] = 10_000
     """An evaluation episode ends here if the environment has no step limit."""
-    env_kwargs: Keywords = Field(default_factory=dict)
+    env_kwargs: Annotated[Keywords, TASK] = Field(default_factory=dict)
     """These arguments override `env_kwargs` in evaluation."""
 
 
@@ -280,49 +336,43 @@ class ExchangeSettings(Section):
     """A node [exchanges](cluster.md#the-exchange) with the hub this often."""
 
 
-class Adapted(Section):
-    setting: str
-    usual: Any
-    now: Any
-
-
 class Settings(Section):
     honours_masks: ClassVar[bool] = True
     plug_ins: ClassVar[tuple[str, ...]] = ()  # The dotted settings that may be a class, or name one as module:Class.
     takes_trunks: ClassVar[bool] = True
 
-    algo: str
+    algo: Annotated[str, FIXED, TIMED]
     """The run uses one of the [algorithms](algorithms.md), or [your own](extending.md#an-algorithm). By default [the
     actions choose](own-problem.md#the-algorithm)."""
-    env: str
+    env: Annotated[str, TASK, TIMED]
     """The environment is a Gymnasium id, or `module:Id`."""
-    env_kwargs: Keywords = Field(default_factory=dict)
+    env_kwargs: Annotated[Keywords, TASK, TIMED] = Field(default_factory=dict)
     """These arguments are passed to `gym.make`."""
-    simulator: Literal["auto", "gymnasium", "gymnasium-loop", "envpool", "compiled"] = "auto"
+    simulator: Annotated[Literal["auto", "gymnasium", "gymnasium-loop", "envpool", "compiled"], TIMED] = "auto"
     """Training steps the environment with this [simulator](simulators.md): `auto`, `compiled`, `envpool`, `gymnasium`
     or `gymnasium-loop`."""
-    max_episode_steps: Count | None = None
+    max_episode_steps: Annotated[Count | None, TASK] = None
     """Episodes are truncated at this length, in place of the environment's own limit."""
-    wrappers: Wrappers = ()
+    wrappers: Annotated[Wrappers, TASK, TIMED] = ()
     """These classes [wrap the environment](extending.md#wrappers)."""
-    frame_stack: Annotated[Count, Field(le=1000)] = 1
+    frame_stack: Annotated[Count, Field(le=1000), POLICY_SHAPE, TIMED] = 1
     """The agent sees this many of the latest observations. For Atari it is the preset's number, or else 4."""
-    atari: AtariSettings = Field(default_factory=AtariSettings)
-    step_cost: Annotated[Real, Field(ge=0, le=1)] = 0.0
+    atari: Annotated[AtariSettings, POLICY_SHAPE, TIMED] = Field(default_factory=AtariSettings)
+    step_cost: Annotated[Real, Field(ge=0, le=1), TIMED] = 0.0
     """Each training step uses this many more seconds of CPU time, at most 1."""
-    rescale_observations: Annotated[bool, NETWORK, _NOT_STANDARDIZED] = False
+    rescale_observations: Annotated[bool, NETWORK, _NOT_STANDARDIZED, POLICY_MEANING] = False
     """Bounded observations are mapped onto [−1, 1], unless `normalize_observations` is on."""
-    action_masks: bool = False
+    action_masks: Annotated[bool, TASK] = False
     """The agent obeys [action masks](algorithms.md#action-masks). This turns itself on if `reset` gives one."""
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
     """This many workers train. The default is the usable cores, and at most 4 with a GPU."""
     nodes: Annotated[Count, Field(le=MAX_WORKERS)] = 1
     """With `--ray`, this many [nodes train together](cluster.md#one-run-on-several-nodes), each with `workers`."""
-    envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS)] = 1
+    envs_per_worker: Annotated[Count, Field(le=MAX_WORKERS), TIMED] = 1
     """Each worker steps this many environments as one batch."""
     seed: Whole
     """Every other seed derives from this one, which is random by default."""
-    init_from: str | None = None
+    init_from: Annotated[str | None, FIXED] = None
     """The run [starts from this saved policy](export.md#starting-from-a-saved-policy)."""
     serial: bool = False
     """All the roles take turns in one process."""
@@ -332,25 +382,23 @@ class Settings(Section):
     gradient_delay: Whole | None = None
     """In serial mode, each gradient lands this many updates later. With any number, even 0, workers take turns after
     each batch and update."""
-    simulated_clock: bool = False
+    simulated_clock: Annotated[bool, FIXED] = False
     """Serial workers run [as if each had a core](scaling.md#simulating-more-cores)."""
     clock_profile: str | None = None
     """A simulated clock draws its times from this earlier run's folder or `profile.json`. If null, a short real run
     measures them."""
-    update_rule: str = "plain"
+    update_rule: Annotated[str, TIMED] = "plain"
     """This rule [corrects a late gradient](scaling.md#update-rules): `plain`, `inverse-staleness`, `dc-asgd`,
     `gap-aware` or `module:Class`."""
     update_rule_kwargs: Keywords = Field(default_factory=dict)
     """These arguments are passed to the update rule."""
-    probe_every: Count | None = None
+    probe_every: Annotated[Count | None, TIMED] = None
     """One in this many updates is [probed](scaling.md#probes)."""
     pin: bool = False
     """On Linux, each worker and planner is tied to a core. Every core is used before any core's second thread."""
     adapt_to_workers: Annotated[bool, NETWORK] = True
     """With more than 4 workers, the run [adapts its settings](scaling.md#many-workers)."""
-    adapted: tuple[Adapted, ...] = ()
-    """The run records here each setting that it adapted, with its usual value."""
-    backend: Annotated[Literal["auto", "compiled", "torch"], NETWORK] = "auto"
+    backend: Annotated[Literal["auto", "compiled", "torch"], NETWORK, TIMED] = "auto"
     """Networks run on `compiled` kernels or on `torch`. `auto` takes torch only for your own module or a GPU."""
     device: Literal["cpu", "cuda"] = "cpu"
     """The networks train on `cpu` or [`cuda`](networks.md#on-a-gpu)."""
@@ -360,23 +408,25 @@ class Settings(Section):
     """The run ends after exactly this many episodes, over all workers."""
     seconds: Positive | None = None
     """Training ends this long after its first step. The last evaluation comes after that."""
-    target_score: Real | None = None
+    target_score: Annotated[Real | None, PER_TASK] = None
     """The run is [solved](runs.md#solved) at this score, which by default [follows the environment's
     threshold](runs.md#the-default-target). `none` turns it off."""
     stop_at_target: Annotated[bool, _TARGET] = True
     """A solved run stops. If false, it goes on to its budget, and keeps the policy that solved it."""
     retry_every: Annotated[Count | None, _TARGET] = None
     """An unsolved run starts its exploration and learning-rate schedules over after this many steps."""
-    gamma: Fraction = 0.99
+    gamma: Annotated[Fraction, OUTDATES_REPLAY, _REWARD_STATISTICS] = 0.99
     """Rewards are discounted by this factor at each step."""
     max_staleness: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
     """A gradient is dropped if more updates than this have overtaken it."""
     pull_slack: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
     """A worker [reuses the weights that its last step left](scaling.md#what-sharing-costs) if at most this many updates
     have come since. If null, the run chooses."""
-    network: Annotated[NetworkSettings, NETWORK] = Field(default_factory=NetworkSettings)
+    network: Annotated[NetworkSettings, NETWORK, POLICY_SHAPE, TIMED] = Field(default_factory=NetworkSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
-    reward: RewardSettings = Field(default_factory=RewardSettings)
+    reward: Annotated[RewardSettings, OUTDATES_REPLAY, _REWARD_STATISTICS, _TABLE_MODEL] = Field(
+        default_factory=RewardSettings
+    )
     eval: EvalSettings = Field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = Field(default_factory=CheckpointSettings)
     exchange: Annotated[ExchangeSettings, _CLUSTER] = Field(default_factory=ExchangeSettings)
@@ -385,8 +435,15 @@ class Settings(Section):
     render: bool = False
     """A window [shows the current policy](watching.md#while-it-trains)."""
     video: VideoSettings = Field(default_factory=VideoSettings)
-    edition: Annotated[Count, Field(le=2)] = 2
-    """The run follows this set of defaults. [Edition 1](runs.md#earlier-runs) is the first release's."""
+    defaults: Annotated[Literal["auto", "plain"], FIXED] = "auto"
+    """With `plain`, the run makes [no automatic choices](#plain-defaults) but those that it needs to start."""
+    joint_actions: Annotated[bool, _STOCHASTIC, POLICY_MEANING] = False
+    """A stochastic policy has one distribution over all combinations of discrete actions, and not one for each part."""
+    standardize_each_column: Annotated[bool, _STANDARDIZED, POLICY_MEANING] = False
+    """Standardizing treats one-hot parts, pixels and constant numbers as it does any other number."""
+    keep_wrappers: Annotated[bool, POLICY_MEANING] = False
+    """Gymnasium's normalizing wrappers stay on, and `ClipAction` hides the actions' bounds. The saved policy then lacks
+    the wrappers' statistics."""
 
     @property
     def standardizes(self) -> bool:
@@ -396,7 +453,7 @@ class Settings(Section):
     @property
     def standardizes_by_kind(self) -> bool:
         """Whether that treats images and one-hot parts in their own ways, and leaves nothing for bounds to do."""
-        return self.standardizes and self.edition > 1
+        return self.standardizes and not self.standardize_each_column
 
     @property
     def scales_rewards(self) -> bool:
@@ -416,6 +473,10 @@ class Settings(Section):
         return ()
 
     @property
+    def has_budget(self) -> bool:
+        return any(getattr(self, key) for key in BUDGET_KEYS)
+
+    @property
     def crowding(self) -> float:
         """How many times 8 workers race for the weights, and at least 1. Algorithms adapt to it."""
         return max(1.0, self.workers / 8) if self.adapt_to_workers and self.sync == "hogwild" else 1.0
@@ -424,6 +485,23 @@ class Settings(Section):
     def effective_pull_slack(self) -> int:
         """`pull_slack`, as it applies."""
         return self.pull_slack or 0 if self.sync == "hogwild" else 0
+
+    def implied(self, given: frozenset[str]) -> dict[str, Any]:
+        """Return the values, by dotted key, that other settings call for. The user has `given` these keys."""
+        return {} if self.eval.own_env else {"workers": 1, "envs_per_worker": 1}  # There may be room for only one.
+
+    def general_defaults(self, continuous: bool) -> dict[str, Any]:
+        """Return the values for a perceptron on a task that has no preset, given whether its actions are continuous."""
+        return {}
+
+    def general_schedules(self, continuous: bool) -> dict[str, Any]:
+        """Return those general defaults that depend on the budget."""
+        return {}
+
+    def falling_rate(self) -> dict[str, Any]:
+        """Return the usual schedule for `general_schedules`, unless there is one already or nothing to end it."""
+        wanted = self.has_budget and "schedule" not in self.optimizer.model_fields_set
+        return {"optimizer.schedule": "linear", "optimizer.final_fraction": 0.05} if wanted else {}
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, Any]:
         """Return the values, by dotted key, that suit this many workers. The `fixed` ones will not be taken up."""
@@ -464,33 +542,34 @@ class Settings(Section):
         """Whether a process of its own shows or records the policy."""
         return self.render or self.video.every_steps is not None
 
+    def with_offsets(self, offsets: Iterable[Sequence[Any]]) -> Self:
+        """Return these settings with `column_offsets`, which belong to the policy and so are not in `as_plain`."""
+        pairs = tuple((int(column), float(offset)) for column, offset in offsets)
+        return self.model_copy(update={"observation_offsets": pairs}) if pairs or self.column_offsets else self
+
     def as_plain(self) -> dict[str, Any]:
         """Every setting, in the types that JSON and YAML have."""
         plain: dict[str, Any] = json.loads(json.dumps(self.model_dump()))
         return plain
 
-    @model_validator(mode="after")
-    def _check_schedule(self) -> Self:
-        if self.optimizer.schedule != "constant" and not (self.optimizer.schedule_steps or self.steps):
-            raise ValueError(
-                f"a {self.optimizer.schedule} learning rate needs an end. Set optimizer.schedule_steps or steps"
-            )
-        return self
+    def mistakes(self) -> Iterator[str]:
+        if self.optimizer.schedule != "constant" and not (self.optimizer.schedule_steps or self.has_budget):
+            yield f"a {self.optimizer.schedule} learning rate needs an end. Set optimizer.schedule_steps or a budget"
+        yield from self._mistakes_of_the_network()
+        yield from self._mistakes_of_borrowing()
+        yield from self._mistakes_of_the_mode()
 
-    @model_validator(mode="after")
-    def _check_network(self) -> Self:
+    def _mistakes_of_the_network(self) -> Iterator[str]:
         needs_torch = self.network.needs_torch or ("device=cuda" if self.device == "cuda" else None)
         if needs_torch and self.backend == "compiled":
-            raise ValueError(f"backend cannot be compiled: {needs_torch} needs torch. Set it to auto")
+            yield f"backend cannot be compiled: {needs_torch} needs torch. Set it to auto"
         trunk = "network.convolutions" if self.network.convolutions else self.network.needs_torch
         if trunk and not self.takes_trunks:
-            raise ValueError(f"{trunk} is not for {self.algo}, which has only perceptrons. Use dqn")
+            yield f"{trunk} is not for {self.algo}, which has only perceptrons. Use dqn"
         if self.network.convolutions and self.rescaling:
-            raise ValueError(f"{self.rescaling} is not for convolutions, which scale an image. Set it to false")
-        return self
+            yield f"{self.rescaling} is not for convolutions, which scale an image. Set it to false"
 
-    @model_validator(mode="after")
-    def _check_borrowing(self) -> Self:
+    def _mistakes_of_borrowing(self) -> Iterator[str]:
         conflicts = {
             "eval.stop_clock": self.eval.stop_clock,
             "eval.env_kwargs": self.eval.env_kwargs,
@@ -500,27 +579,22 @@ class Settings(Section):
             f"simulator={self.simulator}": self.simulator in ("envpool", "compiled"),
             "sync=synchronous in a serial run": self.serial and self.at_barrier,
         }
-        if not self.eval.own_env and (name := next((name for name, given in conflicts.items() if given), None)):
-            raise ValueError(f"{name} needs evaluation to have an environment of its own. Set eval.own_env to true")
-        return self
+        for name in () if self.eval.own_env else filter(conflicts.get, conflicts):
+            yield f"{name} needs evaluation to have an environment of its own. Set eval.own_env to true"
 
-    @model_validator(mode="after")
-    def _check_mode(self) -> Self:
+    def _mistakes_of_the_mode(self) -> Iterator[str]:
         if self.gradient_delay is not None and (not self.serial or self.sync != "hogwild"):
-            raise ValueError(
-                "gradient_delay stands in for real lock-free workers. Set serial to true and sync to hogwild"
-            )
+            yield "gradient_delay stands in for real lock-free workers. Set serial to true and sync to hogwild"
         if self.simulated_clock and (not self.serial or self.sync != "hogwild" or self.gradient_delay is not None):
-            raise ValueError(
+            yield (
                 "simulated_clock stands in for real lock-free workers. "
                 "Set serial to true, sync to hogwild and gradient_delay to null"
             )
         if self.clock_profile and not self.simulated_clock:
-            raise ValueError("clock_profile has the times for a simulated clock. Set simulated_clock to true")
+            yield "clock_profile has the times for a simulated clock. Set simulated_clock to true"
         if self.sync == "independent" and self.checkpoint.replay:
-            raise ValueError("checkpoint.replay needs shared memory, which sync=independent forgoes. Set it to false")
+            yield "checkpoint.replay needs shared memory, which sync=independent forgoes. Set it to false"
         if self.action_masks and not self.honours_masks:
-            raise ValueError(f"action_masks cannot be true: {self.algo} does not use them. Use ppo")
+            yield f"action_masks cannot be true: {self.algo} does not use them. Use ppo"
         if self.pin and self.serial:
-            raise ValueError("pin gives each process a core, and a serial run starts none. Set it to false")
-        return self
+            yield "pin gives each process a core, and a serial run starts none. Set it to false"

@@ -1,46 +1,132 @@
-"""Turning plain values into typed settings, or into one message that says what is wrong."""
+"""Turning plain values into typed settings, or into one message that has all that is wrong with them."""
 
 from __future__ import annotations
 
+import copy
 import difflib
+import functools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hogwild.config import foreign
+from hogwild.config import foreign, layers, sources
+from hogwild.config.declarations import keys
+from hogwild.config.settings import Section
 from hogwild.errors import InputError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 Models = Mapping[str, type[BaseModel]]
+_MOST_SHOWN = 20  # Mistakes.
 
 
-def keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    """Every setting's dotted name."""
-    for name, field in model.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from keys(field.annotation, f"{prefix}{name}.")
-        else:
-            yield prefix + name
-
-
+@functools.cache
 def defaults_of(model: type[BaseModel]) -> dict[str, Any]:
-    """Return the default of every setting that has one, nested, and in the types that JSON has."""
+    """Return the plain default of every setting that has one, nested, and in the types that JSON has."""
     plain: dict[str, Any] = json.loads(json.dumps(model.model_construct().model_dump()))
     return plain
 
 
-def validate(model: type[Model], values: Mapping[str, Any], others: Callable[[], Models] = dict) -> Model:
-    """`others` gives the algorithms' models by name, for a message about a key that belongs to another."""
+def sections(model: BaseModel, prefix: str = "") -> Iterator[tuple[str, Section]]:
+    """Yield the settings and each section inside them, with what their keys begin with."""
+    if isinstance(model, Section):
+        yield prefix, model
+    for name, value in vars(model).items():
+        if isinstance(value, BaseModel):
+            yield from sections(value, f"{prefix}{name}.")
+
+
+def mistakes(model: BaseModel) -> list[str]:
+    """Return a message for each case of settings that do not go together."""
+    return [mistake for _, section in sections(model) for mistake in section.mistakes()]
+
+
+def refuse(messages: Sequence[str]) -> None:
+    """Raise one error with all of these, if there are any."""
+    messages = list(dict.fromkeys(messages))
+    if len(messages) > 1:
+        lines = [*messages[:_MOST_SHOWN], *["And more."] * (len(messages) > _MOST_SHOWN)]
+        raise InputError(f"The settings have {len(messages)} mistakes:" + "".join(f"\n- {line}" for line in lines))
+    if messages:
+        raise InputError(messages[0])
+
+
+def validate(
+    model: type[Model],
+    values: Mapping[str, Any],
+    others: Callable[[], Models] = dict,
+    origins: Mapping[str, str] | None = None,
+    together: bool = True,
+) -> Model:
+    """Return the typed settings. Unless they have to go `together`, it is enough that each is right by itself.
+
+    `others` gives the algorithms' models by name, for a message about a key that belongs to another. `origins` has the
+    source of each value, so that a message can name the preset that gave it.
+    """
     try:
-        return model.model_validate(values)
+        found = model.model_validate(values)
+    except ValidationError:
+        pass
+    else:
+        if not (together and mistakes(found)):
+            return found
+    refuse(list(problems(model, values, others(), origins or {})))
+    raise AssertionError
+
+
+def problems(
+    model: type[BaseModel], values: Mapping[str, Any], others: Models, origins: Mapping[str, str]
+) -> Iterator[str]:
+    """Yield a message for each wrong value, and then for each conflict among the rest."""
+    try:
+        found = model.model_validate(values)
     except ValidationError as error:
-        raise InputError(_explain(model, error.errors()[0], others())) from None
+        rest = dict(values)
+        for problem in error.errors():
+            for key, message in _explain(model, problem, others):
+                yield message + _blame([key], origins)
+            rest = _without(rest, problem["loc"])
+        try:
+            found = model.model_validate(rest)
+        except ValidationError:  # One that has no default was among them.
+            return
+    for mistake in mistakes(found):
+        named = re.findall(r"[\w.]*\w", mistake.partition(". ")[0])
+        yield _sentence(mistake, keys(model)) + _blame(named, origins)
 
 
-def _instead_of(key: str, known: list[str], others: Models) -> str:
+def _without(values: Any, path: Sequence[Any]) -> Any:
+    """Leave out the setting that a path leads into."""
+    if not (path and isinstance(values, dict) and path[0] in values):
+        return values
+    rest = copy.copy(values)
+    if len(path) > 1 and isinstance(rest[path[0]], dict):
+        rest[path[0]] = _without(rest[path[0]], path[1:])
+    else:
+        del rest[path[0]]
+    return rest
+
+
+def _blame(named: Sequence[str], origins: Mapping[str, str]) -> str:
+    """Say which of these settings are not the user's own."""
+    by_source: dict[str, list[str]] = {}
+    for key in dict.fromkeys(named):
+        if origins.get(key, "").startswith((sources.PRESET, sources.ORIGIN, sources.UNKNOWN)):
+            by_source.setdefault(origins[key], []).append(key)
+    return "".join(
+        f" {'' if source == sources.ORIGIN else 'The '}{source} sets {' and '.join(given)}."
+        for source, given in by_source.items()
+    )
+
+
+def _sentence(reason: str, known: Sequence[str]) -> str:
+    """It begins with a capital, unless it begins with a setting's name."""
+    return f"{reason}." if re.split("[ =]", reason)[0] in known else f"{reason[0].upper()}{reason[1:]}."
+
+
+def _instead_of(key: str, known: Sequence[str], others: Models) -> str:
     if advice := foreign.setting(key, known):
         return advice
     meant = {key, *foreign.counterparts(key)}
@@ -53,14 +139,19 @@ def _instead_of(key: str, known: list[str], others: Models) -> str:
     return f"Did you mean {near[0]}?" if near else "The manual lists them all, in docs/settings.md."
 
 
-def _explain(model: type[BaseModel], problem: Mapping[str, Any], others: Models) -> str:
+def _explain(model: type[BaseModel], problem: Mapping[str, Any], others: Models) -> Iterator[tuple[str, str]]:
+    """Yield each key that one of pydantic's errors is about, with a message."""
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    value, known = problem["input"], list(keys(model))
-    if problem["type"] == "extra_forbidden":
-        while isinstance(value, dict) and value:
-            inner, value = next(iter(value.items()))
-            key = f"{key}.{inner}"
-        return f"There is no setting named {key}. {_instead_of(key, known, others)}"
+    if problem["type"] != "extra_forbidden":
+        yield key, _why_wrong(key, problem, keys(model))
+        return
+    for unknown, _ in layers.dotted({key: problem["input"]}):
+        shown = unknown if unknown.isprintable() else ascii(unknown)
+        yield unknown, f"There is no setting named {shown}. {_instead_of(unknown, keys(model), others)}"
+
+
+def _why_wrong(key: str, problem: Mapping[str, Any], known: Sequence[str]) -> str:
+    value = problem["input"]
     if problem["type"] == "model_type":
         inside = [name for name in known if name.startswith(f"{key}.")]
         if value is None:
@@ -72,6 +163,4 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any], others: Models)
     if problem["type"] == "tuple_type":
         return f"{key} cannot be {value!r}: it should be a list, such as [64, 64]."
     reason = re.sub(r"^Input ", "it ", problem["msg"].removeprefix("Value error, "))
-    if key not in known:
-        return f"{reason}." if reason.split()[0] in known else f"{reason[0].upper()}{reason[1:]}."
-    return f"{key} cannot be {value!r}: {reason}."
+    return f"{key} cannot be {value!r}: {reason}." if key in known else _sentence(reason, known)

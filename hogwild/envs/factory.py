@@ -115,7 +115,7 @@ class EnvFactory:
     fixed_rows: int | None = None  # That environment's size, if the function cannot be told one.
     env_index: int = 0  # For a function or class that takes it. A vector environment's further rows follow on from it.
     # The settings that do the job of the normalizing wrappers which it has found.
-    stand_ins: set[str] = dataclasses.field(default_factory=set, compare=False)
+    replaced_by: set[str] = dataclasses.field(default_factory=set, compare=False)
 
     def __post_init__(self) -> None:
         if self.wrapping is None:
@@ -162,9 +162,11 @@ class EnvFactory:
         return ({"env_index": self.env_index} if wanted else {}) | self.settings.env_kwargs
 
     def _take_over(self, env: Env | GymVectorEnv) -> None:
-        if self.settings.edition > 1:
+        if not self.settings.keep_wrappers:
             wrappers.restore_action_bounds(env)
-        self.stand_ins.update(normalizers.turn_off(env) if self.settings.has_own_statistics else normalizers.find(env))
+        self.replaced_by.update(
+            normalizers.turn_off(env) if self.settings.has_own_statistics else normalizers.find(env)
+        )
 
     def _make(self) -> Env:
         kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -42,19 +41,16 @@ class ListedTask:
                 return np.where(reached[:, None], q, np.nan)
         return np.full(self._shape, np.nan)
 
-    def optimal_score(self, gamma: float, step_limit: int) -> tuple[float, float] | None:
-        """Return the mean and the deviation of an episode's score, under the policy that is optimal for `gamma`."""
-        q = self.action_values(gamma, RewardSettings())
-        if np.isnan(q).all():
-            return None
-        taken = np.nan_to_num(q).argmax(1)[self._state] == self._action
-        state, chance, reward = self._state[taken], self._chance[taken], self._reward[taken]
-        following, goes_on = self._following[taken], 1 - self._ends[taken]
-        mean: Any = np.zeros(len(q))  # Of what is still to come, in each state.
-        square = mean
+    def optimal_score(self, step_limit: int) -> tuple[float, float]:
+        """Return the mean and the deviation of an episode's score under the best play, by backward induction."""
+        (states, actions), goes_on = self._shape, 1 - self._ends
+        pair, rows = self._state * actions + self._action, np.arange(states)
+        mean = square = np.zeros(states)  # Of what is still to come, in each state.
         for _ in range(min(step_limit, _MOST_SWEEPS)):
-            later, later_square = goes_on * mean[following], goes_on * square[following]
-            mean = np.bincount(state, chance * (reward + later), len(q))
-            square = np.bincount(state, chance * (reward**2 + 2 * reward * later + later_square), len(q))
+            later, later_square = goes_on * mean[self._following], goes_on * square[self._following]
+            outcomes = self._reward + later, self._reward**2 + 2 * self._reward * later + later_square
+            means, squares = (np.bincount(pair, self._chance * each).reshape(self._shape) for each in outcomes)
+            best = means.argmax(1)
+            mean, square = means[rows, best], squares[rows, best]
         expected = float(self._starts @ mean)
         return expected, math.sqrt(max(0.0, self._starts @ square - expected**2))

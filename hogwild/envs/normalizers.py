@@ -30,10 +30,10 @@ _LEARNING = "update_running_mean"
 _KEEP_THE_NUMBERS = wrappers.DelayObservation, wrappers.TimeAwareObservation  # These have a state, so are not tried.
 
 
-def _wrappers(env: Any) -> Iterator[Any]:
+def wrappers_of(env: Any) -> Iterator[Any]:
     """Yield them innermost first."""
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield from _wrappers(env.env)
+        yield from wrappers_of(env.env)
         yield env
 
 
@@ -56,13 +56,13 @@ def _stand_in(wrapper: Any) -> str | None:
 
 def find(env: Any) -> set[str]:
     """Return the settings that would stand in for the normalizers of an environment or a vector environment."""
-    return {name for wrapper in _wrappers(env) if (name := _stand_in(wrapper))}.union(*map(find, _rows(env)))
+    return {name for wrapper in wrappers_of(env) if (name := _stand_in(wrapper))}.union(*map(find, _rows(env)))
 
 
 def turn_off(env: Any) -> set[str]:
     """Make the normalizers, and any clipping after them, pass everything through. Returns what `find` does."""
     found: set[str] = set().union(*map(turn_off, _rows(env)))
-    for wrapper in _wrappers(env):
+    for wrapper in wrappers_of(env):
         if name := _stand_in(wrapper):
             found.add(name)
         if name or any(_clips(wrapper, setting) for setting in found):

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.envs.registration import EnvSpec
@@ -30,11 +31,13 @@ def load() -> Any:
 def find(task: str) -> EnvSpec:
     """A spec for an id that only EnvPool has."""
     config = _task_spec(task, {}).config
+    # Its robotics and MetaWorld tasks have placeholders, so only a threshold that Gymnasium also gives the task counts.
     threshold = getattr(config, "reward_threshold", None)
+    confirmed = (task.rsplit("-v", 1)[0], threshold) in ((s.name, s.reward_threshold) for s in gym.registry.values())
     spec = EnvSpec(
         "EnvPool",  # Not every id of EnvPool's is one that Gymnasium can parse.
         vector_entry_point=f"{__name__}:{Pool.__name__}",
-        reward_threshold=threshold if threshold is not None and np.isfinite(threshold) else None,
+        reward_threshold=threshold if confirmed and threshold else None,
         max_episode_steps=config.max_episode_steps if config.max_episode_steps < _UNLIMITED else None,
         kwargs={"pool_task": task},
     )

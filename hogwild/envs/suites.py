@@ -18,7 +18,7 @@ from hogwild.config.settings import AtariSettings, Settings
 from hogwild.errors import InputError, needs_extra
 
 # What a run has unless it says otherwise, whatever its algorithm.
-ATARI_DEFAULTS = {"atari": {"preprocess": True}, "frame_stack": 4, "reward": {"clip": 1}}
+ATARI_DEFAULTS = {"atari.preprocess": True, "frame_stack": 4, "reward.clip": 1}
 
 
 def steps_in_a_game(spec: EnvSpec, settings: Settings) -> int | None:

@@ -19,8 +19,9 @@ from hogwild.exporting.inputs import Encoder, Standardizer
 from hogwild.exporting.networks import Layers
 from hogwild.kernels.scaling import STATISTICS
 from hogwild.nets import layout
+from hogwild.runs import migrate
 from hogwild.runs.checkpoints import Arrays, Checkpoint
-from hogwild.runs.folder import FORMAT, check_format
+from hogwild.runs.folder import FORMAT
 from hogwild.runs.recipe import Recipe
 
 
@@ -36,8 +37,7 @@ class TorchPolicy(nn.Module):
     def __init__(self, state_dict: Mapping[str, Tensor], module: Any = None) -> None:
         super().__init__()
         try:
-            self._about = json.loads(bytes(state_dict["description"].tolist()))
-            check_format(self._about, "This state_dict")
+            self._about = migrate.recipe(json.loads(bytes(state_dict["description"].tolist())), "This state_dict")
         except (LookupError, TypeError, AttributeError, json.JSONDecodeError):
             raise InputError("This is not a state_dict that `hogwild export --format torch` wrote.") from None
         self.register_buffer("description", state_dict["description"].clone())

@@ -9,7 +9,7 @@ from typing import Protocol
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, NetworkSpec
-from hogwild.layers import LSTM, Convolution, Dense
+from hogwild.layers import Dense
 from hogwild.nets import compiled, layered, layout
 
 
@@ -26,9 +26,7 @@ def choose(settings: Settings, specs: Iterable[NetworkSpec]) -> str:
         raise InputError(f"backend cannot be compiled: {missing.setting} needs torch. Set it to auto.")
     if settings.backend != "auto":
         return settings.backend
-    # The first release ran these on torch, and a sweep can be continued only on the back end that it began with.
-    as_at_first = settings.edition == 1 and any(isinstance(layer, Convolution | LSTM) for layer in layers)
-    return "torch" if missing or as_at_first or settings.network.needs_torch or settings.device != "cpu" else "compiled"
+    return "torch" if missing or settings.network.needs_torch or settings.device != "cpu" else "compiled"
 
 
 def make_network(

@@ -30,7 +30,7 @@ def choose(image: Image) -> Convolutions:
 
 def defaults(given: Convolutions) -> dict[str, Any]:
     width = _DENSE.get(given, _USUAL_DENSE) if isinstance(given, str) else _USUAL_DENSE
-    return {"network": {"convolutions": given, "hidden": [width], "activation": "relu"}}
+    return {"network.convolutions": given, "network.hidden": [width], "network.activation": "relu"}
 
 
 def trunk(given: Convolutions, image: Image) -> FeatureExtractor:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from hogwild.config.settings import OptimizerSettings
+from hogwild.config.settings import OptimizerSettings, share_done
 from hogwild.interfaces import Floats
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.optimizers import KINDS, LR, step
@@ -21,11 +21,11 @@ def state_shape(settings: OptimizerSettings, weights: int, learners: int) -> tup
     return 1 if settings.name == "rmsprop" else learners, 2 if settings.name == "adam" else 1, weights
 
 
-def learning_rate(settings: OptimizerSettings, steps: int) -> float:
-    """The rate for a run that has taken this many environment steps."""
-    if settings.schedule == "constant" or settings.schedule_steps is None:
+def learning_rate(settings: OptimizerSettings, steps: int, budget_used: float = 0.0) -> float:
+    """The rate for a run that has taken this many environment steps, and used this share of any other budget."""
+    if settings.schedule == "constant":
         return settings.lr
-    done = min(1.0, steps / settings.schedule_steps)
+    done = share_done(steps, settings.schedule_steps, budget_used, settings.budget_share)
     left = 1 - done if settings.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
     return settings.lr * (settings.final_fraction + (1 - settings.final_fraction) * left)
 
@@ -52,8 +52,8 @@ class Optimizer:
     def lr(self) -> float:
         return float(self._rules[LR])
 
-    def advance(self, steps: int) -> None:
-        self._rules[LR] = learning_rate(self._settings, steps)
+    def advance(self, steps: int, budget_used: float = 0.0) -> None:
+        self._rules[LR] = learning_rate(self._settings, steps, budget_used)
 
     def scaled_step(self, gradient: Floats, count: int, factor: float) -> int:
         """As `step`, but `factor` times as far. Scaling the gradient would not do, since Adam cancels that."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from hogwild.components.q_network import ReplayQSettings
-from hogwild.config.effects import NETWORK, Needs, when, when_on
+from hogwild.config.declarations import NETWORK, FixedIf, Needs, when, when_on
 from hogwild.config.settings import (
     MAX_WORKERS,
     Count,
@@ -51,6 +51,9 @@ _WALKS = _of_planning(
     "planning.rollout is above 1, or planning.order is on-policy",
     lambda planning: planning.rollout > 1 or planning.order == "on-policy",
 )
+_OF_A_SAVED_MODEL = FixedIf(lambda value, saved: "weights/model0" in saved)
+# A table has one outcome for each pair, so it can become counts, but counts cannot become a table.
+_COUNTS_STAY = FixedIf(lambda value, saved: value == "table" and "arrays/model_outcomes" in saved)
 
 
 def _one_of(built_in: tuple[str, ...]) -> BeforeValidator:
@@ -85,9 +88,9 @@ class QueueSettings(Section):
 
 
 class ModelNetworkSettings(Section):
-    hidden: tuple[Count, ...] = (64, 64)
+    hidden: Annotated[tuple[Count, ...], _OF_A_SAVED_MODEL] = (64, 64)
     """The model's hidden layers have these widths."""
-    activation: Literal["relu", "tanh"] = "relu"
+    activation: Annotated[Literal["relu", "tanh"], _OF_A_SAVED_MODEL] = "relu"
     """The model's activation is `relu` or `tanh`."""
     lr: Positive = 2e-3
     """The model learns at this rate, with Adam."""
@@ -120,7 +123,7 @@ class PlanningSettings(Section):
     """Planners are fed by a `queue`, each worker plans `inline`, or planning is `off`."""
     planners: Annotated[Count, Field(le=MAX_WORKERS), _QUEUES] = 1
     """In `queue` mode there are this many planner processes."""
-    model: Annotated[str, _one_of(MODELS)] = "auto"
+    model: Annotated[str, _one_of(MODELS), _COUNTS_STAY] = "auto"
     """Planners learn from this [model](planning.md#models), or from your own `module:Class`."""
     model_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
     """These arguments are passed to your own model."""
@@ -177,51 +180,39 @@ class PlanningSettings(Section):
     def lags_by_steps(self) -> bool:
         return bool(self.delay or self.step_cost or self.queue.max_age)
 
-    @model_validator(mode="after")
-    def _check_lag(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if self.step_cost and self.mode == "inline":
-            raise ValueError("planning.step_cost is for a planner of its own. Set planning.mode to queue")
+            yield "planning.step_cost is for a planner of its own. Set planning.mode to queue"
         if self.step_cost and self.ratio is not None and self.mode != "off":
-            raise ValueError(
-                f"planning.step_cost and planning.ratio ({self.ratio:g}) both set a planner's pace. Set one to null"
-            )
+            yield (f"planning.step_cost and planning.ratio ({self.ratio:g}) both set a planner's pace. Set one to null")
         if self.queue.max_age and self.queue.max_age <= self.delay:
-            raise ValueError(
+            yield (
                 f"every item would be too old: planning.queue.max_age ({self.queue.max_age}) must be more than "
                 f"planning.delay ({self.delay})"
             )
-        return self
-
-    @model_validator(mode="after")
-    def _check_plug_ins(self) -> Self:
         for key in ("model", "order"):
             if getattr(self, f"{key}_kwargs") and not is_plug_in(getattr(self, key)):
-                raise ValueError(f"planning.{key}_kwargs is for your own class, and planning.{key} names none")
+                yield f"planning.{key}_kwargs is for your own class, and planning.{key} names none"
         if self.model == "replay" and self.order not in REMEMBERED_ORDERS and self.mode != "off":
-            raise ValueError(
+            yield (
                 f"the order {self.order} needs a model, and replay has none. "
                 "Set planning.order to fifo, uniform or priority, or choose another planning.model"
             )
-        return self
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
         if self.mode == "inline" and self.ratio is None:
-            raise ValueError(
+            yield (
                 "an inline planner cannot run free, since it plans in its worker's time. "
                 "Set planning.ratio, or planning.mode to queue"
             )
         if self.tabular is not None and self.model in (NETWORK_MODELS if self.tabular else TABULAR_MODELS):
-            raise ValueError(
+            yield (
                 f"the model {self.model} plans for a {'Q-network' if self.tabular else 'Q-table'}. "
                 "Set planning.tabular to null, or choose another planning.model"
             )
         if self.bonus and self.order == "predecessors":
-            raise ValueError(
+            yield (
                 "planning.bonus grows for pairs that nothing has changed, and the order predecessors never visits "
                 "those. Set planning.bonus to 0, or choose another planning.order"
             )
-        return self
 
 
 class DynaSettings(ReplayQSettings):
@@ -232,14 +223,13 @@ class DynaSettings(ReplayQSettings):
 
     planning: PlanningSettings = Field(default_factory=PlanningSettings)
 
-    @model_validator(mode="after")
-    def _check_delay(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
         if self.planning.mode != "off" and self.steps and self.planning.delay >= self.steps:
-            raise ValueError(
+            yield (
                 f"no item would reach a planner: planning.delay ({self.planning.delay:,}) must be less than steps "
                 f"({self.steps:,}). For no planning, set planning.mode to off"
             )
-        return self
 
     @property
     def planners(self) -> int:

@@ -63,7 +63,7 @@ class _TableEngine:
     errors: Errors | None = None
 
     def __init__(self, settings: DynaSettings, context: Context) -> None:
-        self._settings, self._clock = settings, context.clock
+        self._settings, self._clock, self._budget_used = settings, context.clock, context.budget_used
         self._q, self._version = context.array("q"), context.array("version")
         self._rules = tabular.rules(settings, context.task)
         self._plans = context.array("plans")[context.rank].data
@@ -76,7 +76,7 @@ class _TableEngine:
         return int(self._version[0])
 
     def advance(self, progress: Progress) -> None:
-        self._rules[tables.ALPHA] = learning_rate(self._settings.optimizer, progress.steps)
+        self._rules[tables.ALPHA] = learning_rate(self._settings.optimizer, progress.steps, self._budget_used())
 
     def absorb(self, taken: Doubles, lane: int) -> None:
         self._catch_up()

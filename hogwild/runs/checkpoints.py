@@ -15,6 +15,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
+from hogwild.runs import migrate
 from hogwild.runs.folder import FORMAT, RunFolder, check_format, write_atomically
 
 _STATES_KEPT = 2
@@ -55,7 +56,7 @@ def read(path: Path) -> Checkpoint:
             raise _Damaged(f"{path} is damaged: its checksum is wrong")
     except (OSError, KeyError, TypeError, json.JSONDecodeError, safetensors.SafetensorError) as error:
         raise _Damaged(f"{path} is damaged: {error}") from None
-    return Checkpoint(arrays, about)
+    return Checkpoint(*migrate.checkpoint(arrays, about, path))
 
 
 def read_file(path: Path) -> Checkpoint:

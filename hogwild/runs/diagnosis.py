@@ -58,7 +58,7 @@ def _to_try(recipe: Recipe, *others: str) -> str:
     """Statistics that are off come first, since a bad scale is the commonest cause."""
     settings, off = recipe.settings, []
     if isinstance(settings, NormalizingSettings) and recipe.blueprint.blocks:
-        fixed_inputs = settings.network.module or (settings.network.convolutions and settings.edition == 1)
+        fixed_inputs = settings.network.module or (settings.network.convolutions and settings.standardize_each_column)
         wanted = ["normalize_rewards"] if fixed_inputs else ["normalize_observations", "normalize_rewards"]
         off = [f"--set {name}=true" for name in wanted if not getattr(settings, name)]
     *first, last = [*([" ".join(off)] if off else []), *others]

@@ -14,11 +14,9 @@ from typing import Any, BinaryIO
 
 import filelock
 
-from hogwild.config import files
-from hogwild.config.settings import Settings
 from hogwild.errors import InputError, StorageError
 
-FORMAT = 1
+FORMAT = 2
 _RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl")
 
 
@@ -79,13 +77,13 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, out: str | os.PathLike[str] | None, settings: Settings) -> RunFolder:
-        """Claim `out`, or else a new folder under runs/, and write the settings into it."""
-        stem = re.sub(r"\W+", "-", f"{settings.algo} {settings.env} {time.strftime('%Y%m%d %H%M%S')}")
+    def create(cls, out: str | os.PathLike[str] | None, title: str, config: bytes) -> RunFolder:
+        """Claim `out`, or else a new folder under runs/ with the `title` in its name, and write its config.yaml."""
+        stem = re.sub(r"\W+", "-", f"{title} {time.strftime('%Y%m%d %H%M%S')}")
         folder = cls(Path("runs", stem).absolute() if out is None else Path(out).expanduser().absolute())
         try:
             attempt = 1
-            while not folder._claim(settings):
+            while not folder._claim(config):
                 if out is not None:
                     raise InputError(f"{out} already holds a run. Choose another folder with --out, or resume it.")
                 attempt += 1
@@ -101,14 +99,14 @@ class RunFolder:
         saved = self.checkpoints.exists() and (not self.checkpoints.is_dir() or any(self.checkpoints.iterdir()))
         return saved or any((self.path / name).exists() for name in _RUN_FILES)
 
-    def _claim(self, settings: Settings) -> bool:
+    def _claim(self, config: bytes) -> bool:
         self.path.mkdir(parents=True, exist_ok=True)
         if self._holds_a_run():
             return False
         with contextlib.suppress(filelock.Timeout), filelock.FileLock(self._lock, timeout=0):
             if not self._holds_a_run():  # Another launcher may have come between.
                 self.checkpoints.mkdir(exist_ok=True)
-                write_atomically(self.config, files.dump(settings.as_plain()).encode())
+                write_atomically(self.config, config)
                 return True
         return False
 

@@ -21,9 +21,6 @@ from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Fr
 from hogwild.nets import convolutions, layered
 from hogwild.nets.backends import make_network
 
-# A stored run lacks the settings that came after it. These values give it the behaviour that it had.
-AS_BEFORE = {"simulator": "gymnasium-loop", "edition": 1}
-
 
 def _input_shape(space: gym.Space[Any], settings: Settings) -> tuple[int, ...]:
     if image := Layout(space, settings).image:
@@ -65,7 +62,7 @@ class Recipe:
     def from_plain(cls, saved: Mapping[str, Any], module: Any = None) -> Recipe:
         """`module` stands in for the saved name of the user's, which is not imported until a network is made."""
         algorithm = algorithms.find(saved["settings"]["algo"])
-        settings = validate(algorithm.settings_class, AS_BEFORE | saved["settings"])
+        settings = validate(algorithm.settings_class, saved["settings"]).with_offsets(saved["observation_offsets"])
         seen, taken = spaces.rebuild(saved["observation_space"]), spaces.rebuild(saved["action_space"])
         trunk = None
         if about := saved.get("module"):
@@ -82,6 +79,7 @@ class Recipe:
         return {
             **({"module": {"features": own.features, "tensors": own.tensors, "digest": own.digest}} if own else {}),
             "settings": self.settings.as_plain(),
+            "observation_offsets": self.settings.column_offsets,
             "observation_space": spaces.describe(self.observation_space),
             "action_space": spaces.describe(self.action_space),
         }

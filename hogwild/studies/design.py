@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +10,10 @@ from typing import Any, Literal
 
 from hogwild.config import layers
 from hogwild.errors import InputError
+from hogwild.runs.config_file import Config
 from hogwild.runtime.plan import unused
-from hogwild.runtime.plan.plan import Plan, make_plan
+from hogwild.runtime.plan.plan import Plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies.outcomes import Outcome, check
 
 MOST_CONDITIONS, MOST_RUNS = 1000, 20_000
@@ -29,9 +32,10 @@ class Condition:
     def title(self) -> str:
         return f"{self.group}: {self.name}" if self.group else self.name
 
-    def plan(self, seed: int) -> Plan:
+    def plan(self, seed: int, begun: Config | None = None) -> Plan:
+        """A sweep that has `begun` keeps the values that were chosen for it then."""
         settings = layers.merge(self.settings, {"seed": seed})
-        return make_plan(settings.pop("config", None), settings)
+        return make_plan(settings.pop("config", None), settings, begun.stored() if begun else None)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Study:
     description: str = ""
     curves: dict[str, list[str]] = field(default_factory=dict)  # By group, with "" for all that are not named.
     outcomes: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each is an `Outcome`, in plain values.
+    shipped: str | None = None  # The name of the shipped study that it is.
 
     def chosen(self) -> dict[str, Outcome]:
         return {name: Outcome(**values) for name, values in self.outcomes.items()}
@@ -54,14 +59,14 @@ class Study:
             random.Random(seed).shuffle(indices)
             yield from ((index, seed) for index in indices)
 
-    def plans(self) -> list[Plan]:
+    def plans(self, begun: Sequence[Config] = ()) -> list[Plan]:
         """Each condition's, for the first seed. Raises InputError, naming the condition, if one cannot run."""
         plans = []
-        for condition in self.conditions:
+        for condition, config in itertools.zip_longest(self.conditions, begun):
             try:
-                plan = condition.plan(self.seeds[0])
+                plan = condition.plan(self.seeds[0], config)
                 check_one_node(plan)
-                if not any(getattr(plan.settings, key) for key in layers.BUDGET_KEYS):
+                if not plan.settings.has_budget:
                     raise InputError("it might never end. Give it a budget of steps, episodes or seconds.")
             except InputError as error:
                 raise InputError(f'In the condition "{condition.title}": {error}') from None

@@ -18,20 +18,18 @@ from typing import Any
 
 import filelock
 
-from hogwild.config import layers
+from hogwild.config import layers, sources
 from hogwild.config.imports import name_of
 from hogwild.errors import InputError
-from hogwild.runs.folder import FORMAT, RunFolder, check_format, write_json
-from hogwild.runs.recipe import AS_BEFORE
+from hogwild.runs import migrate
+from hogwild.runs.config_file import Config
+from hogwild.runs.folder import FORMAT, RunFolder, write_json
 from hogwild.runtime.plan.plan import Plan
 from hogwild.studies.design import Condition, Study
 
-# These turn themselves on, and were off in a sweep that an earlier release began.
-_OFF_IF_UNSAID = {"action_masks": "false", "network.convolutions": "null", "max_return": "null"}
-
 
 def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """(dotted key, stored value, present value). A setting that a later release added is no difference."""
+    """(dotted key, stored value, present value). for each setting that the two have other values for."""
     for key, value in stored.items():
         if isinstance(value, dict) and isinstance(now.get(key), dict) and not key.endswith("_kwargs"):
             yield from differences(value, now[key], f"{prefix}{key}.")
@@ -51,24 +49,15 @@ def _digest(kind: type) -> str:
     return hashlib.sha256(repr([(name, parts(method.__code__)) for name, method in methods]).encode()).hexdigest()
 
 
-def check_none_turned_on(path: Path, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    for key, off in _OFF_IF_UNSAID.items():
-        section, _, name = key.rpartition(".")
-        if layers.lookup(now, key) and name not in stored.get(section, stored):
-            raise InputError(
-                f"An earlier release began the sweep in {path}, without {key}. To continue it, add --set {key}={off}."
-            )
-
-
-def as_begun(out: str) -> dict[str, Any]:
-    """Return the settings that keep a sweep or a search as it was, if an earlier release began it in this folder."""
-    path = Path(out).expanduser()
-    for manifest, key in (("study.json", "resolved"), ("search.json", "search")):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):  # Claiming it will say why.
-            saved = json.loads((path / manifest).read_text("utf-8"))[key]
-            runs = saved if isinstance(saved, list) else [saved]
-            return {name: old for name, old in AS_BEFORE.items() if all(run.get(name, old) == old for run in runs)}
-    return {}
+def departures(begun: Config, plan: Plan, earlier_config: object, given: Mapping[str, Any]) -> Iterator[str]:
+    """Say how a plan differs from the one with which a sweep or a search began. It has been `given` these settings."""
+    for key, was, value in differences(begun.settings | {"seed": None}, plan.settings.as_plain() | {"seed": None}):
+        yield f"{key} is {was!r} and not {value!r}"
+    # The plan has the stored value of whatever it was not given, so a setting that is no longer given shows only here.
+    if Path(str(earlier_config)).name.lower() != Path(str(given.get("config"))).name.lower():
+        yield f"its config is {earlier_config or 'none'} and not {given.get('config') or 'none'}"
+    for key in sorted(set(begun.keys_from(sources.USER)) - plan.given_now - {"seed", "config"}):
+        yield f"{key} was set to {layers.lookup(begun.settings, key)!r}, and now is not set"
 
 
 @contextlib.contextmanager
@@ -103,6 +92,10 @@ def holding(manifest: Path, names: Sequence[str]) -> Iterator[Callable[[Mapping[
 class StudyFolder:
     path: Path
 
+    @classmethod
+    def at(cls, out: str) -> StudyFolder:
+        return cls(Path(out).expanduser().absolute())
+
     @property
     def manifest(self) -> Path:
         return self.path / "study.json"
@@ -111,47 +104,66 @@ class StudyFolder:
         slug = re.sub(r"[^a-z0-9.]+", "-", condition.title.lower())[:48].strip("-.")
         return RunFolder(self.path / "runs" / f"{index:03}-{slug}" / f"seed-{seed}")
 
-    def read(self) -> tuple[Study, list[dict[str, Any]]]:
+    def read(self) -> tuple[Study, list[Config]]:
         """The study, and each condition's settings as they were resolved."""
         try:
-            saved = json.loads(self.manifest.read_text("utf-8"))
-            check_format(saved, self.manifest)
+            saved = migrate.study(json.loads(self.manifest.read_text("utf-8")), self.manifest)
             conditions = [Condition(**condition) for condition in saved["study"]["conditions"]]
-            return Study(**saved["study"] | {"conditions": conditions}), saved["resolved"]
+            configs = list(map(Config, saved["resolved"], saved["sources"]))
+            return Study(**saved["study"] | {"conditions": conditions}), configs
         except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{self.manifest} is damaged: {error}.") from None
 
+    def continuation(self, study: Study, overrides: Mapping[str, Any]) -> tuple[Study, list[Plan]]:
+        """Return the study and its plans. One that is begun here goes on as it began, with any further seeds.
+
+        `overrides` are the settings that the user has put on top of it.
+        """
+        if not self.manifest.exists():
+            return study, study.plans()
+        earlier, begun = self.read()
+        seeds = list(dict.fromkeys([*earlier.seeds, *study.seeds]))
+        if study.shipped and study.shipped == earlier.shipped:  # A later release may have rewritten it.
+            conditions = [
+                dataclasses.replace(each, settings=sources.combined(each.settings, overrides, each.varied))
+                for each in earlier.conditions
+            ]
+            study = dataclasses.replace(earlier, conditions=conditions)
+        titles = list(itertools.zip_longest(*([c.title for c in each.conditions] for each in (earlier, study))))
+        renamed = [
+            f"it has {old or 'no condition'} where this has {new or 'none'}" for old, new in titles if old != new
+        ]
+        if len(earlier.conditions) != len(study.conditions):
+            raise self._refusal(renamed[0])
+        plans = study.plans(begun)
+        for old, new, config, plan in zip(earlier.conditions, study.conditions, begun, plans, strict=True):
+            for departure in departures(config, plan, old.settings.get("config"), new.settings):
+                raise self._refusal(renamed[0] if renamed else f'in "{new.title}", {departure}')
+        # The runs' folders have the names that the conditions had.
+        return dataclasses.replace(earlier if renamed else study, seeds=seeds), plans
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(
+            f"{self.path} holds another sweep: {reason}. Repeat its command to continue it, or choose another --out."
+        )
+
     @contextlib.contextmanager
-    def claim(self, study: Study, plans: Sequence[Plan]) -> Iterator[Study]:
-        """Hold the folder. If it has this study already, what is given back has that one's seeds too."""
-        resolved = [plan.settings.as_plain() | {"seed": None} for plan in plans]
+    def claim(self, study: Study, plans: Sequence[Plan]) -> Iterator[None]:
+        """Hold the folder for what `continuation` gave."""
+        configs = [plan.config for plan in plans]
         # Bytecode differs between versions of Python, so each has its own entries.
         classes = {name_of(kind): kind for plan in plans for kind in plan.classes.values()}
         code = {name: {sys.implementation.cache_tag: _digest(kind)} for name, kind in classes.items()}
         with holding(self.manifest, ("figures", "results.csv", "statistics.csv", "report.html")) as note:
             if self.manifest.exists():
-                study = self._continued(study, resolved)
                 self._check_code(code)
             plain = json.loads(json.dumps(dataclasses.asdict(study), default=str))
-            note({"study": plain, "resolved": resolved, "code": code})
-            yield study
+            resolved = [config.settings | {"seed": None} for config in configs]
+            note({"study": plain, "resolved": resolved, "sources": [config.record for config in configs], "code": code})
+            yield
 
     def _check_code(self, code: Mapping[str, Mapping[str, str]]) -> None:
         stored = json.loads(self.manifest.read_text("utf-8")).get("code", {})
         for name, digests in code.items():
             if any(stored.get(name, {}).get(version, digest) != digest for version, digest in digests.items()):
                 raise InputError(f"{self.path} holds runs of {name} from before it was edited. Choose another --out.")
-
-    def _continued(self, study: Study, resolved: Sequence[Mapping[str, Any]]) -> Study:
-        earlier, settings = self.read()
-        refusal = f"{self.path} holds another sweep: {{}}. Repeat its command to continue it, or choose another --out."
-        for old, new in itertools.zip_longest(*([c.title for c in each.conditions] for each in (earlier, study))):
-            if old != new:
-                raise InputError(
-                    refusal.replace("{}", f"it has {old or 'no condition'} where this has {new or 'none'}")
-                )
-        for condition, stored, now in zip(study.conditions, settings, resolved, strict=True):
-            check_none_turned_on(self.path, stored, now)
-            for key, was, value in differences(stored, now):
-                raise InputError(refusal.replace("{}", f'in "{condition.title}", {key} is {was!r} and not {value!r}'))
-        return dataclasses.replace(study, seeds=list(dict.fromkeys([*earlier.seeds, *study.seeds])))

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hogwild.config import files
 from hogwild.config.layers import lookup
 from hogwild.errors import InputError
+from hogwild.runs import config_file
 from hogwild.runs.folder import RunFolder
+from hogwild.runtime.plan.rules import MANY_WORKERS
 from hogwild.studies.design import Condition, Study
 from hogwild.studies.folder import StudyFolder, differences
 from hogwild.studies.labels import label
@@ -23,34 +24,35 @@ _MOST_IN_A_NAME = 3  # Settings.
 def read_study(folder: StudyFolder) -> Results:
     study, resolved = folder.read()
     arms = []
-    for index, (condition, settings) in enumerate(zip(study.conditions, resolved, strict=True)):
+    for index, (condition, config) in enumerate(zip(study.conditions, resolved, strict=True)):
         runs = (Run.finished(folder.run(index, condition, seed)) for seed in study.seeds)
-        arms.append(Arm(condition, settings, list(filter(None, runs))))
+        arms.append(Arm(condition, config.settings, list(filter(None, runs)), config.keys_from(MANY_WORKERS.source)))
     measure_all(results := Results(study, arms))
     return results
 
 
 def read_runs(paths: Sequence[Path]) -> Results:
     """Plain run folders. Those whose settings differ only in the seed are one condition."""
-    kinds: dict[str, tuple[dict[str, Any], list[Run]]] = {}
+    kinds: dict[str, tuple[dict[str, Any], list[Run], list[str]]] = {}
     for folder in map(RunFolder, paths):
         if not (run := Run.read(folder)):
             raise InputError(f"{folder.summary} is missing or damaged. A run has one once it has ended.")
-        settings = files.read(folder.config) | {"seed": None}
-        kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(run)
-    every = [settings for settings, _ in kinds.values()]
+        config = config_file.read(folder.config)
+        settings, adapted = config.settings | {"seed": None}, config.keys_from(MANY_WORKERS.source)
+        kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, [], adapted))[1].append(run)
+    every = [settings for settings, *_ in kinds.values()]
     keys = dict.fromkeys(key for a in every for b in every for key, _, _ in differences(a, b))
-    for settings in every:  # What only followed the number of workers sets no run apart.
-        followed = [entry["setting"] for entry in settings.get("adapted", ()) if entry["now"] != entry["usual"]]
-        keys = {key: None for key in keys if key != "adapted" and not ("workers" in keys and key in followed)}
+    if "workers" in keys:  # What only followed the number of workers sets no run apart.
+        keys = {key: None for key in keys if not any(key in adapted for *_, adapted in kinds.values())}
     several_tasks = "env" in keys
     arms = []
-    for settings, runs in kinds.values():
+    for settings, runs, adapted in kinds.values():
         varied = {key: lookup(settings, key) for key in keys}
         name = _name([run.folder.path for run in runs], paths)
         if 0 < len(varied) <= _MOST_IN_A_NAME:
             name = f"{label(varied)} ({name})"
-        arms.append(Arm(Condition(name, varied, settings, settings["env"] if several_tasks else None), settings, runs))
+        condition = Condition(name, varied, settings, settings["env"] if several_tasks else None)
+        arms.append(Arm(condition, settings, runs, adapted))
     return Results(Study("runs", "Runs compared", [arm.condition for arm in arms], []), arms)
 
 

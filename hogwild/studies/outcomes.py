@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict
 
 from hogwild.config import layers
 from hogwild.config.settings import Count, Real, Section, Whole
@@ -32,19 +32,17 @@ class Outcome(Section):
     better: Literal["higher", "lower"] | None = None
     groups: tuple[str, ...] = ()
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if self.until is not None and self.until <= self.after:
-            raise ValueError(f"until ({self.until}) must be later than after ({self.after})")
+            yield f"until ({self.until}) must be later than after ({self.after})"
         if self.take == "recovery" and not self.after and self.level is None:
-            raise ValueError("a recovery needs after, the step at which the world changes, or else a level to reach")
+            yield "a recovery needs after, the step at which the world changes, or else a level to reach"
         if self.take != "recovery" and (self.level is not None or self.better):
-            raise ValueError("level and better are only for take: recovery")
+            yield "level and better are only for take: recovery"
         if self.window and self.take in ("mean", "area"):
-            raise ValueError(f"the {self.take} is of all the values, so it takes no window")
+            yield f"the {self.take} is of all the values, so it takes no window"
         if self.of == "total" and (self.take != "final" or self.window):
-            raise ValueError("a total only grows, so it can only be taken as final, with no window. Use of: score")
-        return self
+            yield "a total only grows, so it can only be taken as final, with no window. Use of: score"
 
     @property
     def values_in_window(self) -> int:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hogwild.config import files
 from hogwild.config.layers import lookup
 from hogwild.errors import StorageError
+from hogwild.runs import config_file
 from hogwild.runs.folder import RunFolder
 from hogwild.studies import statistics
 from hogwild.studies.design import Condition, Study
@@ -79,8 +79,8 @@ class Run:
     @functools.cached_property
     def environments(self) -> int:
         """How many its workers stepped at once."""
-        settings = files.read(self.folder.config)
-        return int(settings["workers"] * (settings.get("envs_per_worker") or 1))
+        settings = config_file.read(self.folder.config).settings
+        return int(settings["workers"] * settings["envs_per_worker"])
 
     @property
     def cores(self) -> int:
@@ -114,6 +114,7 @@ class Arm:
     condition: Condition
     settings: dict[str, Any]
     runs: list[Run]
+    adapted: Sequence[str] = ()  # The settings that followed its number of workers.
     levels: dict[str, float] = field(default_factory=dict)  # That each recovery is to, by the outcome's name.
 
     @property

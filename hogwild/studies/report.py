@@ -57,7 +57,7 @@ def _notes(results: Results) -> Iterator[str]:
             "Simulated: the learning is real, but the times are projected for a core to each worker, from those "
             "measured on this machine. A larger one shares memory more slowly, so expect lower rates there."
         )
-    if any(entry["now"] != entry["usual"] for arm in arms for entry in arm.settings.get("adapted", ())):
+    if any(arm.adapted for arm in arms):
         yield "Runs with many workers adapted some settings to them. The method lists how each condition differs."
     if missed := sum(not run.reached for arm in arms if arm.has_target for run in arm.runs):
         yield f"{missed} of the {len(runs)} runs missed the target and are censored there. ≥ and ≤ mark bounds."
@@ -108,7 +108,7 @@ def _places(results: Results) -> dict[str, list[str]]:
 
 
 def _changes(settings: dict[str, Any], first: dict[str, Any]) -> str:
-    return label({key: value for key, value, _ in differences(settings, first) if key != "adapted"})
+    return label({key: value for key, value, _ in differences(settings, first)})
 
 
 def _method(results: Results) -> dict[str, Any]:

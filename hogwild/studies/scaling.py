@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from hogwild.config import layers
+from hogwild.config import sources
 from hogwild.errors import InputError, suggest
 from hogwild.runtime.plan.checks import why_not_simulated, why_not_sync
 from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
-from hogwild.studies.folder import StudyFolder, as_begun
+from hogwild.studies.folder import StudyFolder
 
 CONTROLS = ("locked", "synchronous", "independent")
 PROBES = {"probe_every": 50}
@@ -20,7 +19,7 @@ _SIMULATED = {"serial": True, "simulated_clock": True, "pin": False}
 def _begun(out: str | None) -> Study | None:
     if out is None:
         return None
-    folder = StudyFolder(Path(out).expanduser())
+    folder = StudyFolder.at(out)
     return begun if folder.manifest.is_file() and (begun := folder.read()[0]).kind == "scale" else None
 
 
@@ -47,7 +46,7 @@ def design(
     most_real: int | None = None,
 ) -> Study:
     """With None for `controls`, all that suit are run. Counts above `most_real` are simulated, and get no control."""
-    base = layers.stack(DEFAULTS, overrides, {"config": config} if config else {})
+    base = sources.combined(DEFAULTS, overrides, {"config": config} if config else {})
     for key, flag in (("workers", "--workers"), ("sync", "--controls")):
         if key in base:
             raise InputError(f"scale varies {key} itself. Use {flag}.")
@@ -106,6 +105,6 @@ class Sweep(NamedTuple):
     oversubscribe: bool
 
     def design(self, cores: int, out: str | None) -> Study:
-        settings = (PROBES if self.probe else {}) | (as_begun(out) if out else {}) | dict(self.settings)
+        settings = (PROBES if self.probe else {}) | dict(self.settings)
         most = None if self.oversubscribe else most_real_workers(cores, out)
         return design(self.config, settings, self.counts or usual_counts(cores, out), self.seeds, self.controls, most)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from hogwild.config import files, layers, presets
+from hogwild.config import files, layers, presets, sources
 from hogwild.config.layers import dotted
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.config.validation import validate
@@ -22,8 +22,8 @@ from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, c
 from hogwild.studies.labels import label, spelled
 
 # Where a study file has the user's own words, as `files.parse` takes them.
-_TEXTS = ("title", "description", "variations.*.name", "variations.*.group", "curves.?")
-_TEXTS_OF_OUTCOMES = ("outcomes.?", "outcomes.*.name", "outcomes.*.groups")
+_TEXTS = ["title", "description", "variations.*.name", "variations.*.group", "curves.?"]
+_TEXTS += ["outcomes.?", "outcomes.*.name", "outcomes.*.groups"]
 
 
 class _Budget(Section):
@@ -74,7 +74,7 @@ def _condition(
         raise InputError(f"The name and group of {name!r} must each be one line of printable text.")
     for key in dict(dotted(layers.merge(own))).keys() & map(layers.plain_key, point):
         raise InputError(f"{key} is both in a variation and in the grid, which would replace it. Keep one.")
-    settings = layers.stack(base, own, point)
+    settings = sources.combined(base, own, point)
     if "seed" in settings:
         raise InputError("A study gives each run its seed. In place of seed, set seeds to a count or to a list.")
     config = settings.get("config")
@@ -114,10 +114,8 @@ def load(
     if isinstance(name_or_path, Mapping):
         path, values = Path("Study"), dict(name_or_path)
     else:
-        edition = (overrides or {}).get("edition")
-        path = presets.find(os.fspath(name_or_path), presets.studies(edition), "study")
-        # A sweep that the first release began knows its conditions by what YAML made of their names.
-        values = files.read(path, () if edition == 1 else (*_TEXTS, *_TEXTS_OF_OUTCOMES))
+        path = presets.find(os.fspath(name_or_path), presets.studies(), "study")
+        values = files.read(path, _TEXTS)
         if not values and "env" not in (overrides or {}):
             raise InputError(f"{path} has no study in it. Was it saved?")
     values = _with_plain_keys(values, str(path))
@@ -134,7 +132,7 @@ def load(
     axes, variations, wanted = _axes(given.grid), given.variations or [{}], given.seeds
     check_size(len(variations) * math.prod(map(len, axes.values())), wanted if isinstance(wanted, int) else len(wanted))
 
-    base = layers.stack(DEFAULTS, given.base, given.budget.model_dump(exclude_none=True), overrides or {})
+    base = sources.combined(DEFAULTS, given.base, given.budget.model_dump(exclude_none=True), overrides or {})
     points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
     conditions = [_condition(base, variation, point, path) for variation in variations for point in points]
     check_distinct("The condition", [condition.title for condition in conditions])
@@ -153,4 +151,5 @@ def load(
             if name not in curves.NAMES:
                 raise InputError(f"curves cannot hold {name!r}. {suggest(name, curves.NAMES)}")
     chosen = outcomes.read(given.outcomes, groups)
-    return Study("study", given.title or path.stem, conditions, seed_list, given.description, by_group, chosen)
+    shipped = path.stem if path in presets.studies().values() else None
+    return Study("study", given.title or path.stem, conditions, seed_list, given.description, by_group, chosen, shipped)

@@ -6,7 +6,6 @@ import collections
 import functools
 import statistics
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.display import as_clock, say
@@ -17,13 +16,10 @@ from hogwild.studies.folder import StudyFolder
 from hogwild.studies.records import BUSY, Run
 
 
-def run(
-    study: Study, plans: Sequence[Plan], executor: Executor, out: str, quiet: bool
-) -> tuple[StudyFolder, int | None]:
-    """Do the runs that the folder lacks. Also returns the signal that interrupted them, if one did."""
-    folder = StudyFolder(Path(out).expanduser().absolute())
+def run(study: Study, plans: Sequence[Plan], executor: Executor, folder: StudyFolder, quiet: bool) -> int | None:
+    """Do the runs that the folder lacks. Returns the signal that interrupted them, if one did."""
     tell = (lambda text: None) if quiet else say
-    with folder.claim(study, plans) as study:
+    with folder.claim(study, plans):
         places = {job: folder.run(job[0], study.conditions[job[0]], job[1]) for job in study.order()}
         took: dict[int, list[float]] = collections.defaultdict(list)
         earlier = {job: run for job, place in places.items() if (run := Run.finished(place))}
@@ -55,8 +51,8 @@ def run(
                 executor.prepare(plans, list(earlier.values()))
                 executor.perform([functools.partial(make, *job, places[job]) for job in left])
         except Interrupted as interruption:
-            return folder, interruption.signal
-    return folder, None
+            return interruption.signal
+    return None
 
 
 def _time_left(conditions: Sequence[int], took: Mapping[int, Sequence[float]], at_once: int) -> str:

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hogwild.config import layers
+from hogwild.config import layers, sources
 from hogwild.errors import InputError
+from hogwild.runs.config_file import Config
 from hogwild.runtime.plan import unused
-from hogwild.runtime.plan.plan import Plan, make_plan
+from hogwild.runtime.plan.plan import Plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies.design import DEFAULTS, check_one_node
 from hogwild.studies.records import Run
 from hogwild.tuning import space as spaces
@@ -34,27 +36,37 @@ class Problem:
     objective: str
     space: spaces.Space
     seeds: list[int]
+    begun: Config | None = None  # The starting settings of a search that today's defaults would start otherwise.
+
+    @property
+    def _aim(self) -> Mapping[str, Any]:
+        return _FOR_A_SCORE if self.objective == "score" else {"stop_at_target": True}
+
+    def _plan(self, settings: Mapping[str, Any]) -> Plan:
+        return make_plan(self.config, settings, self.begun.stored() if self.begun else None)
 
     def plan(self, point: Mapping[str, Any]) -> Plan:
-        aim = _FOR_A_SCORE if self.objective == "score" else {"stop_at_target": True}
-        plan = make_plan(self.config, layers.merge(DEFAULTS, self.given, point, aim, {"seed": self.seeds[0]}))
+        plan = self._plan(layers.merge(DEFAULTS, self.given, point, self._aim, {"seed": self.seeds[0]}))
         check_one_node(plan)
         return plan
 
-    def preset(self, point: Mapping[str, Any]) -> dict[str, Any]:
-        """All that is not a default, so that it does not depend on a shipped preset staying as it is."""
-        settings = make_plan(self.config, layers.merge(self.given, point)).settings
-        unsaid = {key for key in ("seed", "workers", "backend") if key not in {**self.given, **point}}
-        plain: dict[str, Any] = json.loads(json.dumps(settings.model_dump(exclude_unset=True, exclude=unsaid)))
-        # The record lets the preset's values follow the workers, as a shipped preset's do.
-        record = [entry for entry in plain.pop("adapted", ()) if layers.lookup(plain, entry["setting"]) is not None]
-        return plain | {"adapted": record} if record else plain
+    def preset(self, point: Mapping[str, Any]) -> Config:
+        """All that is not a plain default, so that it does not depend on a shipped preset staying as it is."""
+        given = layers.merge(self.given, point)
+        values = make_plan(self.config, given).values
+        if self.begun:  # It also has what was set only for the search.
+            passing = layers.flat(layers.merge(DEFAULTS, self._aim))
+            kept = {key: each for key, each in self._plan(given).values.items() if key not in passing}
+            values = kept | {key: each for key, each in values.items() if key in passing}
+        unsaid = {"seed", "workers", "backend"} - given.keys()
+        values = {key: each for key, each in values.items() if key not in unsaid}
+        settings = layers.merge(sources.plain(values))
+        return Config(settings, sources.record(values, settings))
 
     def as_plain(self) -> dict[str, Any]:
-        """What has to be the same for a search to go on."""
+        """What has to be the same for a search to go on, beside its starting settings."""
         space = {key: axis if isinstance(axis, list) else axis.model_dump() for key, axis in self.space.items()}
-        start = {"objective": self.objective, "seeds": self.seeds, "the space": json.dumps(space, sort_keys=True)}
-        return start | self.plan({}).settings.as_plain()
+        return {"objective": self.objective, "seeds": self.seeds, "the space": json.dumps(space, sort_keys=True)}
 
     @property
     def used(self) -> str | None:
@@ -93,7 +105,7 @@ def pose(config: str | None, given: dict[str, Any], objective: str | None, space
     objective = objective or ("score" if settings.target_score is None else "time")
     if objective != "score" and settings.target_score is None:
         raise InputError(f"{settings.env} has no target to reach. Give --target-score, or use --objective score.")
-    if not any(getattr(settings, key) for key in layers.BUDGET_KEYS):
+    if not settings.has_budget:
         raise InputError("A trial might never end. Give a budget of --steps, --episodes or --seconds.")
     axes = spaces.usual(start) if space is None else spaces.read(space)
     fixed = [key for key in axes if layers.lookup(given, key) is not None]

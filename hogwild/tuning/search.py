@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import functools
 import io
 import json
@@ -17,19 +18,21 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from hogwild.config import files
 from hogwild.errors import InputError
-from hogwild.runs.folder import RunFolder, check_format, write_atomically
+from hogwild.runs import migrate
+from hogwild.runs.config_file import Config
+from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan.plan import Plan
 from hogwild.studies.attempts import Executor, make_run
-from hogwild.studies.folder import check_none_turned_on, differences, holding
+from hogwild.studies.folder import departures, differences, holding
 from hogwild.studies.labels import label
 from hogwild.studies.records import Run
 from hogwild.tuning import space
 from hogwild.tuning.problem import Problem
 
 _AT_RANDOM, _BEFORE_PRUNING = 8, 4  # Trials.
+_MANIFEST = "search.json"
 _NAME = "hogwild"  # Of the study in the database.
 _WAVES = 4  # Trials that all began at once could learn nothing from each other.
 
@@ -37,11 +40,9 @@ _WAVES = 4  # Trials that all began at once could learn nothing from each other.
 def run(problem: Problem, executor: Executor, out: str, trials: int, confirm: int, quiet: bool) -> str | None:
     """Do the trials that the folder lacks. Returns what they found, or None if every one failed."""
     path = Path(out).expanduser().absolute()
-    manifest, posed = path / "search.json", problem.as_plain()
-    with holding(manifest, ("best.yaml", "trials.csv", "optuna.db")) as note:
-        if manifest.exists():
-            _check_same(manifest, posed)
-        note({"search": posed})
+    with holding(path / _MANIFEST, ("best.yaml", "trials.csv", "optuna.db")) as note:
+        settings, record = problem.plan({}).config
+        note({"search": problem.as_plain(), "config": problem.config, "settings": settings, "sources": record})
         search = _Search(problem, executor, path, (lambda text: None) if quiet else say)
         if not quiet:
             say(f"Searching {', '.join(problem.space)}: {trials} trials of {len(problem.seeds)} seeds.")
@@ -52,19 +53,29 @@ def run(problem: Problem, executor: Executor, out: str, trials: int, confirm: in
         return search.conclude(confirm)
 
 
-def _check_same(manifest: Path, posed: Mapping[str, Any]) -> None:
+def continuation(problem: Problem, out: str) -> Problem:
+    """Return the problem, with the settings that it began with if the folder holds it already."""
+    manifest = Path(out).expanduser().absolute() / _MANIFEST
+    if not manifest.exists():
+        return problem
     try:
-        saved = json.loads(manifest.read_text("utf-8"))
-        check_format(saved, manifest)
-        changed = list(differences(saved["search"], posed))
+        saved = migrate.search(json.loads(manifest.read_text("utf-8")), manifest)
+        begun = Config(saved["settings"], saved["sources"])
+        changed = [
+            f"{key} is {was} and not {now}" for key, was, now in differences(saved["search"], problem.as_plain())
+        ]
     except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{manifest} is damaged: {error}.") from None
-    check_none_turned_on(manifest.parent, saved["search"], posed)
-    for key, was, value in changed:
+    if problem.plan({}).settings.as_plain() != begun.settings:
+        problem = dataclasses.replace(problem, begun=begun)
+        earlier_config, given = saved.get("config", problem.config), {"config": problem.config}
+        changed += departures(begun, problem.plan({}), earlier_config, given)
+    if changed:
         raise InputError(
-            f"{manifest.parent} holds another search: {key} is {was} and not {value}. "
+            f"{manifest.parent} holds another search: {changed[0]}. "
             "Repeat its command to continue it, or choose another --out."
         )
+    return problem
 
 
 def _named(point: Mapping[str, Any]) -> str:
@@ -189,13 +200,13 @@ class _Search:
         preset = problem.preset(point)
         aim = "final score" if problem.objective == "score" else f"{problem.objective} to the target"
         header = [
-            f"{preset['algo']} tuned for {preset['env']}, by {aim}.",
+            f"{preset.settings['algo']} tuned for {preset.settings['env']}, by {aim}.",
             f"The best of {len(self.ended())} trials is trial {best.number}: {_named(point)}.",
             f"On the search's seeds: {best.user_attrs['outcome']}.",
             *remarks,
         ]
         write_atomically(
-            self._path / "best.yaml", ("".join(f"# {line}\n" for line in header) + files.dump(preset)).encode()
+            self._path / "best.yaml", "".join(f"# {line}\n" for line in header).encode() + preset.as_bytes()
         )
         return header
 

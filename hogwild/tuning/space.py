@@ -6,14 +6,15 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import optuna
-from pydantic import StrictFloat, StrictInt, model_validator
+from pydantic import StrictFloat, StrictInt
 
 from hogwild.config import files, layers
+from hogwild.config.declarations import keys
 from hogwild.config.settings import Section
-from hogwild.config.validation import keys, validate
+from hogwild.config.validation import validate
 from hogwild.errors import InputError
 from hogwild.runtime.plan.plan import Plan
 
@@ -47,11 +48,9 @@ class Range(Section):
     high: StrictInt | StrictFloat
     log: bool = False
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if self.low >= self.high or (self.log and self.low <= 0):
-            raise ValueError("low has to be below high, and with log above 0")
-        return self
+            yield "low has to be below high, and with log above 0"
 
 
 Space = dict[str, Range | list[Any]]
@@ -81,7 +80,7 @@ def _parse(key: str, given: Any) -> Range | list[Any]:
 
 
 def read(path: str) -> Space:
-    given = files.read_settings(Path(path).expanduser())
+    layers.check_unique(given := files.read(Path(path).expanduser()), path)
     if not given:
         raise InputError(f"{path} names no setting to vary.")
     return {key: _parse(key, value) for key, value in _axes(layers.merge(given))}

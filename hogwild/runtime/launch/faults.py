@@ -28,7 +28,9 @@ class Fault(NamedTuple):
 class Faults:
     def __init__(self, settings: RestartSettings, log: Callable[[str], None], given: Collection[str] = ()) -> None:
         """`given` has the keys of the settings that the user gave."""
-        chosen = "restart.limit" in given or "restart.stall_seconds" in given
+        chosen = not {"restart.limit", "restart.stall_seconds"}.isdisjoint(given) or vars(settings) != vars(
+            RestartSettings()
+        )
         self._stall_limit = settings.limit if chosen else min(settings.limit, _STALLS_BY_DEFAULT)
         self.causes: collections.Counter[str] = collections.Counter()
         self._settings, self._log = settings, log

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from hogwild.config.settings import Settings
 from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, diagnosis, episode_info, logs
@@ -29,7 +28,7 @@ from hogwild.runtime.launch.summary import summarize, versions
 from hogwild.runtime.launch.supervisor import Listing, Supervisor
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.monitor.scores import WINDOW, ScoreCollector
-from hogwild.runtime.plan import limits, warm_start
+from hogwild.runtime.plan import explaining, limits, warm_start
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import SCORES, Arena, Flag
@@ -49,7 +48,7 @@ def launch(
 
     @contextlib.contextmanager
     def new_folder() -> Iterator[RunFolder]:
-        folder = RunFolder.create(out, plan.settings)
+        folder = plan.create_folder(out)
         with folder.held():
             yield folder
 
@@ -82,7 +81,7 @@ def prepare(plan: Plan) -> tuple[Arena, bytes]:
 def _run_for_profile(plan: Plan) -> Arena:
     arena, pickled = prepare(plan)
     with tempfile.TemporaryDirectory(prefix="hogwild-") as out:
-        folder = contextlib.nullcontext(RunFolder.create(out, plan.settings))
+        folder = contextlib.nullcontext(plan.create_folder(out))
         outcome = conduct(arena, pickled, folder, True, 0.0, None)
     if outcome.signal:
         raise KeyboardInterrupt
@@ -110,7 +109,7 @@ def conduct(
 
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
-            say(_announcement(arena.plan, folder))
+            say(f"{explaining.headline(arena.plan)}\nRun folder: {folder.path}")
         faults = Faults(settings.restart, partial(logs.append_fault, folder), arena.plan.given)
         relay = Relay(callback, arena, folder)
         failure: BaseException | None = None
@@ -163,29 +162,6 @@ def _blame_callback(relay: Relay, arena: Arena, folder: RunFolder) -> tuple[Base
 def _list_processes(folder: RunFolder, others: Mapping[str, int], supervised: Listing) -> None:
     listed = ({"role": role, "rank": 0, "pid": pid} for role, pid in others.items())
     write_json(folder.processes, [*supervised, *listed])
-
-
-def _announcement(plan: Plan, folder: RunFolder) -> str:
-    settings = plan.settings
-    kind = "simulated " if settings.simulated_clock else "serial " * settings.serial
-    workers = f"{settings.workers} {kind}worker{'s' * (settings.workers > 1)}"
-    helpers = (f", {role.count} {name}{'s' * (role.count > 1)}" for name, role in plan.blueprint.roles.items())
-    target = "no target" if settings.target_score is None else f"target {settings.target_score:g}"
-    nodes = plan.topology.whereabouts(settings)
-    chosen = (
-        f"No --algo was given, and {settings.algo} suits the actions, {plan.action_space}.\n" if plan.chose_algo else ""
-    )
-    algo = f"{settings.algo} with hindsight replay" if settings.relabels_goals else settings.algo
-    return (
-        f"{chosen}{algo} on {settings.env}: {workers}{''.join(helpers)}{nodes}, {settings.backend} back end, "
-        f"{plan.make_env.simulator.family} simulator, {target}, seed {settings.seed}\n"
-        f"{_adaptations(settings)}Run folder: {folder.path}"
-    )
-
-
-def _adaptations(settings: Settings) -> str:
-    changed = [f"{each.setting}={str(each.now).lower()}" for each in settings.adapted if each.now != each.usual]
-    return f"Adapted to {settings.workers} workers: {', '.join(changed)}\n" if changed else ""
 
 
 def _prepare_kernels(arena: Arena, quiet: bool) -> None:

@@ -14,19 +14,22 @@ from typing import Any
 import psutil
 
 from hogwild import algorithms
-from hogwild.config import files, layers
+from hogwild.config import layers
 from hogwild.config.settings import Settings
+from hogwild.config.sources import UNKNOWN, USER, Stored, Value, checksum, plain
 from hogwild.errors import InputError, StorageError
-from hogwild.runs import checkpoints, logs
+from hogwild.runs import checkpoints, config_file, logs
 from hogwild.runs.checkpoints import Checkpoint
+from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder, write_atomically
-from hogwild.runs.recipe import AS_BEFORE, Recipe
+from hogwild.runs.recipe import Recipe
 from hogwild.runtime.launch import changes, starting
 from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, conduct, prepare
 from hogwild.runtime.monitor.display import say
-from hogwild.runtime.plan import adapting, unused, warm_start
-from hogwild.runtime.plan.plan import Plan, make_plan
+from hogwild.runtime.plan import unused, warm_start
+from hogwild.runtime.plan.plan import Plan
+from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared import state as states
 from hogwild.runtime.shared.arena import Arena, Flag
 
@@ -51,13 +54,13 @@ def resume(
         folder.remove_partial_files()
         summary = folder.read_summary()
         state, damaged = checkpoints.read_state(folder)
-        plan, typed, state = _plan(folder, state, overrides if spread else {"nodes": 1} | overrides)
+        plan, state = _plan(folder, state, overrides, on_cluster=bool(spread))
         if summary and (reason := _why_nothing_is_left(folder, plan.settings, summary, state, overrides)):
             if not quiet:
-                say(f"{reason} Its settings are left as they were." if typed else reason)
+                say(f"{reason} Its settings are left as they were." if plan.given_now else reason)
             return Outcome(folder, summary, None, None)
         with (spread or contextlib.nullcontext)(plan) as plan:
-            unused.warn([plan], typed)
+            unused.warn([plan], plan.given_now)
             arena, pickled = prepare(plan)
             if state:
                 states.restore(arena, state, Recipe.from_plain(state.about).learners)
@@ -82,72 +85,44 @@ def _await_orphans(folder: RunFolder) -> None:
             time.sleep(0.02)
 
 
-def _saved_settings(folder: RunFolder, state: Checkpoint | None) -> dict[str, Any]:
-    """config.yaml's, which the user may have edited, over the checkpoint's."""
+def _stored(folder: RunFolder, state: Checkpoint | None) -> Stored:
+    """Return the checkpoint's settings, with any edits that the user has made to config.yaml."""
     if not state:
-        return AS_BEFORE | files.read_settings(folder.config)
-    saved = Recipe.from_plain(state.about).settings.as_plain()  # With any that its release did not have yet.
-    with contextlib.suppress(OSError):
-        if 0 < folder.config.stat().st_size <= files.MOST_BYTES:
-            saved = layers.merge(saved, files.read_settings(folder.config))
-    return saved
+        return config_file.read(folder.config).stored()
+    saved = Config(state.about["settings"], state.about["sources"]).stored()
+    if not (folder.config.is_file() and folder.config.stat().st_size):
+        return saved
+    written, before = config_file.read(folder.config), layers.flat(state.about["settings"])
+    listed = written.stored().values
+    # A value that is as a later start wrote it is no edit, but it differs from an earlier checkpoint's all the same.
+    edits = {
+        key: listed[key] if key in listed and listed[key].source != UNKNOWN else Value(value, USER)
+        for key, value in layers.flat(written.settings).items()
+        if key not in before or checksum(value) != checksum(before[key])
+    }
+    return saved._replace(edits=saved.edits | edits)
 
 
 def _plan(
-    folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any]
-) -> tuple[Plan, frozenset[str], Checkpoint | None]:
-    """Also returns the settings that the user has given this time, and the part of the state that still holds."""
-    saved = _saved_settings(folder, state) | {"render": False}  # There may be no screen this time.
-    saved = adapting.without_given(saved, overrides)
-    if not state:
-        plan = make_plan(None, layers.stack(saved, overrides), resumed=True)
-        typed = unused.named_in(plan.settings, overrides)
-        return dataclasses.replace(plan, given=typed), typed, None
-    before, seconds = Recipe.from_plain(state.about), overrides.get("seconds")
-    if algorithms.name_of(overrides.get("algo", saved["algo"])) != before.settings.algo:
+    folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any], on_cluster: bool
+) -> tuple[Plan, Checkpoint | None]:
+    """Also returns the part of the state that still holds."""
+    stored, before, seconds = _stored(folder, state), state and Recipe.from_plain(state.about), overrides.get("seconds")
+    # There may be no screen this time, and no cluster.
+    passing = ("render",) if on_cluster else ("render", "nodes")
+    stored = stored._replace(values={key: each for key, each in stored.values.items() if key not in passing})
+    if not (state and before):
+        return make_plan(None, overrides, stored), None
+    if algorithms.name_of((plain(stored.edits) | overrides).get("algo", before.settings.algo)) != before.settings.algo:
         raise InputError(f"The run was trained with {before.settings.algo}, and the algorithm cannot change.")
     if isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0:
         overrides = overrides | {"seconds": state.about["seconds"] + seconds}
-    typed = unused.named_in(before.settings, overrides) | _edited(before.settings, saved)
-    given = typed.union(state.about.get("given", ()))
-
-    budget = {key: overrides.get(key, saved.get(key)) for key in layers.BUDGET_KEYS if key in typed}
-    following = _stretched_schedule(before.settings, state, budget)
-    if "eval.episodes" in typed:  # A number that the user gives is played in full.
-        following["eval.time_share"] = None
-    saved = layers.merge(saved, {key: value for key, value in following.items() if key not in given})
-    plan = make_plan(None, layers.stack(saved, overrides), resumed=True)
-    # Defaults that came from the number of workers follow the new one.
-    now, defaults = plan.settings.as_plain(), plan.blueprint.defaults
-    if fresh := {
-        key: defaults[key]
-        for key, value in before.blueprint.defaults.items()
-        if key not in given and layers.lookup(now, key) == value != defaults.get(key, value)
-    }:
-        plan = make_plan(None, layers.stack(saved, overrides, fresh), resumed=True)
+    plan = make_plan(None, overrides, stored, resumed=before)
     for key, done in (("steps", state.about["env_steps"]), ("episodes", state.about["episodes"])):
         if overrides.get(key) is not None and getattr(plan.settings, key) < done:
             raise InputError(f"{key} counts the run's whole life, and it already has {done:,}. Give more than that.")
     state = changes.check(before, plan, state)
-    return dataclasses.replace(plan, earlier=states.earlier(state), given=given), typed, state
-
-
-def _edited(before: Settings, saved: dict[str, Any]) -> frozenset[str]:
-    """Return the settings that the user has changed in config.yaml."""
-    plain = before.as_plain()
-    keys = unused.named_in(before, saved) - {"render", "adapted"}
-    return frozenset(key for key in keys if layers.lookup(saved, key) != layers.lookup(plain, key))
-
-
-def _stretched_schedule(before: Settings, state: Checkpoint, budget: Mapping[str, Any]) -> dict[str, Any]:
-    """A learning rate that fell until the budget's end follows a new budget, or else the run would barely learn."""
-    optimizer = before.optimizer
-    followed = before.steps and optimizer.schedule_steps == before.steps
-    if before.edition == 1 and optimizer.final_fraction:  # It goes on at its final rate, as in the first release.
-        return {}
-    if not followed or not any(budget.values()):
-        return {}
-    return {"optimizer.schedule_steps": budget.get("steps") or max(before.steps or 0, 2 * state.about["env_steps"])}
+    return dataclasses.replace(plan, earlier=states.earlier(state)), state
 
 
 def _why_nothing_is_left(
@@ -186,7 +161,7 @@ def _rewound(folder: RunFolder, arena: Arena, damaged: Mapping[Path, str], quiet
         if checkpoints.best_path(folder).exists() and not checkpoints.best_evaluation(folder):
             say(f"{checkpoints.best_path(folder)} is damaged. The best policy from here on takes its place.")
         folder.summary.unlink(missing_ok=True)
-        write_atomically(folder.config, files.dump(settings.as_plain()).encode())
+        write_atomically(folder.config, arena.plan.config.as_bytes())
         moved = logs.rewind(folder, steps)
         kept = states.count_episodes(arena, folder).rows
     except OSError as error:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
+from hogwild.config.validation import refuse
 from hogwild.envs import spaces
 from hogwild.envs.compiled import catalog
 from hogwild.errors import InputError, require
 from hogwild.runtime.plan import machine
+from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.trial import PlanTrial
 from hogwild.watching import stage, video, window
 
-if TYPE_CHECKING:
-    from hogwild.runtime.plan.plan import Plan
-
 
 def check(plan: Plan) -> None:
-    _check_controls(plan)
+    refuse(list(_mistakes_of_the_controls(plan)))
     _check_evaluation(plan)
     if plan.settings.log.tensorboard:
         require("log.tensorboard", "tensorboard", "tensorboard")
@@ -54,22 +53,22 @@ def why_not_simulated(plan: Plan) -> str | None:
     return "the workers would take turns on the GPU" if plan.settings.device != "cpu" else None
 
 
-def _check_controls(plan: Plan) -> None:
+def _mistakes_of_the_controls(plan: Plan) -> Iterator[str]:
     settings, blueprint = plan.settings, plan.blueprint
     if reason := why_not_sync(plan, settings.sync):
-        raise InputError(f"sync cannot be {settings.sync}: {reason}. Use hogwild.")
+        yield f"sync cannot be {settings.sync}: {reason}. Use hogwild."
     if settings.gradient_delay and not blueprint.blocks:
-        raise InputError("gradient_delay acts on the gradients of networks, and this run has none. Set it to null.")
+        yield "gradient_delay acts on the gradients of networks, and this run has none. Set it to null."
     if settings.simulated_clock and (reason := why_not_simulated(plan)):
-        raise InputError(f"simulated_clock cannot be true: {reason}. Set it to false.")
+        yield f"simulated_clock cannot be true: {reason}. Set it to false."
     if plan.make_rule and not blueprint.blocks:
-        raise InputError("update_rule acts on the gradients of networks, and this run has none. Set it to plain.")
+        yield "update_rule acts on the gradients of networks, and this run has none. Set it to plain."
     if settings.probe_every and not blueprint.blocks:
-        raise InputError("probe_every measures the gradients of networks, and this run has none. Set it to null.")
+        yield "probe_every measures the gradients of networks, and this run has none. Set it to null."
     if settings.probe_every and settings.nodes > 1:
-        raise InputError("probe_every measures the workers of one machine. Set it to null, or nodes to 1.")
+        yield "probe_every measures the workers of one machine. Set it to null, or nodes to 1."
     if settings.pin and not machine.allowed_cores():
-        raise InputError("This system cannot pin a process to a core. Set pin to false.")
+        yield "This system cannot pin a process to a core. Set pin to false."
 
 
 def _check_evaluation(plan: Plan) -> None:

@@ -9,7 +9,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
@@ -18,9 +17,7 @@ from hogwild.errors import InputError
 from hogwild.interfaces import Array
 from hogwild.nets import layout
 from hogwild.runtime.plan import machine
-
-if TYPE_CHECKING:
-    from hogwild.runtime.plan.plan import Plan
+from hogwild.runtime.plan.plan import Plan
 
 _COPIES_PER_WORKER = 4  # Of a block: private weights, gradient, and up to two optimizer statistics.
 _BYTES_PER_PROCESS = {"compiled": 12e6, "torch": 58e6}  # As docs/performance.md has them.

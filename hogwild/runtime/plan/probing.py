@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 
-from hogwild.components.normalization import NormalizingSettings
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, factory, masks, normalizers, old_interface, spaces
+from hogwild.envs import actions, factory, images, masks, normalizers, old_interface, spaces
 from hogwild.envs.compiled import catalog
+from hogwild.envs.observations import Layout
 from hogwild.envs.randomness import seeded_globals
 from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError
@@ -89,20 +90,42 @@ def warn_of_omissions(found: Probe) -> None:
         )
 
 
-def stand_ins(found: Probe, settings: Settings) -> dict[str, bool]:
+def warn_of_flat_images(found: Probe, settings: Settings, least: int) -> None:
+    """Warn of each image of over `least` numbers that the run's convolutions leave out."""
+    if not (settings.network.convolutions and (seen := images.as_seen(found.observation_space, settings))):
+        return
+    for leaf in spaces.leaves(found.observation_space):
+        image = images.recognize(leaf.space, settings)
+        if image and image.size > least and leaf not in seen[1]:
+            warnings.warn(
+                f"{leaf.name('observation')} is flattened, since only images of {seen[0].height} by {seen[0].width} "
+                "get convolutions. Resize it to match, and it gets them too.",
+                stacklevel=1,
+            )
+
+
+def offsets(found: Probe, settings: Settings) -> list[tuple[int, float]]:
+    """Return each column whose first value is too large for float32, with that value."""
+    if found.first_observation is None or not settings.standardizes_by_kind or settings.simulator == "compiled":
+        return []
+    try:
+        return Layout(found.observation_space, settings).large_numbers(found.first_observation)
+    except (LookupError, TypeError, ValueError):  # It does not fit its space, which a worker will report.
+        return []
+
+
+def in_place_of_wrappers(found: Probe, settings: Settings, pinned: Collection[str]) -> dict[str, bool]:
     """Return the settings that take the place of normalizing wrappers, and tell the user so."""
-    names = sorted(found.make_env.stand_ins)
-    if names and not settings.has_own_statistics:
-        way_out = "Remove it, and turn on" if isinstance(settings, NormalizingSettings) else "NormalizingSettings has"
-        problem = (
+    names = [] if settings.keep_wrappers else sorted(found.make_env.replaced_by)
+    refused = [
+        name for name in names if not settings.has_own_statistics or (name in pinned and not getattr(settings, name))
+    ]
+    if refused:
+        way_out = "Remove it, or turn on" if settings.has_own_statistics else "Remove it. NormalizingSettings has"
+        raise InputError(
             f"{settings.env} is inside a normalizing wrapper, whose statistics workers cannot share and the saved "
-            f"policy will lack, so its scores mislead. {way_out} {' and '.join(names)}."
+            f"policy would lack, so its scores would mislead. {way_out} {' and '.join(refused)}."
         )
-        # The first release ran such a wrapper inside a single environment, so that still runs.
-        if found.make_env.vector_only or any("Normalize" in name for entry in settings.wrappers for name in entry):
-            raise InputError(problem)
-        warnings.warn(problem, stacklevel=1)
-        return {}
     consequences = {
         normalizers.OBSERVATIONS: "The saved policy takes raw observations, so use it without that wrapper.",
         normalizers.REWARDS: "Scores are in the environment's own rewards.",

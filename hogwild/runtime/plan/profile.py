@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hogwild.config import layers
+from hogwild.config.declarations import TIMED, keys_with
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Blueprint
@@ -20,15 +21,12 @@ from hogwild.runs.folder import FORMAT, check_format
 
 STEP = "step"
 MOST_EVENTS = 50_000  # That one worker records.
-# The settings that decide how long a worker's steps and updates take.
-_WORK = """algo env env_kwargs wrappers simulator frame_stack step_cost envs_per_worker network backend dueling double
-    batch_size update_every gradient_steps policy_delay twin_critics rollout_steps epochs replay.prioritized
-    replay.shared optimizer.name optimizer.whiten update_rule probe_every dueling_hidden atari"""
 
 
 def work(settings: Settings) -> dict[str, Any]:
+    """Return the settings that decide how long a worker's steps and updates take."""
     plain = settings.as_plain()
-    return {key: layers.lookup(plain, key) for key in _WORK.split()}
+    return {key: layers.lookup(plain, key) for key in keys_with(type(settings), TIMED)}
 
 
 def events(blueprint: Blueprint) -> list[str]:
@@ -63,7 +61,7 @@ class Profile:
                 raise ValueError("each list must hold one or more times, and none may be negative")
             if not any(map(any, profile.seconds[STEP].values())):
                 raise ValueError("its steps take no time")
-            measured = dict(profile.about.get("work", {}))
+            measured = layers.flat(profile.about.get("work", {}))
         except OSError as error:
             advice = "Name the folder of one run that had a simulated clock"
             raise InputError(f"Cannot read the profile {path}: {error.strerror}. {advice}.") from None

@@ -1,167 +1,197 @@
-"""What the user asked for, laid over the presets: all that is known before an environment is made."""
+"""What the user asked for: flags, a file or a stored run, and a policy to start from. No rule has applied yet."""
 
 from __future__ import annotations
 
 import os
-import secrets
-import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from hogwild import algorithms
-from hogwild.config import imports, layers, presets
-from hogwild.envs import factory, instances, suites
+from hogwild.config import imports, layers, presets, sources
+from hogwild.config.declarations import PER_TASK, Trait, keys_with
+from hogwild.config.rules import ANY_CHANGE, TASK_CHANGE, Draft
+from hogwild.config.sources import DEFAULT, USER, Stored, Value, Values
+from hogwild.config.validation import defaults_of, problems, refuse
+from hogwild.envs import factory, instances
+from hogwild.envs.variants import Variant
 from hogwild.errors import InputError
-from hogwild.runtime.plan import adapting, machine, warm_start
+from hogwild.runs import config_file, migrate
+from hogwild.runtime.plan import machine, warm_start
 
-DEFAULTS = {"algo": "dqn", "env": "LunarLander-v3", "steps": 1_000_000}
-_GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
+DEFAULT_ALGO, DEFAULT_ENV = "dqn", "LunarLander-v3"
+BY_THE_ACTIONS = "rule: actions"  # The source of an algorithm that nobody named.
+Config = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
 class Request:
-    values: dict[str, Any]  # All the layers, stacked.
-    own: dict[str, Any]  # Those that no preset gave.
-    typed: dict[str, Any]  # The same, but without a file that a run wrote, which has every setting.
-    source: Any  # An environment's spec, or a function that makes one.
-    module: Any  # `network.module`, as it was given.
+    draft: Draft
+    # For a stored run, the keys whose values have changed since, and the sources of the lines that have been deleted.
+    changes: frozenset[str] | None
+    source: EnvSpec | factory.EnvFunction
+    objects: Mapping[str, Any]  # What was given as a class or a module, by its key. The values have only its name.
     origin: warm_start.Origin | None
-    names_algo: bool
-    is_tuned: bool  # Whether a preset for this very algorithm and environment applies.
-    has_preset: bool  # Whether any does.
-    is_atari: bool
-    rule: type | None  # `update_rule`, if it was given as a class.
-    classes: dict[str, type]  # Those of the settings' `plug_ins` that were given as classes.
+    cores: int
+    given_now: frozenset[str]  # The keys in the user's flags, file and edits.
 
 
-def _read_config(config: str | os.PathLike[str] | None, edition: object) -> dict[str, Any]:
-    values = {} if config is None else layers.merge(presets.load(config, edition))
-    # A run's config.yaml has every setting, so one without `edition` is from the first release.
-    return {"edition": 1, **values} if _is_whole(values) else values
+def _read(config: Config) -> Values | Stored:
+    if config is None:
+        return {}
+    path = presets.find(os.fspath(config), presets.paths(), "preset")
+    if path in presets.paths().values():
+        return presets.load(path.stem)
+    read = config_file.read(path)
+    if not read.settings:
+        raise InputError(f"{config} has no settings in it. Was it saved? To train without it, leave out --config.")
+    return sources.labelled(read.settings, USER) if read.record is None else read.stored()
 
 
-def _is_whole(values: Mapping[str, Any]) -> bool:
-    return {"adapt_to_workers", "checkpoint", "exchange", "restart", "video"} <= values.keys()
+def _with_names(values: Values) -> tuple[Values, dict[str, Any]]:
+    """Put a name, which a file can hold, in place of each class and module. Also return what the names stand for."""
+    named, objects = dict(values), {}
+    for key, (value, source, _) in values.items():
+        if key == "algo":
+            named[key] = Value(algorithms.name_of(value), source)
+        elif key == "network.module" and not isinstance(value, str | None):
+            from hogwild.nets import own_module  # Importing torch takes seconds.
+
+            named[key], objects[key] = Value(own_module.name_of(value), source), value
+        elif key == "update_rule" and callable(value) and not isinstance(value, type):
+            raise InputError(f"update_rule cannot be {value!r}. Pass a class, and its arguments as update_rule_kwargs.")
+        elif isinstance(value, type) and key not in ("env", "wrappers"):
+            named[key], objects[key] = Value(imports.name_of(value), source), value
+        elif key == "clock_profile" and isinstance(value, str | os.PathLike) and str(value).lower() != "none":
+            named[key] = Value(os.path.abspath(os.path.expanduser(value)), source)  # So that it resumes from anywhere.
+    return named, objects
 
 
-def _object_to_empty(config: str | os.PathLike[str], names_task: bool) -> None:
-    if not names_task:
-        raise InputError(f"{config} has no settings in it. Was it saved? For the default task, leave out --config.")
-    warnings.warn(f"{config} has no settings in it.", stacklevel=1)
-
-
-def _function(env: Any) -> Any:
+def _environment(env: Any, simulator: object) -> tuple[str, Any]:
+    """Return the name that the run's files have for it, and its spec or its function."""
+    if isinstance(env, str):
+        spec = factory.find(env, simulator)
+        return env if ":" in env else spec.id, spec
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        return instances.Copies(env)
+        env = instances.Copies(env)
     if not callable(env):
         raise InputError(
             f"env cannot be {env!r}. Give an id such as CartPole-v1 or, from Python, a gymnasium.Env or a function "
             "that returns one. In place of a VecEnv of Stable-Baselines3, give the function that it was made from."
         )
-    return env
+    return factory.function_name(env), env
 
 
-def _workers(values: Mapping[str, Any], cores: int | None) -> int:
-    cores = cores or machine.usable_cores()
-    return min(cores, _GPU_WORKERS) if str(values.get("device")).lower() == "cuda" else cores
-
-
-def _take_classes(values: dict[str, Any], keys: tuple[str, ...]) -> dict[str, type]:
-    """Return the classes that these settings have, and leave their names in `values`."""
-    classes = {key: given for key in keys if isinstance(given := layers.lookup(values, key), type)}
-    values |= layers.merge(values, {key: imports.name_of(kind) for key, kind in classes.items()})
-    return classes
-
-
-def _preset(algo: str, env: str, suite: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the preset that applies by itself, less what the `given` settings rule out."""
-    module, rescales = layers.lookup(given, "network.module"), given.get("rescale_observations")
-    # Atari's presets have small frames, and rates that suit only their own small network.
-    full_size = suite == "atari" and (
-        module
-        or str(layers.lookup(given, "network.convolutions")).lower() == "nature"
-        or layers.lookup(given, "atari.preprocess") is False
+def _starts_afresh(stored: Values, given: Values) -> bool:
+    """What was chosen for one algorithm, or under one kind of defaults, says nothing about another."""
+    before = {"algo": None, "defaults": "auto"} | sources.plain(stored)
+    return any(
+        str(given[key].value).lower() != str(before[key]).lower() for key in ("algo", "defaults") if key in given
     )
-    preset = presets.tuned(algo, env, suite, 1 if full_size else given.get("edition"))
-    if full_size or module or rescales:
-        preset.get("network", {}).pop("convolutions", None)
-    if full_size:
-        preset.pop("frame_stack", None)
-        preset.get("atari", {}).pop("screen_size", None)
-    if given.get("quantiles"):  # They have a loss of their own.
-        preset.pop("loss", None)
-    if suite and given.get("steps"):  # No game has a target, so the rate falls over the whole budget.
-        preset.get("optimizer", {}).pop("schedule_steps", None)
-    return preset
 
 
 def gather(
-    config: str | os.PathLike[str] | None, overrides: Mapping[str, Any], resumed: bool, cores: int | None
+    config: Config,
+    overrides: Mapping[str, Any],
+    stored: Stored | None = None,
+    resumed: bool = False,
+    cores: int | None = None,
+    algo: str = DEFAULT_ALGO,
 ) -> Request:
-    nested = layers.merge(overrides)
-    from_file = adapting.without_given(_read_config(config, nested.get("edition")), nested)
-    if config is not None and not from_file:
-        _object_to_empty(config, names_task="env" in nested or "init_from" in nested)
-    shipped = config is not None and presets.is_shipped(config)
-    given = [from_file, overrides]
-    origin = None if resumed else warm_start.read(layers.merge(*given))
+    """`stored` goes below `config`. The run has `algo` if none of them names one."""
+    from_file = _read(config)
+    if isinstance(from_file, Stored):
+        pinned = {key: each for key, each in from_file.values.items() if each.is_pinned}
+        stored, from_file = (stored, pinned | from_file.edits) if stored else (from_file, {})
+    elif stored:  # The stored run has the values that its preset had then.
+        from_file = {key: each for key, each in from_file.items() if each.source == USER}
+    flags, objects = _with_names(sources.labelled(migrate.hand_written(overrides), USER))
+    from_file, given = _with_names(from_file)[0], sources.stack(_with_names(stored.edits)[0] if stored else {}, flags)
+    below = stored.values if stored else {}
+    if stored and not resumed and _starts_afresh(below, from_file | given):
+        below, stored = {key: each for key, each in below.items() if each.source in (USER, sources.UNKNOWN)}, None
+
+    asked = sources.stack(below, from_file, given)
+    origin = None if resumed or "init_from" not in asked else warm_start.read(asked["init_from"].value)
     if origin:
-        given = [origin.inherited(layers.merge(*given)), *given, {"init_from": str(origin.path)}]
-    chosen = layers.stack(DEFAULTS, *given)
-    algo, env = algorithms.name_of(chosen["algo"]), chosen["env"]
-    algorithms.find(algo)
-    preset: dict[str, Any] = {}
-    is_atari = is_game = False
-    if isinstance(env, str):
-        source: Any = factory.find(env, chosen.get("simulator"))
-        kwargs, preprocess = chosen.get("env_kwargs"), layers.lookup(chosen, "atari.preprocess")
-        as_it_is = ":" in env or (not preprocess and suites.sets_the_screen(kwargs))
-        suite = None if as_it_is else suites.suite(source, kwargs)
-        env = env if ":" in env else source.id
-        preset = {} if resumed else _preset(algo, source.id, suite, layers.merge(*given))
-        is_atari = suite == "atari" and preprocess is not False
-        is_game = is_atari or (":" not in env and suites.shows_memory(source, kwargs))
-    else:
-        source = _function(env)
-        env = factory.function_name(source)
+        given["init_from"] = Value(str(origin.path), asked["init_from"].source)
+    defaults = {"algo": Value(algo, BY_THE_ACTIONS), "env": Value(DEFAULT_ENV, DEFAULT)}
+    inherited = origin.inherited(asked) if origin else {}
+    values = sources.stack(defaults, inherited, below, from_file, given)
 
-    fires = is_game and chosen.get("edition") != 1 and algorithms.is_built_in(algo)
-    tuned = layers.merge(suites.ATARI_DEFAULTS if is_atari else {}, {"atari.fire_reset": True} if fires else {}, preset)
-    for layer in () if resumed else (tuned, from_file):
-        # A limit on returns holds only for the rewards that it was written for.
-        elsewhere = layer.get("env", env) not in (env, chosen["env"])
-        if elsewhere or (layer.get("wrappers") or None) != (chosen.get("wrappers") or None):
-            layer.pop("max_return", None)
-    values = adapting.undone(layers.stack(DEFAULTS, tuned, *given, {"algo": algo, "env": env}))
-    if values.get("max_return") is None:
-        values.pop("max_return", None)  # So that one flag turns it off in a sweep of several algorithms.
-    module = layers.lookup(values, "network.module")
-    if not isinstance(module, str | None):
-        from hogwild.nets import own_module  # Importing torch takes seconds.
+    cores = cores or machine.usable_cores()
+    kind, placeholders = algorithms.find(values["algo"].value).settings_class, {"workers": cores, "seed": 0}
+    try:
+        name, source = _environment(values["env"].value, sources.plain(values).get("simulator"))
+    except InputError as error:
+        others = problems(kind, placeholders | sources.nested(values) | {"env": ""}, algorithms.settings_classes(), {})
+        # With no environment there are no actions to choose an algorithm, so any algorithm's settings may be right.
+        refuse([str(error), *(other for other in others if "algo" in asked or "It belongs to" not in other)])
+        raise
+    values["env"] = values["env"]._replace(value=name)
+    draft = Draft(kind, values, placeholders, algorithms.settings_classes)
+    changes = _changes(draft, stored) if stored else None
+    if not resumed:
+        stale = _stale(draft, below, changes or ()) | written_for_another_task(from_file, draft, source)
+        stale = {key: change for key, change in stale.items() if key not in given}
+        for key, change in stale.items():
+            if values[key].is_pinned and values[key].value is not None:
+                warm_start.warn_of_stale(key, change)
+        draft = draft.with_values({key: each for key, each in values.items() if key not in stale})
+    return Request(draft, changes, source, objects, origin, cores, sources.keys_from(from_file | given, USER))
 
-        values["network"]["module"] = own_module.name_of(module)
-    rule = values.get("update_rule") if callable(values.get("update_rule")) else None
-    if rule:
-        if not isinstance(rule, type):
-            raise InputError(f"update_rule cannot be {rule!r}. Pass a class, and its arguments as update_rule_kwargs.")
-        values["update_rule"] = imports.name_of(rule)
-    classes = _take_classes(values, algorithms.find(algo).settings_class.plug_ins)
-    if isinstance(profile := values.get("clock_profile"), str | os.PathLike) and str(profile).lower() != "none":
-        values["clock_profile"] = os.path.abspath(os.path.expanduser(profile))  # So that it resumes from anywhere.
-    own = layers.merge({} if shipped else from_file, overrides)
-    if str(layers.lookup(values, "eval.own_env")).lower() == "false":  # There may be room for only one instance.
-        values |= {key: own.get(key) or 1 for key in ("workers", "envs_per_worker")}
-    if values.get("workers") is None:
-        values["workers"] = _workers(values, cores)
-    if values.get("seed") is None:
-        values["seed"] = secrets.randbelow(2**31)
-    names_algo = "algo" in layers.merge(*given)
-    is_tuned = bool(preset)
-    has_preset = is_tuned or shipped
-    typed = nested if _is_whole(from_file) else own
-    return Request(
-        values, own, typed, source, module, origin, names_algo, is_tuned, has_preset, is_atari, rule, classes
+
+def _changes(draft: Draft, stored: Stored) -> frozenset[str]:
+    usual, now = layers.flat(defaults_of(draft.kind)), layers.flat(draft.settings.as_plain())
+    before = usual | sources.plain(stored.values)
+    changed = {key for key, value in now.items() if sources.checksum(before.get(key)) != sources.checksum(value)}
+    changed |= {*stored.edits, *filter(draft.lacks, draft.placeholders)} | ({"backend"} - stored.values.keys())
+    if not draft.settings.has_budget:  # Schedules have nothing to follow, so they stay as they are.
+        changed -= {*layers.BUDGET_KEYS}
+    changed |= {ANY_CHANGE} if changed - {"seed"} else set()
+    changed |= {TASK_CHANGE} if changed.intersection(keys_with(draft.kind, Trait.DEFINES_TASK)) else set()
+    return frozenset(changed | {each.source for each in stored.deleted.values()})
+
+
+def _stale(draft: Draft, stored: Values, changes: Collection[str]) -> dict[str, str]:
+    """Return each stored setting that does not outlive these changes to the task, with the change that ends it."""
+    differing = [key for key in keys_with(draft.kind, Trait.DEFINES_TASK) if key in changes]
+    stale = {key: change for change in differing for key in _ended_by(change, stored, draft)}
+    held_out = stored.get("eval.env_kwargs")
+    if "env_kwargs" in changes and held_out and held_out.value and held_out.is_pinned:
+        stale["eval.env_kwargs"] = "env_kwargs"  # They would override the new ones, and so score the old task.
+    return stale
+
+
+def _ended_by(change: str, layer: Values, draft: Draft) -> list[str]:
+    """The user's own target outlives a change of arguments or of the step limit, which a study may be varying."""
+    bound = {key: layer[key] for key in keys_with(draft.kind, PER_TASK) if key in layer}
+    another_task = change in ("env", "wrappers")
+    return [key for key, each in bound.items() if each.source != USER or (another_task and each.value is not None)]
+
+
+def written_for_another_task(layer: Values, draft: Draft, source: object) -> dict[str, str]:
+    """Return each setting of a preset or a file that holds only for its own task, with what makes the run's another."""
+    if "env" not in layer or layer.keys().isdisjoint(keys_with(draft.kind, PER_TASK)):
+        return {}
+    named = {key: draft.values[key] for key in ("algo", "env")}
+    task = [key for key in keys_with(draft.kind, Trait.DEFINES_TASK) if key != "env"]
+    now, then = (
+        {key: each[key] for key in task if key in each} for each in (sources.stack(layer, draft.values), layer)
     )
+    change = None
+    if not _same_id(layer["env"].value, named["env"].value):
+        change = "env"
+    elif now != then and isinstance(source, EnvSpec):
+        own, theirs = (Variant.evaluated(source, draft.with_values(named | each).settings) for each in (now, then))
+        change = own.difference(theirs)
+    return dict.fromkeys(_ended_by(change, layer, draft), change) if change else {}
+
+
+def _same_id(written: object, resolved: str) -> bool:
+    """An id may be written with its module, or without its version."""
+    own, full = (str(name).rpartition(":")[2] for name in (written, resolved))
+    return own in (full, full.rsplit("-v", 1)[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -12,9 +11,7 @@ from hogwild.envs import simulators
 from hogwild.envs.randomness import seeded_globals
 from hogwild.interfaces import Transitions
 from hogwild.kernels import jit, masks
-
-if TYPE_CHECKING:
-    from hogwild.runtime.plan.plan import Plan
+from hogwild.runtime.plan.plan import Plan
 
 
 class PlanTrial:

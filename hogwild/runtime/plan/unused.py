@@ -1,46 +1,22 @@
-"""Which settings the user gave, and saying so when one of them changes nothing."""
+"""Saying so when a setting that the user gave changes nothing."""
 
 from __future__ import annotations
 
 import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
 
 from hogwild import algorithms
-from hogwild.config import effects, layers
-from hogwild.config.settings import Settings
-from hogwild.config.validation import defaults_of, keys
+from hogwild.config import layers
+from hogwild.config.declarations import Needs, Run, declared
 from hogwild.envs import spaces
-from hogwild.interfaces import Blueprint
-from hogwild.runtime.plan.defaults import SHORTENED
-
-if TYPE_CHECKING:
-    from hogwild.runtime.plan.plan import Plan
-    from hogwild.runtime.plan.request import Request
-
-_ABSENT = object()
+from hogwild.runtime.plan.plan import Plan
 
 
-def named_in(settings: Settings, values: dict[str, Any]) -> frozenset[str]:
-    """Return the dotted keys of the settings that have a value in these nested ones."""
-    return frozenset(key for key in keys(type(settings)) if layers.lookup(values, key, _ABSENT) is not _ABSENT)
-
-
-def given_in(request: Request, settings: Settings, blueprint: Blueprint) -> frozenset[str]:
-    """A run's config.yaml lists every setting. Of those, only the ones that no run would have filled in count."""
-    typed = named_in(settings, request.typed)
-    if request.typed is request.own:
-        return typed
-    plain, usual = settings.as_plain(), layers.merge(defaults_of(type(settings)), blueprint.defaults)
-    listed = named_in(settings, request.own) - {*SHORTENED, "backend"}
-    return typed | {key for key in listed if layers.lookup(plain, key) != layers.lookup(usual, key)}
-
-
-def reasons(plan: Plan, among: Iterable[str]) -> dict[str, str]:
+def reasons(plan: Plan, among: Iterable[str]) -> dict[str, Needs]:
     """Return the condition that each of these settings lacks, if it lacks one."""
     limit = plan.settings.max_episode_steps or getattr(plan.make_env.source, "max_episode_steps", None)
-    run = effects.Run(
+    run = Run(
         plan.settings,
         plan.blueprint,
         on_cluster=not plan.topology.is_local,
@@ -52,14 +28,14 @@ def reasons(plan: Plan, among: Iterable[str]) -> dict[str, str]:
     # An outside algorithm may put an inherited setting to a use of its own.
     trusts_all = algorithms.is_built_in(plan.settings.algo)
     for key in among:
-        for kind, need in effects.needs_of(type(plan.settings), key):
+        for _, kind, need in declared(type(plan.settings), key, Needs):
             if (trusts_all or not kind.__module__.startswith("hogwild.")) and not need.holds(run):
-                found[key] = need.condition
+                found[key] = need
                 break
     return found
 
 
-def _wasted(plan: Plan, among: Collection[str]) -> dict[str, str]:
+def _wasted(plan: Plan, among: Collection[str]) -> dict[str, Needs]:
     """Turning off what is off anyway, or asking for what the run would have chosen, gives the user what they asked."""
     plain, chosen = plan.settings.as_plain(), layers.merge(plan.blueprint.defaults)
     values = {key: layers.lookup(plain, key) for key in sorted(among)}
@@ -76,7 +52,7 @@ def warn(plans: Sequence[Plan], among: Collection[str] | None = None) -> None:
 
     A learning rate of 0 leaves the whole run without effect, so that is warned of too.
     """
-    wasted: dict[str, str] = {}
+    wasted: dict[str, Needs] = {}
     used: set[str] = set()
     for plan in plans:
         _warn_of_a_zero_rate(plan)
@@ -84,12 +60,12 @@ def warn(plans: Sequence[Plan], among: Collection[str] | None = None) -> None:
         found = _wasted(plan, asked)
         wasted = found | wasted
         used |= set(asked) - reasons(plan, asked).keys()
-    by_condition: dict[str, list[str]] = {}
+    by_condition: dict[tuple[str, str], list[str]] = {}
     for key in sorted(wasted.keys() - used):
-        by_condition.setdefault(wasted[key], []).append(key)
-    for condition, (*others, last) in by_condition.items():
+        by_condition.setdefault((wasted[key].otherwise, wasted[key].condition), []).append(key)
+    for (effect, condition), (*others, last) in by_condition.items():
         names = f"{', '.join(others)} and {last} have" if others else f"{last} has"
-        warnings.warn(f"{names} no effect unless {condition}.", stacklevel=1)
+        warnings.warn(f"{names} {effect} unless {condition}.", stacklevel=1)
 
 
 def _warn_of_a_zero_rate(plan: Plan) -> None:

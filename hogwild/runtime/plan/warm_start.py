@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from hogwild import algorithms
-from hogwild.config import layers
-from hogwild.config.validation import keys
+from hogwild.config import layers, sources
+from hogwild.config.declarations import INHERITED, Trait, keys, keys_with
 from hogwild.envs import factory
 from hogwild.errors import InputError
 from hogwild.interfaces import NetworkSpec
@@ -23,34 +23,12 @@ from hogwild.runs.checkpoints import Arrays, Checkpoint
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
 
-# The settings that say what a policy's weights mean.
-OF_THE_POLICY = (
-    "network",
-    "dueling",
-    "dueling_hidden",
-    "quantiles",
-    "critic_hidden",
-    "embeddings",
-    "embedding_width",
-    "rescale_observations",
-    "normalize_observations",
-    "normalize_rewards",
-    "observation_offsets",
-    "frame_stack",
-    "atari",
-    "edition",
-)
-_UNSEEN_IN_SHAPES = (
-    "dueling",
-    "embeddings",
-    "rescale_observations",
-    "normalize_observations",
-    "normalize_rewards",
-    "observation_offsets",
-    "network.channels",
-    "edition",
-)
-_OF_THE_ENVIRONMENT = ("env_kwargs", "eval.env_kwargs", "max_episode_steps", "wrappers", "action_masks")
+
+def warn_of_stale(key: str, change: str) -> None:
+    warnings.warn(
+        f"{key} is left out, since it was set for another task: {change} has changed. To keep it, give it again.",
+        stacklevel=1,
+    )
 
 
 def _same(given: Any, saved: str, simulator: object) -> bool:
@@ -85,20 +63,21 @@ class Origin:
     def recipe(self) -> Recipe:
         return Recipe.from_plain(self.saved.about)
 
-    def inherited(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings that the new run has, unless it is `given` others."""
-        before = self.recipe.settings
-        wanted = (
-            "algo",
-            "env",
-            "neighbours",
-            *OF_THE_POLICY,
-            *_OF_THE_ENVIRONMENT * _same(given.get("env"), before.env, given.get("simulator")),
-        )
-        algorithm = algorithms.find(algorithms.name_of(given.get("algo", before.algo)))
-        shared = set(keys(algorithm.settings_class)) & set(keys(type(before)))
-        plain = before.as_plain()
-        return {key: layers.lookup(plain, key) for key in shared if key in wanted or key.split(".")[0] in wanted}
+    def inherited(self, asked: sources.Values) -> sources.Values:
+        """Return the settings that the new run has, unless it has `asked` for others."""
+        before, given = self.recipe.settings, sources.plain(asked)
+        kind, plain = type(before), layers.flat(before.as_plain())
+        wanted = {"algo", "env", *keys_with(kind, INHERITED)}
+        if _same(given.get("env"), before.env, given.get("simulator")):
+            wanted.update(keys_with(kind, Trait.DEFINES_TASK))
+            arguments = given.get("env_kwargs")
+            if isinstance(arguments, dict) and before.env_kwargs | arguments != before.env_kwargs:
+                wanted.remove("eval.env_kwargs")  # They would override the new ones, and so score the old task.
+                if before.eval.env_kwargs and "eval.env_kwargs" not in given:
+                    warn_of_stale("eval.env_kwargs", "env_kwargs")
+        new_kind: Any = algorithms.find(given.get("algo", before.algo)).settings_class
+        wanted.intersection_update(keys(new_kind))
+        return {key: sources.Value(value, sources.ORIGIN) for key, value in plain.items() if key in wanted}
 
     def check_fits(self, new: Recipe) -> None:
         old, refusal = self.recipe, f"init_from cannot be {self.path}"
@@ -108,7 +87,7 @@ class Origin:
                 f"{refusal}: its {old.settings.algo} policy is of another kind than this {new.settings.algo} run's. "
                 "Use the algorithm that it was trained with, and its config.yaml with --config."
             )
-        for key in _UNSEEN_IN_SHAPES:
+        for key in dict.fromkeys(key for each in (old, new) for key in keys_with(type(each.settings), Trait.MATCHED)):
             was, now = (layers.lookup(each.settings.as_plain(), key) or False for each in (old, new))
             if was != now:
                 raise InputError(
@@ -135,9 +114,8 @@ class Origin:
         return found | {name: self.saved.arrays[name] for name in new.policy_names}
 
 
-def read(given: Mapping[str, Any]) -> Origin | None:
-    """From a run folder, a checkpoint or a torch export, if the settings name one."""
-    named = given.get("init_from")
+def read(named: object) -> Origin | None:
+    """From the run folder, the checkpoint or the torch export that `init_from` names, if it names one."""
     if named is None:
         return None
     path = Path(os.fspath(named) if isinstance(named, os.PathLike) else str(named)).expanduser().absolute()
@@ -151,7 +129,7 @@ def read(given: Mapping[str, Any]) -> Origin | None:
 
 
 def _policy(new: Recipe) -> dict[str, Any]:
-    origin = read({"init_from": new.settings.init_from})
+    origin = read(new.settings.init_from)
     if origin is None:
         return {}
     origin.check_fits(new)

@@ -49,7 +49,7 @@ def capture(arena: Arena) -> Checkpoint:
         "resumes": arena.plan.earlier.resumes,
         "restarts": arena.restarts(),
         "logged": arena.arrays["logged"].tolist(),
-        "given": sorted(arena.plan.given),
+        "sources": arena.plan.config.record,
         "peak_memory": int(arena.arrays["peak_memory"][0]),
         "learners_seconds": {
             c.name.lower(): float((arena.counters[:-1] if c in _CPU_TIMES else arena.workers)[:, c].sum())
@@ -74,11 +74,11 @@ def earlier(state: Checkpoint) -> Earlier:
         if name.startswith("reports/"):
             _, report, key = name.split("/")
             reports.setdefault(report, {})[key] = array
-    return Earlier(state.about.get("resumes", 0) + 1, state.about.get("restarts", 0), state.about["seconds"], reports)
+    return Earlier(state.about["resumes"] + 1, state.about["restarts"], state.about["seconds"], reports)
 
 
 def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int]]) -> None:
-    """Into a new arena. What an earlier release did not save stays as at the start of a run."""
+    """Into a new arena. An array that was not saved stays as at the start of a run."""
     about, declared = state.about, arena.plan.blueprint.arrays
     for name, array in arena.learned().items():
         saved, kind = state.arrays.get(name), name.partition("/")[0]
@@ -100,11 +100,11 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
     arena.workers[:, Counter.CLAIMED] = arena.workers[:, Counter.STEPS]
     arena.workers[0, Counter.DROPPED] = about["dropped_updates"]
     for row, key in ((0, "learners_seconds"), (-1, "monitors_seconds")):
-        for name, seconds in about.get(key, {}).items():
+        for name, seconds in about[key].items():
             arena.counters[row, Counter[name.upper()]] = seconds
     arena.arrays["claimed_steps"][0] = about["env_steps"]
-    arena.arrays["logged"][:] = about.get("logged", 0)
-    arena.arrays["peak_memory"][0] = about.get("peak_memory", 0)
+    arena.arrays["logged"][:] = about["logged"]
+    arena.arrays["peak_memory"][0] = about["peak_memory"]
     arena.arrays["staleness"][0] = state.arrays.get("staleness", 0)
 
 

@@ -46,8 +46,8 @@ class AveragedParameters(SharedParameters):
         self._rank, self._flags, self._waiter = learner, arena.flags, waiter
         self._serial = arena.plan.settings.serial
 
-    def advance(self, steps: int) -> None:
-        super().advance(steps)
+    def advance(self, steps: int, budget_used: float = 0.0) -> None:
+        super().advance(steps, budget_used)
         # In serial mode no worker can wait. They take a step each, and then collect the result here.
         if self._serial and self._pulled != self.version:
             self.pull()

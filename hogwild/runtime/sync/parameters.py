@@ -81,8 +81,8 @@ class SharedParameters:
     def version(self) -> int:
         return self._version[0]
 
-    def advance(self, steps: int) -> None:
-        self.optimizer.advance(steps)
+    def advance(self, steps: int, budget_used: float = 0.0) -> None:
+        self.optimizer.advance(steps, budget_used)
 
     def pull(self) -> None:
         version, source = self._version[0], self.shared

@@ -152,6 +152,7 @@ class ArenaContext:
             progress = Progress(
                 progress.steps - attempt * self._retry_every, progress.episodes - self._earlier_episodes
             )
+        used = self.budget_used()
         for parameters in self._parameters.values():
-            parameters.advance(progress.steps)
+            parameters.advance(progress.steps, used)
         return progress

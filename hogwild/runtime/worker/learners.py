@@ -85,7 +85,7 @@ class Worker:
         self._in_step = settings.serial and self._context.mode.in_step
         self._steps_per_turn = width * (1 if self._in_step else max(STEPS_PER_TURN // width, _FEWEST_BATCHES))
         # Schedules move as often as a real worker's do, except at a barrier, whose result `advance` collects.
-        stands_in = self._in_step and not self._context.mode.has_barrier and settings.edition > 1
+        stands_in = self._in_step and not self._context.mode.has_barrier
         self._turns_per_advance, self._turns_to_advance = _FEWEST_BATCHES if stands_in else 1, 0
         self._updates_owed = 0
         repeatable = settings.serial and settings.seconds is None

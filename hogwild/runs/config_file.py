@@ -1,0 +1,69 @@
+"""A file of settings. One that a run or a search wrote ends in a record of where each value came from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hogwild import algorithms
+from hogwild.config import files, layers, sources
+from hogwild.config.validation import defaults_of
+from hogwild.errors import InputError
+from hogwild.runs import migrate
+from hogwild.runs.folder import FORMAT, check_format
+
+_SECTION = "hogwild"
+_HEADING = "# Where each value came from. Leave this as it is: a value that you edit above counts as your own.\n"
+
+
+class Config(NamedTuple):
+    settings: dict[str, Any]
+    record: dict[str, Any] | None  # As `sources.record` gives it, unless a person wrote the settings.
+
+    def stored(self) -> sources.Stored:
+        if self.record is None:
+            return sources.Stored({}, sources.labelled(self.settings, sources.USER), {})
+        kind: Any = algorithms.find(algorithms.name_of(self.settings["algo"])).settings_class
+        return sources.Stored.of(self.settings, self.record, defaults_of(kind))
+
+    def keys_from(self, source: str) -> list[str]:
+        return [key for key, entry in (self.record or {}).items() if entry["source"] == source]
+
+    def as_bytes(self) -> bytes:
+        # JSON is YAML, and has each entry on one line.
+        entries = "".join(f"    {json.dumps(key)}: {json.dumps(entry)}\n" for key, entry in (self.record or {}).items())
+        section = f"{_SECTION}:\n  format: {FORMAT}\n  sources:\n{entries}"
+        content = (files.dump(self.settings) + _HEADING + section).encode()
+        if len(content) > files.MOST_STORED_BYTES:
+            flat = layers.flat(self.settings)
+            raise InputError(
+                f"{max(flat, key=lambda key: len(str(flat[key])))} is too large: config.yaml would have over "
+                f"{files.MOST_STORED_BYTES:,} bytes. Save the data in a file, and give that file's path."
+            )
+        return content
+
+
+def read(path: Path) -> Config:
+    values = files.read(path)
+    section = values.pop(_SECTION, None)
+    layers.check_unique(values, str(path))
+    values = layers.merge(values)
+    if section is None:
+        settings, record = migrate.config(values, path)
+    else:
+        try:
+            check_format(section, path)
+            settings, record = values, section["sources"]
+            sources.Stored.of(values, record, {})
+        except (LookupError, TypeError, AttributeError):
+            raise InputError(f"The section {_SECTION} of {path} is damaged. Delete it to go on without it.") from None
+    if record is None or "algo" not in settings:
+        return Config(settings, None)
+    return Config(migrate.completed(settings) if _is_whole(settings) else settings, record)
+
+
+def _is_whole(settings: Mapping[str, Any]) -> bool:
+    """Whether it was written with every setting, so that one which is absent came later."""
+    return "checkpoint" in settings and "log" in settings

@@ -1,0 +1,196 @@
+"""Upgrading what earlier releases stored, as it is read. Nothing on disk changes, and no other file knows the past.
+
+Format 1 has two dialects. The first release wrote no `edition`. The second wrote `edition: 2`, or `edition: 1` for a
+run that followed the first release's defaults.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild import algorithms
+from hogwild.buffers import frames
+from hogwild.buffers.uniform import row_bytes
+from hogwild.components import replaying
+from hogwild.config import layers, sources
+from hogwild.config.declarations import keys
+from hogwild.config.settings import Settings
+from hogwild.config.sources import UNKNOWN, USER, Value
+from hogwild.errors import InputError
+from hogwild.runs.folder import FORMAT, check_format
+from hogwild.runs.recipe import Recipe
+
+Plain = dict[str, Any]
+
+# What a stored run had for each setting that came after it. A new setting gets an entry here, which never changes.
+_ABSENT: Plain = {
+    # Since before the first release.
+    "envs_per_worker": 1,
+    # Since the first.
+    "simulator": "gymnasium-loop",
+    **dict.fromkeys(("atari.fire_reset", "atari.episodic_life", "simulated_clock", "network.layer_norm"), False),
+    **dict.fromkeys(("normalize_observations", "normalize_rewards", "replay.shared"), False),
+    **dict.fromkeys(("clock_profile", "probe_every", "pull_slack", "eval.time_share", "log.every_steps"), None),
+    **dict.fromkeys(("exploration.budget_share", "quantiles", "critic_hidden"), None),
+    **dict.fromkeys(("optimizer.warm_up", "optimizer.whiten", "replay.hindsight", "planning.delay"), 0),
+    **dict.fromkeys(("optimizer.look_ahead", "action_gap", "advantage_memory"), 0.0),
+    **{key: {} for key in ("update_rule_kwargs", "planning.model_kwargs", "planning.order_kwargs")},
+    "update_rule": "plain",
+    "eval.own_env": True,
+    "dueling_hidden": [],
+    "dropped_quantiles": 0.08,
+    "planning": {"gauges": [], "step_cost": None, "error_steps": 5, "network.activation": "relu"},
+    "planning.search": {"share": 0.5, "length": 20, "step_size": 0.1, "noise": 0.3},
+    "planning.queue": {"order": "oldest-first", "max_age": None},
+    # Since the second.
+    "defaults": "auto",
+    **dict.fromkeys(("joint_actions", "standardize_each_column", "keep_wrappers"), False),
+    **dict.fromkeys(("optimizer.budget_share", "learning_starts_share", "replay.beta_share"), None),
+}
+_ABSENT_COUNTERS: Plain = {"resumes": 0, "restarts": 0, "logged": 0, "peak_memory": 0}
+_ABSENT_COUNTERS |= {"learners_seconds": {}, "monitors_seconds": {}}
+_OF_EVERY_RUN = {"algo", "env", "workers", "seed", "checkpoint", "log", "eval", "reward", "optimizer", "network"}
+_BUDGET, _WORKERS, _BEFORE_ADAPTING = "rule: budget", "rule: many workers", "earlier defaults"
+_SHIPPED_STUDIES = {
+    "Dyna on the textbook's mazes": "dyna-maze",
+    "Hogwild against locks": "hogwild-vs-locks",
+    "Planning queues": "planning-queues",
+    "The planning ratio": "planning-ratio",
+}
+
+
+def completed(settings: Mapping[str, Any]) -> Plain:
+    """Return a stored run's settings, with those that came after it."""
+    algo = algorithms.name_of(settings["algo"])
+    # Reading must not import an outside algorithm.
+    kind: Any = algorithms.find(algo).settings_class if algorithms.is_built_in(algo) else Settings
+    known, stored = keys(kind), layers.flat(layers.merge(settings))
+    absent = {key: value for key, value in layers.flat(_ABSENT).items() if key in known and key not in stored}
+    return layers.merge(settings, absent)
+
+
+def _settings_of_format_1(old: Mapping[str, Any], given: Collection[str] = ()) -> tuple[Plain, Plain]:
+    """Return the settings and the record of their sources. Only the keys that the user has `given` are known."""
+    settings = {key: value for key, value in old.items() if key not in ("edition", "adapted", "observation_offsets")}
+    first_edition = old.get("edition", 1) == 1
+    if first_edition:
+        # These three cannot be converted, since the weights that were learned under them mean something else.
+        meanings = {"joint_actions": "entropy_bonus" in old, "keep_wrappers": True}
+        meanings["standardize_each_column"] = bool(old.get("normalize_observations"))
+        settings = {"simulator": "gymnasium-loop", **settings, "defaults": "plain", **meanings}
+
+    flat = layers.flat(layers.merge(settings))
+    values = {key: Value(value, USER if key in given else UNKNOWN) for key, value in flat.items()}
+    adapted = [entry for entry in old.get("adapted", ()) if flat.get(entry["setting"], ()) == entry["now"]]
+    values |= {entry["setting"]: Value(entry["usual"], _BEFORE_ADAPTING) for entry in adapted}
+    for key, (value, source) in _traces_of_rules(flat, first_edition).items():
+        if key in values and key not in given and values[key].value == value:
+            values[key] = Value(value, source)
+    for entry in (entry for entry in adapted if entry["now"] != entry["usual"]):
+        values[entry["setting"]] = Value(entry["now"], _WORKERS, values[entry["setting"]])
+    return settings, sources.record(values, layers.merge(settings))
+
+
+def _traces_of_rules(flat: Plain, first_edition: bool) -> dict[str, tuple[Any, str]]:
+    """Return the values that a rule would have chosen. A run that has one is taken to have it from that rule."""
+    steps, workers, traces = flat.get("steps"), flat.get("workers"), {}
+    # In the first edition, a rate that had fallen to more than 0 stayed there.
+    if isinstance(steps, int) and not (first_edition and flat.get("optimizer.final_fraction")):
+        traces["optimizer.schedule_steps"] = steps, _BUDGET
+    if isinstance(steps, int) and not first_edition:
+        lengths = {"exploration.over": max(1, int(0.3 * steps)), "learning_starts": max(100, int(0.2 * steps))}
+        traces |= {key: (length, _BUDGET) for key, length in (lengths | {"replay.beta_steps": steps}).items()}
+    others: dict[str, tuple[Any, str]] = {"eval.time_share": (0.25, "rule: evaluation")}
+    if isinstance(workers, int) and flat["algo"] in ("n-step-q", "sarsa"):
+        rates = np.geomspace(0.01, 0.5, workers) if workers > 1 else [0.1]
+        others["exploration.end"] = [float(f"{rate:.4g}") for rate in rates], "rule: algorithm and task"
+    return traces | others
+
+
+def config(values: Plain, path: Path) -> tuple[Plain, Plain | None]:
+    """Return the settings in a file that has no record of sources, and if a release wrote it, such a record."""
+    whole = values.keys() >= _OF_EVERY_RUN and "defaults" not in values
+    searched = path.name == "best.yaml" and path.with_name("search.json").is_file() and "algo" in values
+    if not (whole or searched or "adapted" in values):
+        return hand_written(values), None
+    if not whole and "edition" not in values:  # A search's best.yaml has only what was set.
+        second = not searched or b'"edition"' in path.with_name("search.json").read_bytes()
+        values = values | {"edition": 2, "simulator": values.get("simulator", "auto")} if second else values
+    try:
+        return _settings_of_format_1(values)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {type(error).__name__}: {error}.") from None
+
+
+def hand_written(values: Mapping[str, Any]) -> Plain:
+    """`edition: 2` meant today's defaults. Any other is left for validation to refuse."""
+    return {key: value for key, value in values.items() if (layers.plain_key(key), str(value)) != ("edition", "2")}
+
+
+def recipe(about: Mapping[str, Any], path: Path | str) -> Plain:
+    """Upgrade what `Recipe.as_plain` gave, as a checkpoint's header or an export has it."""
+    check_format(about, path)
+    upgraded = dict(about)
+    if about["format"] == 1:
+        upgraded["observation_offsets"] = about["settings"].get("observation_offsets", [])
+        upgraded["settings"], upgraded["sources"] = _settings_of_format_1(about["settings"], upgraded.pop("given", ()))
+        upgraded = (_ABSENT_COUNTERS if "worker_steps" in about else {}) | upgraded
+    return upgraded | {"format": FORMAT, "settings": completed(upgraded["settings"])}
+
+
+def checkpoint(
+    arrays: Mapping[str, NDArray[Any]], about: Mapping[str, Any], path: Path
+) -> tuple[Mapping[str, NDArray[Any]], Plain]:
+    upgraded, network = recipe(about, path), about["settings"]["network"]
+    first_release = about["format"] == 1 and "edition" not in about["settings"]
+    if first_release and "arrays/replay" in arrays and (network.get("convolutions") or network.get("module")):
+        arrays = {**arrays, "arrays/replay": _with_packed_images(arrays["arrays/replay"], Recipe.from_plain(upgraded))}
+    return arrays, upgraded
+
+
+def _with_packed_images(rings: NDArray[Any], saved: Recipe) -> NDArray[Any]:
+    """The first release saved a replay's images as floats, where a ring now has four bytes in each column."""
+    settings, size = saved.settings, saved.task.observation_size
+    image = (
+        replaying.image_as_bytes(settings, saved.task) if isinstance(settings, replaying.ReplayingSettings) else None
+    )
+    if not image or 4 * rings.shape[2] < row_bytes(size):
+        return rings
+    parts: list[NDArray[Any]] = []
+    for observations in (rings[..., :size], rings[..., size : 2 * size]):
+        words = np.zeros((*rings.shape[:2], frames.packed_size(image, 0)), np.float32)
+        words.view(np.uint8)[:, 1:, : image.size] = observations[:, 1:, : image.size]
+        parts += words, observations[..., image.size :]
+    packed = np.concatenate([*parts, rings[..., 2 * size :]], axis=2)
+    packed.view(np.int32)[:, 0, 0] = rings.view(np.int32)[:, 0, 0]  # Each ring's count of its rows.
+    return packed
+
+
+def study(manifest: Mapping[str, Any], path: Path) -> Plain:
+    check_format(manifest, path)
+    upgraded = dict(manifest)
+    if manifest["format"] == 1:
+        design, pairs = manifest["study"], []
+        for condition, resolved in zip(design["conditions"], manifest["resolved"], strict=True):
+            given = set(layers.flat(layers.merge(condition["settings"])))
+            if resolved.get("edition", 1) == 1:  # The second release added this to a sweep that it continued.
+                given.discard("simulator")
+            pairs.append(_settings_of_format_1(resolved, given))
+        upgraded["resolved"], upgraded["sources"] = map(list, zip(*pairs, strict=True))
+        upgraded["study"] = design | {"shipped": _SHIPPED_STUDIES.get(design["title"])}
+    return upgraded | {"resolved": [completed(settings) for settings in upgraded["resolved"]]}
+
+
+def search(manifest: Mapping[str, Any], path: Path) -> Plain:
+    check_format(manifest, path)
+    upgraded = dict(manifest)
+    if manifest["format"] == 1:
+        old = dict(manifest["search"])
+        upgraded["search"] = {key: old.pop(key) for key in ("objective", "seeds", "the space")}
+        upgraded["settings"], upgraded["sources"] = _settings_of_format_1(old)
+    return upgraded | {"settings": completed(upgraded["settings"])}

@@ -1,0 +1,162 @@
+"""From what the user gave to a checked plan. All bad input is found here, before any process starts."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import gymnasium as gym
+
+from hogwild import algorithms
+from hogwild.components import advice
+from hogwild.config import imports, layers, sources
+from hogwild.config.declarations import FIXED, Trait, keys_with
+from hogwild.config.rules import TASK_CHANGE, Draft, Rule, apply
+from hogwild.config.settings import Settings
+from hogwild.config.sources import Stored, Value, Values
+from hogwild.config.validation import defaults_of
+from hogwild.envs import actions, choice, factory
+from hogwild.errors import InputError
+from hogwild.nets import backends, update_rules
+from hogwild.runs.recipe import Recipe
+from hogwild.runtime.plan import checks, limits, probing, rules
+from hogwild.runtime.plan.plan import Plan
+from hogwild.runtime.plan.profile import Profile
+from hogwild.runtime.plan.request import BY_THE_ACTIONS, Config, Request, gather
+
+_Facts = TypeVar("_Facts")
+_MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where PPO learns the parts one by one.
+
+
+def make_plan(
+    config: Config,
+    overrides: Mapping[str, Any],
+    stored: Stored | None = None,
+    resumed: Recipe | None = None,
+    cores: int | None = None,
+) -> Plan:
+    """`stored` has the settings of a run, a study or a search that is to go on, and `resumed` that run's recipe.
+
+    `cores` are those of the machine that the plan is for, if that is not this one.
+    """
+    request = gather(config, overrides, stored, bool(resumed), cores)
+    if request.changes is None and request.draft.values["algo"].source == BY_THE_ACTIONS:
+        same_env = {"env": request.source} if callable(request.source) else {}
+        request, found = _choose_algorithm(
+            request, lambda algo: gather(config, {**overrides, **same_env}, cores=cores, algo=algo)
+        )
+    else:
+        request = _ready_to_probe(request, bool(resumed))
+        found = _probe(request)
+    facts = rules.Facts(request, found)
+    return _checked(facts, apply(_due(rules.AFTER_PROBING, request), facts, request.draft), resumed)
+
+
+def _due(listed: list[Rule[_Facts]], request: Request) -> list[Rule[_Facts]]:
+    """A new run gets every rule, and a stored one those that follow what has changed."""
+    changes = request.changes
+    return [rule for rule in listed if changes is None or not changes.isdisjoint((*rule.follows, rule.source))]
+
+
+def _ready_to_probe(request: Request, resumed: bool = False) -> Request:
+    """Undo the rules that are due, apply the first of them, and report all the mistakes that show by then."""
+    draft = request.draft
+    if resumed and request.changes:  # Another task is refused later, and an id that stands in for a function is none.
+        request = replace(request, changes=request.changes - {TASK_CHANGE})
+    due: list[Rule[Any]] = [*_due(rules.BEFORE_PROBING, request), *_due(rules.AFTER_PROBING, request)]
+    fixed = {key: draft.values[key] for key in keys_with(draft.kind, FIXED) if key in draft.values} if resumed else {}
+    draft = draft.with_values(sources.undo(draft.values, (rule.source for rule in due)) | fixed)
+    draft = apply(_due(rules.BEFORE_PROBING, request), request, draft)
+    draft.checked()
+    return replace(request, draft=draft)
+
+
+def _probe(request: Request) -> probing.Probe:
+    backends.check_device(request.draft.settings.device)
+    return probing.probe(factory.EnvFactory(request.source, request.draft.settings))
+
+
+def _choose_algorithm(default: Request, under: Callable[[str], Request]) -> tuple[Request, probing.Probe]:
+    """Return the request for the algorithm that suits the actions. `under` gives the request for any algorithm."""
+
+    @functools.cache
+    def if_valid(algo: str) -> Request | None:
+        try:
+            return _ready_to_probe(default if algo == usual else under(algo))
+        except InputError:
+            return None
+
+    draft, usual = default.draft, default.draft.values["algo"].value
+    # Until the algorithm is known, a setting that the default one lacks is not yet a mistake.
+    needed = "algo", "simulator", *keys_with(draft.kind, Trait.DEFINES_TASK)
+    bare = draft.with_values({key: each for key, each in draft.values.items() if key in needed})
+    found = _probe(if_valid(usual) or _ready_to_probe(replace(default, draft=bare)))
+    parts = actions.action_parts(found.action_space)
+    suitable = advice.suitable(found.action_space)
+    best = "ppo" if len(parts) > 1 and math.prod(parts) > _MOST_FOR_DQN else suitable[0]
+    # The user's settings may be for another algorithm that takes these actions. If none has them, the best one objects.
+    chosen = next(filter(None, map(if_valid, (best, *suitable))), None) or _ready_to_probe(under(best))
+    return chosen, found if chosen is if_valid(usual) else _probe(chosen)
+
+
+def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
+    request, found, settings = facts.request, facts.probe, draft.checked()
+    if (rows := found.make_env.fixed_rows) and settings.envs_per_worker != rows:
+        raise InputError(
+            f"envs_per_worker is {settings.envs_per_worker}, but {settings.env} always makes {rows} "
+            "environments. Leave envs_per_worker out, or give the function a num_envs argument."
+        )
+    if found.make_env.settings.envs_per_worker == 1 < settings.envs_per_worker:
+        probing.check_rows_are_apart(found.make_env, found.env)
+    earlier = resumed or (request.origin and request.origin.recipe)
+    offsets = earlier.settings.column_offsets if earlier else probing.offsets(found, settings)
+    settings = settings.with_offsets(offsets)
+    probing.warn_of_flat_images(found, settings, rules.MOST_FLAT_NUMBERS)
+
+    made = found.env.unwrapped.spec if callable(request.source) else None
+    inner = made and gym.registry.get(made.id)
+    make_env = replace(found.make_env, settings=settings, inner=inner and factory.portable(inner))
+    plan = Plan(
+        algorithms.find(settings.algo),
+        settings,
+        found.observation_space,
+        found.action_space,
+        choice.choose(make_env, found.env),
+        own_trunk=facts.own_trunk,
+        given_now=request.given_now,
+        values=_as_resolved(draft.values, settings),
+        make_rule=update_rules.resolve(
+            settings.update_rule, settings.update_rule_kwargs, request.objects.get("update_rule")
+        ),
+        classes={key: kind for key in settings.plug_ins if (kind := _plug_in(key, settings, request))},
+        profile=Profile.read(settings.clock_profile, settings) if settings.clock_profile else None,
+    )
+    checks.check(plan)
+    if plan.settings.nodes == 1:  # Otherwise each node checks its own share.
+        limits.check_memory(plan)
+    if request.origin:
+        request.origin.check_fits(plan)
+    return plan
+
+
+def _as_resolved(values: Values, settings: Settings) -> Values:
+    """Return the values as validation left them. It may have set one that follows from another."""
+    usual, resolved = layers.flat(defaults_of(type(settings))), {}
+    for key, value in layers.flat(settings.as_plain()).items():
+        if key in values or value != usual.get(key):
+            resolved[key] = values.get(key, Value(value, rules.IMPLIED.source))._replace(value=value)
+    return resolved
+
+
+def _plug_in(key: str, settings: Settings, request: Request) -> type | None:
+    name = operator.attrgetter(key)(settings)
+    if ":" not in name:
+        return None
+    if not isinstance(kind := request.objects.get(key) or imports.find_named(name), type):
+        advice = f" Put it in a module, and give {key} as module:Class." if name.startswith("__main__:") else ""
+        raise InputError(f"{key} is {name}, but its module has no class of that name.{advice}")
+    return kind
