@@ -1,6 +1,6 @@
 """An environment written as functions that Numba compiles. Run this file, or from its folder:
 
-hogwild --env compiled_environment:Catch-v0 --algo ppo --set env_kwargs.wind=0.2
+hogwild --env compiled_environment:Catch-v0 --algo ppo --set env_kwargs.wind=0.2 --target-score 0.95
 """
 
 import gymnasium as gym

@@ -8,7 +8,6 @@ import socket
 import gymnasium as gym
 import pytest
 from gymnasium import spaces
-from support import ROOT, SerialRun, last_state
 from toy_envs import Spaces
 
 import hogwild
@@ -118,27 +117,6 @@ def test_name_that_is_like_nothing_gets_no_guess():
         settings_of(optimize_memory_usage=True)
 
 
-@pytest.mark.parametrize("env", ["CartPole-v0", "LunarLander-v3"])
-@pytest.mark.parametrize("budget", [{"steps": 3000}, {"episodes": 30}, {"seconds": 0.5}], ids=str)
-def test_exploration_ends_within_any_budget(env, budget):
-    run = SerialRun(env=env, defaults="auto", workers=1, **budget)
-    arena, policy = run.arena, run.workers[0]._agent.policy
-    run.turn()
-    assert policy.epsilon == 1
-    spent = {"steps": arena.steps, "episodes": lambda: len(run.episodes), "seconds": arena.seconds}
-    ((unit, amount),) = budget.items()
-    while spent[unit]() < amount / 3:
-        run.turn()
-    run.turn()
-    assert policy.epsilon == min(arena.plan.settings.exploration.end)
-
-
-def test_users_own_schedules_are_left_alone():
-    own = settings_of(env="CartPole-v0", steps=3000, learning_starts=2000, exploration={"over": 50_000})
-    assert (own.learning_starts, own.exploration.over) == (2000, 50_000)
-    assert settings_of(env="CartPole-v0", seconds=1, exploration={"over": 9}).exploration.budget_share is None
-
-
 def test_instance_is_copied_and_left_as_it_was(train):
     env = gym.make("CartPole-v1", max_episode_steps=7)
     result = train(env=env, steps=700, serial=False)
@@ -153,13 +131,6 @@ def test_instance_that_cannot_be_copied_faithfully_says_so():
     lander.unwrapped.gravity = -5.0
     with pytest.warns(UserWarning, match="lack what has changed since: gravity"):
         settings_of(env=lander)
-
-
-def test_falling_learning_rate_follows_a_larger_budget(train):
-    path = train(env="CartPole-v0", steps=300, target_score=None).path
-    for budget, end in (({"steps": 1000}, 1000), ({"seconds": 0.01}, 2000)):
-        hogwild.resume(path, quiet=True, **budget)
-        assert last_state(path).about["settings"]["optimizer"]["schedule_steps"] == end
 
 
 def test_mistakes_are_judged_against_the_algorithm_that_would_be_chosen():

@@ -195,5 +195,5 @@ def test_success_counts_the_episodes_that_do_not_report_it():
     assert describe(metrics | {"info": info}, make_plan(None, {"env": BITS}).settings, "")[1].endswith("success 3%")
 
 
-def test_first_edition_trains_as_it_did():
+def test_plain_defaults_leave_it_off():
     assert make_plan(None, {"env": BITS, "defaults": "plain"}).settings.replay.hindsight == 0

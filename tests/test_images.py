@@ -174,9 +174,9 @@ def test_frame_store_returns_exactly_what_a_naive_one_does(endings, stack, envs,
         np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize(("edition", "side", "stack", "most"), [(1, 84, 4, 7450), (2, 42, 3, 2300)])
-def test_atari_transition_takes_little_more_than_a_frame_even_once_the_ring_has_wrapped(edition, side, stack, most):
-    alone = {"workers": 1, "envs_per_worker": 1, "edition": edition}
+@pytest.mark.parametrize(("defaults", "side", "stack", "most"), [("plain", 84, 4, 7450), ("auto", 42, 3, 2300)])
+def test_atari_transition_takes_little_more_than_a_frame_even_once_the_ring_has_wrapped(defaults, side, stack, most):
+    alone = {"workers": 1, "envs_per_worker": 1, "defaults": defaults}
     arena = make_arena(env="ALE/Pong-v5", replay={"capacity": 3000}, **alone)
     assert arena.plan.blueprint.private_bytes <= 3000 * (most + 50)
     replay, rng = make_agent(arena).replay, np.random.default_rng(0)
@@ -284,5 +284,5 @@ def test_minatar_game_gets_the_suites_preset(train):
     assert train(env="MinAtar/Asterix-v1", steps=50).summary["env"] == "MinAtar/Asterix-v1"
     assert (
         make_arena(env="MinAtar/Asterix-v1", defaults="auto").plan.settings.steps
-        == hogwild.config.presets.load("dqn-minatar")["steps"]
+        == hogwild.config.presets.load("dqn-minatar")["steps"].value
     )

@@ -62,9 +62,9 @@ def test_plain_list_is_read_in_silence(text, value):
 
 
 @pytest.mark.parametrize("text", ["[1,500, 2,500]", "[0,9, 0,99]"])
-def test_list_whose_spacing_hints_at_commas_in_numbers_is_warned_of(text):
-    with pytest.warns(UserWarning, match="is read as two numbers"):
-        assert len(files.parse(text, "it")) == 4
+def test_list_whose_spacing_hints_at_commas_in_numbers_is_refused(text):
+    with pytest.raises(InputError, match="is ambiguous"):
+        files.parse(text, "it")
 
 
 def test_three_decimals_are_fine_in_a_real_number(file):
@@ -72,9 +72,16 @@ def test_three_decimals_are_fine_in_a_real_number(file):
     assert (settings.gamma, settings.target_score, settings.steps) == (1, 195, 100)
 
 
-def test_empty_config_is_only_warned_of_if_flags_name_the_task(file):
-    with pytest.warns(UserWarning, match="has no settings in it"):
-        assert make_plan(file(""), {"env": "CartPole-v1"}).settings.env == "CartPole-v1"
+def test_empty_config_is_refused_even_if_flags_name_the_task(file):
+    with pytest.raises(InputError, match="has no settings in it"):
+        make_plan(file(""), {"env": "CartPole-v1"})
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u3000"])
+def test_any_kind_of_space_is_a_space_but_stays_what_it_is_inside_a_text(file, space):
+    text = "gamma: 0.9 # Low. \nnetwork:\n  hidden: [8, 4] \nwrappers:\n  - a\ntitle: 100 km\nname: 'b: c'\n"
+    expected = {"gamma": 0.9, "network": {"hidden": [8, 4]}, "wrappers": ["a"]}
+    assert files.read(file(text.replace(" ", space))) == expected | {"title": f"100{space}km", "name": f"b:{space}c"}
 
 
 @pytest.mark.parametrize(

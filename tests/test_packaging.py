@@ -57,7 +57,9 @@ def install_and_run(tmp_path, way):
     (run,) = empty.glob("runs/*")
     assert (summary(run)["env"], summary(run)["env_steps"]) == ("LunarLander-v3", 2000)
     assert (
-        yaml.safe_load((run / "config.yaml").read_text())["gamma"] == presets.load("dqn-lunarlander")["gamma"] != 0.99
+        yaml.safe_load((run / "config.yaml").read_text())["gamma"]
+        == presets.load("dqn-lunarlander")["gamma"].value
+        != 0.99
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import released_algorithm
 import released_envs
+import safetensors
 import torch
 import yaml
 from support import TESTS, episodes, last_state
@@ -39,7 +40,7 @@ FUNCTIONS = {
     "wrappers-taken-over": {"env": released_envs.normalized_and_clipped},
 }
 # A later release may keep these elsewhere, or work them out anew.
-NOT_COMPARED = {"edition", "adapted", "observation_offsets", "pull_slack", "backend"}
+NOT_COMPARED = {"edition", "adapted", "observation_offsets", "pull_slack", "backend", "hogwild"}
 # The second release can turn these on by itself. What was stored without them has to go on without them.
 OFF_IF_UNSAID = "normalize_observations", "normalize_rewards", "advantage_memory", "replay.shared", "replay.hindsight"
 OFF_IF_UNSAID += "optimizer.whiten", "optimizer.look_ahead", "optimizer.warm_up", "network.layer_norm"
@@ -76,6 +77,17 @@ def assert_keeps(settings, earlier):
     """Every earlier setting has its value, and no later feature has turned itself on."""
     assert_has(settings, {key: value for key, value in earlier.items() if key not in NOT_COMPARED})
     assert not [key for key in OFF_IF_UNSAID if layers.lookup(settings, key) and not layers.lookup(earlier, key)]
+
+
+def with_schedules_refitted(expected, name):
+    """The second release left a schedule at the length that it had given it for the old budget."""
+    with safetensors.safe_open(checkpoints.state_paths(RunFolder(RUNS[name]))[0], "numpy") as file:
+        stored, given = settings_of(RUNS[name]), json.loads(file.metadata()["hogwild"]).get("given", ())
+    for key, share, least in [("exploration.over", 0.3, 1), ("learning_starts", 0.2, 100), ("replay.beta_steps", 1, 1)]:
+        old, new = (max(least, int(share * each["steps"])) for each in (stored, expected))
+        if stored.get("edition") == 2 and layers.lookup(stored, key) == old and key not in given:
+            expected = layers.merge(expected, {key: new})
+    return expected
 
 
 def assert_has(settings, earlier, prefix=""):
@@ -210,7 +222,7 @@ def test_settings_that_followed_many_workers_follow_two_as_they_did(name, tmp_pa
     hogwild.train(config=RUNS[name] / "config.yaml", out=tmp_path / "repeated", quiet=True, workers=2)
     for case in ("resumed", "repeated"):
         expected = layers.merge(stored, recorded_changes(name, f"{case} with 2 workers"))
-        assert_keeps(settings_of(tmp_path / case), expected)
+        assert_keeps(settings_of(tmp_path / case), with_schedules_refitted(expected, name))
 
 
 @pytest.mark.parametrize("name", WITH_NETWORKS)
@@ -286,6 +298,7 @@ def test_run_trains_on_with_its_history_and_its_own_settings(name, tmp_path):
 
     stored = {"simulator": "gymnasium-loop"} | settings_of(RUNS[name])  # The first release had no other simulator.
     expected = layers.merge(stored, recorded_changes(name, "resumed"), {"steps": after.about["env_steps"]})
+    expected = with_schedules_refitted(expected, name)
     assert_keeps(settings_of(tmp_path), expected)
     assert_keeps(after.about["settings"], expected)
 

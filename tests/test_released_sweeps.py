@@ -19,11 +19,6 @@ from hogwild.cli import main
 from hogwild.config import layers
 
 needs_box2d = pytest.mark.skipif(not importlib.util.find_spec("Box2D"), reason="needs Box2D")
-takes_later_defaults = pytest.mark.xfail(
-    reason="Nothing in the first release's best.yaml marks its age, so today's preset fills in what it leaves out.",
-    raises=AssertionError,
-    strict=True,
-)
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no effect")
 STUDIES = FIRST / "study", FIRST / "planning-queues", SECOND / "study", SECOND / "scale"
 SEARCHES = pytest.param(FIRST / "search", marks=needs_box2d), SECOND / "search"
@@ -117,7 +112,7 @@ def test_search_keeps_its_trials_and_makes_the_missing_ones_with_the_stored_sett
     assert_keeps(settings_of(trained), {k: v for k, v in trial.items() if k not in ("eval", "log", "target_score")})
 
 
-@each([pytest.param(FIRST / "search", marks=[needs_box2d, takes_later_defaults]), SECOND / "search"])
+@each(SEARCHES)
 def test_stored_best_yaml_trains_with_the_settings_that_it_gave_then(stored, tmp_path):
     path = hogwild.train(config=stored / "out" / "best.yaml", out=tmp_path, seed=0, quiet=True).path
     assert_keeps(settings_of(path), yaml.safe_load((stored / "config-from-best.yaml").read_text()))

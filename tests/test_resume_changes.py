@@ -1,17 +1,21 @@
 """What a resumed run makes of settings that have changed."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import last_state
+from support import last_state, toy
 
 import hogwild
 from hogwild import algorithms
-from hogwild.config import files
-from hogwild.config.declarations import keys
+from hogwild.config import files, layers
+from hogwild.config.declarations import FIXED, FixedIf, declared, keys, keys_with
+from hogwild.config.validation import validate
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.launch import changes
+from hogwild.runs.recipe import Recipe
+from hogwild.runtime.plan.resolve import make_plan
 
 TASK = {"env": "toy_envs:Glide-v0", "max_episode_steps": 20}
 LAKE = {"algo": "dyna-q", "env": "FrozenLake-v1", "target_score": None}
@@ -22,22 +26,23 @@ def resume(path, **settings):
     return files.read(path / "config.yaml")
 
 
-def test_every_setting_is_known_to_be_safe_or_fixed():
-    every = {key for kind in algorithms.settings_classes().values() for key in keys(kind)}
-    assert not {key for key in every if changes.rule_for(key) is None}
-    assert {changes.rule_for(key) for key in every} == {
-        *changes.FIXED,
-        *changes.FREE,
-        *changes.OUTDATES,
-        *changes.FIXED_IF,
-    }
+@pytest.mark.parametrize("algo", algorithms.ALGORITHMS)
+def test_every_setting_that_shapes_a_network_is_declared_fixed(algo):
+    plan = make_plan(None, {"algo": algo, "env": toy("Glide", algo), "workers": 2})
+    kind, plain = type(plan.settings), plan.settings.as_plain()
 
+    def shapes(settings):
+        blocks = Recipe(plan.algorithm, settings, plan.observation_space, plan.action_space).blueprint.blocks
+        return {name: block.shape for name, block in blocks.items()}
 
-def test_setting_that_is_not_listed_is_refused(train, monkeypatch):
-    path = train(**TASK, steps=10).path
-    monkeypatch.setattr(changes, "FREE", changes.FREE - {"batch_size"})
-    with pytest.raises(hogwild.InputError, match="another batch_size"):
-        resume(path, steps=20, batch_size=7)
+    shaping = set()
+    for key, value in layers.flat(plain).items():
+        for other in [not value] if isinstance(value, bool) else [3, [3]]:
+            with contextlib.suppress(hogwild.InputError):
+                if shapes(validate(kind, layers.merge(plain, {key: other}))) != shapes(plan.settings):
+                    shaping.add(key)
+    conditional = {key for key in keys(kind) if any(declared(kind, key, FixedIf))}
+    assert "network.hidden" in shaping and shaping <= {*keys_with(kind, FIXED), *conditional}
 
 
 @pytest.mark.parametrize(
@@ -80,9 +85,9 @@ def test_explicit_value_wins_though_it_equals_a_default(train, when):
     assert resume(path, steps=30, workers=2, **rate("resume"))["exploration"]["end"] == [0.1]
 
 
-@pytest.mark.parametrize("edition", [1, 2])
-def test_rate_that_fell_to_zero_with_the_budget_follows_a_new_one(train, edition):
-    path = train(**TASK, steps=1500, optimizer={"schedule": "linear"}, edition=edition).path
+@pytest.mark.parametrize("defaults", ["plain", "auto"])
+def test_rate_that_fell_to_zero_with_the_budget_follows_a_new_one(train, defaults):
+    path = train(**TASK, steps=1500, optimizer={"schedule": "linear"}, defaults=defaults).path
     before = last_state(path).arrays["weights/q"]
     assert resume(path, steps=3000)["optimizer"]["schedule_steps"] == 3000
     assert np.abs(last_state(path).arrays["weights/q"] - before).max() > 0

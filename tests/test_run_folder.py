@@ -86,7 +86,7 @@ def test_folder_that_holds_a_run_is_left_alone(train):
 def test_default_folders_never_collide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = make_arena().plan.settings
-    paths = {RunFolder.create(None, settings).path for _ in range(3)}
+    paths = {RunFolder.create(None, "dqn", b"").path for _ in range(3)}
     assert len(paths) == 3 and {path.parent for path in paths} == {tmp_path / "runs"}
 
 

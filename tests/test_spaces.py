@@ -225,7 +225,9 @@ def test_mask_allows_what_gymnasiums_sample_would_draw(space, mask):
     assert set(np.flatnonzero(Masker(space).flatten(mask))) == drawn
 
 
-def test_first_edition_keeps_one_categorical_over_the_combinations():
+def test_joint_actions_have_one_categorical_over_the_combinations():
     make = functools.partial(Strict, spaces.Discrete(2), spaces.MultiDiscrete([3, 4]))
-    shapes = [make_arena(algo="ppo", env=make, edition=n).plan.blueprint.blocks["actor"].shape for n in (1, 2)]
+    shapes = [
+        make_arena(algo="ppo", env=make, joint_actions=on).plan.blueprint.blocks["actor"].shape for on in (True, False)
+    ]
     assert [shape.outputs for shape in shapes] == [12, 7]

@@ -22,7 +22,7 @@ _ROOM = Needs(
 
 class NStepQSettings(RolloutQSettings):
     n_step: Annotated[Count, _ROOM] = 5
-    """A return sums the rewards of up to this many steps."""
+    """A return sums the rewards of up to this many steps. If you raise it, `rollout_steps` rises with it."""
     double: Annotated[bool, TIMED] = False
     """The online network chooses the next action, and the target network values it."""
 

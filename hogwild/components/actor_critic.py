@@ -50,6 +50,14 @@ class PolicyGradientSettings(NormalizingSettings):
     value_weight: Positive = 0.5
     """The value's squared error has this weight in the loss."""
 
+    def in_effect(self) -> dict[str, Any]:
+        """A gradient lands after one from every other worker, and all push the same way before any sees the result."""
+        actor, critic = self.crowding ** (2 / 3), self.crowding
+        if self.optimizer.whiten:  # Whitened gradients bear far more of that.
+            actor = critic = max(1, self.crowding / 2) ** 0.5
+        rates = {"optimizer.lr": self.optimizer.lr / actor, "critic_lr": (self.critic_lr or self.optimizer.lr) / critic}
+        return super().in_effect() | rates
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.network.lstm and not self.takes_lstm:
@@ -61,11 +69,8 @@ class PolicyGradientSettings(NormalizingSettings):
             yield f"critic_hidden is for a separate critic, and with {name} there is none. Set it to null"
 
 
-def _damped(settings: PolicyGradientSettings, lr: float, power: float) -> SharedRMSprop:
-    """A gradient lands after one from every other worker, and all push the same way before any sees the result."""
-    # Whitened gradients bear far more of that.
-    divisor = max(1, settings.crowding / 2) ** 0.5 if settings.optimizer.whiten else settings.crowding**power
-    return settings.optimizer.model_copy(update={"lr": lr / divisor})
+def _optimizer(settings: PolicyGradientSettings, rate: str) -> SharedRMSprop:
+    return settings.optimizer.model_copy(update={"lr": settings.in_effect()[rate]})
 
 
 def _masked_actor(network: Network, task: Task, actions: Distribution) -> Network:
@@ -190,9 +195,9 @@ class ActorCritic:
 def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blueprint:
     actions, network = Distribution(settings, task), settings.network
     shape = task.network(settings, actions.outputs + (1 if network.shared else 0), lstm_size=network.lstm or 0)
-    blocks = {"actor": Block(shape, _damped(settings, settings.optimizer.lr, 2 / 3))}
+    blocks = {"actor": Block(shape, _optimizer(settings, "optimizer.lr"))}
     if not network.shared:
-        optimizer = _damped(settings, settings.critic_lr or settings.optimizer.lr, 1)
+        optimizer = _optimizer(settings, "critic_lr")
         blocks["critic"] = Block(task.network(settings, 1, hidden=settings.critic_hidden), optimizer, counted=False)
     widths = max(sum(network.hidden), sum(settings.critic_hidden or ())) + 2 * (network.lstm or 0)
     activations = 4 * (settings.rollout_steps + 1) * 5 * widths

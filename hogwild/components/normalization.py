@@ -33,11 +33,11 @@ _LONGEST_HORIZON = 1000
 
 class NormalizingSettings(Settings):
     normalize_observations: Annotated[bool, NETWORK, POLICY_MEANING] = False
-    """Networks see observations [standardized](own-problem.md#scale) by running statistics. It is on for Atari, except
-    with the `nature` network, and wherever no preset applies."""
+    """Networks see observations [standardized](own-problem.md#scale) by running statistics. A tuned preset has its own
+    value, and Atari's `nature` network turns it off."""
     normalize_rewards: Annotated[bool, NETWORK, POLICY_MEANING] = False
-    """Networks learn from rewards that are [centred and scaled](own-problem.md#scale). It is on unless a preset,
-    `reward.scale` or `reward.clip` applies."""
+    """Networks learn from rewards that are [centred and scaled](own-problem.md#scale). A tuned preset has its own
+    value, and `reward.scale` or `reward.clip` turns it off."""
     # Not a setting, but part of the policy: the columns that are too large for float32, and what is taken off each.
     observation_offsets: tuple[tuple[Whole, Real], ...] = Field(default=(), exclude=True)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -48,6 +48,9 @@ class OffPolicySettings(ReplayingSettings):
     critic_hidden: Annotated[tuple[Count, ...] | None, POLICY_SHAPE, TIMED] = None
     """A separate critic has layers of these widths, if not `network.hidden`."""
     target: SoftTargetSettings = Field(default_factory=SoftTargetSettings)
+
+    def in_effect(self) -> dict[str, Any]:
+        return super().in_effect() | self.target.in_effect(self.crowding)
 
     @property
     def critics(self) -> tuple[str, ...]:

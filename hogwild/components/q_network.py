@@ -63,6 +63,9 @@ class ValueSettings(NormalizingSettings):
 class QSettings(ValueSettings):
     target: Annotated[TargetSettings, NETWORK] = Field(default_factory=TargetSettings)
 
+    def in_effect(self) -> dict[str, Any]:
+        return super().in_effect() | self.target.in_effect(self.crowding)
+
 
 class ReplayQSettings(ReplayingSettings, QSettings):
     double: Annotated[bool, NETWORK, TIMED] = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -21,6 +21,9 @@ class TargetSettings(Section):
     """The target network moves after this many updates or episodes, over all workers."""
     unit: Literal["updates", "episodes"] = "updates"
     """`target.every` counts `updates` or `episodes`."""
+
+    def in_effect(self, crowding: float) -> dict[str, Any]:
+        return dict(zip(("target.every", "target.tau"), self.adapted(crowding), strict=True))
 
     def adapted(self, crowding: float) -> tuple[int, float]:
         """(period, tau) for many workers."""

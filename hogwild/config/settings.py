@@ -284,7 +284,7 @@ class EvalSettings(Section):
     """A full evaluation plays this many episodes, and at least 2."""
     time_share: Positive | None = None
     """An evaluation that cannot solve the task [stops](runs.md#evaluation-in-proportion) at this share of the training
-    time. It is 0.25 unless `eval.episodes` is given."""
+    time. It is null if `eval.episodes` is given."""
     own_env: bool = True
     """Evaluation makes its own environment. If false, it [borrows a worker's](own-problem.md#real-simulators)."""
     screen_episodes: Annotated[Count, when_on("eval.every_steps")] = 5
@@ -485,6 +485,10 @@ class Settings(Section):
     def effective_pull_slack(self) -> int:
         """`pull_slack`, as it applies."""
         return self.pull_slack or 0 if self.sync == "hogwild" else 0
+
+    def in_effect(self) -> dict[str, Any]:
+        """Return what the learners make of each setting that they scale to their number as they start."""
+        return {"pull_slack": self.effective_pull_slack} if self.effective_pull_slack else {}
 
     def implied(self, given: frozenset[str]) -> dict[str, Any]:
         """Return the values, by dotted key, that other settings call for. The user has `given` these keys."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +46,8 @@ class Config(NamedTuple):
 
 def read(path: Path) -> Config:
     values = files.read(path)
+    if not values:
+        raise InputError(f"{path} has no settings in it. Was it saved?")
     section = values.pop(_SECTION, None)
     layers.check_unique(values, str(path))
     values = layers.merge(values)
@@ -55,15 +56,8 @@ def read(path: Path) -> Config:
     else:
         try:
             check_format(section, path)
-            settings, record = values, section["sources"]
+            settings, record = values, section["sources"] or {}
             sources.Stored.of(values, record, {})
         except (LookupError, TypeError, AttributeError):
             raise InputError(f"The section {_SECTION} of {path} is damaged. Delete it to go on without it.") from None
-    if record is None or "algo" not in settings:
-        return Config(settings, None)
-    return Config(migrate.completed(settings) if _is_whole(settings) else settings, record)
-
-
-def _is_whole(settings: Mapping[str, Any]) -> bool:
-    """Whether it was written with every setting, so that one which is absent came later."""
-    return "checkpoint" in settings and "log" in settings
+    return Config(settings, record if "algo" in settings else None)

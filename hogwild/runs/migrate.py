@@ -32,7 +32,6 @@ _ABSENT: Plain = {
     # Since before the first release.
     "envs_per_worker": 1,
     # Since the first.
-    "simulator": "gymnasium-loop",
     **dict.fromkeys(("atari.fire_reset", "atari.episodic_life", "simulated_clock", "network.layer_norm"), False),
     **dict.fromkeys(("normalize_observations", "normalize_rewards", "replay.shared"), False),
     **dict.fromkeys(("clock_profile", "probe_every", "pull_slack", "eval.time_share", "log.every_steps"), None),
@@ -64,7 +63,7 @@ _SHIPPED_STUDIES = {
 }
 
 
-def completed(settings: Mapping[str, Any]) -> Plain:
+def _completed(settings: Mapping[str, Any]) -> Plain:
     """Return a stored run's settings, with those that came after it."""
     algo = algorithms.name_of(settings["algo"])
     # Reading must not import an outside algorithm.
@@ -74,7 +73,9 @@ def completed(settings: Mapping[str, Any]) -> Plain:
     return layers.merge(settings, absent)
 
 
-def _settings_of_format_1(old: Mapping[str, Any], given: Collection[str] = ()) -> tuple[Plain, Plain]:
+def _settings_of_format_1(
+    old: Mapping[str, Any], given: Collection[str] = (), complete: bool = True
+) -> tuple[Plain, Plain]:
     """Return the settings and the record of their sources. Only the keys that the user has `given` are known."""
     settings = {key: value for key, value in old.items() if key not in ("edition", "adapted", "observation_offsets")}
     first_edition = old.get("edition", 1) == 1
@@ -93,7 +94,7 @@ def _settings_of_format_1(old: Mapping[str, Any], given: Collection[str] = ()) -
             values[key] = Value(value, source)
     for entry in (entry for entry in adapted if entry["now"] != entry["usual"]):
         values[entry["setting"]] = Value(entry["now"], _WORKERS, values[entry["setting"]])
-    return settings, sources.record(values, layers.merge(settings))
+    return _completed(settings) if complete else settings, sources.record(values, layers.merge(settings))
 
 
 def _traces_of_rules(flat: Plain, first_edition: bool) -> dict[str, tuple[Any, str]]:
@@ -122,7 +123,7 @@ def config(values: Plain, path: Path) -> tuple[Plain, Plain | None]:
         second = not searched or b'"edition"' in path.with_name("search.json").read_bytes()
         values = values | {"edition": 2, "simulator": values.get("simulator", "auto")} if second else values
     try:
-        return _settings_of_format_1(values)
+        return _settings_of_format_1(values, complete=whole)
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: {type(error).__name__}: {error}.") from None
 
@@ -140,7 +141,7 @@ def recipe(about: Mapping[str, Any], path: Path | str) -> Plain:
         upgraded["observation_offsets"] = about["settings"].get("observation_offsets", [])
         upgraded["settings"], upgraded["sources"] = _settings_of_format_1(about["settings"], upgraded.pop("given", ()))
         upgraded = (_ABSENT_COUNTERS if "worker_steps" in about else {}) | upgraded
-    return upgraded | {"format": FORMAT, "settings": completed(upgraded["settings"])}
+    return upgraded | {"format": FORMAT}
 
 
 def checkpoint(
@@ -183,7 +184,7 @@ def study(manifest: Mapping[str, Any], path: Path) -> Plain:
             pairs.append(_settings_of_format_1(resolved, given))
         upgraded["resolved"], upgraded["sources"] = map(list, zip(*pairs, strict=True))
         upgraded["study"] = design | {"shipped": _SHIPPED_STUDIES.get(design["title"])}
-    return upgraded | {"resolved": [completed(settings) for settings in upgraded["resolved"]]}
+    return upgraded
 
 
 def search(manifest: Mapping[str, Any], path: Path) -> Plain:
@@ -193,4 +194,4 @@ def search(manifest: Mapping[str, Any], path: Path) -> Plain:
         old = dict(manifest["search"])
         upgraded["search"] = {key: old.pop(key) for key in ("objective", "seeds", "the space")}
         upgraded["settings"], upgraded["sources"] = _settings_of_format_1(old)
-    return upgraded | {"settings": completed(upgraded["settings"])}
+    return upgraded

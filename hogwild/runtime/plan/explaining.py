@@ -54,9 +54,12 @@ def table(plan: Plan) -> str:
     usual, idle = layers.flat(defaults_of(type(plan.settings))), unused.reasons(plan, plan.values)
     rows = [("setting", "value", "from")]
     for key, each in plan.values.items():
-        if each.source == sources.USER or key not in usual or each.value != usual[key]:
+        if each.source == sources.USER or each.replaced or key not in usual or each.value != usual[key]:
             note = f" (it has {idle[key].otherwise} in this run)" if key in idle else ""
             rows.append((key, _spelled(each.value), _history(each) + note))
+    for key, value in plan.settings.in_effect().items():
+        if value != layers.lookup(plan.settings.as_plain(), key) and not unused.reasons(plan, [key]):
+            rows.append((key, f"{value:g}", "what the workers use in effect"))
     widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
     return "\n".join(f"{key:{widths[0]}}  {value:{widths[1]}}  {source}" for key, value, source in rows)
 

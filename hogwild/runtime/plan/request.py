@@ -46,8 +46,6 @@ def _read(config: Config) -> Values | Stored:
     if path in presets.paths().values():
         return presets.load(path.stem)
     read = config_file.read(path)
-    if not read.settings:
-        raise InputError(f"{config} has no settings in it. Was it saved? To train without it, leave out --config.")
     return sources.labelled(read.settings, USER) if read.record is None else read.stored()
 
 
