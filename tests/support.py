@@ -66,9 +66,12 @@ def encoder(space, rescale=False, **settings):
 
 
 def make_arena(**settings):
+    return Arena(make_plan(None, {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0} | settings))
+
+
+def plain_arena(**settings):
     """It has the algorithm's plain defaults and normalizes nothing, so that an oracle can follow its arithmetic."""
-    plain = {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0, "defaults": "plain"}
-    return Arena(make_plan(None, plain | settings))
+    return make_arena(defaults="plain", **settings)
 
 
 class SerialRun:
@@ -108,8 +111,8 @@ def batch_of(observation, action, reward, following, terminated=False, truncated
 
 def add_one(replay, env, *transition):
     """Add a transition of one of the buffer's environments, as a batch whose other rows are not valid."""
-    rows = ([part] * (env + 1) for part in transition)
-    replay.extend(batch_of(*rows, valid=np.arange(env + 1) == env))
+    envs = len(replay._trails)
+    replay.extend(batch_of(*([part] * envs for part in transition), valid=np.arange(envs) == env))
 
 
 def act(agent, observation):

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import torch
-from support import SerialRun, episodes, make_arena, python
+from support import SerialRun, episodes, python
 
 import hogwild
 from hogwild.components.normalization import ObservationScaling
@@ -55,7 +55,7 @@ def test_logged_and_frozen_scores_are_whole_games_though_lives_end_episodes(trai
     assert result.summary["evaluation"]["cut_off"] == 0 and result.summary["evaluation"]["info"]["lives"] == 0
 
 
-def test_game_without_fire_and_a_run_of_the_first_release_keep_their_actions():
+def test_game_without_fire_and_a_run_with_plain_defaults_keep_their_actions():
     with plan_for("ALE/Freeway-v5").make_env() as env:  # Its action 1 is UP.
         env.reset(seed=0)
         assert env.get_wrapper_attr("tracked_lives").actions(0) == 0
@@ -124,9 +124,10 @@ def test_nature_network_and_a_users_module_get_the_full_frames(algo):
     assert plan_for(algo=algo, rescale_observations=True).task.trunk is None
 
 
-def test_first_releases_sweep_resolves_as_it_did():
-    settings = plan_for(algo="ppo", defaults="plain").settings
-    assert (settings.backend, settings.eval.max_episode_steps) == ("torch", 10_000)
+def test_full_size_frames_get_the_preset_for_them():
+    for algo, rate in (("dqn", 0.0001), ("a3c", 0.0002)):
+        settings = plan_for(algo=algo, network={"convolutions": "nature"}).settings
+        assert (settings.optimizer.lr, settings.atari.screen_size, settings.frame_stack) == (rate, 84, 4)
 
 
 @pytest.mark.parametrize("given", [{}, {"algo": "pqn"}, {"algo": "a3c"}, {"algo": "pqn", "env": "MinAtar/Asterix-v1"}])
@@ -165,6 +166,7 @@ def test_what_cannot_work_names_its_cause(settings, message):
 
 def test_bytes_from_replay_teach_what_floats_do():
     settings = {"env": "toy_envs:Catch-v0", "workers": 1, "steps": 100, "learning_starts": 20, "batch_size": 4}
+    settings["network"] = {"convolutions": "small"}
     as_bytes, as_floats = (SerialRun(checkpoint={"replay": kept}, **settings).finish() for kept in (False, True))
     assert as_bytes.workers[0]._agent.replay.sample().observation.dtype == np.uint8
     np.testing.assert_array_equal(as_bytes.arena.arrays["weights/q"], as_floats.arena.arrays["weights/q"])

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from support import CONTINUOUS_ONLY, SerialRun, last_state, make_arena, scramble, toy
+from support import CONTINUOUS_ONLY, SerialRun, last_state, make_arena, plain_arena, scramble, toy
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -126,7 +126,7 @@ def test_episodes_played_side_by_side_score_as_they_do_one_at_a_time(settings):
 
 @pytest.mark.parametrize("in_a_subclass", [False, True])
 def test_best_action_that_an_outside_algorithm_replaces_is_the_one_that_is_scored(in_a_subclass):
-    arena = make_arena(network={"hidden": []})
+    arena = plain_arena(network={"hidden": []})
     arena.arrays["weights/q"][:] = [0] * 11 + [1]  # It walks the corridor, for 1.
     actor = arena.plan.actor(arena.policy_weights())
     if in_a_subclass:

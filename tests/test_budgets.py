@@ -6,8 +6,8 @@ from support import SerialRun, last_state
 import hogwild
 from hogwild.runtime.plan.resolve import make_plan
 
-AUTO = {"defaults": "auto", "target_score": None}
-TEN_STEPS = {"env": "toy_envs:Identity-v0", **AUTO}  # In each episode.
+NO_TARGET = {"target_score": None}
+TEN_STEPS = {"env": "toy_envs:Identity-v0", **NO_TARGET}  # In each episode.
 
 
 def run_until(run, done):
@@ -19,7 +19,7 @@ def run_until(run, done):
 @pytest.mark.parametrize("env", ["CartPole-v0", "LunarLander-v3"])
 @pytest.mark.parametrize("budget", [{"steps": 3000}, {"episodes": 30}, {"seconds": 0.5}], ids=str)
 def test_exploration_ends_within_any_budget(env, budget):
-    run = SerialRun(env=env, workers=1, **AUTO, **budget)
+    run = SerialRun(env=env, workers=1, **NO_TARGET, **budget)
     arena, policy = run.arena, run.workers[0]._agent.policy
     run.turn()
     assert policy.epsilon == 1

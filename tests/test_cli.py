@@ -37,7 +37,7 @@ from hogwild.cli import main
         ("--set replay.capacity=1e14", "GB for buffers"),
         ("--set replay.capacity=10", "Raise it from 10"),
         ("--set exploration.end=0 --set exploration.curve=exponential", "above 0"),
-        ("--env Acrobot-v1 --seconds 5 --set optimizer.schedule=linear", "needs an end"),
+        ("--env Acrobot-v1 --set steps=null --set optimizer.schedule=linear", "needs an end"),
         ("--set env_kwargs.wind=1", "Cannot make LunarLander-v3: TypeError"),
         ("--set gamma", "KEY=VALUE"),
         ("--workers 0", "workers cannot be 0: it should be greater than or equal to 1."),

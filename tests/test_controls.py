@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from support import SPECIAL_CASES, SerialRun, episodes, flat_gradient, last_state, make_arena, torch_twin, toy
+from support import (
+    SPECIAL_CASES,
+    SerialRun,
+    episodes,
+    flat_gradient,
+    last_state,
+    make_arena,
+    plain_arena,
+    torch_twin,
+    toy,
+)
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -67,7 +77,7 @@ def learn_from_set_batches(arena, rank):
 
 
 def test_synchronous_equals_one_large_batch(start):
-    arena = make_arena(sync="synchronous", workers=3, batch_size=8, loss="squared", optimizer={"lr": 0.01})
+    arena = plain_arena(sync="synchronous", workers=3, batch_size=8, loss="squared", optimizer={"lr": 0.01})
     model = torch_twin(arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"])
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     for process in [start(learn_from_set_batches, arena, rank) for rank in range(3)]:

@@ -16,7 +16,7 @@ import hogwild
 from hogwild.buffers import frames
 from hogwild.cli import main
 from hogwild.interfaces import Image
-from hogwild.runs import checkpoints, logs
+from hogwild.runs import checkpoints, logs, migrate
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import Arena
@@ -103,13 +103,17 @@ def test_images_in_the_arena_take_a_byte_for_each_number_and_come_back_exactly(w
 
 
 def test_images_that_the_first_release_saved_as_floats_are_restored():
-    run = SerialRun(**IMAGES, workers=1, steps=20, checkpoint={"replay": True}).finish()
+    run = SerialRun(**IMAGES, defaults="plain", workers=1, steps=20, checkpoint={"replay": True}).finish()
     saved, rows = state.capture(run.arena), run.arena.array("replay")[0, 1:21]
     pixels = [rows[:, first : first + 8].copy().view(np.uint8)[:, :30] for first in (0, 8)]
     floats = np.zeros((1, 100_001, 63), np.float32)
     floats[0, 1:21], floats[0, 0].view(np.int32)[0] = np.hstack([*pixels, rows[:, 16:]]), 20
+    later = {"defaults", "joint_actions", "standardize_each_column", "keep_wrappers"}
+    settings = {key: value for key, value in saved.about["settings"].items() if key not in later}
+    about = {**saved.about, "format": 1, "settings": settings}
+    upgraded = checkpoints.Checkpoint(*migrate.checkpoint({**saved.arrays, "arrays/replay": floats}, about, "old"))
     arena = Arena(run.arena.plan)
-    state.restore(arena, saved._replace(arrays={**saved.arrays, "arrays/replay": floats}), arena.plan.learners)
+    state.restore(arena, upgraded, arena.plan.learners)
     assert arena.array("replay")[0, :22].tobytes() == run.arena.array("replay")[0, :22].tobytes()
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from support import act, episodes, flat_gradient, last_state, make_arena, observe, torch_twin
+from support import act, episodes, flat_gradient, last_state, make_arena, observe, plain_arena, torch_twin
 
 from hogwild.components.exploration import ExplorationSettings
 from hogwild.interfaces import NetworkSpec, Progress
@@ -31,7 +31,7 @@ def feed(agent, count):
 @pytest.mark.parametrize(("dueling", "gap"), [(False, 0), (True, 0), (True, 0.6)])
 def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, dueling, gap):
     stepping = {"optimizer": {"name": "sgd", "lr": 0.1}, "target": {"tau": 0.25, "every": 1}}
-    arena = make_arena(backend=backend, loss=loss, double=double, dueling=dueling, action_gap=gap, **stepping)
+    arena = plain_arena(backend=backend, loss=loss, double=double, dueling=dueling, action_gap=gap, **stepping)
     online, frozen = arena.arrays["weights/q"], arena.arrays["weights/target"]
     agent = agents(arena)[0]
     for seed, block in enumerate((online, frozen)):  # After the agent's first pull, so it must pull again.
@@ -81,7 +81,7 @@ def test_presets_greatest_return_is_dropped_where_the_rewards_may_differ(config)
     def limit(**settings):
         return make_plan(config, settings).settings.max_return
 
-    wrappers = ["gymnasium.wrappers:RecordEpisodeStatistics"]
+    wrappers = [{"gymnasium.wrappers:ClipReward": {"min_reward": 0}}]
     assert (limit(), limit(env="LunarLander"), limit(wrappers=wrappers, max_return=9)) == (400, 400, 9)
     assert {limit(wrappers=wrappers), limit(env=lambda: gym.make("LunarLander-v3")), limit(max_return=None)} == {None}
 
@@ -147,7 +147,7 @@ def test_each_worker_may_end_at_its_own_exploration_rate():
 
 
 def test_lone_environment_explores_at_its_rate_though_the_network_is_skipped():
-    arena = make_arena(network={"hidden": []}, exploration={"start": 0.4, "end": 0.4})
+    arena = plain_arena(network={"hidden": []}, exploration={"start": 0.4, "end": 0.4})
     arena.arrays["weights/q"][:] = [0] * 11 + [1]  # The best action is not the one that zeros would give.
     agent = agents(arena)[0]
     agent.advance(Progress(0, 0))

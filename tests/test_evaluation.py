@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
-from support import make_arena
+from support import make_arena, plain_arena
 
 from hogwild.envs import simulators
 from hogwild.envs.loop import GymnasiumLoop
@@ -58,7 +58,7 @@ def test_episode_that_never_ends_is_cut_off(train):
 
 def evaluated(tmp_path, policies, **settings):
     """Show the evaluator one policy after another: 1 walks the corridor for 1, and 0 quits for 0.1."""
-    arena = make_arena(network={"hidden": []}, serial=True, **settings)
+    arena = plain_arena(network={"hidden": []}, serial=True, **settings)
     folder = arena.plan.create_folder(tmp_path)
     schedule, weights = make_schedule(arena, folder), arena.arrays["weights/q"]
     for number, action in enumerate(policies, 1):

@@ -54,8 +54,9 @@ def screen(*shape, dtype=np.uint8, actions=None):
     ],
 )
 def test_image_chooses_its_network_and_arrives_with_channels_last(shape, settings, expected, name):
-    plan = make_arena(env=screen(*shape), replay={"capacity": 200}, workers=1, **settings).plan
-    assert (plan.settings.network.convolutions, plan.settings.backend) == (name, "torch")
+    small = {"network.convolutions": name} if name == "small" else {}  # By default these are flattened.
+    plan = make_arena(env=screen(*shape), replay={"capacity": 200}, workers=1, **small, **settings).plan
+    assert (plan.settings.network.convolutions, plan.settings.backend) == (name, "compiled")
     observation, image = plan.observation_space.sample(), plan.task.trunk.image
     flat = plan.layout.encode(observation)
     np.testing.assert_array_equal(flat.reshape(image.height, image.width, image.channels), expected(observation))
@@ -217,7 +218,9 @@ def test_convolutions_learn_to_catch_a_ball(train, algo, serial):
 )
 def test_other_algorithms_train_their_convolutions(algo, more):
     replaying = {"learning_starts": 10, "batch_size": 4} if algo in ("dqn", "td3", "sac", "wolpertinger") else {}
-    run = SerialRun(**{"algo": algo, "env": CATCH, "workers": 1, "steps": 25, **replaying, **more})
+    run = SerialRun(
+        **{"algo": algo, "env": CATCH, "network.convolutions": "small", "workers": 1, "steps": 25, **replaying, **more}
+    )
     blocks = {
         name: block for name, block in run.arena.plan.blueprint.blocks.items() if block.optimizer and block.shape.trunk
     }
@@ -229,7 +232,9 @@ def test_other_algorithms_train_their_convolutions(algo, more):
 
 
 def test_atari_is_preprocessed_once_and_learns_from_clipped_rewards_but_logs_whole_games():
-    run = SerialRun(env="ALE/SpaceInvaders-v5", workers=1, episodes=1, exploration={"start": 1, "end": 1}).finish()
+    run = SerialRun(
+        env="ALE/SpaceInvaders-v5", defaults="plain", workers=1, episodes=1, exploration={"start": 1, "end": 1}
+    ).finish()
     (episode,), replay = run.episodes, run.workers[0]._agent.replay
     assert run.arena.plan.observation_space == Box(0, 255, (4, 84, 84), np.uint8)
     assert episode.score >= 5 * replay.rows[:, 2].sum() / 3 > 0  # A hit scores at least 5, and is in 3 returns.
@@ -283,6 +288,6 @@ def test_stack_shows_motion_though_the_environment_reuses_its_array():
 def test_minatar_game_gets_the_suites_preset(train):
     assert train(env="MinAtar/Asterix-v1", steps=50).summary["env"] == "MinAtar/Asterix-v1"
     assert (
-        make_arena(env="MinAtar/Asterix-v1", defaults="auto").plan.settings.steps
+        make_arena(env="MinAtar/Asterix-v1").plan.settings.steps
         == hogwild.config.presets.load("dqn-minatar")["steps"].value
     )

@@ -6,7 +6,7 @@ import support
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SerialRun, flat_gradient, last_state, make_arena, torch_twin
+from support import SerialRun, flat_gradient, last_state, make_arena, plain_arena, torch_twin
 
 import hogwild
 from hogwild import InputError
@@ -23,7 +23,7 @@ GLIDE = {"algo": "dyna-q", "env": "toy_envs:Glide-v0", "workers": 1}
 @pytest.mark.parametrize("model", ["network", "replay"])
 def test_worker_offers_its_batch_with_the_td_errors(model):
     settings = {"n_step": 3, "gamma": 0.5, "replay": {"capacity": 70}, "optimizer": {"name": "sgd", "lr": 1e-30}}
-    arena = make_arena(**GLIDE, **settings, learning_starts=100, planning={"model": model})
+    arena = plain_arena(**GLIDE, **settings, learning_starts=100, planning={"model": model})
     agent = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0))
     for step in range(1, 101):  # One episode, which terminates, and whose observations and rewards count its steps.
         support.observe(agent, [step], step % 3, step, [step + 1], step == 100)
@@ -190,7 +190,11 @@ def test_planning_carries_a_reward_back_with_few_real_updates(model):
     # Twenty real updates cannot carry it through five cells, so what is learned is the planner's doing.
     def start_value(planning):
         settings = {"steps": 2000, "update_every": 100, "learning_starts": 0, "n_step": 1, "gamma": 0.9}
-        arena = SerialRun(algo="dyna-q", env="toy_envs:Corridor-v0", planning=planning, **settings).finish().arena
+        arena = (
+            SerialRun(defaults="plain", algo="dyna-q", env="toy_envs:Corridor-v0", planning=planning, **settings)
+            .finish()
+            .arena
+        )
         return torch_twin(arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"])(torch.eye(5).double())[
             0, 1
         ]

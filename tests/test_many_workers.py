@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import batch_of, make_agent, make_arena
+from support import batch_of, make_agent, make_arena, plain_arena
 
 import hogwild
 from hogwild.config import files
@@ -51,7 +51,7 @@ def test_whitening_keeps_any_finite_gradient_finite_and_no_longer(scale):
 def test_whitening_and_looking_ahead_let_late_gradients_fit_a_line():
     def error(**remedies):
         settings = {"optimizer": {"lr": 0.01, **remedies}, "network": {"hidden": []}}
-        arena, rng = make_arena(serial=True, workers=1, gradient_delay=63, **settings), np.random.default_rng(0)
+        arena, rng = plain_arena(serial=True, workers=1, gradient_delay=63, **settings), np.random.default_rng(0)
         parameters, truth, sizes = ArenaContext(arena, 0).parameters("q"), rng.normal(size=(5, 2)), []
         for _ in range(3000):
             x = (3 + rng.normal(size=(64, 5))).astype(np.float32)  # Their mean is the one steep direction.

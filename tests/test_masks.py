@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from support import SerialRun, last_state, make_agent, make_arena, torch_twin
+from support import SerialRun, last_state, make_agent, make_arena, plain_arena, torch_twin
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -56,7 +56,7 @@ def test_policy_learns_the_best_allowed_action_and_takes_a_mask(train, settings)
 
 @pytest.mark.parametrize("double", [False, True])
 def test_dqn_bootstraps_from_the_best_allowed_action(double):
-    arena = make_arena(env=GUARDED, env_kwargs={"sizes": 4}, network={"hidden": []}, double=double, batch_size=3)
+    arena = plain_arena(env=GUARDED, env_kwargs={"sizes": 4}, network={"hidden": []}, double=double, batch_size=3)
     arena.arrays["weights/q"][:] = arena.arrays["weights/target"][:] = 0, 0, 0, 0, 10, 40, 20, 30
     masker, one = Masker(gym.spaces.Discrete(4)), np.ones(1, np.float32)
     following = np.array([masker.append(one, mask) for mask in ([1, 1, 1, 1], [1, 0, 1, 1], [1, 0, 0, 0])])
@@ -174,7 +174,7 @@ def test_every_convention_is_honoured(train, convention, algo, vector):
 @pytest.mark.parametrize("model", ["counts", "replay", "network"])
 def test_dyna_q_values_and_plans_use_only_allowed_actions(model):
     settings = {"planning.model": model, "gamma": 0.5, "steps": 4000, "exploration.end": 0.5, "learning_starts": 100}
-    arena = SerialRun(algo="dyna-q", env=Ladder("info"), n_step=1, **settings).finish().arena
+    arena = SerialRun(defaults="plain", algo="dyna-q", env=Ladder("info"), n_step=1, **settings).finish().arena
     if model == "network":
         values = torch_twin(arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"])(torch.eye(4).double())
         values = values.detach().numpy()

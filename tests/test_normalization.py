@@ -105,7 +105,7 @@ def test_statistics_are_those_of_all_the_data_through_a_resume_with_other_worker
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 def test_old_transitions_are_scaled_by_the_latest_statistics(backend):
     plain = {"double": False, "dueling": False, "batch_size": 2, "gamma": 0.5, "backend": backend}
-    arena = make_arena(env=Account, defaults="auto", **plain)
+    arena = make_arena(env=Account, **plain)
     agent, twin = make_agent(arena), torch_twin(arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"])
     seen, following = np.float32([[90, 1], [120, -3]]), np.float32([[100, 0], [1e9, 2]])
     batch = Batch(seen, np.array([0, 1]), np.float32([30, 50]), following, np.float32([0.5, 0]))
@@ -144,7 +144,7 @@ def test_a_sudden_huge_reward_is_scaled_down_at_once():
             self.total = getattr(self, "total", 0) + 1
             return observation, 1e9 if self.total == 300 else reward, *rest
 
-    run = SerialRun(env=Jackpot, defaults="auto", workers=1, steps=300, learning_starts=10).finish()
+    run = SerialRun(env=Jackpot, workers=1, steps=300, learning_starts=10).finish()
     assert ArenaContext(run.arena, 0).reward_scaling[scaling.GAIN] * 1e9 < 10
     total, count = run.arena.arrays["gauges"][0, :2]
     assert total / count < 1
@@ -158,7 +158,7 @@ def test_images_are_standardized_by_channel_and_one_hot_parts_not_at_all():
 
     rows = np.random.default_rng(0).integers(0, [2, 2, *[4, 200] * 25], (50, 52))
     moments = np.array([rows.mean(0), rows.var(0), np.full(52, 50)])
-    means, gains = normalization.ObservationScaling(make_arena(env=Parts, defaults="auto").plan.task.groups)(moments)
+    means, gains = normalization.ObservationScaling(make_arena(env=Parts).plan.task.groups)(moments)
     channels = rows[:, 2:].reshape(-1, 2)
     np.testing.assert_allclose(means, [0, 0, *np.tile(channels.mean(0), 25)], rtol=1e-6)
     np.testing.assert_allclose(gains, [1, 1, *np.tile(1 / channels.std(0), 25)], rtol=1e-6)
@@ -191,7 +191,7 @@ NAMED = ["gymnasium.wrappers:NormalizeObservation", "gymnasium.wrappers:Normaliz
 )
 def test_normalizing_wrappers_are_taken_over(train, settings):
     with pytest.warns(UserWarning, match="normalizing wrapper") as caught:
-        result = train(steps=4000, gamma=0.9, normalize_observations=False, **settings)
+        result = train(steps=4000, gamma=0.9, defaults="plain", **settings)
     assert sum("takes its place" in str(warning.message) for warning in caught) == 2
     assert result.summary["eval_score"] > 850
     assert right_answers(hogwild.load(result.path), Account(pay=100)) > 8.5
@@ -225,7 +225,7 @@ def test_table_with_three_axes_is_standardized_number_by_number():
             super().__init__()
             self.observation_space = spaces.Box(-np.inf, np.inf, (3, 20, 6))
 
-    assert len(set(make_arena(env=Market, defaults="auto").plan.task.groups)) == 360
+    assert len(set(make_arena(env=Market).plan.task.groups)) == 360
 
 
 class Clip(gym.ObservationWrapper):
@@ -238,12 +238,14 @@ def test_own_clip_is_turned_off_and_a_rearrangement_stays():
         return wrappers.ReshapeObservation(Clip(wrappers.NormalizeObservation(Account())), (2, 1))
 
     with pytest.warns(UserWarning, match="takes its place"):
-        observation = make_arena(env=make, defaults="auto").plan.make_env().reset(seed=0)[0]
+        observation = make_arena(env=make).plan.make_env().reset(seed=0)[0]
     assert observation.tolist() == Account().reset(seed=0)[0].reshape(2, 1).tolist()
 
 
-def test_normalizer_that_cannot_be_taken_over_is_never_silent():
-    with pytest.warns(UserWarning, match="scores mislead"):
-        make_arena(env=like_cleanrl, defaults="plain")
-    with pytest.raises(hogwild.InputError, match="scores mislead"):
-        make_arena(env=Account, wrappers=NAMED, defaults="plain")
+@pytest.mark.parametrize("env", [{"env": like_cleanrl}, {"env": Account, "wrappers": NAMED}], ids=["function", "named"])
+@pytest.mark.parametrize(
+    "settings", [{"algo": "released_algorithm:Keeper"}, {"normalize_observations": False}], ids=str
+)
+def test_normalizer_that_cannot_be_taken_over_is_refused(env, settings):
+    with pytest.raises(hogwild.InputError, match="scores would mislead"):
+        make_arena(**env, **settings)

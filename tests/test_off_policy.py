@@ -6,7 +6,7 @@ import pytest
 import torch
 import toy_envs
 from scipy import stats
-from support import act, flat_gradient, make_agent, make_arena, observe, scramble, torch_twin, twins
+from support import act, flat_gradient, make_agent, make_arena, observe, plain_arena, scramble, torch_twin, twins
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import hogwild
@@ -32,7 +32,7 @@ def feed(agent, count, ends=0.2):
 
 def one_update(**settings):
     """Returns the weights before it, their twins, its batch and weights, and the two draws of noise it may use."""
-    arena = make_arena(env=AIM, batch_size=ROWS, gamma=0.9, **STEPS, **settings)
+    arena = plain_arena(env=AIM, batch_size=ROWS, gamma=0.9, **STEPS, **settings)
     agent = make_agent(arena)
     feed(agent, 200)
     before, models = scramble(arena), twins(arena)
@@ -112,7 +112,7 @@ def test_soft_update_equals_the_textbook_one_under_autograd(backend):
 
 
 def test_actor_climbs_whichever_critic_is_lower_in_each_row():
-    arena = make_arena(algo="sac", env=AIM, batch_size=4, network={"hidden": []})
+    arena = plain_arena(algo="sac", env=AIM, batch_size=4, network={"hidden": []})
     arena.arrays["weights/critic"][:], arena.arrays["weights/twin"][:] = [1, 2, 3, 0], [-1, 5, 7, 0]
     observation, action = np.float32([[-1], [1], [2], [-2]]), np.zeros((4, 2), np.float32)
     slope = make_agent(arena).critics.slope(observation, action, of_lower=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import SerialRun, act, flat_gradient, make_arena, observe, torch_twin
+from support import SerialRun, act, flat_gradient, make_arena, observe, plain_arena, torch_twin
 
 from hogwild.interfaces import Progress
 from hogwild.runtime.worker.context import ArenaContext
@@ -19,7 +19,7 @@ RESETTING = {14}  # It is no transition, and only begins the episode after step 
 def test_update_equals_the_textbook_one_under_autograd(backend, algo, n):
     settings = {"gamma": GAMMA, "rollout_steps": LENGTH, "envs_per_worker": 2, "loss": "squared", "backend": backend}
     settings |= {"optimizer": {"name": "sgd", "lr": 0.1, "clip_norm": None}, "target": {"every": 100}}
-    arena = make_arena(algo=algo, **settings, **({} if algo == "sarsa" else {"n_step": n}))
+    arena = plain_arena(algo=algo, **settings, **({} if algo == "sarsa" else {"n_step": n}))
     agent, rng = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0)), np.random.default_rng(0)
     online, frozen = arena.arrays["weights/q"], arena.arrays["weights/target"]
     frozen[:] = rng.normal(0, 0.15, len(frozen))
@@ -61,7 +61,9 @@ def test_q_learning_values_the_best_policy_and_sarsa_the_one_that_explores(algo,
             value = 0.9 * (value + 0.1) / 2
     settings = {"gamma": 0.9, "exploration": {"end": 1}, "steps": 40_000, "loss": "squared", "rollout_steps": 16}
     optimizer = {"name": "adam", "schedule": "linear"}
-    run = SerialRun(algo=algo, optimizer=optimizer, **settings, **({} if algo == "sarsa" else {"n_step": 1})).finish()
+    run = SerialRun(
+        defaults="plain", algo=algo, optimizer=optimizer, **settings, **({} if algo == "sarsa" else {"n_step": 1})
+    ).finish()
     q = torch_twin(run.arena.plan.blueprint.blocks["q"].shape, run.arena.arrays["weights/q"])
     assert q(torch.eye(5).double())[0, 1].item() == pytest.approx(value, abs=0.04)
 

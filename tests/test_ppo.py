@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import act, flat_gradient, make_agent, make_arena, observe, twins
+from support import act, flat_gradient, make_agent, make_arena, observe, plain_arena, twins
 from torch.distributions import Categorical, Independent, Normal
 
 from hogwild.interfaces import Progress
@@ -29,7 +29,7 @@ def policy(outputs, continuous):
 @pytest.mark.parametrize("continuous", [False, True], ids=["categorical", "gaussian"])
 @pytest.mark.parametrize("shared", [False, True])
 def test_epochs_equal_the_textbook_ones_while_others_move_the_policy(backend, continuous, shared):
-    arena = make_arena(
+    arena = plain_arena(
         algo="ppo",
         env="toy_envs:Aim-v0" if continuous else "toy_envs:Corridor-v0",
         backend=backend,
@@ -112,7 +112,7 @@ def test_epochs_stop_once_other_workers_have_moved_the_policy_too_far(others, up
 
 def test_last_step_of_a_rollout_bootstraps_from_the_observation_after_it():
     settings = {"rollout_steps": 2, "gamma": 0.5, "gae_lambda": 1, "network": {"hidden": []}}
-    arena = make_arena(algo="ppo", env="toy_envs:Glide-v0", **settings)
+    arena = plain_arena(algo="ppo", env="toy_envs:Glide-v0", **settings)
     arena.arrays["weights/critic"][:] = 1, 0  # The value is the observation.
     agent = make_agent(arena)
     for seen, reward, following in [(1, 1, 2), (2, 4, 100)]:

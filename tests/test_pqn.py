@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import act, make_agent, make_arena, observe
+from support import act, make_agent, make_arena, observe, plain_arena
 from test_layers import oracle
 
 import hogwild
@@ -14,7 +14,7 @@ def test_update_is_autograds_step_toward_pengs_returns(decay):
     """The returns are the paper's recursion, G = r + γ[λG′ + (1 − λ) max Q′], written out step by step."""
     sizes = {"envs_per_worker": ENVS, "rollout_steps": LENGTH, "batch_size": ENVS * LENGTH, "epochs": 1}
     optimizer = {"name": "sgd", "lr": 0.1, "clip_norm": None}
-    arena = make_arena(algo="pqn", gamma=GAMMA, q_lambda=decay, optimizer=optimizer, **sizes)
+    arena = plain_arena(algo="pqn", gamma=GAMMA, q_lambda=decay, optimizer=optimizer, **sizes)
     assert list(arena.plan.blueprint.blocks) == ["q"]
     agent, rng, spec = make_agent(arena), np.random.default_rng(0), arena.plan.blueprint.blocks["q"].shape
     assert spec.layer_norm

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import act, add_one, flat_gradient, make_agent, make_arena, observe, scramble, toy, twins
+from support import act, add_one, flat_gradient, make_agent, observe, plain_arena, scramble, toy, twins
 
 from hogwild.buffers.prioritized import PrioritizedReplay, ReplaySettings
 from hogwild.interfaces import Progress
@@ -68,7 +68,7 @@ def test_every_replaying_algorithm_comes_to_replay_what_surprises_it(algo, entry
     replay = {"prioritized": True, "new_priority": entry, "alpha": 1, "beta_steps": 100}
     settings = {"optimizer": {"lr": 1e-9}, "learning_starts": 200, "n_step": 1, "replay": replay}
     settings |= {"planning": {"mode": "off"}} if algo == "dyna-q" else {}
-    agent = make_agent(make_arena(algo=algo, env=toy("Glide", algo), **settings))
+    agent = make_agent(plain_arena(algo=algo, env=toy("Glide", algo), **settings))
     agent.advance(Progress(100, 0))
     for t in range(150):
         observe(agent, X, act(agent, X), 10_000 * (t == 130), X, True, False)
@@ -78,7 +78,7 @@ def test_every_replaying_algorithm_comes_to_replay_what_surprises_it(algo, entry
 
 def test_dqn_weights_each_rows_loss_and_revises_its_priority():
     replay = {"prioritized": True, "alpha": 1, "epsilon": 0.01, "beta": 1}
-    arena = make_arena(replay=replay, optimizer={"name": "sgd", "lr": 0.1}, loss="squared", gamma=0)
+    arena = plain_arena(replay=replay, optimizer={"name": "sgd", "lr": 0.1}, loss="squared", gamma=0)
     agent, rng = make_agent(arena), np.random.default_rng(0)
     for seen in rng.normal(size=(200, 5)).astype(np.float32):
         observe(agent, seen, int(rng.integers(2)), rng.normal(), seen, False, False)

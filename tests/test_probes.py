@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import flat_gradient, last_state, make_agent, make_arena, scramble, torch_twin, toy
+from support import flat_gradient, last_state, make_agent, make_arena, plain_arena, scramble, torch_twin, toy
 
 from hogwild.interfaces import Batch
 from hogwild.runtime.sync import probes
@@ -14,7 +14,7 @@ ROUNDS = 10_000
 
 def test_distance_and_cosine_are_autograds_for_a_delayed_gradient():
     settings = {"serial": True, "gradient_delay": 1, "probe_every": 1, "loss": "squared", "batch_size": 8}
-    arena, rng = make_arena(workers=1, **settings), np.random.default_rng(0)
+    arena, rng = plain_arena(workers=1, **settings), np.random.default_rng(0)
     learner, shape = make_agent(arena).learner, arena.plan.blueprint.blocks["q"].shape
     observation, reward, action = rng.random((8, 5), np.float32), rng.random(8, np.float32), rng.integers(2, size=8)
     batch = Batch(observation.copy(), action.copy(), reward.copy(), observation, np.zeros(8, np.float32))

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import flat_gradient, last_state, make_agent, make_arena, scramble, torch_twin, twins
+from support import flat_gradient, last_state, make_agent, make_arena, plain_arena, scramble, torch_twin, twins
 from test_dqn import feed
 from test_off_policy import check_step, double, one_update, squashed
 
@@ -33,7 +33,7 @@ def test_qr_dqn_update_equals_the_papers_under_autograd(
     backend, is_double, dueling, gap, scaled, gain, baseline, kappa
 ):
     settings = {"double": is_double, "dueling": dueling, "action_gap": gap, "optimizer": {"name": "sgd", "lr": 0.1}}
-    arena = make_arena(backend=backend, quantiles=7, normalize_rewards=scaled, max_return=3, **settings)
+    arena = plain_arena(backend=backend, quantiles=7, normalize_rewards=scaled, max_return=3, **settings)
     agent = make_agent(arena)
     agent.context.reward_scaling[[GAIN, BASELINE]] = gain, baseline
     feed(agent, 200)

@@ -149,7 +149,10 @@ def test_budget_of_time_ends_a_debt_that_cannot_be_paid(train, monkeypatch):
 
 def test_off_is_dqn_bit_for_bit():
     settings = {"env": "toy_envs:Corridor-v0", "steps": 2000}
-    runs = SerialRun(**settings), SerialRun(algo="dyna-q", planning={"mode": "off"}, **settings)
+    runs = (
+        SerialRun(defaults="plain", **settings),
+        SerialRun(defaults="plain", algo="dyna-q", planning={"mode": "off"}, **settings),
+    )
     plain, off = (run.finish().arena.arrays["weights/q"] for run in runs)
     assert np.array_equal(plain, off) and not runs[1].helpers
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from support import act, make_agent, make_arena, observe, scramble
+from support import act, make_agent, make_arena, observe, plain_arena, scramble
 from torch import nn
 from torch.distributions import Categorical
 
@@ -38,7 +38,7 @@ def returns_of(steps):
 
 def test_gradient_goes_back_through_the_rollout_and_memory_runs_on_to_the_next():
     settings = {"network": {"hidden": [6], "lstm": 4}, "optimizer": {"name": "sgd", "lr": 0.1, "clip_norm": None}}
-    arena = make_arena(algo="a3c", rollout_steps=LENGTH, envs_per_worker=2, gamma=GAMMA, entropy_bonus=0, **settings)
+    arena = plain_arena(algo="a3c", rollout_steps=LENGTH, envs_per_worker=2, gamma=GAMMA, entropy_bonus=0, **settings)
     scramble(arena, 0.7)
     agent, rng, states = make_agent(arena), np.random.default_rng(0), [None, None]
     current = rng.normal(size=(2, 5)).astype(np.float32)
@@ -67,7 +67,7 @@ def test_gradient_goes_back_through_the_rollout_and_memory_runs_on_to_the_next()
 def test_ppo_replays_whole_rollouts_from_the_memory_that_they_began_with(backend):
     settings = {"network": {"hidden": [6], "lstm": 4}, "optimizer": {"name": "sgd", "lr": 0.3, "clip_norm": None}}
     settings |= {"rollout_steps": LENGTH, "batch_size": LENGTH, "epochs": 2, "target_kl": None, "clip_range": 0.05}
-    arena = make_arena(algo="ppo", backend=backend, envs_per_worker=2, gamma=GAMMA, gae_lambda=1, **settings)
+    arena = plain_arena(algo="ppo", backend=backend, envs_per_worker=2, gamma=GAMMA, gae_lambda=1, **settings)
     scramble(arena, 0.7)
     agent, rng, states, order, clipped = make_agent(arena), np.random.default_rng(0), [None, None], [], 0
     fit = agent.fit

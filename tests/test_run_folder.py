@@ -8,7 +8,7 @@ import pytest
 import safetensors
 import safetensors.numpy
 import toy_envs
-from support import TESTS, episodes, last_state, make_arena, summary
+from support import TESTS, episodes, last_state, summary
 
 import hogwild
 from hogwild.api import evaluate
@@ -85,7 +85,6 @@ def test_folder_that_holds_a_run_is_left_alone(train):
 
 def test_default_folders_never_collide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings = make_arena().plan.settings
     paths = {RunFolder.create(None, "dqn", b"").path for _ in range(3)}
     assert len(paths) == 3 and {path.parent for path in paths} == {tmp_path / "runs"}
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support import episodes, make_arena
+from support import episodes, make_arena, plain_arena
 
 from hogwild.runtime.monitor.metrics import staleness_figures
 from hogwild.runtime.shared.arena import SCORES, Counter
@@ -22,7 +22,7 @@ def step_by_one(arena, rank):
 
 
 def test_update_in_one_process_is_visible_in_another(start):
-    arena = make_arena(optimizer=SGD, network={"hidden": []})
+    arena = plain_arena(optimizer=SGD, network={"hidden": []})
     mine, x = ArenaContext(arena, 0).parameters("q"), np.ones(5, np.float32)
     weights, values = mine.shared.copy(), mine.network.predict(x).copy()
     start(step_by_one, arena, 1).join()

@@ -195,7 +195,10 @@ ONE = counters(2)
         ({"env": lambda: Faulty(3)}, "envs_per_worker is 2, but .* always makes 3"),
         ({"env": lambda: Faulty(2), "frame_stack": 2}, "frame_stack needs the rows"),
         ({"env": lambda num_envs: Faulty(3)}, "has num_envs=3, but it was asked for"),
-        ({"env": lambda: gym.wrappers.vector.NormalizeReward(Faulty(2)), "defaults": "plain"}, "normalize_rewards"),
+        (
+            {"env": lambda: gym.wrappers.vector.NormalizeReward(Faulty(2)), "normalize_rewards": False},
+            "normalize_rewards",
+        ),
         ({"env": lambda: ONE}, "the same environment each time"),
         ({"env": "toy_vectors:HalfFaulty-v0", "simulator": "gymnasium"}, "as a vector environment.*gymnasium-loop"),
         ({"env": "FrozenLake-v1", "simulator": "compiled"}, "simulator cannot be compiled"),

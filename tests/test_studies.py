@@ -222,9 +222,15 @@ def test_ways_to_different_targets_get_no_ratio(tmp_path, capsys):
     )
 
 
-def test_first_releases_planning_study_still_runs_and_has_its_figures(tmp_path):
-    small = ["--set", "steps=400", "--set", "eval.episodes=2", "--set", "serial=true", "--set", "defaults=plain"]
-    assert main(["study", "planning-queues", "--seeds", "1", *small, "--out", str(tmp_path)]) == 0
+def test_study_of_queues_has_their_figures(tmp_path):
+    base = {"algo": "dyna-q", "env": "CartPole-v1", "workers": 1, "serial": True, "steps": 400, "eval.episodes": 2}
+    variations = [
+        {"name": "reference", "planning.ratio": None},
+        {"name": "block", "planning.queue": {"capacity": 64, "overflow": "block"}},
+        {"name": "inline", "planning": {"mode": "inline", "ratio": 1}},
+    ]
+    design = {"base": base, "variations": variations, "curves": ["steps", "updates", "seconds"]}
+    hogwild.study(design, seeds=1, out=tmp_path, quiet=True)
     curves = {f"score-by-{x}" for x in ("steps", "updates", "seconds")}
     assert figure_names(tmp_path) >= curves | {"queue-depth", "item-age", "drops", "model-error"}
     table = {row["condition"]: row for row in rows(tmp_path)}

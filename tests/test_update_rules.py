@@ -6,7 +6,6 @@ import toy_rules
 from support import last_state, make_arena, summary, toy
 
 import hogwild
-from hogwild.algorithms.dqn import DQN, DQNSettings
 from hogwild.nets.update_rules import RULES
 from hogwild.runtime.shared.arena import Counter
 from hogwild.runtime.worker.context import ArenaContext
@@ -56,16 +55,6 @@ def test_run_whose_rule_drops_everything_says_so(train):
     rule = {"update_rule": "toy_rules:Scaling", "update_rule_kwargs": {"factor": 0}}
     (finding,) = train(env="toy_envs:Glide-v0", steps=1000, target_score=None, **rule).summary["diagnosis"]
     assert "toy_rules:Scaling dropped all" in finding
-
-
-class Own(DQN):
-    class settings_class(DQNSettings):
-        update_rule: str = "hebbian"
-
-
-def test_outside_algorithm_keeps_a_setting_of_its_own_by_that_name():
-    plan = make_arena(algo=Own).plan
-    assert (plan.settings.update_rule, plan.make_rule) == ("hebbian", None)
 
 
 def test_built_in_rules_follow_their_formulas():

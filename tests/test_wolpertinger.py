@@ -8,7 +8,7 @@ import toy_envs
 from gymnasium.utils.env_checker import check_env
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support import act, make_agent, make_arena, observe, scramble, twins
+from support import act, make_agent, observe, plain_arena, scramble, twins
 
 import hogwild
 from hogwild.components.embeddings import Neighbourhood
@@ -52,7 +52,7 @@ def test_acting_and_targets_take_the_critics_best_of_the_allowed_neighbours():
     settings = {"env_kwargs": {"sizes": 21}, "embeddings": "line", "neighbours": 3, "learning_starts": 0}
     settings |= {"envs_per_worker": 20, "update_every": 100}
     settings |= {"exploration": {"start": 0, "end": 0, "epsilon": 0}}
-    arena = make_arena(algo="wolpertinger", env="toy_envs:Guarded-v0", **settings)
+    arena = plain_arena(algo="wolpertinger", env="toy_envs:Guarded-v0", **settings)
     scramble(arena, 0.3)
     agent, models, rng = make_agent(arena), twins(arena), np.random.default_rng(0)
     seen, masks = rng.normal(size=(20, 1)).astype(np.float32), rng.random((20, 21)) < 0.4

@@ -48,7 +48,7 @@ def flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return nested settings by dotted key. The arguments in a `_kwargs` setting stay together."""
     found: dict[str, Any] = {}
     for key, value in settings.items():
-        if isinstance(value, Mapping) and not key.endswith("_kwargs"):
+        if isinstance(value, Mapping) and value and not key.endswith("_kwargs"):
             found |= flat(value, f"{prefix}{key}.")
         else:
             found[prefix + key] = value

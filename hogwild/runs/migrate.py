@@ -53,7 +53,9 @@ _ABSENT: Plain = {
 }
 _ABSENT_COUNTERS: Plain = {"resumes": 0, "restarts": 0, "logged": 0, "peak_memory": 0}
 _ABSENT_COUNTERS |= {"learners_seconds": {}, "monitors_seconds": {}}
-_OF_EVERY_RUN = {"algo", "env", "workers", "seed", "checkpoint", "log", "eval", "reward", "optimizer", "network"}
+# A file that has all of these was written by a run, and not by a person.
+_OF_EVERY_RUN = {"algo", "env", "env_kwargs", "max_episode_steps", "rescale_observations", "workers", "seed", "serial"}
+_OF_EVERY_RUN |= {"backend", "steps", "episodes", "seconds", "target_score", "max_staleness", "checkpoint", "log"}
 _BUDGET, _WORKERS, _BEFORE_ADAPTING = "rule: budget", "rule: many workers", "earlier defaults"
 _SHIPPED_STUDIES = {
     "Dyna on the textbook's mazes": "dyna-maze",
@@ -183,7 +185,11 @@ def study(manifest: Mapping[str, Any], path: Path) -> Plain:
                 given.discard("simulator")
             pairs.append(_settings_of_format_1(resolved, given))
         upgraded["resolved"], upgraded["sources"] = map(list, zip(*pairs, strict=True))
-        upgraded["study"] = design | {"shipped": _SHIPPED_STUDIES.get(design["title"])}
+        conditions = [
+            each | {"settings": {key: value for key, value in each["settings"].items() if key != "edition"}}
+            for each in design["conditions"]
+        ]
+        upgraded["study"] = design | {"conditions": conditions, "shipped": _SHIPPED_STUDIES.get(design["title"])}
     return upgraded
 
 

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from hogwild import algorithms
 from hogwild.config import imports, layers, presets, sources
-from hogwild.config.declarations import PER_TASK, Trait, keys_with
+from hogwild.config.declarations import PER_TASK, Trait, keys, keys_with
 from hogwild.config.rules import ANY_CHANGE, TASK_CHANGE, Draft
 from hogwild.config.sources import DEFAULT, USER, Stored, Value, Values
 from hogwild.config.validation import defaults_of, problems, refuse
@@ -121,7 +121,10 @@ def gather(
     values = sources.stack(defaults, inherited, below, from_file, given)
 
     cores = cores or machine.usable_cores()
-    kind, placeholders = algorithms.find(values["algo"].value).settings_class, {"workers": cores, "seed": 0}
+    kind: Any = algorithms.find(values["algo"].value).settings_class
+    placeholders = {"workers": cores, "seed": 0}
+    if "max_return" not in keys(kind) and sources.plain(values).get("max_return", 0) is None:
+        del values["max_return"]  # So that one flag turns it off in a sweep of several algorithms.
     try:
         name, source = _environment(values["env"].value, sources.plain(values).get("simulator"))
     except InputError as error:
