@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import torch
-from support import SerialRun, episodes, python
+from support import SerialRun, episodes, make_arena, python
 
 import hogwild
 from hogwild.components.normalization import ObservationScaling

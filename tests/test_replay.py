@@ -77,8 +77,11 @@ def test_sampling_is_uniform_and_moves_on():
 )
 def test_batches_get_the_returns_that_each_environment_would_alone_and_skip_what_is_no_transition(batches, capacity):
     together, apart = UniformReplay(capacity, 2, 2000, 0.5, 3, 0, envs=3), [fill([], n_step=3) for _ in range(3)]
-    added = []
+    added, ended = [], [False] * 3
     for number, endings in enumerate([[NO] * 3, *batches]):
+        # A simulator spends a step only between two episodes.
+        endings = [ending or (None if over else NO) for ending, over in zip(endings, ended, strict=True)]
+        ended = [ending != NO for ending in endings]
         t, valid = 3 * number + np.arange(3), [ending is not None for ending in endings]
         flags = np.array([ending or NO for ending in endings]).T
         step = batch_of(np.stack([t, -t], 1), t, t % 7, np.stack([t + 0.5, [9] * 3], 1), *flags, valid)

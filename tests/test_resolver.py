@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 import warnings
 from typing import Annotated
@@ -114,11 +115,67 @@ def test_stored_config_with_a_change_is_what_a_new_run_would_get(store, name, ch
     assert resolve(store(name, **first), **change).as_plain() == expected.as_plain()
 
 
-@pytest.mark.parametrize("change", [{"steps": 10**6}, {"episodes": 7}, {"algo": "td3"}, {"defaults": "plain"}], ids=str)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"steps": 10**6},
+        {"episodes": 7},
+        {"algo": "td3"},
+        {"defaults": "plain"},
+        {"env": "Pendulum-v1"},
+        {"reward.scale": 2},
+        {"envs_per_worker": 4},
+    ],
+    ids=str,
+)
 def test_general_defaults_follow_a_change_too(store, change):
     first = {"algo": "ppo", "env": "MountainCarContinuous-v0", "workers": 2, "seed": 0, "gamma": 0.9}
     expected = resolve(**first | ({} if "episodes" in change else {"steps": 500}) | change)
     assert resolve(store(**first, steps=500), **change).as_plain() == expected.as_plain()
+
+
+@pytest.mark.parametrize("config", [None, "dqn-cartpole"])
+@pytest.mark.parametrize(
+    "change", [{"env": "Taxi-v4"}, {"defaults": "plain"}, {"optimizer.schedule": "linear"}], ids=str
+)
+def test_preset_that_was_named_stays_and_one_that_applied_by_itself_is_chosen_again(store, config, change):
+    first = {"workers": 8, "seed": 0, "steps": 200} | ({} if config else {"env": "CartPole-v1"})
+    assert resolve(store(config, **first), **change).as_plain() == resolve(config, **first | change).as_plain()
+
+
+def test_another_algorithm_keeps_the_task_of_a_named_preset(store):
+    path = store("dqn-cartpole", workers=2, seed=0)
+    assert resolve(path, algo="ppo").as_plain() == resolve(algo="ppo", env="CartPole-v1", workers=2, seed=0).as_plain()
+
+
+def test_users_new_lengths_replace_the_shares_of_a_stored_budget(store):
+    lengths = {"learning_starts": 5000, "exploration.over": 50_000, "optimizer.schedule_steps": 90_000}
+    assert (
+        resolve(store(**POLE, episodes=50), **lengths).as_plain() == resolve(**POLE, episodes=50, **lengths).as_plain()
+    )
+
+
+def test_edit_of_one_limit_leaves_the_others(store):
+    path = store(**POLE, steps=200)
+    path.write_text(path.read_text().replace("\nepisodes: null", "\nepisodes: 60"))
+    assert (resolve(path).steps, resolve(path).episodes) == (200, 60)
+
+
+def test_only_one_environment_is_made_if_evaluation_has_to_borrow_it():
+    assert resolve(algo="ppo", env="Taxi-v4", network={"lstm": 16}, eval={"own_env": False}).envs_per_worker == 1
+
+
+def test_trial_of_the_second_release_gets_its_schedules_back_for_a_long_run():
+    for name, over in (("preset", 5000), ("adapted", 10_000)):
+        settings = resolve(TESTS / "fixtures/released-ea70e35" / name / "config.yaml", steps=10**6)
+        assert settings.exploration.over == over
+
+
+def test_config_of_the_first_release_keeps_its_meaning_with_lines_deleted(tmp_path):
+    text = (TESTS / "fixtures/released/joint-actions/config.yaml").read_text()
+    (tmp_path / "mine.yaml").write_text(re.sub(r"(?m)^(seed|workers|steps): .*\n", "", text))
+    settings = resolve(tmp_path / "mine.yaml")
+    assert (settings.joint_actions, settings.defaults) == (True, "plain")
 
 
 def test_later_defaults_do_not_reach_a_stored_run(store, train, monkeypatch):

@@ -32,7 +32,7 @@ def test_files_agree_with_each_other(train, serial):
     assert json.loads((path / "processes.json").read_text()) == []
 
     assert outcome == summary(path)
-    assert (outcome["format"], outcome["status"], outcome["restarts"]) == (1, "finished", 0)
+    assert (outcome["format"], outcome["status"], outcome["restarts"]) == (2, "finished", 0)
     assert outcome["env_steps"] == last_state(path).about["env_steps"] == 30_000
     assert outcome["steps_per_second"] == pytest.approx(30_000 / outcome["seconds"])
     assert outcome["startup_seconds"] > 0

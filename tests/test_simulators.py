@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import importlib.util
-import json
 import sys
 
 import gymnasium as gym
@@ -21,7 +20,6 @@ from hogwild.envs import simulators
 from hogwild.envs.factory import Simulator
 from hogwild.envs.loop import GymnasiumLoop
 from hogwild.errors import InputError
-from hogwild.runs.recipe import Recipe
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching.stage import Stage
 
@@ -260,18 +258,6 @@ def test_the_summary_names_the_simulator_and_the_config_keeps_the_setting(tmp_pa
     assert "compiled simulator" in cli(*arguments, "--simulator", "auto").stderr
     assert summary(tmp_path)["simulator"] == "compiled"
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["simulator"] == "auto"
-
-
-def test_a_run_stored_without_the_setting_keeps_its_single_environments(train):
-    path = train(env="CartPole-v1", steps=100).path
-    about = json.loads(json.dumps(last_state(path).about))
-    del about["settings"]["simulator"]
-    assert Recipe.from_plain(about).settings.simulator == "gymnasium-loop"
-    (path / "config.yaml").write_text(yaml.safe_dump(about["settings"]))
-    for checkpoint in (path / "checkpoints").iterdir():
-        checkpoint.unlink()
-    hogwild.resume(path, steps=200, quiet=True)
-    assert summary(path)["simulator"] == "gymnasium"
 
 
 @pytest.mark.parametrize(

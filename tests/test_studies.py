@@ -16,8 +16,11 @@ import pytest
 from scipy import stats
 from support import COMMAND, ENVIRON, TESTS, summary, wait_until
 
+import hogwild
+from hogwild.algorithms.dqn import DQNSettings
 from hogwild.cli import main
 from hogwild.config import presets
+from hogwild.runs import config_file
 from hogwild.runtime.plan import machine
 from hogwild.studies import crossing, scaling, study_file
 
@@ -229,7 +232,11 @@ def test_study_of_queues_has_their_figures(tmp_path):
         {"name": "block", "planning.queue": {"capacity": 64, "overflow": "block"}},
         {"name": "inline", "planning": {"mode": "inline", "ratio": 1}},
     ]
-    design = {"base": base, "variations": variations, "curves": ["steps", "updates", "seconds"]}
+    design = {
+        "base": base,
+        "variations": variations,
+        "curves": [f"score by {x}" for x in ("steps", "updates", "seconds")],
+    }
     hogwild.study(design, seeds=1, out=tmp_path, quiet=True)
     curves = {f"score-by-{x}" for x in ("steps", "updates", "seconds")}
     assert figure_names(tmp_path) >= curves | {"queue-depth", "item-age", "drops", "model-error"}
@@ -257,21 +264,25 @@ def test_sweep_is_continued_only_with_what_it_was_begun_with(tmp_path, capsys):
     assert main([*command, "--set", "action_masks=true"]) == 0
     assert main([*command, "--set", "network.module_kwargs.width=2"]) == 2
     assert "network.module_kwargs is {} and not {'width': 2}" in capsys.readouterr().err
-
-    manifest = json.loads((tmp_path / "study.json").read_text())
-    del manifest["resolved"][0]["action_masks"]  # As a release that had no masks wrote it.
-    (tmp_path / "study.json").write_text(json.dumps(manifest))
-    assert main(command) == 2 and "add --set action_masks=false" in capsys.readouterr().err
-    assert main([*command, "--set", "action_masks=false"]) == 0
+    assert main([*command, "--set", "action_masks=true", "--set", "gamma=0.5"]) == 2
+    assert "gamma is 0.99 and not 0.5" in capsys.readouterr().err
+    assert main([*command, "--set", "action_masks=true"]) == 0
 
 
-def test_sweep_that_began_before_there_were_simulators_continues_on_its_own_environments(tmp_path):
-    command = f"scale --env CartPole-v1 --workers 1 --steps 50 --set eval.episodes=2 --out {tmp_path}".split()
-    assert main([*command, "--seeds", "1", "--set", "simulator=gymnasium-loop"]) == 0
-    manifest = json.loads((tmp_path / "study.json").read_text())
-    for settings in manifest["resolved"]:
-        del settings["simulator"]
-    (tmp_path / "study.json").write_text(json.dumps(manifest))
-    assert [main([*command, "--seeds", seeds]) for seeds in "23"] == [0, 0]
-    used = [json.loads(path.read_text())["simulator"] for path in tmp_path.glob("runs/*/*/summary.json")]
-    assert len(used) >= 3 and set(used) == {"gymnasium"}
+def test_study_goes_on_with_the_defaults_that_it_began_with(tmp_path, monkeypatch):
+    (tmp_path / "base.yaml").write_text("env: CartPole-v0\ntarget_score: 100\neval.episodes: 2\nworkers: 1\nsteps: 20")
+    base = {"config": str(tmp_path / "base.yaml"), "serial": True}
+    design = {"base": base | {"gamma": 0.9}, "grid": {"env": ["CartPole-v0", "Acrobot-v1"]}}
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *given, **options: None)
+    with pytest.warns(UserWarning, match="target_score is left out"):
+        hogwild.study(design, seeds=1, out=tmp_path / "out", quiet=True)
+    monkeypatch.setattr(DQNSettings, "general_defaults", lambda self, continuous: {"double": False})
+    with pytest.warns(UserWarning, match="target_score is left out"):
+        hogwild.study(design, seeds=2, out=tmp_path / "out", quiet=True)
+    for condition, target in (("000", 100), ("001", -100)):
+        first, second = (
+            config_file.read(path).settings for path in sorted(tmp_path.glob(f"out/runs/{condition}*/*/config.yaml"))
+        )
+        assert second == first | {"seed": 1} and second["target_score"] == target
+    with pytest.raises(hogwild.InputError, match=r"gamma was set to 0\.9, and now is not set"):
+        hogwild.study(design | {"base": base}, seeds=2, out=tmp_path / "out", quiet=True)

@@ -78,7 +78,7 @@ def test_large_lake_keeps_the_threshold_that_its_best_policy_meets():
     ],
 )
 def test_another_task_has_no_target_and_the_run_says_why(settings, difference):
-    with pytest.warns(UserWarning, match=f"has no target.*and {difference} makes another task"):
+    with pytest.warns(UserWarning, match=f"has no target.*and {difference} changes the task"):
         assert settings_of(**{"env": "MountainCar-v0"} | settings).target_score is None
 
 

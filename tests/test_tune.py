@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import signal
 import subprocess
@@ -9,8 +8,10 @@ import pytest
 from support import COMMAND, ENVIRON, summary, wait_until
 
 from hogwild.algorithms import ALGORITHMS
+from hogwild.algorithms.dqn import DQNSettings
 from hogwild.cli import main
 from hogwild.config import files
+from hogwild.runs import config_file
 from hogwild.tuning import problem
 from hogwild.tuning.space import draw
 
@@ -72,14 +73,16 @@ def test_interrupted_search_ends_as_an_unbroken_one_does(tmp_path, capsys, numbe
     assert kept == summary(tmp_path / "a?b/runs/trial-001/seed-1000")
 
 
-def test_search_begun_before_a_setting_existed_goes_on_only_without_it(tmp_path, capsys):
-    arguments = command(tmp_path, "gamma: [0.5, 0.9]", f"{PAYING} --trials 1 --seeds 1 --confirm 0")
-    assert main(arguments) == 0
-    saved = json.loads((manifest := tmp_path / "a?b" / "search.json").read_text())
-    del saved["search"]["max_return"]
-    manifest.write_text(json.dumps(saved))
-    assert main([*arguments, "--set", "max_return=9"]) == 2 and "add --set max_return=null" in capsys.readouterr().err
-    assert main(arguments) == 0
+def test_search_goes_on_with_the_defaults_that_it_began_with(tmp_path, capsys, monkeypatch):
+    arguments = command(tmp_path, "gamma: [0.5, 0.9]", f"{PAYING} --seeds 1 --confirm 0")
+    assert main([*arguments, "--trials", "1"]) == 0
+    monkeypatch.setattr(DQNSettings, "general_defaults", lambda self, continuous: {"double": False})
+    assert (
+        main([*arguments, "--set", "max_return=9"]) == 2 and "max_return is None and not 9" in capsys.readouterr().err
+    )
+    assert main([*arguments, "--trials", "2"]) == 0
+    first, second = (config_file.read(path).settings for path in sorted(tmp_path.glob("*/runs/*/*/config.yaml")))
+    assert second == first | {"gamma": second["gamma"]} and second["gamma"] in (0.5, 0.9)
 
 
 def test_search_whose_runs_all_fail_says_so(tmp_path, capsys):
@@ -92,7 +95,7 @@ def test_search_whose_runs_all_fail_says_so(tmp_path, capsys):
 @pytest.mark.parametrize("ends", ["low: 0, high: 1", "low: 0.999, high: 0.9999"])
 def test_range_of_a_fraction_gives_more_than_its_ends(tmp_path, ends):
     (tmp_path / "space.yaml").write_text(f"gamma: {{{ends}}}")
-    axes = problem.pose(None, {"env": "CartPole-v1"}, None, str(tmp_path / "space.yaml"), 1).space
+    axes = problem.pose(None, {"env": "CartPole-v1"}, None, str(tmp_path / "space.yaml"), 1, str(tmp_path)).space
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     assert len({draw(axes, study.ask())["gamma"] for _ in range(20)}) > 15
 
@@ -100,7 +103,7 @@ def test_range_of_a_fraction_gives_more_than_its_ends(tmp_path, ends):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_usual_space_suits_each_algorithm_and_leaves_what_is_set_alone(algo):
     env = "Pendulum-v1" if algo in ("ddpg", "td3", "sac") else "CartPole-v1"
-    space = problem.pose(None, {"algo": algo, "env": env, "gamma": 0.9}, None, None, 1).space
+    space = problem.pose(None, {"algo": algo, "env": env, "gamma": 0.9}, None, None, 1, "not begun").space
     assert {"optimizer.lr", "network.hidden"} < space.keys() and "gamma" not in space
 
 

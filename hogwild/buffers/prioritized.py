@@ -10,7 +10,7 @@ from pydantic import Field
 
 from hogwild.buffers.uniform import UniformReplay
 from hogwild.config.declarations import DIVIDED, OUTDATES_REPLAY, TIMED, when_on
-from hogwild.config.settings import BudgetShare, Count, Fraction, Real, Schedule, Section, Whole, share_done
+from hogwild.config.settings import BudgetShare, Count, Fraction, Real, Schedule, Section, Whole, schedule_progress
 from hogwild.interfaces import Batch, Floats
 from hogwild.kernels import priority_tree
 from hogwild.kernels.priorities import draw_by_priority, prioritize
@@ -56,7 +56,7 @@ class PrioritizedReplay(UniformReplay):
 
     def advance(self, steps: int, budget_used: float = 0.0) -> None:
         settings = self._settings
-        done = share_done(steps, settings.beta_steps, budget_used, settings.beta_share)
+        done = schedule_progress(steps, settings.beta_steps, budget_used, settings.beta_share)
         self.beta = settings.beta + (1 - settings.beta) * done
 
     def sample(self) -> Batch:

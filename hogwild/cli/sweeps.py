@@ -40,7 +40,7 @@ def tune(arguments: argparse.Namespace) -> int:
     from hogwild.tuning import problem, search
 
     asked = arguments.config, overrides(arguments), arguments.objective, arguments.space, arguments.seeds
-    posed = search.continuation(problem.pose(*asked), arguments.out)
+    posed = problem.pose(*asked, arguments.out)
     confirm = arguments.seeds if arguments.confirm is None else arguments.confirm
     try:
         with open_executor(arguments.ray, arguments.quiet, [posed.plan({})], posed.objective == "time") as executor:

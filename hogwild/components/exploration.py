@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from hogwild.config.settings import BudgetShare, Count, Fraction, Schedule, Section, share_done
+from hogwild.config.settings import BudgetShare, Count, Fraction, Schedule, Section, schedule_progress
 from hogwild.interfaces import Progress
 
 
@@ -47,7 +47,7 @@ class ExplorationSettings(Section):
         """A worker's. The workers take the final rates in turn."""
         end = self.end[rank % len(self.end)]
         taken = progress.steps if self.unit == "steps" else progress.episodes
-        done = share_done(taken, self.over, budget_used, self.budget_share)
+        done = schedule_progress(taken, self.over, budget_used, self.budget_share)
         if self.curve == "linear":
             return (1 - done) * self.start + done * end
         return float(self.start ** (1 - done) * end**done)

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 _Declaration = TypeVar("_Declaration")
 
 
-class Run(NamedTuple):
+class Circumstances(NamedTuple):
     """What a condition may look at."""
 
     settings: Any
@@ -31,7 +31,7 @@ class Needs:
     """The setting has no effect, or only the one that `otherwise` names, unless a condition holds."""
 
     condition: str  # It ends the sentence "... has no effect unless".
-    holds: Callable[[Run], object]
+    holds: Callable[[Circumstances], object]
     otherwise: str = "no effect"
 
 

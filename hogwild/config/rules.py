@@ -11,9 +11,11 @@ from hogwild.config import layers, sources, validation
 from hogwild.config.settings import Settings
 from hogwild.config.sources import Value, Values
 
-Facts = TypeVar("Facts")
-ANY_CHANGE = "*"  # Among the keys that a rule follows. A new seed is no change.
-TASK_CHANGE = "task"  # Likewise, for any setting that says which task it is.
+FactsT = TypeVar("FactsT")
+# A rule may follow these in place of single keys.
+ANY_CHANGE = "any change"  # But that of the seed.
+BUDGETED_CHANGE = "any change to a run that has a budget"
+TASK_CHANGE = "a change of the task"
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Draft:
 
     def _validated(self, together: bool) -> Settings:
         missing = {key: value for key, value in self.placeholders.items() if self.lacks(key)}
-        origins = {key: each.source for key, each in self.values.items()}
-        return validation.validate(self.kind, sources.nested(self.values) | missing, self.others, origins, together)
+        source_of = {key: each.source for key, each in self.values.items()}
+        return validation.validate(self.kind, sources.nested(self.values) | missing, self.others, source_of, together)
 
     def lacks(self, key: str) -> bool:
         return key not in self.values or self.values[key].value is None
@@ -51,26 +53,26 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Rule(Generic[Facts]):
+class Rule(Generic[FactsT]):
     """A pure function from facts and the settings so far to values, by dotted key. It may warn.
 
     Its values go only to settings that nothing has set yet, unless `adjusts` or `settles` says otherwise.
     """
 
     name: str
-    choose: Callable[[Facts, Draft], Mapping[str, Any]]
+    choose: Callable[[FactsT, Draft], Mapping[str, Any]]
     # A stored run keeps the rule's values until one of these keys changes. Then they are worked out again.
     follows: Collection[str] = ()
     adjusts: bool = False  # Whether it also replaces the values of presets and earlier rules. The user's always stay.
-    settles: Collection[str] = ()  # The settings whose null or `auto` asks this rule for a value.
+    settles: Collection[str] = ()  # Here the user's null or `auto` asks for the rule's value, as `seed: null` does.
     optional: bool = False  # Whether `defaults: plain` leaves it out.
-    yields: bool = False  # Whether it is left out where its values would not go together with the others.
+    skipped_on_conflict: bool = False  # Whether it is left out if its values conflict with the others.
 
     @property
     def source(self) -> str:
         return f"rule: {self.name}"
 
-    def apply(self, facts: Facts, draft: Draft) -> Draft:
+    def apply(self, facts: FactsT, draft: Draft) -> Draft:
         if self.optional and draft.settings.defaults == "plain":
             return draft
         chosen = {
@@ -84,16 +86,16 @@ class Rule(Generic[Facts]):
         if self.adjusts:
             plain = draft.settings.as_plain()
             for key, each in chosen.items():
-                if not (key in values and values[key].is_pinned) and each.value != layers.lookup(plain, key):
+                if not (key in values and values[key].is_pinned):
                     before = values[key]._replace(value=layers.lookup(plain, key)) if key in values else None
                     values[key] = each._replace(replaced=before)
         else:
             values = sources.stack(chosen, values)
         result = draft.with_values(values)
-        return draft if self.yields and validation.mistakes(result.settings) else result
+        return draft if self.skipped_on_conflict and validation.mistakes(result.settings) else result
 
 
-def apply(rules: Iterable[Rule[Facts]], facts: Facts, draft: Draft) -> Draft:
+def apply(rules: Iterable[Rule[FactsT]], facts: FactsT, draft: Draft) -> Draft:
     for rule in rules:
         draft = rule.apply(facts, draft)
     return draft

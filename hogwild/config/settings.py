@@ -137,7 +137,7 @@ class Schedule(NamedTuple):
     in_steps: bool = True  # Whether its length counts steps.
 
 
-def share_done(taken: int, length: int | None, budget_used: float, budget_share: float | None) -> float:
+def schedule_progress(taken: int, length: int | None, budget_used: float, budget_share: float | None) -> float:
     """Return how far along a schedule is. It ends after its `length` or its share of the budget, whichever is first."""
     return min(1.0, max(taken / length if length else 0.0, budget_used / budget_share if budget_share else 0.0))
 

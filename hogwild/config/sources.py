@@ -11,7 +11,7 @@ from hogwild.config import layers
 
 USER, ORIGIN, DEFAULT = "user", "init_from", "default"
 UNKNOWN = "stored run"  # The run did not record whether the user gave it.
-PRESET = "preset "  # Its name follows.
+PRESET, NAMED = "preset ", ", from --config"  # Its name follows the first, and the second if the user named it.
 # A layer that sets one setting of such a group replaces the whole group below it.
 _ALTERNATIVES = layers.BUDGET_KEYS, ("planning.ratio", "planning.step_cost")
 
@@ -69,11 +69,16 @@ def keys_from(values: Values, *sources: str) -> frozenset[str]:
 
 def presets_in(values: Values) -> list[str]:
     names = (each.source for each in values.values() if each.source.startswith(PRESET))
-    return [name.removeprefix(PRESET) for name in dict.fromkeys(names)]
+    return [name.removeprefix(PRESET).removesuffix(NAMED) for name in dict.fromkeys(names)]
 
 
 def checksum(value: Any) -> int:
     return zlib.crc32(json.dumps(value, sort_keys=True, default=str).encode())
+
+
+def differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Return the keys of `now` that had another value `before`, or none. Here NaN equals itself."""
+    return [key for key, value in now.items() if key not in before or checksum(value) != checksum(before[key])]
 
 
 def record(values: Values, settings: Mapping[str, Any]) -> dict[str, Any]:

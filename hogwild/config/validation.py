@@ -57,13 +57,13 @@ def validate(
     model: type[Model],
     values: Mapping[str, Any],
     others: Callable[[], Models] = dict,
-    origins: Mapping[str, str] | None = None,
+    source_of: Mapping[str, str] | None = None,
     together: bool = True,
 ) -> Model:
     """Return the typed settings. Unless they have to go `together`, it is enough that each is right by itself.
 
-    `others` gives the algorithms' models by name, for a message about a key that belongs to another. `origins` has the
-    source of each value, so that a message can name the preset that gave it.
+    `others` gives the algorithms' models by name, for a message about a key that belongs to another. With `source_of`,
+    a message can name the preset that gave a value.
     """
     try:
         found = model.model_validate(values)
@@ -72,12 +72,12 @@ def validate(
     else:
         if not (together and mistakes(found)):
             return found
-    refuse(list(problems(model, values, others(), origins or {})))
+    refuse(list(problems(model, values, others(), source_of or {})))
     raise AssertionError
 
 
 def problems(
-    model: type[BaseModel], values: Mapping[str, Any], others: Models, origins: Mapping[str, str]
+    model: type[BaseModel], values: Mapping[str, Any], others: Models, source_of: Mapping[str, str]
 ) -> Iterator[str]:
     """Yield a message for each wrong value, and then for each conflict among the rest."""
     try:
@@ -86,7 +86,7 @@ def problems(
         rest = dict(values)
         for problem in error.errors():
             for key, message in _explain(model, problem, others):
-                yield message + _blame([key], origins)
+                yield message + _blame([key], source_of)
             rest = _without(rest, problem["loc"])
         try:
             found = model.model_validate(rest)
@@ -94,7 +94,7 @@ def problems(
             return
     for mistake in mistakes(found):
         named = re.findall(r"[\w.]*\w", mistake.partition(". ")[0])
-        yield _sentence(mistake, keys(model)) + _blame(named, origins)
+        yield _sentence(mistake, keys(model)) + _blame(named, source_of)
 
 
 def _without(values: Any, path: Sequence[Any]) -> Any:
@@ -109,12 +109,12 @@ def _without(values: Any, path: Sequence[Any]) -> Any:
     return rest
 
 
-def _blame(named: Sequence[str], origins: Mapping[str, str]) -> str:
+def _blame(named: Sequence[str], source_of: Mapping[str, str]) -> str:
     """Say which of these settings are not the user's own."""
     by_source: dict[str, list[str]] = {}
     for key in dict.fromkeys(named):
-        if origins.get(key, "").startswith((sources.PRESET, sources.ORIGIN, sources.UNKNOWN)):
-            by_source.setdefault(origins[key], []).append(key)
+        if source_of.get(key, "").startswith((sources.PRESET, sources.ORIGIN, sources.UNKNOWN)):
+            by_source.setdefault(source_of[key].removesuffix(sources.NAMED), []).append(key)
     return "".join(
         f" {'' if source == sources.ORIGIN else 'The '}{source} sets {' and '.join(given)}."
         for source, given in by_source.items()

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from hogwild.config.settings import OptimizerSettings, share_done
+from hogwild.config.settings import OptimizerSettings, schedule_progress
 from hogwild.interfaces import Floats
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.optimizers import KINDS, LR, step
@@ -25,7 +25,7 @@ def learning_rate(settings: OptimizerSettings, steps: int, budget_used: float = 
     """The rate for a run that has taken this many environment steps, and used this share of any other budget."""
     if settings.schedule == "constant":
         return settings.lr
-    done = share_done(steps, settings.schedule_steps, budget_used, settings.budget_share)
+    done = schedule_progress(steps, settings.schedule_steps, budget_used, settings.budget_share)
     left = 1 - done if settings.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
     return settings.lr * (settings.final_fraction + (1 - settings.final_fraction) * left)
 

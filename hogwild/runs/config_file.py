@@ -30,6 +30,19 @@ class Config(NamedTuple):
     def keys_from(self, source: str) -> list[str]:
         return [key for key, entry in (self.record or {}).items() if entry["source"] == source]
 
+    @property
+    def named_preset(self) -> str | None:
+        """The preset that was given with --config, if one was."""
+        every = (entry["source"] for entry in (self.record or {}).values())
+        return next(
+            (
+                source.removeprefix(sources.PRESET).removesuffix(sources.NAMED)
+                for source in every
+                if source.endswith(sources.NAMED)
+            ),
+            None,
+        )
+
     def as_bytes(self) -> bytes:
         # JSON is YAML, and has each entry on one line.
         entries = "".join(f"    {json.dumps(key)}: {json.dumps(entry)}\n" for key, entry in (self.record or {}).items())

@@ -17,7 +17,7 @@ from hogwild import algorithms
 from hogwild.buffers import frames
 from hogwild.buffers.uniform import row_bytes
 from hogwild.components import replaying
-from hogwild.config import layers, sources
+from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
 from hogwild.config.sources import UNKNOWN, USER, Value
@@ -30,7 +30,7 @@ Plain = dict[str, Any]
 # What a stored run had for each setting that came after it. A new setting gets an entry here, which never changes.
 _ABSENT: Plain = {
     # Since before the first release.
-    "envs_per_worker": 1,
+    **{"envs_per_worker": 1, "action_masks": False, "network.convolutions": None, "max_return": None},
     # Since the first.
     **dict.fromkeys(("atari.fire_reset", "atari.episodic_life", "simulated_clock", "network.layer_norm"), False),
     **dict.fromkeys(("normalize_observations", "normalize_rewards", "replay.shared"), False),
@@ -53,9 +53,10 @@ _ABSENT: Plain = {
 }
 _ABSENT_COUNTERS: Plain = {"resumes": 0, "restarts": 0, "logged": 0, "peak_memory": 0}
 _ABSENT_COUNTERS |= {"learners_seconds": {}, "monitors_seconds": {}}
-# A file that has all of these was written by a run, and not by a person.
+# A file that has nearly all of these was written by a run, and not by a person.
 _OF_EVERY_RUN = {"algo", "env", "env_kwargs", "max_episode_steps", "rescale_observations", "workers", "seed", "serial"}
 _OF_EVERY_RUN |= {"backend", "steps", "episodes", "seconds", "target_score", "max_staleness", "checkpoint", "log"}
+_MOST_DELETED = 4
 _BUDGET, _WORKERS, _BEFORE_ADAPTING = "rule: budget", "rule: many workers", "earlier defaults"
 _SHIPPED_STUDIES = {
     "Dyna on the textbook's mazes": "dyna-maze",
@@ -91,33 +92,45 @@ def _settings_of_format_1(
     values = {key: Value(value, USER if key in given else UNKNOWN) for key, value in flat.items()}
     adapted = [entry for entry in old.get("adapted", ()) if flat.get(entry["setting"], ()) == entry["now"]]
     values |= {entry["setting"]: Value(entry["usual"], _BEFORE_ADAPTING) for entry in adapted}
-    for key, (value, source) in _traces_of_rules(flat, first_edition).items():
-        if key in values and key not in given and values[key].value == value:
-            values[key] = Value(value, source)
+    for key, trace in _traces_of_rules(flat, first_edition).items():
+        if key in values and key not in given and values[key].value == trace.value:
+            values[key] = trace
     for entry in (entry for entry in adapted if entry["now"] != entry["usual"]):
         values[entry["setting"]] = Value(entry["now"], _WORKERS, values[entry["setting"]])
     return _completed(settings) if complete else settings, sources.record(values, layers.merge(settings))
 
 
-def _traces_of_rules(flat: Plain, first_edition: bool) -> dict[str, tuple[Any, str]]:
+def _traces_of_rules(flat: Plain, first_edition: bool) -> sources.Values:
     """Return the values that a rule would have chosen. A run that has one is taken to have it from that rule."""
-    steps, workers, traces = flat.get("steps"), flat.get("workers"), {}
-    # In the first edition, a rate that had fallen to more than 0 stayed there.
-    if isinstance(steps, int) and not (first_edition and flat.get("optimizer.final_fraction")):
-        traces["optimizer.schedule_steps"] = steps, _BUDGET
-    if isinstance(steps, int) and not first_edition:
-        lengths = {"exploration.over": max(1, int(0.3 * steps)), "learning_starts": max(100, int(0.2 * steps))}
-        traces |= {key: (length, _BUDGET) for key, length in (lengths | {"replay.beta_steps": steps}).items()}
-    others: dict[str, tuple[Any, str]] = {"eval.time_share": (0.25, "rule: evaluation")}
+    steps, workers = flat.get("steps"), flat.get("workers")
+    traces = {"eval.time_share": Value(0.25, "rule: evaluation")}
     if isinstance(workers, int) and flat["algo"] in ("n-step-q", "sarsa"):
         rates = np.geomspace(0.01, 0.5, workers) if workers > 1 else [0.1]
-        others["exploration.end"] = [float(f"{rate:.4g}") for rate in rates], "rule: algorithm and task"
-    return traces | others
+        traces["exploration.end"] = Value([float(f"{rate:.4g}") for rate in rates], "rule: algorithm and task")
+    # In the first edition, a rate that had fallen to more than 0 stayed there.
+    if isinstance(steps, int) and not (first_edition and flat.get("optimizer.final_fraction")):
+        traces["optimizer.schedule_steps"] = Value(steps, _BUDGET)
+    if not isinstance(steps, int) or first_edition:
+        return traces
+    env = str(flat.get("env")).rpartition(":")[2]
+    preset = sources.plain(
+        presets.tuned(flat["algo"], env, {"ALE": "atari", "MinAtar": "minatar"}.get(env.split("/")[0]))
+    )
+    general = flat["algo"] == "dqn" and not (preset or flat.get("network.convolutions") or flat.get("network.module"))
+    for key, shortened, usual in (
+        ("exploration.over", max(1, int(0.3 * steps)), 10_000 if general else 30_000),
+        ("learning_starts", max(100, int(0.2 * steps)), 1000),
+        ("replay.beta_steps", steps, 100_000),
+        ("optimizer.schedule_steps", steps, 0),
+    ):
+        if (length := preset.get(key, usual)) > shortened:
+            traces[key] = Value(shortened, _BUDGET, Value(length, _BEFORE_ADAPTING))
+    return traces
 
 
 def config(values: Plain, path: Path) -> tuple[Plain, Plain | None]:
     """Return the settings in a file that has no record of sources, and if a release wrote it, such a record."""
-    whole = values.keys() >= _OF_EVERY_RUN and "defaults" not in values
+    whole = len(_OF_EVERY_RUN - values.keys()) <= _MOST_DELETED and "defaults" not in values and "algo" in values
     searched = path.name == "best.yaml" and path.with_name("search.json").is_file() and "algo" in values
     if not (whole or searched or "adapted" in values):
         return hand_written(values), None

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hogwild.config import layers
 from hogwild.errors import InputError
-from hogwild.runs.config_file import Config
 from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.resolve import make_plan
@@ -32,10 +32,17 @@ class Condition:
     def title(self) -> str:
         return f"{self.group}: {self.name}" if self.group else self.name
 
-    def plan(self, seed: int, begun: Config | None = None) -> Plan:
-        """A sweep that has `begun` keeps the values that were chosen for it then."""
+    def plan(self, seed: int, kept: Mapping[str, Any] | None = None) -> Plan:
+        """`kept` is as in `make_plan`."""
         settings = layers.merge(self.settings, {"seed": seed})
-        return make_plan(settings.pop("config", None), settings, begun.stored() if begun else None)
+        return make_plan(settings.pop("config", None), settings, kept)
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f'In the condition "{self.title}": {error}') from None
 
 
 @dataclass(frozen=True)
@@ -59,17 +66,15 @@ class Study:
             random.Random(seed).shuffle(indices)
             yield from ((index, seed) for index in indices)
 
-    def plans(self, begun: Sequence[Config] = ()) -> list[Plan]:
+    def plans(self, kept: Sequence[Mapping[str, Any]] = ()) -> list[Plan]:
         """Each condition's, for the first seed. Raises InputError, naming the condition, if one cannot run."""
         plans = []
-        for condition, config in itertools.zip_longest(self.conditions, begun):
-            try:
-                plan = condition.plan(self.seeds[0], config)
+        for condition, values in itertools.zip_longest(self.conditions, kept):
+            with condition.blamed():
+                plan = condition.plan(self.seeds[0], values)
                 check_one_node(plan)
                 if not plan.settings.has_budget:
                     raise InputError("it might never end. Give it a budget of steps, episodes or seconds.")
-            except InputError as error:
-                raise InputError(f'In the condition "{condition.title}": {error}') from None
             plans.append(plan)
         for name, outcome in self.chosen().items():
             groups = (None, *outcome.groups)

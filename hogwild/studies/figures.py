@@ -315,7 +315,7 @@ def planning(results: Results) -> Iterator[Plot]:
     queued = (
         "The model's error in the next observation, on items as they left the queue. It flatters a model that lags."
     )
-    # Runs of an earlier release have only the second.
+    # A run may have logged only the second.
     for key, caption in (("fresh_model_error", fresh), ("model_error", queued)):
         if results.has(f"planning.{key}.observation"):
             figure = history(f"planning.{key}.observation", "error in the next observation")

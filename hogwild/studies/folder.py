@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import inspect
 import itertools
@@ -11,6 +12,7 @@ import json
 import re
 import sys
 import types
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +31,7 @@ from hogwild.studies.design import Condition, Study
 
 
 def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """(dotted key, stored value, present value). for each setting that the two have other values for."""
+    """Yield the dotted key, the stored value and the present value of each setting that differs."""
     for key, value in stored.items():
         if isinstance(value, dict) and isinstance(now.get(key), dict) and not key.endswith("_kwargs"):
             yield from differences(value, now[key], f"{prefix}{key}.")
@@ -49,15 +51,28 @@ def _digest(kind: type) -> str:
     return hashlib.sha256(repr([(name, parts(method.__code__)) for name, method in methods]).encode()).hexdigest()
 
 
-def departures(begun: Config, plan: Plan, earlier_config: object, given: Mapping[str, Any]) -> Iterator[str]:
-    """Say how a plan differs from the one with which a sweep or a search began. It has been `given` these settings."""
-    for key, was, value in differences(begun.settings | {"seed": None}, plan.settings.as_plain() | {"seed": None}):
-        yield f"{key} is {was!r} and not {value!r}"
-    # The plan has the stored value of whatever it was not given, so a setting that is no longer given shows only here.
-    if Path(str(earlier_config)).name.lower() != Path(str(given.get("config"))).name.lower():
-        yield f"its config is {earlier_config or 'none'} and not {given.get('config') or 'none'}"
-    for key in sorted(set(begun.keys_from(sources.USER)) - plan.given_now - {"seed", "config"}):
-        yield f"{key} was set to {layers.lookup(begun.settings, key)!r}, and now is not set"
+def as_begun(begun: Config, plan_with: Callable[[Mapping[str, Any]], Plan]) -> tuple[dict[str, Any], list[str]]:
+    """Return the values that make a plan the one with which a sweep or a search began, under whichever release.
+
+    Also say how the user has asked for another plan, if they have.
+    """
+    stored, kept = layers.flat(begun.settings), dict[str, Any]()
+    del stored["seed"]
+    while True:  # Keeping one value can change what a rule chooses for another.
+        with warnings.catch_warnings(action="ignore"):
+            plan = plan_with(kept)
+        now = layers.flat(plan.settings.as_plain())
+        differing = sources.differing(now, stored)
+        asked = [key for key in differing if key in {*plan.given, *kept, "algo", "env"}]
+        reasons = [f"{key} is {stored[key]!r} and not {now.get(key)!r}" for key in asked]
+        dropped = (key for key in differing if key in begun.keys_from(sources.USER))
+        reasons += [f"{key} was set to {stored[key]!r}, and now is not set" for key in dropped]
+        was, named = begun.named_preset, plan.config.named_preset
+        if was != named and not begun.keys_from(sources.UNKNOWN):
+            reasons.append(f"its preset is {was or 'none'} and not {named or 'none'}")
+        if reasons or not differing:
+            return kept, reasons
+        kept |= {key: stored[key] for key in differing}
 
 
 @contextlib.contextmanager
@@ -135,10 +150,14 @@ class StudyFolder:
         ]
         if len(earlier.conditions) != len(study.conditions):
             raise self._refusal(renamed[0])
-        plans = study.plans(begun)
-        for old, new, config, plan in zip(earlier.conditions, study.conditions, begun, plans, strict=True):
-            for departure in departures(config, plan, old.settings.get("config"), new.settings):
-                raise self._refusal(renamed[0] if renamed else f'in "{new.title}", {departure}')
+        every = []
+        for condition, config in zip(study.conditions, begun, strict=True):
+            with condition.blamed():
+                kept, reasons = as_begun(config, functools.partial(condition.plan, seeds[0]))
+            if reasons:
+                raise self._refusal(renamed[0] if renamed else f'in "{condition.title}", {reasons[0]}')
+            every.append(kept)
+        plans = study.plans(every)
         # The runs' folders have the names that the conditions had.
         return dataclasses.replace(earlier if renamed else study, seeds=seeds), plans
 

@@ -220,7 +220,7 @@ def planning(results: Results) -> list[Table]:
         _figure("fresh error", "planning.fresh_model_error.observation", note=fresh),
         _figure("value error", "planning.value_error", note="The value error is at the end, against value iteration."),
     ]
-    if not results.has("planning.fresh_model_error.observation"):  # Runs of an earlier release have only this one.
+    if not results.has("planning.fresh_model_error.observation"):  # A run may have logged only this one.
         queued = "The model error is on items as they left the queue, which flatters a model that lags."
         columns.append(_figure("model error", "planning.model_error.observation", note=queued))
     return _table("Planning", "", [arm for arm in results.arms if arm.runs_with("planning.ratio")], columns)

@@ -7,7 +7,7 @@ import json
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hogwild.config import layers, sources
@@ -17,7 +17,9 @@ from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies.design import DEFAULTS, check_one_node
+from hogwild.studies.folder import as_begun
 from hogwild.studies.records import Run
+from hogwild.tuning import manifest
 from hogwild.tuning import space as spaces
 
 # What a run costs if it misses the target or fails: more than any other. The sampler and the pruner go by rank.
@@ -36,28 +38,23 @@ class Problem:
     objective: str
     space: spaces.Space
     seeds: list[int]
-    begun: Config | None = None  # The starting settings of a search that today's defaults would start otherwise.
+    kept: Mapping[str, Any] = field(default_factory=dict)  # As in `make_plan`.
 
     @property
     def _aim(self) -> Mapping[str, Any]:
         return _FOR_A_SCORE if self.objective == "score" else {"stop_at_target": True}
 
-    def _plan(self, settings: Mapping[str, Any]) -> Plan:
-        return make_plan(self.config, settings, self.begun.stored() if self.begun else None)
-
     def plan(self, point: Mapping[str, Any]) -> Plan:
-        plan = self._plan(layers.merge(DEFAULTS, self.given, point, self._aim, {"seed": self.seeds[0]}))
+        plan = make_plan(
+            self.config, layers.merge(DEFAULTS, self.given, point, self._aim, {"seed": self.seeds[0]}), self.kept
+        )
         check_one_node(plan)
         return plan
 
     def preset(self, point: Mapping[str, Any]) -> Config:
         """All that is not a plain default, so that it does not depend on a shipped preset staying as it is."""
         given = layers.merge(self.given, point)
-        values = make_plan(self.config, given).values
-        if self.begun:  # It also has what was set only for the search.
-            passing = layers.flat(layers.merge(DEFAULTS, self._aim))
-            kept = {key: each for key, each in self._plan(given).values.items() if key not in passing}
-            values = kept | {key: each for key, each in values.items() if key in passing}
+        values = make_plan(self.config, given, self.kept).values
         unsaid = {"seed", "workers", "backend"} - given.keys()
         values = {key: each for key, each in values.items() if key not in unsaid}
         settings = layers.merge(sources.plain(values))
@@ -97,9 +94,20 @@ class Problem:
         return f"mean {statistics.fmean(reached):{form}}{unit} ({each})" if len(reached) == len(runs) else each
 
 
-def pose(config: str | None, given: dict[str, Any], objective: str | None, space: str | None, seeds: int) -> Problem:
-    """Raises InputError if any run could not start, as far as each setting's own range shows."""
-    start = make_plan(config, {"seed": _FIRST_SEED} | given)
+def pose(
+    config: str | None, given: dict[str, Any], objective: str | None, space: str | None, seeds: int, out: str
+) -> Problem:
+    """Raises InputError if any run could not start, as far as each setting's own range shows.
+
+    A search that is begun in `out` keeps the settings that it began with.
+    """
+    begun, kept = manifest.read(out), dict[str, Any]()
+    if begun:
+        objective = objective or begun.search["objective"]
+        asked = Problem(config, given, objective, {}, begun.search["seeds"])
+        kept, reasons = as_begun(begun.config, lambda values: replace(asked, kept=values).plan({}))
+        manifest.refuse_another(out, [*begun.departures({"objective": objective}), *reasons])
+    start = make_plan(config, {"seed": _FIRST_SEED} | given, kept)
     check_one_node(start)
     settings, given = start.settings, {key: value for key, value in given.items() if key != "seed"}
     objective = objective or ("score" if settings.target_score is None else "time")
@@ -114,7 +122,7 @@ def pose(config: str | None, given: dict[str, Any], objective: str | None, space
     if not (axes := {key: axis for key, axis in axes.items() if key not in fixed}):
         raise InputError("Nothing is left to vary. Name the settings to search in a file, with --space.")
 
-    problem = Problem(config, given, objective, axes, [settings.seed + index for index in range(seeds)])
+    problem = Problem(config, given, objective, axes, [settings.seed + index for index in range(seeds)], kept)
     for key, axis in axes.items():
         for value in spaces.extremes(axis):
             try:
@@ -125,6 +133,7 @@ def pose(config: str | None, given: dict[str, Any], objective: str | None, space
                 if space is not None:
                     raise InputError(f"In the space, with {key}={value}: {error}") from None
                 problem = replace(problem, space={k: a for k, a in problem.space.items() if k != key})
+    manifest.refuse_another(out, begun.departures(problem.as_plain()) if begun else [])
     unused.warn([start, *(_corners(problem) if space else ())])
     return problem
 

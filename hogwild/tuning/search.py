@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import csv
-import dataclasses
 import functools
 import io
-import json
 import math
 import shlex
 import statistics
@@ -19,20 +17,17 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from hogwild.errors import InputError
-from hogwild.runs import migrate
-from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan.plan import Plan
 from hogwild.studies.attempts import Executor, make_run
-from hogwild.studies.folder import departures, differences, holding
+from hogwild.studies.folder import holding
 from hogwild.studies.labels import label
 from hogwild.studies.records import Run
-from hogwild.tuning import space
+from hogwild.tuning import manifest, space
 from hogwild.tuning.problem import Problem
 
 _AT_RANDOM, _BEFORE_PRUNING = 8, 4  # Trials.
-_MANIFEST = "search.json"
 _NAME = "hogwild"  # Of the study in the database.
 _WAVES = 4  # Trials that all began at once could learn nothing from each other.
 
@@ -40,9 +35,8 @@ _WAVES = 4  # Trials that all began at once could learn nothing from each other.
 def run(problem: Problem, executor: Executor, out: str, trials: int, confirm: int, quiet: bool) -> str | None:
     """Do the trials that the folder lacks. Returns what they found, or None if every one failed."""
     path = Path(out).expanduser().absolute()
-    with holding(path / _MANIFEST, ("best.yaml", "trials.csv", "optuna.db")) as note:
-        settings, record = problem.plan({}).config
-        note({"search": problem.as_plain(), "config": problem.config, "settings": settings, "sources": record})
+    with holding(manifest.path_in(out), ("best.yaml", "trials.csv", "optuna.db")) as note:
+        note(manifest.Manifest(problem.as_plain(), problem.plan({}).config).as_plain())
         search = _Search(problem, executor, path, (lambda text: None) if quiet else say)
         if not quiet:
             say(f"Searching {', '.join(problem.space)}: {trials} trials of {len(problem.seeds)} seeds.")
@@ -51,31 +45,6 @@ def run(problem: Problem, executor: Executor, out: str, trials: int, confirm: in
         jobs = [functools.partial(search.try_next, trials)] * (trials - len(search.ended()))
         executor.perform(jobs, most=max(_AT_RANDOM, trials // _WAVES))
         return search.conclude(confirm)
-
-
-def continuation(problem: Problem, out: str) -> Problem:
-    """Return the problem, with the settings that it began with if the folder holds it already."""
-    manifest = Path(out).expanduser().absolute() / _MANIFEST
-    if not manifest.exists():
-        return problem
-    try:
-        saved = migrate.search(json.loads(manifest.read_text("utf-8")), manifest)
-        begun = Config(saved["settings"], saved["sources"])
-        changed = [
-            f"{key} is {was} and not {now}" for key, was, now in differences(saved["search"], problem.as_plain())
-        ]
-    except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{manifest} is damaged: {error}.") from None
-    if problem.plan({}).settings.as_plain() != begun.settings:
-        problem = dataclasses.replace(problem, begun=begun)
-        earlier_config, given = saved.get("config", problem.config), {"config": problem.config}
-        changed += departures(begun, problem.plan({}), earlier_config, given)
-    if changed:
-        raise InputError(
-            f"{manifest.parent} holds another search: {changed[0]}. "
-            "Repeat its command to continue it, or choose another --out."
-        )
-    return problem
 
 
 def _named(point: Mapping[str, Any]) -> str:

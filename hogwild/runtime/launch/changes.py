@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import warnings
 
-from hogwild.config import layers
-from hogwild.config.declarations import FIXED, FixedIf, Outdates, Trait, declared, keys, keys_with, owners
-from hogwild.config.sources import checksum
+from hogwild.config import layers, sources
+from hogwild.config.declarations import FIXED, FixedIf, Outdates, Trait, declared, keys_with, owners
 from hogwild.errors import InputError
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.recipe import Recipe
@@ -20,19 +19,11 @@ def _refusal(key: str) -> InputError:
     )
 
 
-def changed(before: Recipe, now: Recipe) -> list[str]:
-    old, new = before.settings.as_plain(), now.settings.as_plain()
-    return [
-        key
-        for key in keys(type(now.settings))
-        if checksum(layers.lookup(old, key)) != checksum(layers.lookup(new, key))
-    ]
-
-
 def check(before: Recipe, now: Recipe, state: Checkpoint) -> Checkpoint:
     """Refuse a change to what the saved arrays or scores mean. Return the state, less what is outdated."""
     kind = type(now.settings)
-    differing, old, new = changed(before, now), before.as_plain(), now.as_plain()
+    old, new = before.as_plain(), now.as_plain()
+    differing = sources.differing(layers.flat(old["settings"]), layers.flat(new["settings"]))
     # A module may go by another name, so long as it has the same tensors.
     exempt = {"network.module"} if old.get("module") == new.get("module") else set()
     if before.settings.env.startswith("<function "):  # It can be compared with its stand-in only by its spaces.

@@ -16,7 +16,7 @@ import psutil
 from hogwild import algorithms
 from hogwild.config import layers
 from hogwild.config.settings import Settings
-from hogwild.config.sources import UNKNOWN, USER, Stored, Value, checksum, plain
+from hogwild.config.sources import UNKNOWN, USER, Stored, Value, differing, keys_from, plain
 from hogwild.errors import InputError, StorageError
 from hogwild.runs import checkpoints, config_file, logs
 from hogwild.runs.checkpoints import Checkpoint
@@ -54,13 +54,13 @@ def resume(
         folder.remove_partial_files()
         summary = folder.read_summary()
         state, damaged = checkpoints.read_state(folder)
-        plan, state = _plan(folder, state, overrides, on_cluster=bool(spread))
+        plan, typed, state = _plan(folder, state, overrides, on_cluster=bool(spread))
         if summary and (reason := _why_nothing_is_left(folder, plan.settings, summary, state, overrides)):
             if not quiet:
-                say(f"{reason} Its settings are left as they were." if plan.given_now else reason)
+                say(f"{reason} Its settings are left as they were." if typed else reason)
             return Outcome(folder, summary, None, None)
         with (spread or contextlib.nullcontext)(plan) as plan:
-            unused.warn([plan], plan.given_now)
+            unused.warn([plan], typed)
             arena, pickled = prepare(plan)
             if state:
                 states.restore(arena, state, Recipe.from_plain(state.about).learners)
@@ -92,37 +92,37 @@ def _stored(folder: RunFolder, state: Checkpoint | None) -> Stored:
     saved = Config(state.about["settings"], state.about["sources"]).stored()
     if not (folder.config.is_file() and folder.config.stat().st_size):
         return saved
-    written, before = config_file.read(folder.config), layers.flat(state.about["settings"])
-    listed = written.stored().values
-    # A value that is as a later start wrote it is no edit, but it differs from an earlier checkpoint's all the same.
+    written = config_file.read(folder.config)
+    listed, now = written.stored().values, layers.flat(written.settings)
+    # After a fall back to an older checkpoint, the file also differs in what a rule chose since. That keeps its source.
     edits = {
-        key: listed[key] if key in listed and listed[key].source != UNKNOWN else Value(value, USER)
-        for key, value in layers.flat(written.settings).items()
-        if key not in before or checksum(value) != checksum(before[key])
+        key: listed[key] if key in listed and listed[key].source != UNKNOWN else Value(now[key], USER)
+        for key in differing(layers.flat(state.about["settings"]), now)
     }
     return saved._replace(edits=saved.edits | edits)
 
 
 def _plan(
     folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any], on_cluster: bool
-) -> tuple[Plan, Checkpoint | None]:
-    """Also returns the part of the state that still holds."""
+) -> tuple[Plan, frozenset[str], Checkpoint | None]:
+    """Also returns the keys that the user has given this time, and the part of the state that still holds."""
     stored, before, seconds = _stored(folder, state), state and Recipe.from_plain(state.about), overrides.get("seconds")
+    typed = keys_from(stored.edits, USER).union(layers.flat(overrides))
     # There may be no screen this time, and no cluster.
     passing = ("render",) if on_cluster else ("render", "nodes")
     stored = stored._replace(values={key: each for key, each in stored.values.items() if key not in passing})
     if not (state and before):
-        return make_plan(None, overrides, stored), None
+        return make_plan(stored, overrides), typed, None
     if algorithms.name_of((plain(stored.edits) | overrides).get("algo", before.settings.algo)) != before.settings.algo:
         raise InputError(f"The run was trained with {before.settings.algo}, and the algorithm cannot change.")
     if isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0:
         overrides = overrides | {"seconds": state.about["seconds"] + seconds}
-    plan = make_plan(None, overrides, stored, resumed=before)
+    plan = make_plan(stored, overrides, resumed=before)
     for key, done in (("steps", state.about["env_steps"]), ("episodes", state.about["episodes"])):
         if overrides.get(key) is not None and getattr(plan.settings, key) < done:
             raise InputError(f"{key} counts the run's whole life, and it already has {done:,}. Give more than that.")
     state = changes.check(before, plan, state)
-    return dataclasses.replace(plan, earlier=states.earlier(state)), state
+    return dataclasses.replace(plan, earlier=states.earlier(state)), typed, state
 
 
 def _why_nothing_is_left(

@@ -41,7 +41,6 @@ class Plan(Recipe):
     classes: Mapping[str, type] = field(default_factory=dict)  # What the settings' `plug_ins` name.
     profile: Profile | None = None  # For a simulated clock. Unless the user names one, the launcher measures it.
     values: sources.Values = field(default_factory=dict)  # Where each setting came from, unless it is a default.
-    given_now: frozenset[str] = frozenset()  # The keys that the user gave this time, and not to a stored run.
     profiling: bool = False  # Whether the run's only purpose is to measure a profile.
 
     @property

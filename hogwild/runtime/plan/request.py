@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,8 @@ from gymnasium.envs.registration import EnvSpec
 from hogwild import algorithms
 from hogwild.config import imports, layers, presets, sources
 from hogwild.config.declarations import PER_TASK, Trait, keys, keys_with
-from hogwild.config.rules import ANY_CHANGE, TASK_CHANGE, Draft
-from hogwild.config.sources import DEFAULT, USER, Stored, Value, Values
+from hogwild.config.rules import ANY_CHANGE, BUDGETED_CHANGE, TASK_CHANGE, Draft
+from hogwild.config.sources import DEFAULT, UNKNOWN, USER, Stored, Value, Values
 from hogwild.config.validation import defaults_of, problems, refuse
 from hogwild.envs import factory, instances
 from hogwild.envs.variants import Variant
@@ -24,7 +24,6 @@ from hogwild.runtime.plan import machine, warm_start
 
 DEFAULT_ALGO, DEFAULT_ENV = "dqn", "LunarLander-v3"
 BY_THE_ACTIONS = "rule: actions"  # The source of an algorithm that nobody named.
-Config = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -32,21 +31,66 @@ class Request:
     draft: Draft
     # For a stored run, the keys whose values have changed since, and the sources of the lines that have been deleted.
     changes: frozenset[str] | None
-    source: EnvSpec | factory.EnvFunction
+    env: EnvSpec | factory.EnvFunction
     objects: Mapping[str, Any]  # What was given as a class or a module, by its key. The values have only its name.
     origin: warm_start.Origin | None
     cores: int
-    given_now: frozenset[str]  # The keys in the user's flags, file and edits.
 
 
-def _read(config: Config) -> Values | Stored:
+def read(config: str | os.PathLike[str] | None) -> Values | Stored:
+    """Return the values in a preset or a file."""
     if config is None:
         return {}
     path = presets.find(os.fspath(config), presets.paths(), "preset")
     if path in presets.paths().values():
-        return presets.load(path.stem)
-    read = config_file.read(path)
-    return sources.labelled(read.settings, USER) if read.record is None else read.stored()
+        return {key: each._replace(source=each.source + sources.NAMED) for key, each in presets.load(path.stem).items()}
+    found = config_file.read(path)
+    return sources.labelled(found.settings, USER) if found.record is None else found.stored()
+
+
+def gather(
+    config: Values | Stored,
+    overrides: Mapping[str, Any],
+    kept: Mapping[str, Any],
+    resumed: bool,
+    cores: int | None,
+    algo: str = DEFAULT_ALGO,
+) -> Request:
+    """The `kept` values go between the `config` and the `overrides`. The run has `algo` if none of them names one."""
+    stored = config if isinstance(config, Stored) else None
+    written, edits = (config.values, config.edits) if isinstance(config, Stored) else (config, {})
+    flags, objects = _with_names(sources.labelled(migrate.hand_written(overrides), USER))
+    written, edits = _with_names(written)[0], _with_names(edits)[0]
+    given = sources.stack(sources.labelled(kept, UNKNOWN), flags)
+
+    asked = sources.stack(written | edits, given)
+    origin = None if resumed or "init_from" not in asked else warm_start.read(asked["init_from"].value)
+    if origin:
+        given["init_from"] = asked["init_from"]._replace(value=str(origin.path))
+    beneath = {"algo": Value(algo, BY_THE_ACTIONS), "env": Value(DEFAULT_ENV, DEFAULT)}
+    beneath |= origin.inherited(asked) if origin else {}
+    cores = cores or machine.usable_cores()
+    name, env = _environment(beneath | asked, cores)
+    given["env"] = (beneath | asked)["env"]._replace(value=name)
+
+    def drafted(layer: Values) -> Draft:
+        return _draft(sources.stack(beneath, layer | edits, given), cores)
+
+    changes = _changes(drafted(written), stored) if stored else None
+    if resumed:
+        return Request(drafted(written), changes, env, objects, origin, cores)
+    stale = (
+        written_for_another_task(written, drafted(written), env)
+        if changes is None
+        else _stale(drafted(written), changes)
+    )
+    for key in stale.keys() & written.keys() - given.keys():
+        if written[key].is_pinned and written[key].value is not None:
+            warm_start.warn_of_stale(key, stale[key])
+    written = {key: each for key, each in written.items() if key not in stale}
+    if changes and not changes.isdisjoint(("algo", "env", "defaults")):
+        written, changes = _chosen_by_the_user(written, drafted(written), "algo" in changes), None
+    return Request(drafted(written), changes, env, objects, origin, cores)
 
 
 def _with_names(values: Values) -> tuple[Values, dict[str, Any]]:
@@ -68,100 +112,73 @@ def _with_names(values: Values) -> tuple[Values, dict[str, Any]]:
     return named, objects
 
 
-def _environment(env: Any, simulator: object) -> tuple[str, Any]:
+def _draft(values: Values, cores: int) -> Draft:
+    kind: Any = algorithms.find(values["algo"].value).settings_class
+    if "max_return" not in keys(kind) and sources.plain(values).get("max_return", 0) is None:
+        del values["max_return"]  # So that one flag turns it off in a sweep of several algorithms.
+    return Draft(kind, values, {"workers": cores, "seed": 0}, algorithms.settings_classes)
+
+
+def _environment(values: Values, cores: int) -> tuple[str, Any]:
     """Return the name that the run's files have for it, and its spec or its function."""
-    if isinstance(env, str):
-        spec = factory.find(env, simulator)
-        return env if ":" in env else spec.id, spec
+    env = values["env"].value
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         env = instances.Copies(env)
-    if not callable(env):
+    if callable(env):
+        return factory.function_name(env), env
+    if not isinstance(env, str):
         raise InputError(
             f"env cannot be {env!r}. Give an id such as CartPole-v1 or, from Python, a gymnasium.Env or a function "
             "that returns one. In place of a VecEnv of Stable-Baselines3, give the function that it was made from."
         )
-    return factory.function_name(env), env
-
-
-def _starts_afresh(stored: Values, given: Values) -> bool:
-    """What was chosen for one algorithm, or under one kind of defaults, says nothing about another."""
-    before = {"algo": None, "defaults": "auto"} | sources.plain(stored)
-    return any(
-        str(given[key].value).lower() != str(before[key]).lower() for key in ("algo", "defaults") if key in given
-    )
-
-
-def gather(
-    config: Config,
-    overrides: Mapping[str, Any],
-    stored: Stored | None = None,
-    resumed: bool = False,
-    cores: int | None = None,
-    algo: str = DEFAULT_ALGO,
-) -> Request:
-    """`stored` goes below `config`. The run has `algo` if none of them names one."""
-    from_file = _read(config)
-    if isinstance(from_file, Stored):
-        pinned = {key: each for key, each in from_file.values.items() if each.is_pinned}
-        stored, from_file = (stored, pinned | from_file.edits) if stored else (from_file, {})
-    elif stored:  # The stored run has the values that its preset had then.
-        from_file = {key: each for key, each in from_file.items() if each.source == USER}
-    flags, objects = _with_names(sources.labelled(migrate.hand_written(overrides), USER))
-    from_file, given = _with_names(from_file)[0], sources.stack(_with_names(stored.edits)[0] if stored else {}, flags)
-    below = stored.values if stored else {}
-    if stored and not resumed and _starts_afresh(below, from_file | given):
-        below, stored = {key: each for key, each in below.items() if each.source in (USER, sources.UNKNOWN)}, None
-
-    asked = sources.stack(below, from_file, given)
-    origin = None if resumed or "init_from" not in asked else warm_start.read(asked["init_from"].value)
-    if origin:
-        given["init_from"] = Value(str(origin.path), asked["init_from"].source)
-    defaults = {"algo": Value(algo, BY_THE_ACTIONS), "env": Value(DEFAULT_ENV, DEFAULT)}
-    inherited = origin.inherited(asked) if origin else {}
-    values = sources.stack(defaults, inherited, below, from_file, given)
-
-    cores = cores or machine.usable_cores()
-    kind: Any = algorithms.find(values["algo"].value).settings_class
-    placeholders = {"workers": cores, "seed": 0}
-    if "max_return" not in keys(kind) and sources.plain(values).get("max_return", 0) is None:
-        del values["max_return"]  # So that one flag turns it off in a sweep of several algorithms.
     try:
-        name, source = _environment(values["env"].value, sources.plain(values).get("simulator"))
+        spec = factory.find(env, sources.plain(values).get("simulator"))
     except InputError as error:
-        others = problems(kind, placeholders | sources.nested(values) | {"env": ""}, algorithms.settings_classes(), {})
+        draft, is_named = _draft(values, cores), values["algo"].source != BY_THE_ACTIONS
+        others = problems(draft.kind, {**draft.placeholders, **sources.nested(values)}, draft.others(), {})
         # With no environment there are no actions to choose an algorithm, so any algorithm's settings may be right.
-        refuse([str(error), *(other for other in others if "algo" in asked or "It belongs to" not in other)])
+        refuse([str(error), *(other for other in others if is_named or "It belongs to" not in other)])
         raise
-    values["env"] = values["env"]._replace(value=name)
-    draft = Draft(kind, values, placeholders, algorithms.settings_classes)
-    changes = _changes(draft, stored) if stored else None
-    if not resumed:
-        stale = _stale(draft, below, changes or ()) | written_for_another_task(from_file, draft, source)
-        stale = {key: change for key, change in stale.items() if key not in given}
-        for key, change in stale.items():
-            if values[key].is_pinned and values[key].value is not None:
-                warm_start.warn_of_stale(key, change)
-        draft = draft.with_values({key: each for key, each in values.items() if key not in stale})
-    return Request(draft, changes, source, objects, origin, cores, sources.keys_from(from_file | given, USER))
+    return env if ":" in env else spec.id, spec
 
 
 def _changes(draft: Draft, stored: Stored) -> frozenset[str]:
-    usual, now = layers.flat(defaults_of(draft.kind)), layers.flat(draft.settings.as_plain())
-    before = usual | sources.plain(stored.values)
-    changed = {key for key, value in now.items() if sources.checksum(before.get(key)) != sources.checksum(value)}
-    changed |= {*stored.edits, *filter(draft.lacks, draft.placeholders)} | ({"backend"} - stored.values.keys())
+    before = sources.plain(stored.values)
+    if draft.values["algo"].value != before.get("algo"):  # The stored settings may be none of the new algorithm's.
+        task = {key: each for key, each in draft.values.items() if key in keys_with(draft.kind, Trait.DEFINES_TASK)}
+        return frozenset({"algo", *stored.edits, *sources.differing(before, sources.plain(task))})
+    now = layers.flat(draft.settings.as_plain())
+    changed = {*sources.differing(layers.flat(defaults_of(draft.kind)) | before, now), *stored.edits}
+    changed |= {*filter(draft.lacks, ("workers", "seed", "backend"))}
     if not draft.settings.has_budget:  # Schedules have nothing to follow, so they stay as they are.
         changed -= {*layers.BUDGET_KEYS}
-    changed |= {ANY_CHANGE} if changed - {"seed"} else set()
-    changed |= {TASK_CHANGE} if changed.intersection(keys_with(draft.kind, Trait.DEFINES_TASK)) else set()
+    if changed - {"seed"}:
+        changed |= {ANY_CHANGE, BUDGETED_CHANGE} if draft.settings.has_budget else {ANY_CHANGE}
+    if changed.intersection(keys_with(draft.kind, Trait.DEFINES_TASK)):
+        changed.add(TASK_CHANGE)
     return frozenset(changed | {each.source for each in stored.deleted.values()})
 
 
-def _stale(draft: Draft, stored: Values, changes: Collection[str]) -> dict[str, str]:
+def _chosen_by_the_user(stored: Values, draft: Draft, another_algo: bool) -> Values:
+    """What the rules chose for one algorithm, environment or kind of defaults says nothing about another."""
+    task = keys_with(draft.kind, Trait.DEFINES_TASK)
+    return {
+        key: found
+        for key, each in stored.items()
+        if (found := _first(each)).source in (USER, UNKNOWN)
+        or (found.source.endswith(sources.NAMED) and (key in task or not another_algo))
+    }
+
+
+def _first(value: Value) -> Value:
+    return _first(value.replaced) if value.replaced else value
+
+
+def _stale(draft: Draft, changes: frozenset[str]) -> dict[str, str]:
     """Return each stored setting that does not outlive these changes to the task, with the change that ends it."""
     differing = [key for key in keys_with(draft.kind, Trait.DEFINES_TASK) if key in changes]
-    stale = {key: change for change in differing for key in _ended_by(change, stored, draft)}
-    held_out = stored.get("eval.env_kwargs")
+    stale = {key: change for change in differing for key in _ended_by(change, draft.values, draft)}
+    held_out = draft.values.get("eval.env_kwargs")
     if "env_kwargs" in changes and held_out and held_out.value and held_out.is_pinned:
         stale["eval.env_kwargs"] = "env_kwargs"  # They would override the new ones, and so score the old task.
     return stale
@@ -174,7 +191,7 @@ def _ended_by(change: str, layer: Values, draft: Draft) -> list[str]:
     return [key for key, each in bound.items() if each.source != USER or (another_task and each.value is not None)]
 
 
-def written_for_another_task(layer: Values, draft: Draft, source: object) -> dict[str, str]:
+def written_for_another_task(layer: Values, draft: Draft, env: object) -> dict[str, str]:
     """Return each setting of a preset or a file that holds only for its own task, with what makes the run's another."""
     if "env" not in layer or layer.keys().isdisjoint(keys_with(draft.kind, PER_TASK)):
         return {}
@@ -186,8 +203,8 @@ def written_for_another_task(layer: Values, draft: Draft, source: object) -> dic
     change = None
     if not _same_id(layer["env"].value, named["env"].value):
         change = "env"
-    elif now != then and isinstance(source, EnvSpec):
-        own, theirs = (Variant.evaluated(source, draft.with_values(named | each).settings) for each in (now, then))
+    elif now != then and isinstance(env, EnvSpec):
+        own, theirs = (Variant.evaluated(env, draft.with_values(named | each).settings) for each in (now, then))
         change = own.difference(theirs)
     return dict.fromkeys(_ended_by(change, layer, draft), change) if change else {}
 

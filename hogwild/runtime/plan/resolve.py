@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -26,28 +27,29 @@ from hogwild.runs.recipe import Recipe
 from hogwild.runtime.plan import checks, limits, probing, rules
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.profile import Profile
-from hogwild.runtime.plan.request import BY_THE_ACTIONS, Config, Request, gather
+from hogwild.runtime.plan.request import BY_THE_ACTIONS, Request, gather, read
 
 _Facts = TypeVar("_Facts")
 _MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where PPO learns the parts one by one.
 
 
 def make_plan(
-    config: Config,
+    config: str | os.PathLike[str] | Stored | None,
     overrides: Mapping[str, Any],
-    stored: Stored | None = None,
+    kept: Mapping[str, Any] | None = None,
     resumed: Recipe | None = None,
     cores: int | None = None,
 ) -> Plan:
-    """`stored` has the settings of a run, a study or a search that is to go on, and `resumed` that run's recipe.
+    """`kept` has what a sweep or a search began with and today's rules would not choose. `resumed` is the run so far.
 
     `cores` are those of the machine that the plan is for, if that is not this one.
     """
-    request = gather(config, overrides, stored, bool(resumed), cores)
+    written = config if isinstance(config, Stored) else read(config)
+    request = gather(written, overrides, kept or {}, bool(resumed), cores)
     if request.changes is None and request.draft.values["algo"].source == BY_THE_ACTIONS:
-        same_env = {"env": request.source} if callable(request.source) else {}
+        same_env = {**overrides, "env": request.env} if callable(request.env) else overrides
         request, found = _choose_algorithm(
-            request, lambda algo: gather(config, {**overrides, **same_env}, cores=cores, algo=algo)
+            request, functools.partial(gather, written, same_env, kept or {}, False, cores)
         )
     else:
         request = _ready_to_probe(request, bool(resumed))
@@ -77,7 +79,7 @@ def _ready_to_probe(request: Request, resumed: bool = False) -> Request:
 
 def _probe(request: Request) -> probing.Probe:
     backends.check_device(request.draft.settings.device)
-    return probing.probe(factory.EnvFactory(request.source, request.draft.settings))
+    return probing.probe(factory.EnvFactory(request.env, request.draft.settings))
 
 
 def _choose_algorithm(default: Request, under: Callable[[str], Request]) -> tuple[Request, probing.Probe]:
@@ -117,7 +119,7 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
     settings = settings.with_offsets(offsets)
     probing.warn_of_flat_images(found, settings, rules.MOST_FLAT_NUMBERS)
 
-    made = found.env.unwrapped.spec if callable(request.source) else None
+    made = found.env.unwrapped.spec if callable(request.env) else None
     inner = made and gym.registry.get(made.id)
     make_env = replace(found.make_env, settings=settings, inner=inner and factory.portable(inner))
     plan = Plan(
@@ -127,7 +129,6 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
         found.action_space,
         choice.choose(make_env, found.env),
         own_trunk=facts.own_trunk,
-        given_now=request.given_now,
         values=_as_resolved(draft.values, settings),
         make_rule=update_rules.resolve(
             settings.update_rule, settings.update_rule_kwargs, request.objects.get("update_rule")

@@ -17,7 +17,7 @@ from hogwild import algorithms
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys, owners
 from hogwild.config.layers import BUDGET_KEYS
-from hogwild.config.rules import ANY_CHANGE, TASK_CHANGE, Draft, Rule
+from hogwild.config.rules import ANY_CHANGE, BUDGETED_CHANGE, TASK_CHANGE, Draft, Rule
 from hogwild.config.settings import FEW_WORKERS, Settings
 from hogwild.config.sources import DEFAULT, USER, Value, Values
 from hogwild.config.validation import defaults_of, sections
@@ -33,6 +33,7 @@ Chosen = Mapping[str, Any]
 DEFAULT_STEPS = 1_000_000
 MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than convolutions do.
 _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
+_SCALES = "reward.scale", "reward.clip", "rescale_observations", "network.module"
 _EVALUATING = 0.25  # Of the training time.
 
 
@@ -79,7 +80,7 @@ def _outside_defaults(request: Request, draft: Draft) -> Chosen:
 def _suite(request: Request, settings: Settings) -> str | None:
     """A game that the user's module registers, or whose screen the user sets up, is taken as it is."""
     as_it_is = ":" in settings.env or (not settings.atari.preprocess and suites.sets_the_screen(settings.env_kwargs))
-    return None if as_it_is or callable(request.source) else suites.suite(request.source, settings.env_kwargs)
+    return None if as_it_is or callable(request.env) else suites.suite(request.env, settings.env_kwargs)
 
 
 def _keeps_raw_frames(settings: Settings) -> bool:
@@ -89,7 +90,7 @@ def _keeps_raw_frames(settings: Settings) -> bool:
 def _tuned(request: Request, settings: Settings) -> Values:
     """Return the preset for the algorithm and the environment, less what the settings rule out."""
     algo = algorithms.built_in_base(settings.algo)
-    if not (algo and isinstance(request.source, EnvSpec)):
+    if not (algo and isinstance(request.env, EnvSpec)):
         return {}
     suite, network = _suite(request, settings), settings.network
     # Atari's usual presets have small frames, and rates that suit only their own small network.
@@ -102,13 +103,13 @@ def _tuned(request: Request, settings: Settings) -> Values:
         "atari.screen_size": full_size,
         "loss": getattr(settings, "quantiles", None),  # They have a loss of their own.
     }
-    preset = presets.tuned(algo, request.source.id, suite, full_size)
+    preset = presets.tuned(algo, request.env.id, suite, full_size)
     return {key: each for key, each in preset.items() if not ruled_out.get(key)}
 
 
 def _preset(request: Request, draft: Draft) -> Chosen:
     preset = _tuned(request, draft.settings)
-    stale = written_for_another_task(preset, draft, request.source)
+    stale = written_for_another_task(preset, draft, request.env)
     return {key: each for key, each in preset.items() if key not in stale}
 
 
@@ -117,7 +118,7 @@ def _is_atari(request: Request, settings: Settings) -> bool:
 
 
 def _atari(request: Request, draft: Draft) -> Chosen:
-    settings, spec = draft.settings, request.source
+    settings, spec = draft.settings, request.env
     if callable(spec):
         return {}
     chosen = dict(suites.ATARI_DEFAULTS) if _is_atari(request, settings) else {}
@@ -144,7 +145,7 @@ def _implied(request: Request, draft: Draft) -> Chosen:
 
 def _environment(facts: Facts, draft: Draft) -> Chosen:
     """What the environment itself decides."""
-    found, settings, spec = facts.probe, draft.settings, facts.request.source
+    found, settings, spec = facts.probe, draft.settings, facts.request.env
     chosen: dict[str, Any] = {}
     if probing.wants_mask(settings) and masks.offered(found.action_space, found.first_mask, settings):
         chosen["action_masks"] = True
@@ -207,7 +208,12 @@ def _normalization(facts: Facts, draft: Draft) -> Chosen:
 def _takes_general_defaults(facts: Facts, draft: Draft) -> bool:
     """They were tuned for perceptrons. With convolutions, the algorithms keep their plain defaults."""
     network = draft.settings.network
-    if sources.presets_in(draft.values) or network.convolutions or network.module:
+    if (
+        sources.presets_in(draft.values)
+        or _tuned(facts.request, draft.settings)
+        or network.convolutions
+        or network.module
+    ):
         return False
     return facts.learns_a_network(draft.settings)
 
@@ -217,10 +223,7 @@ def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
 
 
 def _general_schedules(facts: Facts, draft: Draft) -> Chosen:
-    # A run from before sources were recorded may have had a preset.
-    if sources.keys_from(draft.values, sources.UNKNOWN) or not _takes_general_defaults(facts, draft):
-        return {}
-    return draft.settings.general_schedules(facts.is_continuous)
+    return draft.settings.general_schedules(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
 
 
 def _budget(facts: Facts, draft: Draft) -> Chosen:
@@ -247,7 +250,8 @@ def _many_workers(facts: Facts, draft: Draft) -> Chosen:
         return {}
     fixed = draft.pinned | ({"envs_per_worker"} if facts.probe.make_env.fixed_rows else set())
     chosen = settings.for_many_workers(fixed) if facts.learns_a_network(settings) else {}
-    return {key: value for key, value in chosen.items() if key not in fixed}
+    plain = layers.flat(settings.as_plain())
+    return {key: value for key, value in chosen.items() if key not in fixed and value != plain[key]}
 
 
 def _blueprint(facts: Facts, draft: Draft) -> Chosen:
@@ -262,7 +266,7 @@ def _backend(facts: Facts, draft: Draft) -> Chosen:
 
 IMPLIED = Rule("implied", _implied, follows=[ANY_CHANGE], adjusts=True)
 TARGET = Rule("target", _target, follows=[TASK_CHANGE])
-GENERAL = Rule("general defaults", _general_defaults, optional=True, yields=True)
+GENERAL = Rule("general defaults", _general_defaults, optional=True, skipped_on_conflict=True)
 MANY_WORKERS = Rule("many workers", _many_workers, follows=[ANY_CHANGE], adjusts=True, optional=True)
 # These say which environment to make, and how.
 BEFORE_PROBING: list[Rule[Request]] = [
@@ -283,10 +287,16 @@ AFTER_PROBING: list[Rule[Facts]] = [
     TARGET,
     Rule("evaluation", _evaluation, follows=["eval.episodes"], optional=True),
     Rule("goals", _hindsight, follows=[TASK_CHANGE], optional=True),
-    Rule("normalization", _normalization, optional=True),
+    Rule("normalization", _normalization, follows=_SCALES, optional=True),
     GENERAL,
-    Rule("general schedules", _general_schedules, follows=BUDGET_KEYS, optional=True, yields=True),
-    Rule("budget", _budget, follows=BUDGET_KEYS, adjusts=True, settles=["optimizer.schedule_steps"]),
+    Rule(
+        "general schedules",
+        _general_schedules,
+        follows=[*BUDGET_KEYS, "envs_per_worker"],
+        optional=True,
+        skipped_on_conflict=True,
+    ),
+    Rule("budget", _budget, follows=[BUDGETED_CHANGE], adjusts=True, settles=["optimizer.schedule_steps"]),
     MANY_WORKERS,
     Rule("algorithm and task", _blueprint, follows=[ANY_CHANGE]),
     Rule("back end", _backend, follows=["backend", "device", "network.module"], settles=["backend"]),

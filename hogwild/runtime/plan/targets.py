@@ -25,8 +25,8 @@ def registered(found: Probe, settings: Settings, of_preset: float | None) -> dic
     threshold, difference = variants.registered_threshold(found.make_env, found.env)
     if difference and (lost := threshold if of_preset is None else of_preset) is not None:
         warnings.warn(
-            f"This run has no target, and uses its whole budget: {lost:g} is the target of the task as it is "
-            f"registered, and {difference} makes another task of it. Give --target-score a number, or none.",
+            f"This run has no target, and uses its whole budget: {lost:g} is the target of the registered task, and "
+            f"{difference} changes the task. Give --target-score a number, or none.",
             stacklevel=1,
         )
     if difference or threshold is None:

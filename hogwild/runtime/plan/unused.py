@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from hogwild import algorithms
 from hogwild.config import layers
-from hogwild.config.declarations import Needs, Run, declared
+from hogwild.config.declarations import Circumstances, Needs, declared
 from hogwild.envs import spaces
 from hogwild.runtime.plan.plan import Plan
 
@@ -16,7 +16,7 @@ from hogwild.runtime.plan.plan import Plan
 def reasons(plan: Plan, among: Iterable[str]) -> dict[str, Needs]:
     """Return the condition that each of these settings lacks, if it lacks one."""
     limit = plan.settings.max_episode_steps or getattr(plan.make_env.source, "max_episode_steps", None)
-    run = Run(
+    run = Circumstances(
         plan.settings,
         plan.blueprint,
         on_cluster=not plan.topology.is_local,
