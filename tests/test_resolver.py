@@ -166,9 +166,9 @@ def test_only_one_environment_is_made_if_evaluation_has_to_borrow_it():
 
 
 def test_trial_of_the_second_release_gets_its_schedules_back_for_a_long_run():
-    for name, over in (("preset", 5000), ("adapted", 10_000)):
+    for name, lengths in (("preset", (30_000, 100_000)), ("adapted", (10_000, 10**6))):
         settings = resolve(TESTS / "fixtures/released-ea70e35" / name / "config.yaml", steps=10**6)
-        assert settings.exploration.over == over
+        assert (settings.exploration.over, settings.optimizer.schedule_steps) == lengths
 
 
 def test_config_of_the_first_release_keeps_its_meaning_with_lines_deleted(tmp_path):
