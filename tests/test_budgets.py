@@ -78,7 +78,7 @@ def test_users_own_schedules_are_left_alone():
     assert {by_time.learning_starts_share, by_time.exploration.budget_share, by_time.optimizer.budget_share} == {None}
 
 
-@pytest.mark.parametrize("budget", [{"steps": 900}, {"episodes": 90}, {"seconds": 3}], ids=str)
+@pytest.mark.parametrize("budget", [{"steps": 900}, {"episodes": 70}, {"seconds": 3}], ids=str)
 def test_small_budget_shortens_continuous_ppos_rollouts(budget):
     plan = make_plan(None, {"algo": "ppo", "env": "MountainCarContinuous-v0", "workers": 2, **budget})
     assert plan.settings.rollout_steps == 256

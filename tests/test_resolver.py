@@ -22,7 +22,7 @@ from hogwild.config import files, layers, presets
 from hogwild.config.declarations import keys
 from hogwild.config.settings import OptimizerSettings
 from hogwild.runs import config_file, migrate
-from hogwild.runtime.plan import rules, unused
+from hogwild.runtime.plan import explaining, rules, unused
 from hogwild.runtime.plan.resolve import make_plan
 
 POLE = {"env": "CartPole-v0", "workers": 2, "seed": 0}  # It has no preset.
@@ -103,6 +103,7 @@ def test_defaults_that_a_subclass_declares_go_before_presets_and_general_default
     mine, usual = (resolve(algo=algo, env=env, workers=2) for algo in (Mine, "dqn"))
     assert (mine.batch_size, mine.dueling, mine.optimizer.lr) == (16, False, 0.5) and usual.dueling
     assert mine.n_step == usual.n_step != 3
+    assert "rule: your settings class" in explaining.table(make_plan(None, {"algo": Mine, "env": env}))
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -146,6 +147,17 @@ def test_preset_that_was_named_stays_and_one_that_applied_by_itself_is_chosen_ag
 def test_another_algorithm_keeps_the_task_of_a_named_preset(store):
     path = store("dqn-cartpole", workers=2, seed=0)
     assert resolve(path, algo="ppo").as_plain() == resolve(algo="ppo", env="CartPole-v1", workers=2, seed=0).as_plain()
+
+
+def test_another_algorithm_leaves_out_the_settings_that_it_lacks(store):
+    with pytest.warns(UserWarning, match=r"exploration\.end is left out"):
+        assert resolve(store(**POLE, gamma=0.5, exploration={"end": 0.2}).parent, algo="ppo").gamma == 0.5
+    assert resolve(TESTS / "fixtures/released-ea70e35/preset", algo="ppo").gamma == 0.997
+
+
+def test_second_config_is_refused(capsys):
+    assert main(["config", "--config", "dqn-cartpole", "--config", "dqn-acrobot"]) == 2
+    assert "only once" in capsys.readouterr().err
 
 
 def test_users_new_lengths_replace_the_shares_of_a_stored_budget(store):
@@ -282,7 +294,11 @@ def test_all_mistakes_are_reported_at_once(algo, env):
 @pytest.mark.parametrize(
     ("config", "settings", "message"),
     [
-        ("sac-pendulum", {"algo": "td3"}, "belongs to --algo sac. The preset sac-pendulum sets temperature.initial"),
+        (
+            "sac-pendulum",
+            {"algo": "td3"},
+            "The preset sac-pendulum is for another algorithm, and td3 has no temperature.initial",
+        ),
         (None, {"env": "hogwild/SwappedPole-v0", "algo": "dyna-q", "workers": 8}, "swappedpole sets replay.capacity"),
     ],
 )

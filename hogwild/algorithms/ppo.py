@@ -29,7 +29,8 @@ from hogwild.kernels.returns import LIVE
 _SMALLEST_CUT = 32  # Steps. A rollout or a minibatch is cut no smaller for many workers.
 # For the general defaults with continuous actions. A round is one rollout in each of a worker's environments.
 _FEWEST_ROUNDS, _SHORTEST_ROUND, _LONGEST_ROUND = 500, 256, 1024
-_STEPS_IN_A_SECOND, _STEPS_IN_AN_EPISODE = 1000, 100  # Low guesses, since short rounds do less harm than none.
+# Under a budget of seconds or episodes the steps are only a guess, so rounds shrink no more than it takes to have some.
+_STEPS_IN_A_SECOND, _STEPS_IN_AN_EPISODE, _FEWEST_GUESSED_ROUNDS = 1000, 100, 30
 _FULL_BATCH = Needs(
     "rollout_steps × envs_per_worker is at least as high",
     lambda run: run.settings.batch_size <= run.settings.rollout_steps * run.settings.envs_per_worker,
@@ -81,9 +82,9 @@ class PPOSettings(PolicyGradientSettings):
         if self.network.lstm or not continuous:
             return self.falling_rate() if self.network.lstm else {}
         # A small budget needs more rounds than long rollouts would leave it.
-        budgets = self.steps, (self.seconds or 0) * _STEPS_IN_A_SECOND, (self.episodes or 0) * _STEPS_IN_AN_EPISODE
-        steps = min(filter(None, budgets), default=math.inf)
-        length = max(_SHORTEST_ROUND, int(min(_LONGEST_ROUND, steps / _FEWEST_ROUNDS)))
+        guesses = (self.seconds or 0) * _STEPS_IN_A_SECOND, (self.episodes or 0) * _STEPS_IN_AN_EPISODE
+        rounds = (self.steps or 0) / _FEWEST_ROUNDS, *(steps / _FEWEST_GUESSED_ROUNDS for steps in guesses)
+        length = max(_SHORTEST_ROUND, int(min([_LONGEST_ROUND, *filter(None, rounds)])))
         return self.falling_rate() | {"rollout_steps": max(_SMALLEST_CUT, length // self.envs_per_worker)}
 
     def for_many_workers(self, fixed: frozenset[str]) -> dict[str, Any]:

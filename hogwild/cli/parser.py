@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import hogwild
 from hogwild.errors import InputError, suggest
@@ -67,6 +67,15 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
+class _Once(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, found: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if getattr(found, self.dest) is not None:
+            parser.error(f"{flag} can be given only once. Put further settings in the file, or give them with --set")
+        setattr(found, self.dest, value)
+
+
 def _at_least(least: int) -> Callable[[str], int]:
     def convert(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
@@ -85,7 +94,8 @@ def _counts(text: str) -> list[int]:
 
 
 def _add_settings(parser: _Parser, but: str = "") -> None:
-    parser.add_argument("--config", metavar="PRESET|FILE", help="a preset's name or a YAML file of settings")
+    config = "a preset's name, a YAML file of settings, or a run folder"
+    parser.add_argument("--config", metavar="PRESET|FILE", action=_Once, help=config)
     for key, (metavar, text) in SETTING_FLAGS.items():
         if key not in but.split():
             parser.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=text)

@@ -69,7 +69,7 @@ def keys_from(values: Values, *sources: str) -> frozenset[str]:
 
 def presets_in(values: Values) -> list[str]:
     names = (each.source for each in values.values() if each.source.startswith(PRESET))
-    return [name.removeprefix(PRESET).removesuffix(NAMED) for name in dict.fromkeys(names)]
+    return list(dict.fromkeys(name.removeprefix(PRESET).removesuffix(NAMED) for name in names))
 
 
 def checksum(value: Any) -> int:

@@ -84,10 +84,19 @@ def problems(
         found = model.model_validate(values)
     except ValidationError as error:
         rest = dict(values)
+        strays: dict[str, list[str]] = {}  # By the preset that has them, which must be for another algorithm.
         for problem in error.errors():
             for key, message in _explain(model, problem, others):
-                yield message + _blame([key], source_of)
+                if key not in keys(model) and source_of.get(key, "").startswith(sources.PRESET):
+                    strays.setdefault(source_of[key].removesuffix(sources.NAMED), []).append(key)
+                else:
+                    yield message + _blame([key], source_of)
             rest = _without(rest, problem["loc"])
+        for preset, lacking in strays.items():
+            yield (
+                f"The {preset} is for another algorithm, and {values.get('algo')} has no {', '.join(lacking)}. "
+                "Leave out --algo, or give --env in place of --config."
+            )
         try:
             found = model.model_validate(rest)
         except ValidationError:  # One that has no default was among them.

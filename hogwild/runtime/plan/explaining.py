@@ -11,7 +11,7 @@ from hogwild.config.validation import defaults_of
 from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.request import BY_THE_ACTIONS, DEFAULT_ALGO
-from hogwild.runtime.plan.rules import GENERAL, MANY_WORKERS
+from hogwild.runtime.plan.rules import GENERAL, MANY_WORKERS, OWN_CLASS
 
 _WIDEST_VALUE = 40  # Characters.
 
@@ -29,7 +29,7 @@ def headline(plan: Plan) -> str:
     lines += [
         f"{algo} on {settings.env}: {workers}{helpers}{plan.topology.whereabouts(settings)}, {settings.backend} back "
         f"end, {plan.make_env.simulator.family} simulator, {target}, seed {settings.seed}",
-        f"Preset: {_preset(plan)}. Budget: {_budget(settings)}.",
+        f"Preset: {_preset(plan)}. Budget: {_budget(settings)}{' in all' * bool(plan.earlier.resumes)}.",
     ]
     if adapted := [f"{key}={_spelled(v.value)}" for key, v in plan.values.items() if v.source == MANY_WORKERS.source]:
         lines.append(f"Adapted to {settings.workers} workers: {', '.join(adapted)}")
@@ -45,7 +45,7 @@ def _preset(plan: Plan) -> str:
 
 
 def _budget(settings: Settings) -> str:
-    limits = [f"{limit:,.15g} {unit}" for unit in layers.BUDGET_KEYS if (limit := getattr(settings, unit))]
+    limits = [f"{round(limit, 2):,.15g} {unit}" for unit in layers.BUDGET_KEYS if (limit := getattr(settings, unit))]
     return " or ".join(limits) or "none"
 
 
@@ -54,14 +54,20 @@ def table(plan: Plan) -> str:
     usual, idle = layers.flat(defaults_of(type(plan.settings))), unused.reasons(plan, plan.values)
     rows = [("setting", "value", "from")]
     for key, each in plan.values.items():
-        if each.source == sources.USER or each.replaced or key not in usual or each.value != usual[key]:
+        if (
+            each.source in (sources.USER, OWN_CLASS.source)
+            or each.replaced
+            or key not in usual
+            or each.value != usual[key]
+        ):
             note = f" (it has {idle[key].otherwise} in this run)" if key in idle else ""
             rows.append((key, _spelled(each.value), _history(each) + note))
     for key, value in plan.settings.in_effect().items():
         if value != layers.lookup(plan.settings.as_plain(), key) and not unused.reasons(plan, [key]):
             rows.append((key, f"{value:g}", "what the workers use in effect"))
     widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    return "\n".join(f"{key:{widths[0]}}  {value:{widths[1]}}  {source}" for key, value, source in rows)
+    lines = (f"{key:{widths[0]}}  {value:{widths[1]}}  {source}" for key, value, source in rows)
+    return "\n".join([*lines, "Every other setting has its plain default, which docs/settings.md gives."])
 
 
 def _history(each: sources.Value) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from hogwild.envs import factory, instances
 from hogwild.envs.variants import Variant
 from hogwild.errors import InputError
 from hogwild.runs import config_file, migrate
+from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan import machine, warm_start
 
 DEFAULT_ALGO, DEFAULT_ENV = "dqn", "LunarLander-v3"
@@ -44,7 +46,7 @@ def read(config: str | os.PathLike[str] | None) -> Values | Stored:
     path = presets.find(os.fspath(config), presets.paths(), "preset")
     if path in presets.paths().values():
         return {key: each._replace(source=each.source + sources.NAMED) for key, each in presets.load(path.stem).items()}
-    found = config_file.read(path)
+    found = config_file.read(RunFolder(path).config if path.is_dir() else path)
     return sources.labelled(found.settings, USER) if found.record is None else found.stored()
 
 
@@ -161,13 +163,18 @@ def _changes(draft: Draft, stored: Stored) -> frozenset[str]:
 
 def _chosen_by_the_user(stored: Values, draft: Draft, another_algo: bool) -> Values:
     """What the rules chose for one algorithm, environment or kind of defaults says nothing about another."""
-    task = keys_with(draft.kind, Trait.DEFINES_TASK)
-    return {
-        key: found
-        for key, each in stored.items()
-        if (found := _first(each)).source in (USER, UNKNOWN)
-        or (found.source.endswith(sources.NAMED) and (key in task or not another_algo))
-    }
+    kept = {}
+    for key, each in stored.items():
+        first = _first(each)
+        is_named = first.source.endswith(sources.NAMED)
+        if another_algo and key not in keys(draft.kind):
+            if first.source == USER:
+                warnings.warn(f"{key} is left out, since the new algorithm has no such setting.", stacklevel=1)
+        elif first.source in (USER, UNKNOWN) or (is_named and not another_algo):
+            kept[key] = first
+        elif is_named and key in keys_with(draft.kind, Trait.DEFINES_TASK):  # The user named the task by its preset.
+            kept[key] = Value(first.value, USER)
+    return kept
 
 
 def _first(value: Value) -> Value:

@@ -264,13 +264,14 @@ def _backend(facts: Facts, draft: Draft) -> Chosen:
     return {"backend": backend} if draft.settings.backend == "auto" else {}
 
 
+OWN_CLASS = Rule("your settings class", _outside_defaults)
 IMPLIED = Rule("implied", _implied, follows=[ANY_CHANGE], adjusts=True)
 TARGET = Rule("target", _target, follows=[TASK_CHANGE])
 GENERAL = Rule("general defaults", _general_defaults, optional=True, skipped_on_conflict=True)
 MANY_WORKERS = Rule("many workers", _many_workers, follows=[ANY_CHANGE], adjusts=True, optional=True)
 # These say which environment to make, and how.
 BEFORE_PROBING: list[Rule[Request]] = [
-    Rule("your settings class", _outside_defaults),
+    OWN_CLASS,
     Rule("preset", _preset, optional=True),
     Rule("Atari", _atari, follows=[TASK_CHANGE]),
     Rule("default budget", _default_budget),
