@@ -19,8 +19,7 @@ from hogwild.kernels import jit
 from hogwild.runs import checkpoints
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.evaluation import Evaluator, Scores
-from hogwild.runs.folder import RunFolder
-from hogwild.runs.policy import Policy
+from hogwild.runs.policy import Policy, require_arguments
 from hogwild.runs.recipe import Recipe
 from hogwild.runtime.launch import callbacks, resuming
 from hogwild.runtime.launch.callbacks import Callback
@@ -141,16 +140,17 @@ def _result(outcome: Outcome) -> Result:
 def load(path: str | os.PathLike[str], *, module: Any = None) -> Policy:
     """The best evaluated policy of a run folder, or its latest one if it was stopped before any evaluation.
 
-    `module` is the run's `network.module` again, if that cannot be imported by its name.
+    The path may also be a checkpoint's. `module` is the run's `network.module` again, if that cannot be imported by
+    its name.
     """
-    return Policy(checkpoints.read_policy(RunFolder(Path(path).expanduser())), module)
+    return Policy(checkpoints.read_named(path), module)
 
 
 def export(
     path: str | os.PathLike[str], to: str | os.PathLike[str], *, format: str | None = None, module: Any = None
 ) -> str:
     """Write what `load` gives as a "torch" state_dict or as "onnx", by default as `to` ends. Returns a note on it."""
-    checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
+    checkpoint = checkpoints.read_named(path)
     from hogwild.exporting import files  # Importing torch takes seconds, so a wrong folder is refused first.
 
     return files.write(checkpoint, Path(to).expanduser(), format, module)
@@ -158,10 +158,11 @@ def export(
 
 def _saved(path: str, env: str | None) -> tuple[Checkpoint, Recipe, factory.EnvFactory]:
     """A run's policy, and what makes its own environment, or `env` once that is known to have the same spaces."""
-    checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
+    checkpoint = checkpoints.read_named(path)
     recipe = Recipe.from_plain(checkpoint.about)
     settings = recipe.settings.model_copy(update={"env": env or recipe.settings.env})
     make_env = factory.EnvFactory(factory.find(settings.env, settings.simulator), settings).for_evaluation()
+    require_arguments(make_env, "Name a folder that has them in its config.yaml, and the policy in its checkpoints/.")
     with make_env.checked() as made:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(made, name)) != checkpoint.about[name]:

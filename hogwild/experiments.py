@@ -18,7 +18,7 @@ from hogwild.runtime.launch.starting import as_found
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.plan import Plan
-from hogwild.studies import curves, loading, scaling, spreadsheets, study_file, sweep
+from hogwild.studies import curves, loading, outputs, scaling, spreadsheets, study_file, sweep
 from hogwild.studies.attempts import Executor, Interrupted, LocalExecutor
 from hogwild.studies.design import Study
 from hogwild.studies.folder import StudyFolder
@@ -127,7 +127,7 @@ def _sweep(design: Study, plans: Sequence[Plan], executor: Executor, out: str | 
     number = sweep.run(design, plans, executor, folder, quiet)
     results = loading.read_study(folder)
     if number:
-        spreadsheets.write_results(folder.path, results)
+        outputs.write(folder.path, spreadsheets.results_file(folder.path, results), reserved=True)
         say(f"Interrupted. The runs that ended ({len(results.runs)}) are kept: repeat the command to continue.")
         say(f"They are in {folder.path}.")
         raise Interrupted(number)

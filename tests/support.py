@@ -32,6 +32,7 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 COMMAND = [sys.executable, "-m", "hogwild"]
 os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray would keep one in the home folder.
+os.environ["XDG_STATE_HOME"] = str(ROOT / ".pytest_cache")  # Likewise for the marks of the user's own code.
 ENVIRON = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
 ENVIRON["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(TESTS)])
 CONTINUOUS_ONLY = "ddpg", "td3", "sac"

@@ -30,7 +30,7 @@ from hogwild.components.exploration import Rates
 from hogwild.components.off_policy import WarmUp
 from hogwild.components.policies import BatchPolicy
 from hogwild.components.replaying import UpdateSchedule
-from hogwild.config.declarations import INHERITED, POLICY_MEANING, POLICY_SHAPE
+from hogwild.config.declarations import INHERITED, POLICY_MEANING, POLICY_SHAPE, PRIVATE
 from hogwild.config.settings import Count, Fraction
 from hogwild.envs.actions import continuous_part
 from hogwild.interfaces import (
@@ -64,7 +64,7 @@ class WolpertingerSettings(DeterministicSettings):
     batch_size: Count = 64
     neighbours: Annotated[Count, INHERITED] = 10
     """The critic picks among this many nearest actions."""
-    embeddings: Annotated[Any, AfterValidator(as_setting), POLICY_MEANING] = "auto"
+    embeddings: Annotated[Any, AfterValidator(as_setting), POLICY_MEANING, PRIVATE] = "auto"
     """The actions' [points](algorithms.md#wolpertinger) are `auto`, `one-hot`, `line`, or your own table."""
     embedding_width: Annotated[Count | None, POLICY_SHAPE] = None
     """The run records here the width of your table of embeddings."""

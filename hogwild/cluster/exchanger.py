@@ -59,7 +59,9 @@ class Exchanger:
         self._arena, self._folder, self._quiet, self._settings = arena, folder, quiet, arena.plan.settings
         self._counters, waiter = arena.counters[EXCHANGER], Waiter(arena, EXCHANGER)
         self._hub = Hub(arena, lambda: waiter.wait(Flag.ABORT))
-        self._faults = Faults(self._settings.restart, lambda text: logs.append_fault(folder, text))
+        self._faults = Faults(
+            self._settings.restart, lambda text: logs.append_fault(folder, text), redacted=arena.plan.redacted
+        )
         self._records = logs.read_nodes(folder)
         for record in (record for record in self._records if record["state"] == "live"):
             record |= {"state": "lost", "processes": []}  # It went with the exchanger that died.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,7 +22,7 @@ from hogwild.runtime.plan import warm_start
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.shared.clock import now
 from hogwild.studies.attempts import Interrupted, note_failure
-from hogwild.studies.records import Run
+from hogwild.studies.records import CIRCUMSTANCES, Run
 
 _POLL, _ROLL_CALL, _LONG_WAIT = 0.2, 2.0, 60.0  # Seconds.
 _WIDEST = 256  # Each run under way has a thread here.
@@ -143,7 +142,7 @@ class ClusterVenue:
                 say(f"  {place.path.parent.name}, {place.path.name} was lost, and is being run again: {cause}")
 
     def _give_up(self, plan: Plan, place: RunFolder, error: str) -> None:
-        shutil.rmtree(place.path, ignore_errors=True)
+        place.clear(CIRCUMSTANCES)
         note_failure(plan, place, error)
 
     def _await_nodes(self, refusals: Mapping[str, str]) -> dict[str, Kind]:

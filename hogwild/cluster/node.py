@@ -59,7 +59,7 @@ class Node:
         except Exception as error:
             return pickle.dumps(Answer(False, None, [], {}, None, 0, _explained(error)))
         jit.load(())
-        self._faults = Faults(plan.settings.restart, self._log.append)
+        self._faults = Faults(plan.settings.restart, self._log.append, redacted=plan.redacted)
         self._member = Member(self._arena, start)
         self._thread = threading.Thread(target=self._supervise, args=(pickled,), daemon=True)
         self._thread.start()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import pickle
-import shutil
 import socket
 import tempfile
 from collections.abc import Mapping
@@ -42,7 +41,7 @@ def run(message: bytes) -> tuple[str, str, Files | str]:
 
 def unpack(files: Files, place: RunFolder, circumstances: Mapping[str, Any]) -> None:
     """The summary comes last, so that a folder that has it is whole."""
-    shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
+    place.clear(CIRCUMSTANCES)  # What an interruption left.
     summary, noted = files.pop(place.summary.name), json.loads(files.pop(CIRCUMSTANCES))
     with storing(place.path):
         for folder in {place.path, *((place.path / name).parent for name in files)}:

@@ -55,9 +55,11 @@ class Trait(enum.Flag):
     PER_TASK = enum.auto()  # Its value holds only for the task that it was written for.
     TIMED = enum.auto()  # It decides how long a worker's steps and updates take.
     DIVIDED = enum.auto()  # It is a total over all the workers, so the nodes of a cluster divide it.
+    PRIVATE = enum.auto()  # Its arguments' values, or its absolute path, are in no file that is handed on.
 
 
 FIXED, INHERITED, PER_TASK, TIMED, DIVIDED = Trait.FIXED, Trait.INHERITED, Trait.PER_TASK, Trait.TIMED, Trait.DIVIDED
+PRIVATE = Trait.PRIVATE
 POLICY_SHAPE = FIXED | INHERITED
 POLICY_MEANING = POLICY_SHAPE | Trait.MATCHED
 TASK = FIXED | Trait.DEFINES_TASK

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -13,11 +14,17 @@ from hogwild.errors import InputError
 imported: set[str] = set()  # The user's modules that this process has run.
 
 
+def _needs_current_folder(top: str) -> bool:
+    elsewhere = top in {"__main__", *sys.stdlib_module_names} or getattr(PathFinder.find_spec(top), "origin", None)
+    return not elsewhere and PathFinder.find_spec(top, [os.getcwd()]) is not None
+
+
 def import_for(module: str, name: str) -> ModuleType:
     """The module that the user's `name` needs, which may lie in the current folder."""
     imported.add(module)
-    # `python -m` puts that on the path, but the `hogwild` script does not.
-    if os.getcwd() not in sys.path:
+    # `python -m` puts that on the path, but the `hogwild` script does not. It is added only for a module that needs
+    # it, since any library's optional import could then run a file from it.
+    if os.getcwd() not in sys.path and _needs_current_folder(module.partition(".")[0]):
         sys.path.append(os.getcwd())
     try:
         return importlib.import_module(module)

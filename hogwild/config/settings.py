@@ -17,6 +17,7 @@ from hogwild.config.declarations import (
     PER_TASK,
     POLICY_MEANING,
     POLICY_SHAPE,
+    PRIVATE,
     TASK,
     TIMED,
     Needs,
@@ -295,7 +296,7 @@ class EvalSettings(Section):
     """[Training and its clock stand still](runs.md#stopping-the-clock) during evaluation."""
     max_episode_steps: Annotated[Count, _ENDLESS] = 10_000
     """An evaluation episode ends here if the environment has no step limit."""
-    env_kwargs: Annotated[Keywords, TASK] = Field(default_factory=dict)
+    env_kwargs: Annotated[Keywords, TASK, PRIVATE] = Field(default_factory=dict)
     """These arguments override `env_kwargs` in evaluation."""
 
 
@@ -346,14 +347,14 @@ class Settings(Section):
     actions choose](own-problem.md#the-algorithm)."""
     env: Annotated[str, TASK, TIMED]
     """The environment is a Gymnasium id, or `module:Id`."""
-    env_kwargs: Annotated[Keywords, TASK, TIMED] = Field(default_factory=dict)
+    env_kwargs: Annotated[Keywords, TASK, TIMED, PRIVATE] = Field(default_factory=dict)
     """These arguments are passed to `gym.make`."""
     simulator: Annotated[Literal["auto", "gymnasium", "gymnasium-loop", "envpool", "compiled"], TIMED] = "auto"
     """Training steps the environment with this [simulator](simulators.md): `auto`, `compiled`, `envpool`, `gymnasium`
     or `gymnasium-loop`."""
     max_episode_steps: Annotated[Count | None, TASK] = None
     """Episodes are truncated at this length, in place of the environment's own limit."""
-    wrappers: Annotated[Wrappers, TASK, TIMED] = ()
+    wrappers: Annotated[Wrappers, TASK, TIMED, PRIVATE] = ()
     """These classes [wrap the environment](extending.md#wrappers)."""
     frame_stack: Annotated[Count, Field(le=1000), POLICY_SHAPE, TIMED] = 1
     """The agent sees this many of the latest observations. For Atari it is the preset's number, or else 4."""
@@ -372,7 +373,7 @@ class Settings(Section):
     """Each worker steps this many environments as one batch."""
     seed: Whole
     """Every other seed derives from this one, which is random by default."""
-    init_from: Annotated[str | None, FIXED] = None
+    init_from: Annotated[str | None, FIXED, PRIVATE] = None
     """The run [starts from this saved policy](export.md#starting-from-a-saved-policy)."""
     serial: bool = False
     """All the roles take turns in one process."""
@@ -384,13 +385,13 @@ class Settings(Section):
     each batch and update."""
     simulated_clock: Annotated[bool, FIXED] = False
     """Serial workers run [as if each had a core](scaling.md#simulating-more-cores)."""
-    clock_profile: str | None = None
+    clock_profile: Annotated[str | None, PRIVATE] = None
     """A simulated clock draws its times from this earlier run's folder or `profile.json`. If null, a short real run
     measures them."""
     update_rule: Annotated[str, TIMED] = "plain"
     """This rule [corrects a late gradient](scaling.md#update-rules): `plain`, `inverse-staleness`, `dc-asgd`,
     `gap-aware` or `module:Class`."""
-    update_rule_kwargs: Keywords = Field(default_factory=dict)
+    update_rule_kwargs: Annotated[Keywords, PRIVATE] = Field(default_factory=dict)
     """These arguments are passed to the update rule."""
     probe_every: Annotated[Count | None, TIMED] = None
     """One in this many updates is [probed](scaling.md#probes)."""

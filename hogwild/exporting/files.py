@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import io
+import json
 import logging
 import pickle
 import warnings
@@ -23,7 +24,7 @@ from torch import Tensor, nn
 from hogwild.envs import spaces
 from hogwild.envs.actions import action_parts
 from hogwild.errors import InputError, require
-from hogwild.exporting.module import TorchPolicy
+from hogwild.exporting.module import TorchPolicy, description
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import output_file
 from hogwild.runs.policy import Policy
@@ -94,6 +95,17 @@ def _hushed() -> Iterator[None]:
         logging.disable(level)
 
 
+def _without_notes(message: Any) -> Any:
+    """The exporter notes a stack trace on each node, with this machine's paths."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                _without_notes(part)
+    return message
+
+
 def _as_onnx(policy: TorchPolicy, inputs: Inputs) -> tuple[bytes, Any]:
     import onnxruntime
 
@@ -113,7 +125,7 @@ def _as_onnx(policy: TorchPolicy, inputs: Inputs) -> tuple[bytes, Any]:
                 verbose=False,
             )
         assert program
-        content = program.model_proto.SerializeToString()
+        content = _without_notes(program.model_proto).SerializeToString()
         return content, onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(None, inputs)
     except Exception as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
@@ -165,6 +177,9 @@ def write(checkpoint: Checkpoint, path: Path, kind: str | None, module: Any) -> 
 def read_back(path: Path) -> Checkpoint:
     """A torch export as the checkpoint that it came from, with any changes that were made to its weights."""
     try:
-        return TorchPolicy(torch.load(path, "cpu", weights_only=True))._as_checkpoint()
+        state_dict = torch.load(path, "cpu", weights_only=True)
+        with contextlib.suppress(LookupError, TypeError, AttributeError, json.JSONDecodeError):  # Reported below.
+            description(state_dict, path)
+        return TorchPolicy(state_dict)._as_checkpoint()
     except (OSError, EOFError, RuntimeError, LookupError, pickle.UnpicklingError) as error:
         raise InputError(f"{path} is neither a checkpoint nor a whole export with --format torch.") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,17 @@ from hogwild.exporting.inputs import Encoder, Standardizer
 from hogwild.exporting.networks import Layers
 from hogwild.kernels.scaling import STATISTICS
 from hogwild.nets import layout
-from hogwild.runs import migrate
+from hogwild.runs import migrate, private, trust
 from hogwild.runs.checkpoints import Arrays, Checkpoint
 from hogwild.runs.folder import FORMAT
 from hogwild.runs.recipe import Recipe
+
+
+def description(state_dict: Mapping[str, Tensor], path: Path | None) -> Any:
+    """Return what an export says of itself, once that is known to be safe to build. `path` is its file."""
+    about = json.loads(bytes(state_dict["description"].tolist()))
+    trust.check(about, path)
+    return about
 
 
 class TorchPolicy(nn.Module):
@@ -37,7 +45,7 @@ class TorchPolicy(nn.Module):
     def __init__(self, state_dict: Mapping[str, Tensor], module: Any = None) -> None:
         super().__init__()
         try:
-            self._about = migrate.recipe(json.loads(bytes(state_dict["description"].tolist())), "This state_dict")
+            self._about = migrate.recipe(description(state_dict, None), "This state_dict")
         except (LookupError, TypeError, AttributeError, json.JSONDecodeError):
             raise InputError("This is not a state_dict that `hogwild export --format torch` wrote.") from None
         self.register_buffer("description", state_dict["description"].clone())
@@ -129,7 +137,7 @@ class TorchPolicy(nn.Module):
 
     @classmethod
     def _from_checkpoint(cls, checkpoint: Checkpoint, module: Any = None) -> TorchPolicy:
-        about = Recipe.from_plain(checkpoint.about, module).as_plain() | {"format": FORMAT}
+        about = private.public_header(Recipe.from_plain(checkpoint.about, module).as_plain()) | {"format": FORMAT}
         policy = cls({"description": torch.tensor(list(json.dumps(about).encode()), dtype=torch.uint8)}, module)
         arrays = dict(checkpoint.arrays)
         if name := policy._readout.moments:

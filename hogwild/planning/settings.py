@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from hogwild.components.q_network import ReplayQSettings
-from hogwild.config.declarations import NETWORK, FixedIf, Needs, when, when_on
+from hogwild.config.declarations import NETWORK, PRIVATE, FixedIf, Needs, when, when_on
 from hogwild.config.settings import (
     MAX_WORKERS,
     Count,
@@ -125,14 +125,14 @@ class PlanningSettings(Section):
     """In `queue` mode there are this many planner processes."""
     model: Annotated[str, _one_of(MODELS), _COUNTS_STAY] = "auto"
     """Planners learn from this [model](planning.md#models), or from your own `module:Class`."""
-    model_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
+    model_kwargs: Annotated[Keywords, _PLANNING, PRIVATE] = Field(default_factory=dict)
     """These arguments are passed to your own model."""
     tabular: bool | None = None
     """The run learns a Q-table. If null, the model and the observations decide."""
     order: Annotated[str, _one_of(ORDERS), _PLANNING] = "uniform"
     """This [search control](planning.md#search-control), or your own `module:Class`, chooses the states to plan
     from."""
-    order_kwargs: Annotated[Keywords, _PLANNING] = Field(default_factory=dict)
+    order_kwargs: Annotated[Keywords, _PLANNING, PRIVATE] = Field(default_factory=dict)
     """These arguments are passed to your own search control."""
     gauges: Annotated[tuple[str, ...], BeforeValidator(_listed), _PLANNING, _PLUG_IN] = ()
     """Your own model or search control may record values under these names."""

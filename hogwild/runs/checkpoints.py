@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import warnings
 import zlib
 from collections.abc import Mapping
@@ -15,7 +17,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
-from hogwild.runs import migrate
+from hogwild.runs import config_file, migrate, private, trust
 from hogwild.runs.folder import FORMAT, RunFolder, check_format, write_atomically
 
 _STATES_KEPT = 2
@@ -41,11 +43,11 @@ def _checksum(about: str, arrays: Arrays) -> str:
 def _write(path: Path, checkpoint: Checkpoint) -> None:
     # Copies, because workers may write to the originals between the checksum and the save.
     arrays = {name: array.copy() for name, array in checkpoint.arrays.items()}
-    about = json.dumps({**checkpoint.about, "format": FORMAT})
+    about = json.dumps(private.public_header(checkpoint.about) | {"format": FORMAT})
     write_atomically(path, safetensors.numpy.save(arrays, {"hogwild": about, "crc32": _checksum(about, arrays)}))
 
 
-def read(path: Path) -> Checkpoint:
+def _as_stored(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -56,15 +58,40 @@ def read(path: Path) -> Checkpoint:
             raise _Damaged(f"{path} is damaged: its checksum is wrong")
     except (OSError, KeyError, TypeError, json.JSONDecodeError, safetensors.SafetensorError) as error:
         raise _Damaged(f"{path} is damaged: {error}") from None
+    return Checkpoint(arrays, about)
+
+
+def read(path: Path) -> Checkpoint:
+    """Its private values are still withheld."""
+    arrays, about = _as_stored(path)
+    trust.check(about, path)
     return Checkpoint(*migrate.checkpoint(arrays, about, path))
 
 
-def read_file(path: Path) -> Checkpoint:
-    """One that the user names."""
+def _with_private_values(checkpoint: Checkpoint, folder: RunFolder) -> Checkpoint:
+    """Take them from the run's config.yaml, if it has one."""
+    if not (private.missing(checkpoint.about["settings"]) and (config := config_file.of_run(folder))):
+        return checkpoint
+    about = private.filled_header(checkpoint.about, config.settings)
+    unsure = private.missing(private.filled(checkpoint.about["settings"], config.unedited()))
+    if edited := [name for name in unsure if name not in private.missing(about["settings"])]:
+        warnings.warn(
+            f"{folder.config} has been edited, so {', '.join(edited)} may not be what the policy was trained with.",
+            stacklevel=3,
+        )
+    return checkpoint._replace(about=about)
+
+
+def read_named(named: str | os.PathLike[str]) -> Checkpoint:
+    """The policy in the run folder or the checkpoint file that the user names."""
+    path = Path(named).expanduser()
+    if not path.is_file():
+        return read_policy(RunFolder(path))
     try:
-        return read(path)
+        checkpoint, folder = read(path), RunFolder(path.absolute().parent.parent)
     except _Damaged as error:
         raise InputError(f"{error}.") from None
+    return _with_private_values(checkpoint, folder) if path.absolute().parent == folder.checkpoints else checkpoint
 
 
 def best_path(folder: RunFolder) -> Path:
@@ -72,8 +99,9 @@ def best_path(folder: RunFolder) -> Path:
 
 
 def state_paths(folder: RunFolder) -> list[Path]:
-    """The full states, newest first."""
-    return sorted(folder.checkpoints.glob("state-*.safetensors"), reverse=True)
+    """The full states, newest first. A copy that the user has kept under a longer name is not among them."""
+    paths = folder.checkpoints.glob("state-*.safetensors")
+    return sorted((path for path in paths if re.fullmatch(r"state-\d{12,}", path.stem)), reverse=True)
 
 
 def save_best(folder: RunFolder, checkpoint: Checkpoint) -> None:
@@ -90,7 +118,7 @@ def save_state(folder: RunFolder, checkpoint: Checkpoint) -> None:
 def best_evaluation(folder: RunFolder) -> dict[str, Any] | None:
     """None if there is no best policy, or if it is damaged and so has to be found again."""
     try:
-        evaluation: dict[str, Any] = read(best_path(folder)).about["evaluation"]
+        evaluation: dict[str, Any] = _as_stored(best_path(folder)).about["evaluation"]
     except _Damaged:
         return None
     return evaluation
@@ -133,7 +161,7 @@ def read_policy(folder: RunFolder) -> Checkpoint:
             warnings.warn(f"{damage[0]}. Using {path.name} instead.", stacklevel=2)
         if checkpoint.about.get("env_steps") == 0:
             warnings.warn(f"{folder.path} saved nothing after its start, so this is its initial policy.", stacklevel=2)
-        return checkpoint
+        return _with_private_values(checkpoint, folder)
     if damage:
         raise InputError(f"{damage[0]}, and no other checkpoint loads.")
     raise InputError(f"{folder.path} holds no checkpoint: it is not a run's folder, or the run has not saved yet.")

@@ -10,8 +10,8 @@ from hogwild import algorithms
 from hogwild.config import files, layers, sources
 from hogwild.config.validation import defaults_of
 from hogwild.errors import InputError
-from hogwild.runs import migrate
-from hogwild.runs.folder import FORMAT, check_format
+from hogwild.runs import migrate, trust
+from hogwild.runs.folder import FORMAT, RunFolder, check_format
 
 _SECTION = "hogwild"
 _HEADING = "# Where each value came from. Leave this as it is: a value that you edit above counts as your own.\n"
@@ -29,6 +29,12 @@ class Config(NamedTuple):
 
     def keys_from(self, source: str) -> list[str]:
         return [key for key, entry in (self.record or {}).items() if entry["source"] == source]
+
+    def unedited(self) -> dict[str, Any]:
+        """Return the settings, less those that the record shows to have been edited."""
+        record, flat = self.record or {}, layers.flat(self.settings)
+        edited = {key for key in flat.keys() & record.keys() if record[key]["crc"] != sources.checksum(flat[key])}
+        return layers.merge({key: value for key, value in flat.items() if key not in edited})
 
     @property
     def named_preset(self) -> str | None:
@@ -55,6 +61,22 @@ class Config(NamedTuple):
                 f"{files.MOST_STORED_BYTES:,} bytes. Save the data in a file, and give that file's path."
             )
         return content
+
+
+def read_to_use(path: Path) -> Config:
+    """As `read`, for a caller that will import what the settings name."""
+    config = read(path)
+    if config.record is not None or (path.name in ("config.yaml", "best.yaml") and trust.is_stored(path.parent)):
+        trust.check(config, path)
+    return config
+
+
+def of_run(folder: RunFolder) -> Config | None:
+    """Return a run's own, unless that is missing or empty."""
+    if not (folder.config.is_file() and folder.config.stat().st_size):
+        return None
+    trust.check(config := read(folder.config), folder.checkpoints)
+    return config
 
 
 def read(path: Path) -> Config:

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,10 @@ from hogwild.errors import InputError, StorageError
 
 FORMAT = 2
 _RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl")
+_FURTHER_FILES = "episode_info.jsonl", "faults.log", "processes.json", "nodes.json", "profile.json", "curve.png"
+_LOGS = "episodes.csv", "metrics.jsonl", "episode_info.jsonl", "faults.log"
+_UNDONE_LOGS = tuple(f"{name}.undone" for name in _LOGS)
+_VIDEOS = "videos/best.mp4", "videos/best.gif", "videos/step-*.mp4", "videos/step-*.gif"
 
 
 def check_format(record: Mapping[str, Any], path: Path | str) -> None:
@@ -40,7 +45,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write. A reader finds the old one or the new one, whole, whenever the writer dies."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)  # It may be a link to another file.
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -103,6 +109,8 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         if self._holds_a_run():
             return False
+        if taken := next((path for name in (*_FURTHER_FILES, *_VIDEOS) for path in self.path.glob(name)), None):
+            raise InputError(f"The run would write over {taken}. Move that file, or choose another folder with --out.")
         with contextlib.suppress(filelock.Timeout), filelock.FileLock(self._lock, timeout=0):
             if not self._holds_a_run():  # Another launcher may have come between.
                 self.checkpoints.mkdir(exist_ok=True)
@@ -112,10 +120,25 @@ class RunFolder:
 
     def remove_partial_files(self) -> None:
         """Remove what writers that were killed have left. Call this only while no process of the run is writing."""
-        for place in (self.path, self.checkpoints, self.videos):
-            for partial in place.glob(".*.partial"):
+        for name in map(Path, (*_RUN_FILES, *_FURTHER_FILES, *_VIDEOS, "checkpoints/*.safetensors")):
+            for partial in (self.path / name.parent).glob(f".{name.name}.partial"):
                 with contextlib.suppress(OSError):
                     partial.unlink()
+
+    def clear(self, *others: str) -> None:
+        """Remove a run that is to be made again, and the `others` of its files. What the user has added stays."""
+        for place in (self.checkpoints, self.tensorboard):
+            shutil.rmtree(place, ignore_errors=True)
+        self.remove_partial_files()
+        names = *_RUN_FILES, *_FURTHER_FILES, *_UNDONE_LOGS, *_VIDEOS, self._lock.name, *others
+        for path in [*(path for name in names for path in self.path.glob(name)), self.videos, self.path]:
+            with contextlib.suppress(OSError):
+                path.rmdir() if path.is_dir() else path.unlink()
+
+    def check_logs_are_its_own(self) -> None:
+        """Logs are cut and added to in place, so through a link that would happen to another file."""
+        for path in filter(Path.is_symlink, (self.path / name for name in (*_LOGS, *_UNDONE_LOGS))):
+            raise InputError(f"{path} is a link, and resuming would change the file it leads to. Put a copy there.")
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:

@@ -13,8 +13,13 @@ from hogwild.envs import actions, factory, masks, spaces
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats, Remembering
 from hogwild.kernels import jit
+from hogwild.runs import private
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.recipe import Recipe
+
+
+def require_arguments(maker: factory.EnvFactory, way_out: str) -> None:
+    private.require({"env_kwargs": maker.settings.env_kwargs, "wrappers": maker.settings.wrappers}, way_out)
 
 
 class Policy:
@@ -40,7 +45,9 @@ class Policy:
         if self._settings.env.startswith("<function "):
             raise InputError(f"The environment came from Python, as {self._settings.env}. Make it there again.")
         maker = factory.EnvFactory(factory.find(self._settings.env, self._settings.simulator), self._settings)
-        return maker.for_evaluation(**env_kwargs).checked()
+        maker = maker.for_evaluation(**env_kwargs)
+        require_arguments(maker, "Load the run's folder, or pass the env_kwargs to make_env as keywords.")
+        return maker.checked()
 
     def predict(
         self,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import shutil
 import signal as signals
 import time
 import traceback
@@ -69,7 +68,7 @@ class LocalExecutor:
             job()
 
     def attempt(self, plan: Plan, place: RunFolder, callback: Callback | None = None) -> None:
-        shutil.rmtree(place.path, ignore_errors=True)  # What an interruption left.
+        place.clear(CIRCUMSTANCES)  # What an interruption left.
         crossing_ns = None if plan.settings.serial else crossing.nanoseconds(len(plan.learners))
         load, began, signal = machine.OtherLoad(), time.perf_counter(), None
         try:
@@ -92,7 +91,7 @@ class LocalExecutor:
 
 
 def _cut_short(place: RunFolder, cause: str) -> TrainingError:
-    shutil.rmtree(place.path, ignore_errors=True)
+    place.clear(CIRCUMSTANCES)
     return TrainingError(f"{cause}. The runs that ended are kept: mend that, and repeat the command to continue.")
 
 
@@ -111,4 +110,5 @@ def make_run(executor: Executor, plan: Plan, place: RunFolder, callback: Callbac
 
 def note_failure(plan: Plan, place: RunFolder, error: str) -> None:
     place.path.mkdir(parents=True, exist_ok=True)
+    error = plan.redacted(error)
     write_json(place.summary, {"format": FORMAT, "status": "failed", "seed": plan.settings.seed, "error": error})

@@ -23,7 +23,7 @@ import filelock
 from hogwild.config import layers, sources
 from hogwild.config.imports import name_of
 from hogwild.errors import InputError
-from hogwild.runs import migrate
+from hogwild.runs import migrate, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import FORMAT, RunFolder, write_json
 from hogwild.runtime.plan.plan import Plan
@@ -137,6 +137,7 @@ class StudyFolder:
         if not self.manifest.exists():
             return study, study.plans()
         earlier, begun = self.read()
+        trust.check([begun, [each.settings for each in earlier.conditions]], self.manifest)
         seeds = list(dict.fromkeys([*earlier.seeds, *study.seeds]))
         if study.shipped and study.shipped == earlier.shipped:  # A later release may have rewritten it.
             conditions = [

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hogwild.config.layers import lookup
+from hogwild.config.layers import lookup, merge
 from hogwild.errors import InputError
-from hogwild.runs import config_file
+from hogwild.runs import config_file, private
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan.rules import MANY_WORKERS
+from hogwild.studies import privacy
 from hogwild.studies.design import Condition, Study
 from hogwild.studies.folder import StudyFolder, differences
 from hogwild.studies.labels import label
@@ -21,12 +22,21 @@ from hogwild.studies.records import Arm, Results, Run
 _MOST_IN_A_NAME = 3  # Settings.
 
 
+def _with_public_error(run: Run, settings: dict[str, Any]) -> Run:
+    if error := run.summary.get("error"):
+        run.summary["error"] = privacy.public_error(str(error), settings)
+    return run
+
+
 def read_study(folder: StudyFolder) -> Results:
     study, resolved = folder.read()
-    arms = []
+    arms, every = [], [config.settings for config in resolved]
+    named = {name for condition in study.conditions for name in private.values(merge(condition.varied))}
+    public = privacy.public_settings(every, privacy.varying(every) & named)
     for index, (condition, config) in enumerate(zip(study.conditions, resolved, strict=True)):
-        runs = (Run.finished(folder.run(index, condition, seed)) for seed in study.seeds)
-        arms.append(Arm(condition, config.settings, list(filter(None, runs)), config.keys_from(MANY_WORKERS.source)))
+        found = (Run.finished(folder.run(index, condition, seed)) for seed in study.seeds)
+        runs = [_with_public_error(run, config.settings) for run in found if run]
+        arms.append(Arm(condition, public[index], runs, config.keys_from(MANY_WORKERS.source)))
     measure_all(results := Results(study, arms))
     return results
 
@@ -39,14 +49,16 @@ def read_runs(paths: Sequence[Path]) -> Results:
             raise InputError(f"{folder.summary} is missing or damaged. A run has one once it has ended.")
         config = config_file.read(folder.config)
         settings, adapted = config.settings | {"seed": None}, config.keys_from(MANY_WORKERS.source)
-        kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, [], adapted))[1].append(run)
-    every = [settings for settings, *_ in kinds.values()]
+        kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, [], adapted))[1].append(
+            _with_public_error(run, settings)
+        )
+    every = privacy.public_settings([settings for settings, *_ in kinds.values()], shown=())
     keys = dict.fromkeys(key for a in every for b in every for key, _, _ in differences(a, b))
     if "workers" in keys:  # What only followed the number of workers sets no run apart.
         keys = {key: None for key in keys if not any(key in adapted for *_, adapted in kinds.values())}
     several_tasks = "env" in keys
     arms = []
-    for settings, runs, adapted in kinds.values():
+    for settings, (_, runs, adapted) in zip(every, kinds.values(), strict=True):
         varied = {key: lookup(settings, key) for key in keys}
         name = _name([run.folder.path for run in runs], paths)
         if 0 < len(varied) <= _MOST_IN_A_NAME:

@@ -18,10 +18,9 @@ from hogwild.config import files
 from hogwild.config.layers import lookup
 from hogwild.errors import InputError
 from hogwild.runs import fonts, logs
-from hogwild.runs.folder import write_atomically
 from hogwild.runtime.shared.arena import STALENESS_BINS
-from hogwild.studies import drawing, figures, spreadsheets, statistics, tables
-from hogwild.studies.folder import differences
+from hogwild.studies import drawing, figures, outputs, spreadsheets, statistics, tables
+from hogwild.studies.folder import StudyFolder, differences
 from hogwild.studies.labels import label
 from hogwild.studies.outcomes import LABELS
 from hogwild.studies.records import BUSY, Results, outcome_key
@@ -125,16 +124,13 @@ def _method(results: Results) -> dict[str, Any]:
     }
 
 
-def _draw(results: Results, folder: Path) -> list[dict[str, str]]:
+def _draw(results: Results) -> list[dict[str, Any]]:
     lead = (
         (figures.speed_up, figures.steps_needed)
         if results.study.kind == "scale"
         else (figures.chosen, figures.outcomes)
     )
     kinds = (*lead, figures.learning, figures.planning, figures.value_error, figures.resources) if results.runs else ()
-    folder.mkdir(exist_ok=True)
-    for stale in folder.glob("outcome-*"):  # The study's outcomes may have changed.
-        stale.unlink()
     drawn = []
     study = results.study
     names = [study.title, *study.outcomes, *(each.title for each in study.conditions)]
@@ -143,9 +139,8 @@ def _draw(results: Results, folder: Path) -> list[dict[str, str]]:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # `covering` has said so, and the way out.
         for plot in itertools.chain.from_iterable(kind(results) for kind in kinds):
             images = {kind: drawing.render(plot.figure, kind) for kind in ("png", "svg", "pdf")}
-            for kind, image in images.items():
-                write_atomically(folder / f"{plot.name}.{kind}", image)
-            drawn.append({"name": plot.name, "caption": plot.caption, "svg": base64.b64encode(images["svg"]).decode()})
+            svg = base64.b64encode(images["svg"]).decode()
+            drawn.append({"name": plot.name, "caption": plot.caption, "svg": svg, "images": images})
     return drawn
 
 
@@ -163,12 +158,17 @@ def build(results: Results, out: Path) -> Report:
         source
     )
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        spreadsheets.write_results(out, results)
-        spreadsheets.write_statistics(out, main + rest)
+        plots, made = (
+            _draw(results),
+            spreadsheets.results_file(out, results) | spreadsheets.statistics_file(main + rest),
+        )
+        for plot in plots:
+            made |= {f"{outputs.FIGURES}/{plot['name']}.{kind}": image for kind, image in plot["images"].items()}
         parts = {"study": results.study, "notes": notes, "main": main, "rest": rest, "failures": failures}
-        page = template.render(plots=_draw(results, out / "figures"), method=_method(results), **parts)
-        write_atomically(out / "report.html", page.encode())
+        made["report.html"] = template.render(plots=plots, method=_method(results), **parts).encode()
+        place = outputs.write(out, made, reserved=StudyFolder(out).manifest.exists())
     except OSError as error:
         raise InputError(f"Cannot make the report in {out}: {error}.") from None
-    return Report(out / "report.html", main, notes, rest)
+    if place != out:
+        notes.append(f"The report is in {place.name}/, since it would have replaced a file that you made or edited.")
+    return Report(place / "report.html", main, notes, rest)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hogwild.config.layers import lookup
-from hogwild.runs.folder import write_atomically
 from hogwild.studies.labels import spelled
 from hogwild.studies.records import Results, outcome_key
 from hogwild.studies.statistics import Estimate
@@ -27,12 +27,12 @@ def _cell(value: Any) -> Any:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
-def _write(path: Path, rows: Sequence[Mapping[str, Any]], first: Iterable[str]) -> None:
+def _as_csv(rows: Sequence[Mapping[str, Any]], first: Iterable[str]) -> bytes:
     keys = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows([map(_cell, keys), *([_cell(row.get(key)) for key in keys] for row in rows)])
-    write_atomically(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -48,6 +48,10 @@ def result_rows(folder: Path, results: Results) -> tuple[list[dict[str, Any]], l
     varied = list(dict.fromkeys(key for arm in results.arms for key in arm.condition.varied))
     chosen = {outcome_key(name): outcome for name, outcome in results.study.chosen().items()}
     rows, censorable = [], [key for key, each in chosen.items() if each.take == "recovery" or each.of == "length"]
+    # Runs that are elsewhere are named from the folder that holds them all, which keeps this machine's paths out.
+    places = [run.folder.path for run in results.runs]
+    inside = all(place.is_relative_to(folder) for place in places)
+    top = folder if inside else Path(os.path.commonpath([place.parent for place in places]))
     for arm in results.arms:
         settings = {
             key: lookup(arm.settings, key) if key != "config" else arm.condition.varied.get(key) for key in varied
@@ -56,7 +60,6 @@ def result_rows(folder: Path, results: Results) -> tuple[list[dict[str, Any]], l
             figures = dict(_flat({key: value for key, value in run.summary.items() if key not in _LEFT_OUT}))
             # The ratio that was asked for, say, and the one that was measured.
             twins = {key: figures.pop(key) for key in varied if key in figures and key not in _ECHOED}
-            place = run.folder.path
             rows.append(
                 {"condition": arm.condition.name, "group": arm.condition.group}
                 | figures
@@ -65,13 +68,13 @@ def result_rows(folder: Path, results: Results) -> tuple[list[dict[str, Any]], l
                 | settings
                 | {f"measured.{key}": value for key, value in twins.items()}
                 | {"oversubscribed": arm.oversubscribed, "error": run.last_words if run.failed else None}
-                | {"folder": (place.relative_to(folder) if place.is_relative_to(folder) else place).as_posix()}
+                | {"folder": run.folder.path.relative_to(top).as_posix()}
             )
     return rows, ["condition", "group", *varied, "seed", "status", *chosen]
 
 
-def write_results(folder: Path, results: Results) -> None:
-    _write(folder / "results.csv", *result_rows(folder, results))
+def results_file(folder: Path, results: Results) -> dict[str, bytes]:
+    return {"results.csv": _as_csv(*result_rows(folder, results))}
 
 
 def statistics_rows(tables: Iterable[Table]) -> list[dict[str, Any]]:
@@ -84,5 +87,5 @@ def statistics_rows(tables: Iterable[Table]) -> list[dict[str, Any]]:
     ]
 
 
-def write_statistics(folder: Path, tables: Iterable[Table]) -> None:
-    _write(folder / "statistics.csv", statistics_rows(tables), ["condition", "group", "figure", *Estimate._fields])
+def statistics_file(tables: Iterable[Table]) -> dict[str, bytes]:
+    return {"statistics.csv": _as_csv(statistics_rows(tables), ["condition", "group", "figure", *Estimate._fields])}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from hogwild.config.layers import dotted
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.config.validation import validate
 from hogwild.errors import InputError, suggest
-from hogwild.studies import curves, outcomes
+from hogwild.runs import private
+from hogwild.studies import curves, outcomes, privacy
 from hogwild.studies.design import DEFAULTS, Condition, Study, check_distinct, check_size
 from hogwild.studies.labels import label, spelled
 
@@ -63,13 +64,25 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     return axes
 
 
+def _public_label(settings: Mapping[str, Any], varying: Collection[str]) -> str:
+    """A condition's name is in the report, so it has no private value that the study does not vary."""
+    nested = layers.merge(settings)
+    if private.values(nested).keys() <= set(varying):
+        return label(settings)
+    return label(privacy.public_settings([nested], varying)[0])
+
+
 def _condition(
-    base: Mapping[str, Any], variation: Mapping[str, Any], point: Mapping[str, Any], path: Path
+    base: Mapping[str, Any],
+    variation: Mapping[str, Any],
+    point: Mapping[str, Any],
+    path: Path,
+    varying: Collection[str],
 ) -> Condition:
     own = {key: value for key, value in variation.items() if layers.plain_key(key) not in ("name", "group")}
     labels = layers.merge(variation)
     name, group = (None if labels.get(key) is None else spelled(labels[key]) for key in ("name", "group"))
-    name = ", ".join(filter(None, [name or label(own), label(point)])) or "base"
+    name = ", ".join(filter(None, [name or _public_label(own, varying), _public_label(point, varying)])) or "base"
     if not f"{name}{group}".isprintable():
         raise InputError(f"The name and group of {name!r} must each be one line of printable text.")
     for key in dict(dotted(layers.merge(own))).keys() & map(layers.plain_key, point):
@@ -134,7 +147,9 @@ def load(
 
     base = sources.combined(DEFAULTS, given.base, given.budget.model_dump(exclude_none=True), overrides or {})
     points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
-    conditions = [_condition(base, variation, point, path) for variation in variations for point in points]
+    pairs = list(itertools.product(variations, points))
+    varying = privacy.varying([sources.combined(base, *pair) for pair in pairs])
+    conditions = [_condition(base, *pair, path, varying) for pair in pairs]
     check_distinct("The condition", [condition.title for condition in conditions])
     for key, _ in dotted(overrides or {}):
         if all(key in condition.varied for condition in conditions):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hogwild.errors import InputError
-from hogwild.runs import migrate
+from hogwild.runs import migrate, trust
 from hogwild.runs.config_file import Config
 
 
@@ -32,6 +32,7 @@ def read(out: str) -> Manifest | None:
         return None
     try:
         saved = migrate.search(json.loads(path.read_text("utf-8")), path)
+        trust.check(saved, path)
         search = {key: saved["search"][key] for key in ("objective", "seeds", "the space")}
         return Manifest(search, Config(saved["settings"], saved["sources"]))
     except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:

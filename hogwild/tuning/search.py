@@ -17,9 +17,10 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from hogwild.errors import InputError
-from hogwild.runs.folder import RunFolder, write_atomically
+from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan.plan import Plan
+from hogwild.studies import outputs
 from hogwild.studies.attempts import Executor, make_run
 from hogwild.studies.folder import holding
 from hogwild.studies.labels import label
@@ -161,10 +162,10 @@ class _Search:
         if "unsolved" in best.user_attrs["outcome"]:
             lines.append("No trial reached the target on every seed. Give a larger budget, or use --objective score.")
         self._write_trials()
-        header = self._write_preset(best, *lines)
-        return "\n".join([*header, f"To train with it: hogwild --config {shlex.quote(str(self._path / 'best.yaml'))}"])
+        header, preset = self._write_preset(best, *lines)
+        return "\n".join([*header, f"To train with it: hogwild --config {shlex.quote(str(preset))}"])
 
-    def _write_preset(self, best: FrozenTrial, *remarks: str) -> list[str]:
+    def _write_preset(self, best: FrozenTrial, *remarks: str) -> tuple[list[str], Path]:
         problem, point = self._problem, best.user_attrs["settings"]
         preset = problem.preset(point)
         aim = "final score" if problem.objective == "score" else f"{problem.objective} to the target"
@@ -174,10 +175,8 @@ class _Search:
             f"On the search's seeds: {best.user_attrs['outcome']}.",
             *remarks,
         ]
-        write_atomically(
-            self._path / "best.yaml", "".join(f"# {line}\n" for line in header).encode() + preset.as_bytes()
-        )
-        return header
+        content = "".join(f"# {line}\n" for line in header).encode() + preset.as_bytes()
+        return header, outputs.write(self._path, {"best.yaml": content}, reserved=True) / "best.yaml"
 
     def _write_trials(self) -> None:
         text, keys = io.StringIO(), list(self._problem.space)
@@ -187,4 +186,4 @@ class _Search:
             noted, cost = trial.user_attrs, trial.value if trial.state == TrialState.COMPLETE else None
             varied = map(noted["settings"].get, keys)
             table.writerow([trial.number, trial.state.name.lower(), cost, *varied, noted["outcome"], noted["error"]])
-        write_atomically(self._path / "trials.csv", text.getvalue().encode())
+        outputs.write(self._path, {"trials.csv": text.getvalue().encode()}, reserved=True)

@@ -26,14 +26,20 @@ class Fault(NamedTuple):
 
 
 class Faults:
-    def __init__(self, settings: RestartSettings, log: Callable[[str], None], given: Collection[str] = ()) -> None:
-        """`given` has the keys of the settings that the user gave."""
+    def __init__(
+        self,
+        settings: RestartSettings,
+        log: Callable[[str], None],
+        given: Collection[str] = (),
+        redacted: Callable[[str], str] = str,
+    ) -> None:
+        """`given` has the keys of the settings that the user gave. `redacted` prepares a text for the run's files."""
         chosen = not {"restart.limit", "restart.stall_seconds"}.isdisjoint(given) or vars(settings) != vars(
             RestartSettings()
         )
         self._stall_limit = settings.limit if chosen else min(settings.limit, _STALLS_BY_DEFAULT)
         self.causes: collections.Counter[str] = collections.Counter()
-        self._settings, self._log = settings, log
+        self._settings, self._log, self._redacted = settings, log, redacted
         self._in_a_row: collections.Counter[tuple[str, Kind]] = collections.Counter()
         self._patience: dict[str, float] = {}
 
@@ -43,12 +49,13 @@ class Faults:
         return max(self._patience.get(name, usual), 0 if ready else max(_STARTING * usual, _LEAST_TO_START))
 
     def note(self, name: str, fault: Fault, seconds: float) -> None:
-        lines = fault.text.splitlines()
+        text = self._redacted(fault.text)
+        lines = text.splitlines()
         cause = f"{name.split()[0]} {lines[0] if len(lines) == 1 else f'{lines[0]} {lines[-1]}'}"[:300]
         if cause in self.causes or len(self.causes) < _CAUSES_KEPT:
             self.causes[cause] += 1
         with contextlib.suppress(OSError):
-            self._log(f"At {seconds:.1f} s, {name} {fault.text}")
+            self._log(f"At {seconds:.1f} s, {name} {text}")
 
     def forgives(self, name: str, fault: Fault, worked: float) -> bool:
         """Whether to restart a process that had worked for so many seconds."""

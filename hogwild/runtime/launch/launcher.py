@@ -110,7 +110,7 @@ def conduct(
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
             say(f"{explaining.headline(arena.plan)}\nRun folder: {folder.path}")
-        faults = Faults(settings.restart, partial(logs.append_fault, folder), arena.plan.given)
+        faults = Faults(settings.restart, partial(logs.append_fault, folder), arena.plan.given, arena.plan.redacted)
         relay = Relay(callback, arena, folder)
         failure: BaseException | None = None
         error = None
@@ -218,5 +218,6 @@ def _finish(
     with trying():
         write_atomically(folder.curve, curve.draw(episodes, summary))
     with trying():
-        write_json(folder.summary, summary)  # Last, so that a folder that has it is whole.
+        told = {"error": summary["error"] and arena.plan.redacted(summary["error"])}
+        write_json(folder.summary, summary | told)  # Last, so that a folder that has it is whole.
     return summary | {"status": "failed", "error": error or problems[0]} if problems else summary

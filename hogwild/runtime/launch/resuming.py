@@ -18,7 +18,7 @@ from hogwild.config import layers
 from hogwild.config.settings import Settings
 from hogwild.config.sources import UNKNOWN, USER, Stored, Value, differing, keys_from, plain
 from hogwild.errors import InputError, StorageError
-from hogwild.runs import checkpoints, config_file, logs
+from hogwild.runs import checkpoints, config_file, logs, private
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder, write_atomically
@@ -48,6 +48,7 @@ def resume(
     folder, overrides = RunFolder(Path(path).expanduser().absolute()), layers.merge(overrides)
     if not folder.checkpoints.is_dir() or not (folder.config.exists() or any(folder.checkpoints.iterdir())):
         raise InputError(f"There is no run at {folder.path}.")
+    folder.check_logs_are_its_own()
     starting.fill_standard_streams()
     with folder.held():
         _await_orphans(folder)
@@ -85,14 +86,22 @@ def _await_orphans(folder: RunFolder) -> None:
             time.sleep(0.02)
 
 
-def _stored(folder: RunFolder, state: Checkpoint | None) -> Stored:
+def _with_private_values(state: Checkpoint, written: Config | None, overrides: Mapping[str, Any]) -> Checkpoint:
+    """A value that was edited in config.yaml stays withheld, and so counts as changed.
+
+    With no config.yaml, the user's word has to be taken. The policy that the run began from is not read again.
+    """
+    known = written.unedited() if written else {"init_from": None, **overrides}
+    return state._replace(about=private.filled_header(state.about, known))
+
+
+def _stored(folder: RunFolder, state: Checkpoint | None, written: Config | None) -> Stored:
     """Return the checkpoint's settings, with any edits that the user has made to config.yaml."""
     if not state:
-        return config_file.read(folder.config).stored()
+        return (written or config_file.read(folder.config)).stored()
     saved = Config(state.about["settings"], state.about["sources"]).stored()
-    if not (folder.config.is_file() and folder.config.stat().st_size):
+    if not written:
         return saved
-    written = config_file.read(folder.config)
     listed, now = written.stored().values, layers.flat(written.settings)
     # After a fall back to an older checkpoint, the file also differs in what a rule chose since. That keeps its source.
     edits = {
@@ -106,7 +115,9 @@ def _plan(
     folder: RunFolder, state: Checkpoint | None, overrides: dict[str, Any], on_cluster: bool
 ) -> tuple[Plan, frozenset[str], Checkpoint | None]:
     """Also returns the keys that the user has given this time, and the part of the state that still holds."""
-    stored, before, seconds = _stored(folder, state), state and Recipe.from_plain(state.about), overrides.get("seconds")
+    written, seconds = config_file.of_run(folder), overrides.get("seconds")
+    state = state and _with_private_values(state, written, overrides)
+    stored, before = _stored(folder, state, written), state and Recipe.from_plain(state.about)
     typed = keys_from(stored.edits, USER).union(layers.flat(overrides))
     # There may be no screen this time, and no cluster.
     passing = ("render",) if on_cluster else ("render", "nodes")

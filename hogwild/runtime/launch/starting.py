@@ -10,10 +10,12 @@ import sys
 import time
 import types
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from hogwild.config.variables import ONE_THREAD, exported
 from hogwild.envs import simulators
+from hogwild.runs import trust
 from hogwild.runtime.launch import cloning, signals
 from hogwild.runtime.launch import multiprocessing_internals as internals
 from hogwild.runtime.plan import limits
@@ -38,7 +40,8 @@ def fill_standard_streams() -> None:
 def as_found() -> Iterator[None]:
     """Undo what a run changes in the caller's process: the import path, and the limit on open files."""
     before = list(sys.path)
-    with limits.open_files_restored():
+    # A new interpreter looks in the current folder before the standard library, and that may be someone's run.
+    with limits.open_files_restored(), exported({"PYTHONSAFEPATH": "1"} if trust.is_stored(Path.cwd()) else {}):
         try:
             yield
         finally:

@@ -73,6 +73,7 @@ def _die_with_launcher() -> None:
 def _main(role: str, job: Job, orders: child.Orders, frames: Any) -> None:
     """Signals stay blocked, as they were at its start: it is the launcher that ends it."""
     threading.Thread(target=_die_with_launcher, daemon=True).start()
+    plan = None
     try:
         arena = child.settle(orders)
         plan, seed = arena.plan, arena.plan.seed(role, 0, "environment")
@@ -87,7 +88,8 @@ def _main(role: str, job: Job, orders: child.Orders, frames: Any) -> None:
     except Exception as error:
         say(f"The {role} has failed, which does the run no harm: {error}")
         with contextlib.suppress(OSError):
-            logs.append_fault(orders.folder, f"The {role} failed:\n{traceback.format_exc().rstrip()}")
+            text = f"The {role} failed:\n{traceback.format_exc().rstrip()}"
+            logs.append_fault(orders.folder, plan.redacted(text) if plan else text)
 
 
 def _start(role: str, job: Job, orders: child.Orders, context: Any) -> tuple[Any, Any]:

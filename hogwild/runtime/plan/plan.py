@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from hogwild.config import sources
 from hogwild.envs import factory, simulators
 from hogwild.interfaces import Queue, Totals, UpdateRule
+from hogwild.runs import private, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
@@ -53,7 +54,12 @@ class Plan(Recipe):
         plain = self.settings.as_plain()
         return Config(plain, sources.record(self.values, plain))
 
+    def redacted(self, message: str) -> str:
+        """Return an error's message as a file may have it, without the private values."""
+        return private.redacted(message, self.settings.as_plain())
+
     def create_folder(self, out: str | os.PathLike[str] | None) -> RunFolder:
+        trust.note_own(self.settings.as_plain())
         return RunFolder.create(out, f"{self.settings.algo} {self.settings.env}", self.config.as_bytes())
 
     def seed(self, role: str, rank: int, purpose: str, restarts: int = 0) -> int:

@@ -17,7 +17,8 @@ from hogwild.config.declarations import TIMED, keys_with
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Blueprint
-from hogwild.runs.folder import FORMAT, check_format
+from hogwild.runs import config_file, private
+from hogwild.runs.folder import FORMAT, RunFolder, check_format
 
 STEP = "step"
 MOST_EVENTS = 50_000  # That one worker records.
@@ -67,8 +68,10 @@ class Profile:
             raise InputError(f"Cannot read the profile {path}: {error.strerror}. {advice}.") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is not the profile.json of a run with a simulated clock: {error}.") from None
+        if private.missing(measured) and (config := config_file.of_run(RunFolder(path.parent))):
+            measured = private.filled(measured, layers.flat(config.unedited()))
         for key, value in work(settings).items():
-            if measured.get(key, value) != value:
+            if private.filled(measured.get(key, value), value) != value:
                 raise InputError(
                     f"{path} has the times of other work: its {key} is {measured[key]!r}, and this run's is {value!r}. "
                     "Leave clock_profile out, and the run measures its own."
@@ -76,7 +79,8 @@ class Profile:
         return profile
 
     def as_bytes(self) -> bytes:
-        return json.dumps({"format": FORMAT, "about": self.about, "seconds": self.seconds}).encode()
+        about = self.about | {"work": private.withheld(self.about.get("work", {}))}
+        return json.dumps({"format": FORMAT, "about": about, "seconds": self.seconds}).encode()
 
     def times(self, before: str, event: str) -> list[float]:
         """Where the two were never seen together, any times that led up to the event stand in."""

@@ -19,7 +19,7 @@ from hogwild.config.validation import defaults_of, problems, refuse
 from hogwild.envs import factory, instances
 from hogwild.envs.variants import Variant
 from hogwild.errors import InputError
-from hogwild.runs import config_file, migrate
+from hogwild.runs import config_file, migrate, private
 from hogwild.runtime.plan import machine, warm_start
 
 DEFAULT_ALGO, DEFAULT_ENV = "dqn", "LunarLander-v3"
@@ -44,7 +44,7 @@ def read(config: str | os.PathLike[str] | None) -> Values | Stored:
     path = presets.find(os.fspath(config), presets.paths(), "preset")
     if path in presets.paths().values():
         return {key: each._replace(source=each.source + sources.NAMED) for key, each in presets.load(path.stem).items()}
-    found = config_file.read(path)
+    found = config_file.read_to_use(path)
     return sources.labelled(found.settings, USER) if found.record is None else found.stored()
 
 
@@ -69,6 +69,7 @@ def gather(
         given["init_from"] = asked["init_from"]._replace(value=str(origin.path))
     beneath = {"algo": Value(algo, BY_THE_ACTIONS), "env": Value(DEFAULT_ENV, DEFAULT)}
     beneath |= origin.inherited(asked) if origin else {}
+    private.require(sources.plain(sources.stack(beneath, asked)), "Give them with --set, or from Python as keywords.")
     cores = cores or machine.usable_cores()
     name, env = _environment(beneath | asked, cores)
     given["env"] = (beneath | asked)["env"]._replace(value=name)

@@ -18,7 +18,7 @@ from hogwild.envs import factory
 from hogwild.errors import InputError
 from hogwild.interfaces import NetworkSpec
 from hogwild.nets import layout
-from hogwild.runs import checkpoints
+from hogwild.runs import checkpoints, private
 from hogwild.runs.checkpoints import Arrays, Checkpoint
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
@@ -71,7 +71,8 @@ class Origin:
         if _same(given.get("env"), before.env, given.get("simulator")):
             wanted.update(keys_with(kind, Trait.DEFINES_TASK))
             arguments = given.get("env_kwargs")
-            if isinstance(arguments, dict) and before.env_kwargs | arguments != before.env_kwargs:
+            trained = private.filled(before.env_kwargs, arguments)
+            if isinstance(arguments, dict) and trained | arguments != trained:
                 wanted.remove("eval.env_kwargs")  # They would override the new ones, and so score the old task.
                 if before.eval.env_kwargs and "eval.env_kwargs" not in given:
                     warn_of_stale("eval.env_kwargs", "env_kwargs")
@@ -89,7 +90,7 @@ class Origin:
             )
         for key in dict.fromkeys(key for each in (old, new) for key in keys_with(type(each.settings), Trait.MATCHED)):
             was, now = (layers.lookup(each.settings.as_plain(), key) or False for each in (old, new))
-            if was != now:
+            if was != now and not private.is_withheld(was):
                 raise InputError(
                     f"{refusal}: it was trained with {key}={str(was).lower():.60}, and so must this run be."
                 )
@@ -119,10 +120,8 @@ def read(named: object) -> Origin | None:
     if named is None:
         return None
     path = Path(os.fspath(named) if isinstance(named, os.PathLike) else str(named)).expanduser().absolute()
-    if not path.is_file():
-        return Origin(path, checkpoints.read_policy(RunFolder(path)))
-    if path.suffix == ".safetensors":
-        return Origin(path, checkpoints.read_file(path))
+    if not path.is_file() or path.suffix == ".safetensors":
+        return Origin(path, checkpoints.read_named(path))
     from hogwild.exporting import files  # Importing torch takes seconds.
 
     return Origin(path, files.read_back(path))
