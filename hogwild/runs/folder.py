@@ -46,7 +46,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.partial")
     try:
         partial.unlink(missing_ok=True)  # It may be a link to another file.
-        with partial.open("xb") as file:
+        with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -127,6 +127,8 @@ class RunFolder:
 
     def clear(self, *others: str) -> None:
         """Remove a run that is to be made again, and the `others` of its files. What the user has added stays."""
+        if self.path.is_symlink():  # It leads to another run.
+            return
         for place in (self.checkpoints, self.tensorboard):
             shutil.rmtree(place, ignore_errors=True)
         self.remove_partial_files()

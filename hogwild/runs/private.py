@@ -18,8 +18,7 @@ from hogwild.config.declarations import PRIVATE, keys_with
 from hogwild.errors import InputError
 
 WITHHELD = "<withheld>"
-# In a message, a shorter value would match by chance, and one that is not long has to be a whole word.
-_SHORTEST_MATCH, _LONG_MATCH = 4, 8
+_SHORTEST_MATCH, _LONG_MATCH = 4, 8  # Characters. Short values turn up in a message by chance.
 
 
 def _keys(algo: object) -> list[str]:
@@ -117,6 +116,14 @@ def require(settings: Mapping[str, Any], way_out: str) -> None:
         )
 
 
+def _pattern(text: str) -> str:
+    """A short value has to stand alone, and a short word has to be quoted, since the message may use it anyway."""
+    if len(text) >= _LONG_MATCH:
+        return re.escape(text)
+    before = "(?<=['\"=])" if text.isalpha() else r"(?<!\w)"
+    return rf"{before}{re.escape(text)}(?!\w)"
+
+
 def redacted(message: str, settings: Mapping[str, Any]) -> str:
     """Return an error's message with a name in place of each private value that it quotes."""
     names = {
@@ -127,8 +134,5 @@ def redacted(message: str, settings: Mapping[str, Any]) -> str:
         for spelling in (text, repr(text)[1:-1], urllib.parse.quote_plus(text))
         if spelling in message
     }
-    patterns = (
-        re.escape(text) if len(text) >= _LONG_MATCH else rf"(?<!\w){re.escape(text)}(?!\w)"
-        for text in sorted(names, key=len, reverse=True)
-    )
+    patterns = map(_pattern, sorted(names, key=len, reverse=True))
     return re.sub("|".join(patterns), lambda found: f"<{names[found[0]]}>", message) if names else message
