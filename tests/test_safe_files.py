@@ -106,6 +106,14 @@ def test_only_config_yaml_has_private_values_and_paths(run, tmp_path, quick_figu
     assert list(header(run / "checkpoints/best.safetensors")["settings"]["env_kwargs"]) == ["api_key"]
 
 
+def test_policy_needs_no_path_to_its_embeddings(tmp_path):
+    np.save(tmp_path / "points.npy", np.eye(2))
+    settings = {"algo": "wolpertinger", "env": "CartPole-v1", "embeddings": str(tmp_path / "points.npy")}
+    hogwild.export(train(tmp_path / "run", **settings).path, tmp_path / "policy.pt")
+    assert holding(tmp_path, tmp_path) == {"config.yaml"}
+    assert train(tmp_path / "next", init_from=tmp_path / "policy.pt", **settings).summary["status"] == "finished"
+
+
 def test_export_withholds_what_an_older_checkpoint_has(run, tmp_path):
     rewrite_headers(run, env_kwargs={"api_key": KEY})
     hogwild.export(run, tmp_path / "policy.pt")
@@ -297,6 +305,17 @@ def test_nor_from_inside_its_folder_or_through_its_config_or_an_export(run, own_
     ):
         with pytest.raises(hogwild.InputError, match="may have come with it"):
             attempt()
+    assert not marker.exists()
+
+
+def test_nor_by_continuing_a_sweep(own_imports, quick_figures):
+    design = {"base": QUICK | {"env": "CartPole-v1"}, "seeds": 1}
+    manifest = hogwild.study(design, out="runs/theirs", quiet=True).path / "study.json"
+    marker, saved = plant(manifest.with_name("notes.py")), json.loads(manifest.read_text())
+    saved["resolved"][0]["wrappers"] = [{"runs.theirs.notes:Wrapper": {}}]
+    manifest.write_text(json.dumps(saved))
+    with pytest.raises(hogwild.InputError, match="may have come with it"):
+        hogwild.study(design, out="runs/theirs", quiet=True)
     assert not marker.exists()
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import filelock
 
-from hogwild.config import layers, sources
+from hogwild.config import files, layers, sources
 from hogwild.config.imports import name_of
 from hogwild.errors import InputError
 from hogwild.runs import migrate, trust
@@ -137,7 +137,9 @@ class StudyFolder:
         if not self.manifest.exists():
             return study, study.plans()
         earlier, begun = self.read()
-        trust.check([begun, [each.settings for each in earlier.conditions]], self.manifest)
+        given = [each.settings for each in earlier.conditions]
+        configs = filter(Path.is_file, {Path(str(each.get("config"))).expanduser() for each in given})
+        trust.check([begun, given, *map(files.read, configs)], self.manifest)
         seeds = list(dict.fromkeys([*earlier.seeds, *study.seeds]))
         if study.shipped and study.shipped == earlier.shipped:  # A later release may have rewritten it.
             conditions = [
