@@ -20,7 +20,7 @@ from hogwild.config.validation import defaults_of, problems, refuse
 from hogwild.envs import factory, instances
 from hogwild.envs.variants import Variant
 from hogwild.errors import InputError
-from hogwild.runs import config_file, migrate
+from hogwild.runs import config_file, migrate, private
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan import machine, warm_start
 
@@ -46,7 +46,7 @@ def read(config: str | os.PathLike[str] | None) -> Values | Stored:
     path = presets.find(os.fspath(config), presets.paths(), "preset")
     if path in presets.paths().values():
         return {key: each._replace(source=each.source + sources.NAMED) for key, each in presets.load(path.stem).items()}
-    found = config_file.read(RunFolder(path).config if path.is_dir() else path)
+    found = config_file.read_to_use(RunFolder(path).config if path.is_dir() else path)
     return sources.labelled(found.settings, USER) if found.record is None else found.stored()
 
 
@@ -71,6 +71,7 @@ def gather(
         given["init_from"] = asked["init_from"]._replace(value=str(origin.path))
     beneath = {"algo": Value(algo, BY_THE_ACTIONS), "env": Value(DEFAULT_ENV, DEFAULT)}
     beneath |= origin.inherited(asked) if origin else {}
+    private.require(sources.plain(sources.stack(beneath, asked)), "Give them with --set, or from Python as keywords.")
     cores = cores or machine.usable_cores()
     name, env = _environment(beneath | asked, cores)
     given["env"] = (beneath | asked)["env"]._replace(value=name)
