@@ -191,6 +191,7 @@ class Blueprint:
     readout: Readout | None = None  # Without one, the policy cannot be exported.
     simulates: str | None = None  # The setting for which it calls `Context.simulator`, if it does.
     check: Callable[[Trial], None] | None = None  # It raises InputError if a run that is about to train could not.
+    bfloat16_batch: int = 0  # The rows of its learning passes, if their large products may be rounded to bfloat16.
 
 
 # What it is given.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Self
 
@@ -74,7 +75,8 @@ class DQN:
     settings_class = DQNSettings
 
     def blueprint(self, settings: DQNSettings, task: Task) -> Blueprint:
-        return with_replay(q_blueprint(settings, task), settings, task)
+        plain = with_replay(q_blueprint(settings, task), settings, task)
+        return dataclasses.replace(plain, bfloat16_batch=settings.batch_size)
 
     def agent(self, settings: DQNSettings, context: Context) -> DQNAgent:
         return DQNAgent(settings, context)

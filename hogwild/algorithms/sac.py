@@ -169,7 +169,8 @@ class SAC:
         plain = off_policy_blueprint(settings, task, size, 2 * size, ("entropy", "temperature"), settings.quantiles)
         optimizer = settings.optimizer.model_copy(update={"lr": temperature.lr or settings.optimizer.lr})
         block = Block(_ONE_NUMBER, optimizer, counted=False, fill=math.log(temperature.initial))
-        return dataclasses.replace(plain, blocks={**plain.blocks, "log_temperature": block})
+        blocks = {**plain.blocks, "log_temperature": block}
+        return dataclasses.replace(plain, blocks=blocks, bfloat16_batch=settings.batch_size)
 
     def agent(self, settings: SACSettings, context: Context) -> SACAgent:
         return SACAgent(settings, context)

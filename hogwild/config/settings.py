@@ -352,6 +352,9 @@ class Settings(Section):
     """The run records here each setting that it adapted, with its usual value."""
     backend: Annotated[Literal["auto", "compiled", "torch"], NETWORK] = "auto"
     """Networks run on `compiled` kernels or on `torch`. `auto` takes torch only for your own module or a GPU."""
+    precision: Annotated[Literal["auto", "float32"], NETWORK] = "auto"
+    """With `auto`, large networks learn with [bfloat16 products](networks.md#precision) on processors where that
+    pays."""
     device: Literal["cpu", "cuda"] = "cpu"
     """The networks train on `cpu` or [`cuda`](networks.md#on-a-gpu)."""
     steps: Count | None = None

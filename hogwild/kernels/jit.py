@@ -20,7 +20,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
-from hogwild.kernels.numba_internals import ChecksArguments, DiskCache, LinkOnly, forbid_compiling, runtime
+from hogwild.kernels.numba_internals import (
+    ChecksArguments,
+    DiskCache,
+    LinkOnly,
+    forbid_compiling,
+    runtime,
+    target_features,
+)
 
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but hogwild's kernels exist only as compiled code. Unset it.")
@@ -32,6 +39,10 @@ Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", covariant=True)
+
+# Only AMD's cores have sse4a. They run the instruction as often as a float32 multiply-add, so it doubles their rate.
+# Intel's have it too, but no gain has been measured there.
+HAS_BFLOAT16 = {"+avx512bf16", "+sse4a"} <= set(target_features())
 
 # Enough to vectorize sums and fuse multiply-adds. Full fastmath would also assume that nothing is NaN, and
 # delete the checks that keep a NaN out of shared memory.
@@ -68,7 +79,8 @@ def cache_folder() -> Path | None:
     Numba's own cache misses an edit to a callee in another file, so the name is a digest of all the kernels.
     """
     here = Path(__file__).parent
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.binding.get_host_cpu_name()}".encode())
+    processor = llvmlite.binding.get_host_cpu_name(), target_features()  # A virtual machine may hide some features.
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {processor}".encode())
     for source in sorted(here.glob("*.py")):
         digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 import numba
 from numba.core import pythonapi
 from numba.core.caching import IndexDataCacheFile
+from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher as Dispatcher
@@ -25,6 +26,12 @@ from hogwild.kernels import arguments
 def runtime(wanted: bool) -> dict[str, bool]:
     """Return the option for Numba's runtime. Without it no references are counted, and allocating is an error."""
     return {"_nrt": wanted}
+
+
+def target_features() -> list[str]:
+    """Return the processor's features that Numba compiles for, such as "+avx2". Its variables can hide some."""
+    chosen = numba.config.CPU_FEATURES
+    return str(get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
 def forbid_compiling(dispatcher: Any) -> None:

@@ -30,9 +30,9 @@ def _make_tile(rows: int, vectors: int, partial: bool = False, unrolled: int = 1
     cells = [(i, j) for i in range(rows) for j in range(vectors)]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, a_rows, count, a_runs, runs, run, a_step, b, b_row, c, c_rows, bias, floor, columns = arguments
-        simd, integer = Simd(builder, columns if partial else None), count.type
-        one = integer(1)
+        a, a_rows, count, a_runs, runs, run, a_step, b, b_row, c, c_rows, bias, floor, columns, _ = arguments
+        simd = Simd(builder, columns if partial else None, paired=signature.args[-1] != types.none)
+        integer, one = count.type, count.type(1)
 
         def entry(table: Any, index: Any) -> Any:
             return builder.load(builder.gep(builder.inttoptr(table, integer.as_pointer()), [index]))
@@ -68,8 +68,8 @@ def _make_tile(rows: int, vectors: int, partial: bool = False, unrolled: int = 1
                     simd.store(builder.select(builder.fcmp_ordered("<", total, floors), floors, total), out, j)
         return context.get_dummy_value()
 
-    def tile(context, a, a_rows, count, a_runs, runs, run, a_step, b, b_row, c, c_rows, bias, floor, n):  # type: ignore[no-untyped-def]
-        return types.void(*[types.int64] * 12, types.float32, types.int64), emit
+    def tile(context, a, a_rows, count, a_runs, runs, run, a_step, b, b_row, c, c_rows, bias, floor, n, pairs):  # type: ignore[no-untyped-def]
+        return types.void(*[types.int64] * 12, types.float32, types.int64, pairs), emit
 
     return intrinsic(tile)
 
@@ -97,12 +97,13 @@ def patch_product(
     width: int,
     bias: int,
     floor: np.float32,
+    pairs: int | None,
 ) -> None:
     """c[i, j] = max(floor, bias[j] + Σ a[i, k] * b[k, j]). With a null `bias`, the sum is added to c[i, j].
 
     The numbers k come in runs of equal length. Number n of run r is a[i, k], `a_rows[i] + a_runs[r] + n * a_step`
     floats after `a`. Row i of c begins `c_rows[i]` floats after `c`, and rows that are added to may overlap.
-    `a_rows` has to ascend.
+    `a_rows` has to ascend. Unless `pairs` is None, `a` and `b` hold pairs of bfloat16, each in place of a number.
     """
     lefts, runs, outs = np.int64(a_rows.ctypes.data), np.int64(a_runs.ctypes.data), np.int64(c_rows.ctypes.data)
     j = 0
@@ -117,7 +118,7 @@ def patch_product(
         right, out, start = b + 4 * j, c + 4 * j, bias + 4 * j if bias else 0
         for i in range(0, len(a_rows), rows):
             left, place, count = lefts + 8 * i, outs + 8 * i, len(a_rows) - i
-            given = a, left, count, runs, len(a_runs), run, a_step, right, b_row, out, place, start, floor, n
+            given = a, left, count, runs, len(a_runs), run, a_step, right, b_row, out, place, start, floor, n, pairs
             if _HAS_BROAD and n == 4 * LANES:
                 _broad(*given)
             elif n == 2 * LANES:

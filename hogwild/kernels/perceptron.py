@@ -1,7 +1,8 @@
 """Forward and backward passes through a table of layers.
 
 `layers` has a row for each layer: its inputs and outputs, the offsets in `weights` of its matrix [inputs, outputs] and
-of its bias, and its activation. `hidden` holds the outputs of all but the last, one [batch, width] block after another.
+of its bias, its activation, and whether its products are rounded to bfloat16, in a pass that is given `pairs` as in
+`product`. `hidden` holds the outputs of all but the last, one [batch, width] block after another.
 """
 
 from __future__ import annotations
@@ -12,10 +13,10 @@ import numpy as np
 
 from hogwild.kernels.activations import RELU, TANH, apply_tanh, through_tanh
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
-from hogwild.kernels.matmul import CACHED, NARROW, NO_FLOOR, address, matmul
+from hogwild.kernels.matmul import CACHED, NARROW, NO_FLOOR, address, matmul, product
 from hogwild.kernels.scaling import standardize_row
 
-INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION = range(5)
+INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION, ROUNDED = range(6)
 _BAND = 32  # Rows.
 _ZERO, _ONE = np.float32(0), np.float32(1)
 # Numba would compile a further copy of a helper for each literal 0 or 1 passed to it.
@@ -23,28 +24,38 @@ _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
 
 
 @helper
-def _dense_forward(weights: int, layer: Ints, rows: int, x: int, y: int) -> None:
+def _dense_forward(weights: int, layer: Ints, rows: int, x: int, y: int, pairs: int | None) -> None:
     inputs, outputs = layer[INPUTS], layer[OUTPUTS]
     matrix, bias = weights + 4 * layer[_MATRIX], weights + 4 * layer[_BIAS]
     floor = _ZERO if layer[_ACTIVATION] == RELU else NO_FLOOR
-    matmul(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, _0)
+    product(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, _0, pairs)
     if layer[_ACTIVATION] == TANH:
         apply_tanh(y, rows * outputs)
 
 
 @helper
-def _forward(weights: Floats, layers: Ints, rows: int, x: int, hidden: Floats, y: int) -> None:
+def _forward(weights: Floats, layers: Ints, rows: int, x: int, hidden: Floats, y: int, pairs: int | None) -> None:
     used = _0
     for number in range(len(layers)):
         out = y if number == len(layers) - 1 else address(hidden) + 4 * used
-        _dense_forward(address(weights), layers[number], rows, x, out)
+        if pairs is not None and layers[number, ROUNDED]:
+            _dense_forward(address(weights), layers[number], rows, x, out, pairs)
+        else:
+            _dense_forward(address(weights), layers[number], rows, x, out, None)
         x = out
         used += rows * layers[number, OUTPUTS]
 
 
-@kernel("vector table matrix matrix matrix vector matrix")
-def forward(
-    weights: Floats, layers: Ints, scaling: Floats, x: Floats, inputs: Floats, hidden: Floats, y: Floats
+@helper
+def forward_pass(
+    weights: Floats,
+    layers: Ints,
+    scaling: Floats,
+    x: Floats,
+    inputs: Floats,
+    hidden: Floats,
+    y: Floats,
+    pairs: int | None,
 ) -> None:
     """y[batch, outputs] = the network's value at x[batch, inputs].
 
@@ -56,7 +67,14 @@ def forward(
         raise ValueError("The network was not made to be standardized by that.")
     for row in range(len(x) if scaling.size else 0):
         standardize_row(scaling, x[row], inputs[row])
-    _forward(weights, layers, len(x), address(inputs) if scaling.size else address(x), hidden, address(y))
+    _forward(weights, layers, len(x), address(inputs) if scaling.size else address(x), hidden, address(y), pairs)
+
+
+@kernel("vector table matrix matrix matrix vector matrix")
+def forward(
+    weights: Floats, layers: Ints, scaling: Floats, x: Floats, inputs: Floats, hidden: Floats, y: Floats
+) -> None:
+    forward_pass(weights, layers, scaling, x, inputs, hidden, y, None)
 
 
 @kernel("vector table matrix vector vector vector vector")
@@ -70,11 +88,13 @@ def forward_one(
         raise ValueError("The network was not made to be standardized by that.")
     if scaling.size:
         standardize_row(scaling, x, inputs)
-    _forward(weights, layers, _1, address(inputs) if scaling.size else address(x), hidden, address(y))
+    _forward(weights, layers, _1, address(inputs) if scaling.size else address(x), hidden, address(y), None)
 
 
 @helper
-def _dense_gradient(x: int, delta: int, rows: int, inputs: int, outputs: int, spare: Floats, gradient: Floats) -> None:
+def _dense_gradient(
+    x: int, delta: int, rows: int, inputs: int, outputs: int, spare: Floats, gradient: Floats, pairs: int | None
+) -> None:
     """The matrix's, x.T @ delta, and after it the bias's."""
     if outputs <= NARROW < inputs:  # Its transpose is as wide as the inputs, and so fills the vectors.
         matmul(delta, _1, outputs, x, inputs, _1, address(spare), outputs, rows, inputs, _0, NO_FLOOR, _0)
@@ -86,14 +106,26 @@ def _dense_gradient(x: int, delta: int, rows: int, inputs: int, outputs: int, sp
         band = _BAND if inputs * outputs > CACHED else max(inputs, 1)
         for i in range(0, inputs, band):
             out, part = address(gradient) + 4 * i * outputs, min(band, inputs - i)
-            matmul(x + 4 * i, _1, inputs, delta, outputs, _1, out, part, rows, outputs, _0, NO_FLOOR, _0)
+            product(x + 4 * i, _1, inputs, delta, outputs, _1, out, part, rows, outputs, _0, NO_FLOOR, _0, pairs)
     # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
     spare[0], bias = _ONE, address(gradient) + 4 * inputs * outputs
     matmul(address(spare), _0, _0, delta, outputs, _1, bias, _1, rows, outputs, _0, NO_FLOOR, _0)
 
 
-@kernel("vector table matrix vector matrix matrix vector matrix")
-def backward(
+@helper
+def _to_inputs(
+    delta: int, matrix: int, rows: int, inputs: int, layer: Ints, gate: int, out: int, pairs: int | None
+) -> None:
+    """out[rows, inputs] = delta @ matrix.T, for so many of the layer's inputs."""
+    outputs = layer[OUTPUTS]
+    if pairs is not None and layer[ROUNDED]:
+        product(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate, pairs)
+    else:
+        matmul(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate)
+
+
+@helper
+def backward_pass(
     weights: Floats,
     layers: Ints,
     x: Floats,
@@ -102,6 +134,7 @@ def backward(
     scratch: Floats,
     gradient: Floats,
     dx: Floats,
+    pairs: int | None,
 ) -> None:
     """gradient = d loss / d weights, given dy = d loss / d y and the `hidden` that `forward` left for x.
 
@@ -118,12 +151,15 @@ def backward(
         below = hidden[used - rows * inputs : used]
         matrix = address(weights) + 4 * layer[_MATRIX]
         if len(gradient):
-            source = address(below) if number else address(x)
-            _dense_gradient(source, delta, rows, inputs, outputs, scratch[2], gradient[layer[_MATRIX] :])
+            source, own = address(below) if number else address(x), gradient[layer[_MATRIX] :]
+            if pairs is not None and layer[ROUNDED]:
+                _dense_gradient(source, delta, rows, inputs, outputs, scratch[2], own, pairs)
+            else:
+                _dense_gradient(source, delta, rows, inputs, outputs, scratch[2], own, None)
         if number:
             out, activation = scratch[number % 2], layers[number - 1, _ACTIVATION]
             gate = address(below) if activation == RELU else _0
-            matmul(delta, outputs, _1, matrix, _1, outputs, address(out), rows, outputs, inputs, _0, NO_FLOOR, gate)
+            _to_inputs(delta, matrix, rows, inputs, layer, gate, address(out), pairs)
             if activation == TANH:
                 through_tanh(address(below), address(out), len(below))
             delta = address(out)
@@ -131,4 +167,11 @@ def backward(
         elif dx.size:
             wanted = dx.shape[1]
             last = matrix + 4 * (inputs - wanted) * outputs
-            matmul(delta, outputs, _1, last, _1, outputs, address(dx), rows, outputs, wanted, _0, NO_FLOOR, _0)
+            _to_inputs(delta, last, rows, wanted, layer, _0, address(dx), pairs)
+
+
+@kernel("vector table matrix vector matrix matrix vector matrix")
+def backward(
+    weights: Floats, layers: Ints, x: Floats, hidden: Floats, dy: Floats, scratch: Floats, gradient: Floats, dx: Floats
+) -> None:
+    backward_pass(weights, layers, x, hidden, dy, scratch, gradient, dx, None)

@@ -1,7 +1,9 @@
 """The innermost steps of a matrix product and of a transposition: a few rows of SIMD vectors, in registers.
 
 LLVM does not find these forms in plain loops, so they are emitted. The IR is portable: LLVM maps the
-vectors onto whatever registers the CPU has.
+vectors onto whatever registers the CPU has. Only bfloat16 needs particular instructions. They work on pairs: two
+numbers in the room of one float, which are neighbours along a product's depth. So a matrix of pairs is laid out, moved
+and transposed as one of floats that is half as deep.
 """
 
 from __future__ import annotations
@@ -22,11 +24,22 @@ _FLOAT, _INT, _INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
-class Simd:
-    """Emits vector operations. With `columns`, loads and stores touch only that many lanes."""
+class _Bfloat16(ir.Type):  # type: ignore[misc]
+    def __str__(self) -> str:
+        return "bfloat"
 
-    def __init__(self, builder: Any, columns: Any) -> None:
-        self.builder = builder
+
+_PAIRS = ir.VectorType(_Bfloat16(), 2 * LANES)
+
+
+class Simd:
+    """Emits vector operations. With `columns`, loads and stores touch only that many lanes.
+
+    If it is `paired`, the factors of its products are pairs.
+    """
+
+    def __init__(self, builder: Any, columns: Any, paired: bool = False) -> None:
+        self.builder, self.paired = builder, paired
         self.mask = None
         if columns is not None:
             lanes = ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
@@ -51,8 +64,21 @@ class Simd:
 
     def multiply_add(self, left: Any, right: Any, total: Any) -> None:
         """Add the product of two vectors to the one that `total` points at."""
-        summed = self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, left, right, self.builder.load(total))
+        if self.paired:
+            factors = (self.builder.bitcast(factor, _PAIRS) for factor in (right, left))
+            summed = self.call("llvm.x86.avx512bf16.dpbf16ps.512", _VECTOR, self.builder.load(total), *factors)
+        else:
+            summed = self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, left, right, self.builder.load(total))
         self.builder.store(summed, total)
+
+    def rounded(self, first: Any, second: Any, zipped: bool) -> Any:
+        """Round two vectors to the nearest even bfloat16. The pairs are neighbours, or if `zipped`, one from each."""
+        both = self.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", _PAIRS, second, first)
+        if zipped:
+            both = self.builder.bitcast(both, ir.VectorType(ir.IntType(16), 2 * LANES))
+            order = [lane for i in range(LANES) for lane in (i, LANES + i)]
+            both = self.builder.shuffle_vector(both, both, ir.Constant(ir.VectorType(_INT32, 2 * LANES), order))
+        return self.builder.bitcast(both, _VECTOR)
 
     def zipped(self, first: Any, second: Any) -> list[Any]:
         """Interleave two vectors' lower halves, and their upper halves."""
@@ -80,19 +106,20 @@ class Simd:
 
 
 def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
-    """Build `tile(a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns)`.
+    """Build `tile(a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns, pairs)`.
 
     It sets c[i, j] = max(floor, start[i, j] + sum over k < depth of a[i, k] * b[k, j]), and keeps a NaN.
     Or with a `gate`, it sets c[i, j] to that sum where gate[i, j] is above zero, and elsewhere to zero.
     The matrices are addresses. a[i, k] lies `i * a_row + k * a_step` floats after `a`. The rows of `b` are `b_row`
     floats apart, those of `start` `start_row`, and those of `c` and `gate` `width`. A null `start` is zero.
     A `partial` tile is one vector wide and uses its first `columns` lanes.
+    Unless `pairs` is None, `a` and `b` hold pairs, and `depth` counts those. Its type decides that when it is compiled.
     """
     cells = [(i, j) for i in range(rows) for j in range(vectors)]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns = arguments
-        simd = Simd(builder, columns if partial else None)
+        a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, columns, _ = arguments
+        simd = Simd(builder, columns if partial else None, paired=signature.args[-1] != types.none)
         at = simd.at
 
         sums = {cell: cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None)) for cell in cells}
@@ -123,8 +150,8 @@ def make_tile(rows: int, vectors: int, partial: bool = False) -> Any:
                     finish(gated)
         return context.get_dummy_value()
 
-    def tile(context, a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, n):  # type: ignore[no-untyped-def]
-        return types.void(*[types.int64] * 10, types.float32, types.int64, types.int64), emit
+    def tile(context, a, a_row, a_step, b, b_row, c, width, depth, start, start_row, floor, gate, n, pairs):  # type: ignore[no-untyped-def]
+        return types.void(*[types.int64] * 10, types.float32, types.int64, types.int64, pairs), emit
 
     return intrinsic(tile)
 
@@ -195,6 +222,54 @@ def _type_move(typing: Any, source: Any, out: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64, types.int64), emit
+
+
+def _type_pair_along(typing: Any, source: Any, count: Any, out: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, count, out = arguments
+
+        def round_two(k: Any, low: Simd, high: Simd, stored: Simd) -> None:
+            floats = low.at(source, k, _INT(2 * LANES))
+            pairs = low.rounded(low.load(floats, 0), high.load(floats, 1), zipped=False)
+            stored.store(pairs, stored.at(out, k, _INT(LANES)), 0)
+
+        whole, rest = builder.udiv(count, _INT(2 * LANES)), builder.urem(count, _INT(2 * LANES))
+        with cgutils.for_range(builder, whole) as loop:
+            round_two(loop.index, *[Simd(builder, None)] * 3)
+        with builder.if_then(cgutils.is_true(builder, rest)):
+            lanes = rest, builder.sub(rest, _INT(LANES)), builder.udiv(builder.add(rest, _INT(1)), _INT(2))
+            round_two(whole, *(Simd(builder, each) for each in lanes))
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 3), emit
+
+
+def _type_pair_across(typing: Any, first: Any, second: Any, count: Any, out: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second, count, out = arguments
+        whole, rest = builder.udiv(count, _INT(LANES)), builder.urem(count, _INT(LANES))
+
+        def round_two(simd: Simd, k: Any, has_second: bool) -> None:
+            low = simd.load(simd.at(first, k, _INT(LANES)), 0)
+            high = simd.load(simd.at(second, k, _INT(LANES)), 0) if has_second else simd.zeros()
+            simd.store(simd.rounded(low, high, zipped=True), simd.at(out, k, _INT(LANES)), 0)
+
+        with builder.if_else(cgutils.is_true(builder, second)) as branches:
+            for branch, has_second in zip(branches, (True, False), strict=True):
+                with branch:
+                    with cgutils.for_range(builder, whole) as loop:
+                        round_two(Simd(builder, None), loop.index, has_second)
+                    with builder.if_then(cgutils.is_true(builder, rest)):
+                        round_two(Simd(builder, rest), whole, has_second)
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 4), emit
+
+
+# pair_along(source, count, out) rounds so many floats into pairs of neighbours. An odd one is paired with zero.
+pair_along = intrinsic(_type_pair_along)
+# pair_across(first, second, count, out) rounds two rows into so many pairs. A null `second` is zeros.
+pair_across = intrinsic(_type_pair_across)
 
 
 def _type_strip(typing: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Protocol
 
 from hogwild.config.settings import Settings
@@ -38,8 +38,12 @@ def make_network(
     learns: bool = True,
     device: str = "cpu",
     stamp: Callable[[], int] | None = None,
+    rounded: Collection[int] = (),
 ) -> Standardizing:
-    """A network that computes with `weights` itself, or if a `stamp` tells when they change, with a device's copy."""
+    """A network that computes with `weights` itself, or if a `stamp` tells when they change, with a device's copy.
+
+    On the compiled back end, the layers whose numbers are `rounded` learn with bfloat16 products.
+    """
     if len(weights) != layout.size(shape):
         raise ValueError(f"{shape} has {layout.size(shape)} weights, not {len(weights)}.")
     if backend == "torch":
@@ -47,8 +51,9 @@ def make_network(
 
         return (RecurrentNetwork if shape.lstm_size else AutogradNetwork)(shape, weights, learns, device, stamp)
     if all(isinstance(layer, Dense) for layer in shape.layers):
-        return compiled.CompiledNetwork(shape, weights, learns)
-    return (layered.RecurrentLayeredNetwork if shape.lstm_size else layered.LayeredNetwork)(shape, weights, learns)
+        return compiled.CompiledNetwork(shape, weights, learns, rounded)
+    kind = layered.RecurrentLayeredNetwork if shape.lstm_size else layered.LayeredNetwork
+    return kind(shape, weights, learns, rounded)
 
 
 def private_block(size: int, device: str) -> Floats:

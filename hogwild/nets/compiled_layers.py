@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.interfaces import Floats
-from hogwild.kernels import activations, convolution, layer_norm, lstm
+from hogwild.kernels import activations, convolution, convolution_bfloat16, layer_norm, lstm
 from hogwild.kernels.activations import ACTIVATIONS
 from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, Streams, weight_count
-from hogwild.nets.compiled import NO_INPUTS, DenseStack, scratch
+from hogwild.nets.compiled import NO_INPUTS, DenseStack, Pass, scratch, scratch_for_pairs
 from hogwild.nets.layout import aligned
 
 _NO_FRAMES = np.zeros((0, 0), np.uint8)
@@ -43,8 +43,10 @@ class _Buffers:
 class CompiledDense:
     """Several dense layers in a row, which take one call."""
 
-    def __init__(self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool) -> None:
-        self._stack = DenseStack(layers, weights, gradient, learns)
+    def __init__(
+        self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool, rounded: Collection[int] = ()
+    ) -> None:
+        self._stack = DenseStack(layers, weights, gradient, learns, rounded=rounded)
         self._inputs, self._activation = layers[0].inputs, ACTIVATIONS[layers[-1].activation]
         self._buffer = _Buffers()
 
@@ -84,11 +86,13 @@ class CompiledStreams:
 
 
 @functools.cache
-def _geometry(layer: Convolution) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _geometry(layer: Convolution, rounded: bool) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the `shape` and the `places` that `kernels.convolution` takes."""
     (_, width, channels), (tall, wide) = layer.input_shape, layer.size
     out_height, out_width, filters = layer.output_shape
     group, line, run = max(1, _GROUP_FLOATS // (layer.inputs + layer.outputs)), width * channels, wide * channels
+    if rounded:  # Images are paired.
+        group += group % 2
     step = layer.stride * channels
     kernel_rows = line * np.arange(tall)
     patch_rows = np.add.outer(layer.inputs * np.arange(group), layer.stride * line * np.arange(out_height))
@@ -104,34 +108,43 @@ def _geometry(layer: Convolution) -> tuple[NDArray[np.int64], NDArray[np.int64]]
     ):
         places[row, : offsets.size] = offsets.ravel()
     shape = group, layer.inputs, tall, run, step, out_height, out_width, filters, ACTIVATIONS[layer.activation]
-    return np.array(shape, np.int64), places
+    return np.array(shape, np.int64), np.concatenate([places, places // 2]) if rounded else places
 
 
 class CompiledConvolution:
     """It reads its image from the start of each row, as floats or as bytes."""
 
-    def __init__(self, layer: Convolution, weights: Floats, gradient: Floats, learns: bool) -> None:
+    def __init__(
+        self, layer: Convolution, weights: Floats, gradient: Floats, learns: bool, rounded: bool = False
+    ) -> None:
         self._layer, self._gradient = layer, gradient
         self.scaling = NO_INPUTS  # The network's, for the layer that sees the observation.
-        shape, places = _geometry(layer)
+        shape, places = _geometry(layer, rounded)
         self._fixed = weights, shape, places
         self._room = scratch(shape[convolution.GROUP] * layer.inputs)
         padded = layer.filters * max(8, shape[convolution.TALL] * (shape[convolution.RUN] + convolution.PADDING))
         self._spare = scratch(3, padded + -padded % convolution.PADDING)
         self._buffer = _Buffers()
+        self._forward: Pass = convolution.forward
+        self._backward: Pass = convolution.backward
+        if rounded:
+            group = shape[convolution.GROUP] * (layer.inputs + layer.outputs)
+            pairs = scratch_for_pairs(max(weight_count(layer), group) // 2)
+            self._forward = functools.partial(convolution_bfloat16.forward, pairs)
+            self._backward = functools.partial(convolution_bfloat16.backward, pairs)
 
     def forward(self, x: NDArray[Any], acting: bool) -> Floats:
         y = self._buffer(acting, len(x), self._layer.outputs)
         floats, frames = (NO_INPUTS, x) if x.dtype == np.uint8 else (x, _NO_FRAMES)
         images: tuple[Any, Any, Any, Any, Any] = floats, frames, self.scaling, self._layer.gain, self._room
-        convolution.forward(*self._fixed, *images, self._spare[0], y)
+        (convolution.forward if acting else self._forward)(*self._fixed, *images, self._spare[0], y)
         if not acting:
             self._images, self._y = images, y
         return y
 
     def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         dx = self._buffer("dx", len(dy), self._layer.inputs) if to_inputs else NO_INPUTS
-        convolution.backward(*self._fixed, *self._images, self._spare, self._y, dy, self._gradient, dx)
+        self._backward(*self._fixed, *self._images, self._spare, self._y, dy, self._gradient, dx)
         return dx
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from hogwild.interfaces import Floats
 from hogwild.kernels.scaling import standardize
-from hogwild.layers import Dense, Layer, NetworkSpec, weight_count
+from hogwild.layers import Convolution, Dense, Layer, NetworkSpec, weight_count
 from hogwild.nets import layout
 from hogwild.nets.compiled import NO_INPUTS
 from hogwild.nets.compiled_layers import KINDS, CompiledConvolution, CompiledDense, CompiledLayer, CompiledLSTM
@@ -30,7 +31,7 @@ def kernels(spec: NetworkSpec) -> set[str]:
 class LayeredNetwork:
     """An observation that is all one image of bytes may be given as bytes."""
 
-    def __init__(self, spec: NetworkSpec, weights: Floats, learns: bool) -> None:
+    def __init__(self, spec: NetworkSpec, weights: Floats, learns: bool, rounded: Collection[int] = ()) -> None:
         if missing := [type(layer).__name__ for layer in spec.layers if not implements(layer)]:
             raise ValueError(f"The compiled back end has no {missing[0]} layer. Use the torch back end.")
         self.gradient = layout.aligned(len(weights))
@@ -39,15 +40,20 @@ class LayeredNetwork:
         self._further = spec.inputs - self._features  # How many inputs go around the trunk.
         self._outputs = spec.outputs
         made: list[CompiledLayer] = []
-        placed = zip(spec.layers, layout.offsets(spec), strict=True)
-        for kind, run in itertools.groupby(placed, key=lambda pair: type(pair[0])):
-            pairs = list(run)
-            for together in [pairs] if kind is Dense else [[pair] for pair in pairs]:
-                layers, start = [layer for layer, _ in together], together[0][1][0]
+        every, offsets = spec.layers, layout.offsets(spec)
+        for kind, run in itertools.groupby(range(len(every)), key=lambda number: type(every[number])):
+            numbers = list(run)
+            for together in [numbers] if kind is Dense else [[number] for number in numbers]:
+                layers, start = [every[number] for number in together], offsets[together[0]][0]
                 place = slice(start, start + sum(map(weight_count, layers)))
                 parts = weights[place], self.gradient[place], learns
-                dense = cast(list[Dense], layers)
-                made.append(CompiledDense(dense, *parts) if kind is Dense else KINDS[kind][0](layers[0], *parts))
+                own = [i for i, number in enumerate(together) if number in rounded]
+                if kind is Dense:
+                    made.append(CompiledDense(cast(list[Dense], layers), *parts, own))
+                elif own:
+                    made.append(CompiledConvolution(cast(Convolution, layers[0]), *parts, rounded=True))
+                else:
+                    made.append(KINDS[kind][0](layers[0], *parts))
         self._trunk, self._rest = made[: len(spec.trunk_layers)], made[len(spec.trunk_layers) :]
 
     def predict(self, x: Floats) -> Floats:
@@ -107,7 +113,7 @@ class LayeredNetwork:
 
 
 class RecurrentLayeredNetwork(Memory, LayeredNetwork):
-    def __init__(self, spec: NetworkSpec, weights: Floats, learns: bool) -> None:
-        LayeredNetwork.__init__(self, spec, weights, learns)
+    def __init__(self, spec: NetworkSpec, weights: Floats, learns: bool, rounded: Collection[int] = ()) -> None:
+        LayeredNetwork.__init__(self, spec, weights, learns, rounded)
         (lstm,) = (layer for layer in self._rest if isinstance(layer, CompiledLSTM))
         Memory.__init__(self, lstm, spec.lstm_size, super(Memory, self).infer)

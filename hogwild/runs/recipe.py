@@ -18,7 +18,7 @@ from hogwild.envs import actions, masks, spaces
 from hogwild.envs.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
-from hogwild.nets import convolutions, layered
+from hogwild.nets import convolutions, layered, precision
 from hogwild.nets.backends import make_network
 
 # A stored run lacks the settings that came after it. These values give it the behaviour that it had.
@@ -113,6 +113,7 @@ class Recipe:
         needed = {name for name, wanted in further.items() if wanted}
         if self.settings.backend != "torch":
             needed = needed.union(*(layered.kernels(block.shape) for block in declared.blocks.values()))
+        needed |= precision.kernels(self.settings, declared)
         return replace(declared, kernels=(*declared.kernels, *sorted(needed)))
 
     @property

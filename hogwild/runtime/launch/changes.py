@@ -31,7 +31,7 @@ _FREE_IN = {
         loss max_return double action_gap exploration target batch_size update_every learning_starts n_step
         gradient_steps gae_lambda entropy_bonus output_penalty value_weight rho_limit c_limit q_lambda epochs
         clip_range target_kl normalize_advantages advantage_memory policy_delay target_noise target_noise_clip
-        dropped_quantiles neighbours""",
+        dropped_quantiles neighbours precision""",
     "eval.": "every_steps episodes time_share own_env screen_episodes screen_share stop_clock max_episode_steps",
     "optimizer.": "lr momentum warm_up look_ahead whiten decay eps clip_norm schedule final_fraction schedule_steps",
     "replay.": "capacity shared prioritized alpha beta beta_steps epsilon new_priority rollouts",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hogwild.nets import precision
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import FORMAT, RunFolder
 from hogwild.runtime.monitor.metrics import staleness_figures, time_split
@@ -54,6 +55,7 @@ def summarize(
         "env": settings.env,
         "simulator": arena.plan.make_env.simulator.family,
         "backend": settings.backend,
+        "precision": precision.used(settings, arena.plan.blueprint),
         "workers": settings.workers,
         "learners": 1 if settings.serial else len(arena.plan.learners),
         **arena.plan.topology.summary(settings),

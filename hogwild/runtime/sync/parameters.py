@@ -15,6 +15,7 @@ from hogwild.kernels.optimizers import blend
 from hogwild.nets.backends import make_network, private_block
 from hogwild.nets.layout import aligned
 from hogwild.nets.optimizers import Optimizer
+from hogwild.nets.precision import rounded_layers
 from hogwild.nets.update_rules import GuardedRule
 from hogwild.nets.whitening import Whitening
 from hogwild.runtime.shared.arena import STALENESS_BINS, Arena, Counter
@@ -55,7 +56,8 @@ class SharedParameters:
         self.shared = arrays[f"weights/{name}"]
         self._private, self._pulls = private_block(len(self.shared), settings.device), 0
         stamp = (lambda: self._pulls) if is_mirrored(settings) else None
-        self.network = make_network(settings.backend, block.shape, self._private, True, settings.device, stamp)
+        rounded = rounded_layers(settings, arena.plan.blueprint, name)
+        self.network = make_network(settings.backend, block.shape, self._private, True, settings.device, stamp, rounded)
         owner = learner if owner is None else owner
         self._version_cell = arrays[f"version/{name}"]
         self.optimizer = Optimizer(block.optimizer, self.shared, arrays[f"optimizer/{name}"], owner, self._version_cell)
@@ -177,7 +179,8 @@ class SharedTarget:
         shape, settings = arena.plan.blueprint.blocks[name].shape, arena.plan.settings
         self._moves = moves = arrays[f"moves/{name}"] if is_mirrored(settings) else None
         stamp = None if moves is None else lambda: int(moves[0])
-        self.network = make_network(settings.backend, shape, self._shared, False, settings.device, stamp)
+        rounded = rounded_layers(settings, arena.plan.blueprint, name)
+        self.network = make_network(settings.backend, shape, self._shared, False, settings.device, stamp, rounded)
 
     def polyak_update(self, parameters: Parameters, tau: float) -> None:
         blend.direct(self._shared, parameters.shared, tau)

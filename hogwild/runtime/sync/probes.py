@@ -10,6 +10,7 @@ import numpy as np
 from hogwild.interfaces import Floats, GradientAt
 from hogwild.nets.backends import Standardizing, make_network
 from hogwild.nets.layout import aligned
+from hogwild.nets.precision import rounded_layers
 from hogwild.runtime.shared.arena import Arena
 
 # A learner's row of the arena's "probes": counts and sums.
@@ -31,7 +32,8 @@ class Probe:
         self._row, self._shared, self._learners_network = arena.arrays["probes"][learner].data, shared, network
         self._tally = arena.arrays[f"tally/{block}"] if races(arena) else None
         self._now = aligned(len(shared))
-        self._network = make_network(settings.backend, shape, self._now)
+        rounded = rounded_layers(settings, arena.plan.blueprint, block)  # Or rounding would count as staleness.
+        self._network = make_network(settings.backend, shape, self._now, rounded=rounded)
         self._every = settings.probe_every or 1
         self._left = self._every - learner % self._every  # So that the learners do not all measure at once.
 
