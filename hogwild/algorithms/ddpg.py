@@ -5,6 +5,8 @@ TD3 is DDPG with twin critics, a smoothed target action and a delayed actor, eac
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 from pydantic import Field
 
@@ -95,7 +97,8 @@ class DDPG:
         self.settings_class = settings_class
 
     def blueprint(self, settings: DDPGSettings, task: Task) -> Blueprint:
-        return deterministic_blueprint(settings, task, bounded_box(settings, task).low.size)
+        plain = deterministic_blueprint(settings, task, bounded_box(settings, task).low.size)
+        return dataclasses.replace(plain, bfloat16_batch=settings.batch_size)
 
     def agent(self, settings: DDPGSettings, context: Context) -> DDPGAgent:
         return DDPGAgent(settings, context)

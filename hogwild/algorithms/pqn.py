@@ -130,6 +130,7 @@ class PQN:
             private_bytes=settings.workers * settings.envs_per_worker * each,
             kernels=("perceptron", "q_learning", "returns"),
             bursts=settings.epochs > 1 or settings.batch_size < settings.rollout_steps * settings.envs_per_worker,
+            bfloat16_batch=settings.batch_size,
         )
 
     def agent(self, settings: PQNSettings, context: Context) -> PQNAgent:

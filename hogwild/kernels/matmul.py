@@ -18,6 +18,7 @@ from hogwild.kernels.tile import (
     move,
     pair_across,
     pair_along,
+    prefetch,
     strip,
 )
 
@@ -158,7 +159,7 @@ def product(
     packs = pairs is not None or b_step != 1 or (b_row >= _FAR_APART and rows > 8)
     # The cache fetches ahead in only a few pages at once, so a matrix that it cannot hold is read a few rows at a time.
     deepest = _STREAMED_DEPTH if b_step == 1 and rows <= _STREAMED_ROWS and depth * width > CACHED else _DEEPEST
-    if pairs is not None and deepest == _DEEPEST:
+    if pairs is not None and deepest == _DEEPEST:  # A strip of pairs holds twice the rows.
         deepest *= 2
     for k in range(0, depth, deepest):
         part = min(deepest, depth - k)
@@ -169,7 +170,7 @@ def product(
         if pairs is not None:
             left_row, left_step = _pair_left(lefts, a_row, a_step, rows, part, pairs + 4 * _SPARE)
             lefts, steps = pairs + 4 * _SPARE, (part + 1) // 2
-        j = 0
+        j, ahead = 0, b + 4 * (k + part) * b_row
         while j < width:
             if rows <= FEW and not packs and width - j >= 8 * LANES:
                 n = 8 * LANES
@@ -189,6 +190,11 @@ def product(
                 left, place, more = lefts + 4 * i * left_row, 4 * (i * width + j), rows - i
                 start, at = origin + 4 * (i * skip + j) if origin else 0, shut + place if shut else 0
                 given = left, left_row, left_step, right, step, c + place, width, steps, start, skip, low, at, n, pairs
+                if pairs is not None and deepest == _STREAMED_DEPTH:
+                    # These tiles are too quick for the memory, so each asks for its share of the next rows.
+                    for _ in range(6 * n * part // (LANES * rows)):
+                        prefetch(ahead)
+                        ahead += 4 * LANES
                 if n > _BROAD:
                     _one_wide(*given)
                     i += 1

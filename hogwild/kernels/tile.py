@@ -272,6 +272,16 @@ pair_along = intrinsic(_type_pair_along)
 pair_across = intrinsic(_type_pair_across)
 
 
+def _type_prefetch(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        simd = Simd(builder, None)
+        place = simd.at(arguments[0], _INT(0), _INT(0))
+        simd.call("llvm.prefetch.p0", ir.VoidType(), place, _INT32(0), _INT32(2), _INT32(1))
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
+
+
 def _type_strip(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         with builder.goto_entry_block():
@@ -302,6 +312,8 @@ def _type_widest(typing: Any) -> Any:
 widest_vectors = intrinsic(_type_widest)
 # move(source, out) copies two vectors, by address.
 move = intrinsic(_type_move)
+# prefetch(address) asks for a line to be brought to the second cache. Any address will do.
+prefetch = intrinsic(_type_prefetch)
 # The address of room on the caller's stack for STRIP_DEPTH rows of two vectors.
 strip = intrinsic(_type_strip)
 # An address as floats to index.

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 from hogwild.config.settings import Settings
 from hogwild.interfaces import Blueprint
 from hogwild.kernels.jit import HAS_BFLOAT16
 from hogwild.layers import Convolution, Dense, Layer, NetworkSpec
 
-# Below these, rounding the factors costs what the quicker products save.
-MIN_ROWS = 32
-_MIN_WIDTH = 128
-_MIN_DENSE_PRODUCTS = 2**20
-_MIN_FILTERS = 16
+MIN_ROWS = 16  # With half as many, rounding the weights costs more than the quicker products save.
+# Layers below these gain only a few microseconds, for which a small run should not have to compile more kernels.
+_MIN_MULTIPLICATIONS = 2**20
+_MIN_DENSE_WIDTH, _MIN_CONVOLUTION_WIDTH = 128, 16
 _KERNELS: dict[type[Layer], str] = {Dense: "perceptron_bfloat16", Convolution: "convolution_bfloat16"}
 
 
@@ -24,18 +25,28 @@ def can_pair(layer: Convolution) -> bool:
 
 def _pays(layer: Layer, rows: int) -> bool:
     if isinstance(layer, Dense):
-        return (
-            min(layer.inputs, layer.outputs) >= _MIN_WIDTH
-            and rows * layer.inputs * layer.outputs >= _MIN_DENSE_PRODUCTS
-        )
-    return isinstance(layer, Convolution) and can_pair(layer) and layer.filters >= _MIN_FILTERS
+        depth, suits = layer.inputs, min(layer.inputs, layer.outputs) >= _MIN_DENSE_WIDTH
+    elif isinstance(layer, Convolution):
+        depth = math.prod(layer.size) * layer.input_shape[2]
+        suits = can_pair(layer) and min(depth, layer.filters) >= _MIN_CONVOLUTION_WIDTH
+    else:
+        return False
+    return suits and rows >= MIN_ROWS and rows * depth * layer.outputs >= _MIN_MULTIPLICATIONS
+
+
+def _needing_float32(spec: NetworkSpec) -> set[int]:
+    """Return the last layer, and those that see observed floats. Their numbers may be far larger than they differ."""
+    found, trunk = {len(spec.layers) - 1}, spec.trunk
+    if trunk is None or spec.inputs > trunk.features:
+        found.add(len(spec.trunk_layers))
+    if trunk and not (trunk.image and trunk.image.is_bytes):
+        found.add(0)
+    return found
 
 
 def paying_layers(spec: NetworkSpec, rows: int) -> frozenset[int]:
     """Return the numbers of the layers that a batch of so many rows should pass through in bfloat16."""
-    layers = spec.layers
-    exact = {len(spec.trunk_layers) if spec.trunk is None or spec.inputs > spec.trunk.features else -1, len(layers) - 1}
-    return frozenset(n for n, layer in enumerate(layers) if rows >= MIN_ROWS and n not in exact and _pays(layer, rows))
+    return frozenset(n for n, layer in enumerate(spec.layers) if _pays(layer, rows)) - _needing_float32(spec)
 
 
 def rounded_layers(settings: Settings, blueprint: Blueprint, block: str) -> frozenset[int]:
