@@ -41,6 +41,7 @@ _DEEPEST = STRIP_DEPTH // 2 if _HAS_BROAD else STRIP_DEPTH  # The rows of the wi
 _STREAMED_DEPTH, _STREAMED_ROWS = 32, 128
 _SPARE = LANES * _DEEPEST  # The floats at the start of `pairs` through which a transpose passes.
 _1 = cast(int, np.int64(1))  # Numba would compile a further copy of a helper for a literal 1.
+_SPARE_ROW = cast(int, np.int64(_DEEPEST))
 
 
 @helper
@@ -107,8 +108,8 @@ def _pack_pairs(b: int, b_row: int, b_step: int, depth: int, columns: int, out: 
         return
     for j in range(0, columns, LANES):
         some = min(LANES, columns - j)
-        _pair_columns(b + 4 * j * b_step, b_step, some, depth, spare, _DEEPEST)
-        _pack(spare, _1, np.int64(_DEEPEST), (depth + 1) // 2, some, out + 4 * j, out_row)
+        _pair_columns(b + 4 * j * b_step, b_step, some, depth, spare, _SPARE_ROW)
+        _pack(spare, _1, _SPARE_ROW, (depth + 1) // 2, some, out + 4 * j, out_row)
 
 
 def room_for_pairs(rows: int, depth: int) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 
 from hogwild.kernels.activations import RELU, TANH, apply_tanh, through_tanh
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
-from hogwild.kernels.matmul import CACHED, NARROW, NO_FLOOR, address, matmul, product
+from hogwild.kernels.matmul import CACHED, NARROW, NO_FLOOR, address, product
 from hogwild.kernels.scaling import standardize_row
 
 INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION, ROUNDED = range(6)
@@ -97,7 +97,7 @@ def _dense_gradient(
 ) -> None:
     """The matrix's, x.T @ delta, and after it the bias's."""
     if outputs <= NARROW < inputs:  # Its transpose is as wide as the inputs, and so fills the vectors.
-        matmul(delta, _1, outputs, x, inputs, _1, address(spare), outputs, rows, inputs, _0, NO_FLOOR, _0)
+        product(delta, _1, outputs, x, inputs, _1, address(spare), outputs, rows, inputs, _0, NO_FLOOR, _0, None)
         for j in range(outputs):
             for i in range(inputs):
                 gradient[i * outputs + j] = spare[j * inputs + i]
@@ -109,7 +109,7 @@ def _dense_gradient(
             product(x + 4 * i, _1, inputs, delta, outputs, _1, out, part, rows, outputs, _0, NO_FLOOR, _0, pairs)
     # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
     spare[0], bias = _ONE, address(gradient) + 4 * inputs * outputs
-    matmul(address(spare), _0, _0, delta, outputs, _1, bias, _1, rows, outputs, _0, NO_FLOOR, _0)
+    product(address(spare), _0, _0, delta, outputs, _1, bias, _1, rows, outputs, _0, NO_FLOOR, _0, None)
 
 
 @helper
@@ -121,7 +121,7 @@ def _to_inputs(
     if pairs is not None and layer[ROUNDED]:
         product(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate, pairs)
     else:
-        matmul(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate)
+        product(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate, None)
 
 
 @helper
