@@ -19,6 +19,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TransformObservation, TransformReward
+from scipy import stats
 
 from benchmarks import common
 from benchmarks.run_log import Record, RunLog, command_line
@@ -28,24 +29,23 @@ from hogwild.runtime.shared.arena import Arena
 from hogwild.runtime.worker.learners import Worker
 
 Settings = dict[str, Any]
-LOG, ROUNDS, ROUND_SECONDS, RESAMPLES = RunLog(__file__), 21, 0.1, 10_000
+LOG, ROUNDS, ROUND_SECONDS = RunLog(__file__), 21, 0.1
 SIDES = {"float32": "float32", "bfloat16": "auto"}  # What a summary reports, and the setting that gives it.
 _RAW = {"normalize_observations": False, "normalize_rewards": False}
-_OBSERVATION_OFFSET, _REWARD_OFFSET = 10, 20
 
 
 def sized(*hidden: int, batch: int) -> Settings:
     return {"network": {"hidden": list(hidden)}, "batch_size": batch}
 
 
-def offset_observations(env: str) -> gym.Env[Any, Any]:
+def offset_observations(env: str, offset: float) -> gym.Env[Any, Any]:
     made = gym.make(env)
     space = gym.spaces.Box(-np.inf, np.inf, made.observation_space.shape)
-    return TransformObservation(made, lambda observation: observation + _OBSERVATION_OFFSET, space)
+    return TransformObservation(made, lambda observation: observation + offset, space)
 
 
-def offset_rewards(env: str) -> gym.Env[Any, Any]:
-    return TransformReward(gym.make(env), lambda reward: float(reward) + _REWARD_OFFSET)
+def offset_rewards(env: str, offset: float) -> gym.Env[Any, Any]:
+    return TransformReward(gym.make(env), lambda reward: float(reward) + offset)
 
 
 _CHEETAH = {"algo": "sac", "env": common.without_preset("HalfCheetah-v5")}
@@ -68,17 +68,23 @@ ROWS: dict[str, tuple[Settings, int]] = {
     "sac-halfcheetah-256": (_CHEETAH | sized(256, 256, batch=256) | {"steps": 60_000, "update_every": 2}, 10),
     "sac-hopper": ({"config": "sac-hopper"}, 20),
     "sac-pendulum-256": (_PENDULUM | {"steps": 6000}, 100),
-    "sac-offset-observations-256": (
-        _PENDULUM | {"env": functools.partial(offset_observations, "Pendulum-v1"), "steps": 15_000},
+    "sac-pendulum-256-observations+3": (
+        _PENDULUM | {"env": functools.partial(offset_observations, "Pendulum-v1", 3), "steps": 12_000},
         100,
     ),
-    "sac-offset-rewards-256": (
-        _PENDULUM | {"env": functools.partial(offset_rewards, "Pendulum-v1"), "steps": 15_000},
+    "sac-pendulum-256-rewards+20": (
+        _PENDULUM | {"env": functools.partial(offset_rewards, "Pendulum-v1", 20), "steps": 15_000},
         100,
     ),
     "td3-lander-256": ({"config": "td3-lunarlandercontinuous", "steps": 60_000} | sized(256, 256, batch=100), 100),
     "dqn-lander-256": (_LANDER | sized(256, 256, batch=64) | {"steps": 100_000}, 100),
     "dqn-mountaincar-256": ({"config": "dqn-mountaincar", "steps": 40_000} | sized(256, 256, batch=64), 100),
+    "dqn-acrobot-256-observations+10": (
+        {"algo": "dqn", "env": functools.partial(offset_observations, "Acrobot-v1", 10), "steps": 50_000}
+        | sized(256, 256, batch=64)
+        | _RAW,
+        30,
+    ),
     "pqn-minatar": ({"config": "pqn-minatar", "steps": 500_000, "optimizer.schedule_steps": 500_000}, 100),
     "dqn-pong": ({"config": "dqn-atari", "steps": 400_000, "optimizer.schedule_steps": 400_000}, 10),
 }
@@ -126,11 +132,10 @@ def measure(row: str, seed: int, precision: str) -> Record:
 
 
 def _compared(pairs: list[tuple[Record, Record]], key: str) -> tuple[str, str]:
-    """Return both means, and their difference with a 95% interval from resampling the seeds."""
+    """Return both means, and their difference with Student's 95% interval."""
     values = np.array([[run[key] for run in pair] for pair in pairs])
     differences, form = values[:, 1] - values[:, 0], _form(pairs)
-    resampled = np.random.default_rng(0).choice(differences, (RESAMPLES, len(pairs))).mean(1)
-    low, high = np.percentile(resampled, (2.5, 97.5))
+    low, high = stats.t.interval(0.95, len(pairs) - 1, differences.mean(), stats.sem(differences))
     return common.listed(values.mean(0), form), f"{differences.mean():+{form}} ({low:{form}} to {high:{form}})"
 
 

@@ -88,7 +88,7 @@ def test_dueling_head_equals_autograds(backend, actions, rows):
 def test_kernels_write_nothing_past_their_arrays(shape, rows):
     weights, table = weights_for(shape), compiled.table(shape.layers)
     buffers = make_network("compiled", dataclasses.replace(shape, standardized=True), weights)._allocate(rows)
-    sizes = [*(buffer.size for buffer in buffers), len(weights), rows * shape.inputs]
+    sizes = [*(buffer.size for buffer in buffers[:4]), len(weights), rows * shape.inputs]
     fenced = [np.full(size + 64, 7, np.float32) for size in sizes]
     inputs, hidden, y, scratch, gradient, dx = (array[32:-32] for array in fenced)
     x, y, scratch = normal(rows, shape.inputs), y.reshape(rows, -1), scratch.reshape(3, -1)

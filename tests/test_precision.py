@@ -76,9 +76,24 @@ LAYERS = [
 ]
 
 
+@pytest.fixture
+def fenced_pairs(monkeypatch):
+    """The room for pairs begins as NaNs, which a stray read would spread, between fences that must stay whole."""
+    made, nans = [], np.uint32(0x7FC07FC0)
+
+    def make(size):
+        made.append(np.full(size + 2048, nans))
+        return made[-1][1024:-1024].view(np.float32)
+
+    for module in ("compiled", "compiled_layers"):
+        monkeypatch.setattr(f"hogwild.nets.{module}.scratch_for_pairs", make)
+    yield
+    assert made and all((room[:1024] == nans).all() and (room[-1024:] == nans).all() for room in made)
+
+
 @needs_bfloat16
 @pytest.mark.parametrize(("layer", "rows"), LAYERS, ids=str)
-def test_layer_sums_the_products_of_rounded_factors(layer, rows):
+def test_layer_sums_the_products_of_rounded_factors(layer, rows, fenced_pairs):
     weights, x, dy = normal(weight_count(layer)), normal(rows, layer.inputs), normal(rows, layer.outputs)
     block, inputs = (torch.tensor(each).double().requires_grad_() for each in (weights, x))
     expected = apply(layer, block, inputs)
