@@ -44,7 +44,8 @@ def fill(pages: Sequence[Path], wanted: Sequence[str], progress: Path) -> list[s
         if result.returncode:
             failed.append(f"python {arguments}")
             continue
-        write(page, arguments, result.stdout)
+        if result.stdout.strip():  # A benchmark prints nothing on a processor that it cannot measure.
+            write(page, arguments, result.stdout)
         finished.append(arguments)
         progress.write_text("\n".join(finished))
     if not failed:

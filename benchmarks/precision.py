@@ -154,7 +154,7 @@ def table() -> None:
         ]
         for row in ROWS
     }
-    paired = {row: pairs for row, pairs in paired.items() if pairs}
+    paired = {row: pairs for row, pairs in paired.items() if len(pairs) > 1}
     common.header("run", "steps", "seeds", "last policy", "difference", "while training", "difference")
     for row, pairs in paired.items():
         compared = *_compared(pairs, "score"), *_compared(pairs, "training")
@@ -171,14 +171,15 @@ def main() -> None:
     if what not in ("speed", "learning"):
         sys.exit(__doc__)
     given = command_line(__doc__, ROWS).parse_args(rest)
-    if not given.table:
-        if not jit.HAS_BFLOAT16:
-            sys.exit("This needs an AMD processor with avx512_bf16, such as a Zen 4 or a Zen 5.")
-        common.begin("mujoco", "ale-py", "minatar")
+    if not jit.HAS_BFLOAT16:
+        print("Nothing is measured, since that needs an AMD processor with avx512_bf16.", file=sys.stderr)
     if what == "speed":
-        speed()
+        if jit.HAS_BFLOAT16:
+            common.begin("mujoco", "ale-py")
+            speed()
         return
-    if not given.table:
+    if jit.HAS_BFLOAT16 and not given.table:
+        common.begin("mujoco", "ale-py", "minatar")
         runs = itertools.product(range(given.seeds), common.picked(given), SIDES)
         LOG.complete(({"row": row, "seed": seed, "precision": side} for seed, row, side in runs), measure)
     table()

@@ -31,6 +31,15 @@ def test_bench_keeps_the_table_of_a_failed_benchmark_and_later_goes_on_with_it(t
     assert (tmp_path / "calls").read_text() == "x" and not (tmp_path / "progress").exists()
 
 
+def test_bench_keeps_the_table_of_a_benchmark_that_has_nothing_to_measure(tmp_path, monkeypatch):
+    (package := tmp_path / "benchmarks").mkdir()
+    for name in ("__init__", "first"):
+        (package / f"{name}.py").touch()
+    (page := tmp_path / "page.md").write_text(PAGE)
+    monkeypatch.setattr(bench.common, "ROOT", tmp_path)
+    assert bench.fill([page], ["first"], tmp_path / "progress") == [] and page.read_text() == PAGE
+
+
 @pytest.mark.parametrize("page", bench.PAGES, ids=lambda page: page.name)
 def test_every_measured_table_says_where_it_was_measured(page):
     assert all(bench.common.CAPTION in table for _, _, table in bench.PLACE.findall(page.read_text("utf-8")))
