@@ -401,6 +401,9 @@ class Settings(Section):
     """With more than 4 workers, the run [adapts its settings](scaling.md#many-workers)."""
     backend: Annotated[Literal["auto", "compiled", "torch"], NETWORK, TIMED] = "auto"
     """Networks run on `compiled` kernels or on `torch`. `auto` takes torch only for your own module or a GPU."""
+    precision: Annotated[Literal["auto", "float32"], NETWORK, TIMED] = "float32"
+    """With `auto`, large networks learn with [bfloat16 products](networks.md#precision) on processors where that
+    pays."""
     device: Literal["cpu", "cuda"] = "cpu"
     """The networks train on `cpu` or [`cuda`](networks.md#on-a-gpu)."""
     steps: Count | None = None

@@ -48,6 +48,7 @@ _ABSENT: Plain = {
     "planning.queue": {"order": "oldest-first", "max_age": None},
     # Since the second.
     "defaults": "auto",
+    "precision": "float32",
     **dict.fromkeys(("joint_actions", "standardize_each_column", "keep_wrappers"), False),
     **dict.fromkeys(("optimizer.budget_share", "learning_starts_share", "replay.beta_share"), None),
 }

@@ -18,7 +18,7 @@ from hogwild.envs import actions, masks, spaces
 from hogwild.envs.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
-from hogwild.nets import convolutions, layered
+from hogwild.nets import convolutions, layered, precision
 from hogwild.nets.backends import make_network
 
 
@@ -111,6 +111,7 @@ class Recipe:
         needed = {name for name, wanted in further.items() if wanted}
         if self.settings.backend != "torch":
             needed = needed.union(*(layered.kernels(block.shape) for block in declared.blocks.values()))
+        needed |= precision.kernels(self.settings, declared)
         return replace(declared, kernels=(*declared.kernels, *sorted(needed)))
 
     @property
