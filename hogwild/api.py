@@ -16,7 +16,7 @@ from hogwild.envs import factory, simulators, spaces
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
 from hogwild.kernels import jit
-from hogwild.runs import checkpoints
+from hogwild.runs import checkpoints, tasks
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
@@ -156,36 +156,47 @@ def export(
     return files.write(checkpoint, Path(to).expanduser(), format, module)
 
 
-def _saved(path: str, env: str | None) -> tuple[Checkpoint, Recipe, factory.EnvFactory]:
+def _saved(
+    path: str, env: str | None, changes: Mapping[str, Any] | None
+) -> tuple[Checkpoint, Recipe, factory.EnvFactory]:
     """A run's policy, and what makes its own environment, or `env` once that is known to have the same spaces."""
     checkpoint = checkpoints.read_policy(RunFolder(Path(path).expanduser()))
     recipe = Recipe.from_plain(checkpoint.about)
-    settings = recipe.settings.model_copy(update={"env": env or recipe.settings.env})
-    make_env = factory.EnvFactory(factory.find(settings.env, settings.simulator), settings).for_evaluation()
+    make_env = tasks.for_playing(recipe.settings, env, changes or {})
     with make_env.checked() as made:
         for name in ("observation_space", "action_space"):
             if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
                 raise InputError(
-                    f"{settings.env} has the {name} {getattr(made, name)}, "
-                    f"but the policy was trained with {getattr(recipe, name)}."
+                    f"{make_env.settings.env} has the {name} {getattr(made, name)}, "
+                    f"but the policy was trained with {getattr(recipe, name)}. "
+                    "If an argument would make it fit, give that as --set env_kwargs.NAME=VALUE."
                 )
     jit.load(recipe.blueprint.kernels)
     return checkpoint, recipe, make_env
 
 
-def evaluate(path: str, episodes: int, seed: int, env: str | None) -> tuple[Scores, float | None]:
-    """Play a run's policy in its own environment or in `env`. Returns the scores and the run's target."""
-    checkpoint, recipe, make_env = _saved(path, env)
+def evaluate(
+    path: str, episodes: int, seed: int, env: str | None, changes: Mapping[str, Any] | None = None
+) -> tuple[Scores, float | None]:
+    """Play a run's policy in its own environment or in `env`. Returns the scores and that task's target."""
+    checkpoint, recipe, make_env = _saved(path, env, changes)
     with seeded_globals(seed), contextlib.closing(simulators.for_scoring(make_env)) as made:
         scores = Evaluator(made, make_env.settings, seed).score(recipe.actor(checkpoint.arrays), episodes)
-    return scores, recipe.settings.target_score
+    return scores, make_env.settings.target_score
 
 
 def play(
-    path: str, episodes: int, seed: int, env: str | None, to: Path | None, tell: playing.Tell, frames: int | None = None
+    path: str,
+    episodes: int,
+    seed: int,
+    env: str | None,
+    to: Path | None,
+    tell: playing.Tell,
+    frames: int | None = None,
+    changes: Mapping[str, Any] | None = None,
 ) -> None:
     """The episodes that `evaluate` would play, in a window, or as a video if there is a file to write it `to`."""
-    checkpoint, recipe, make_env = _saved(path, env)
+    checkpoint, recipe, make_env = _saved(path, env, changes)
     if to:
         video.check("--video", to)
     elif frames:

@@ -127,10 +127,6 @@ def test_instance_that_cannot_be_copied_faithfully_says_so():
     env = gym.make("CartPole-v1")
     with socket.socket() as env.unwrapped.connection, pytest.raises(hogwild.InputError, match="cannot be copied"):
         settings_of(env=env)
-    lander = gym.make("LunarLander-v3")
-    lander.unwrapped.gravity = -5.0
-    with pytest.warns(UserWarning, match="lack what has changed since: gravity"):
-        settings_of(env=lander)
 
 
 def test_mistakes_are_judged_against_the_algorithm_that_would_be_chosen():

@@ -99,8 +99,9 @@ def test_mask_that_cannot_work_is_named(train):
         train(env=Stuck, steps=10)
     with pytest.raises(hogwild.InputError, match=r"is 2 zeros and ones.* has 3"):
         train(env=Misshapen, action_masks=True)
-    with pytest.warns(UserWarning, match="It is ignored"):
-        assert not make_arena(env=Misshapen).plan.settings.action_masks
+    with pytest.raises(hogwild.InputError, match="set action_masks to false"):
+        train(env=Misshapen)
+    assert train(env=Misshapen, action_masks=False, steps=10).summary["env_steps"] == 10
 
 
 def test_run_from_before_masks_resumes_without_them(train):

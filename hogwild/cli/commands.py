@@ -131,10 +131,17 @@ def _info(figures: Mapping[str, Any]) -> str:
     return f"\nThe means of its episodes' last info: {', '.join(means)}" if means else ""
 
 
+def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return what --set changes in a saved policy's task. Here --env and --seed are no settings."""
+    return overrides(argparse.Namespace(set=arguments.set))
+
+
 def evaluate(arguments: argparse.Namespace) -> int:
     from hogwild import api
 
-    scores, target = api.evaluate(arguments.folder, arguments.episodes, arguments.seed, arguments.env)
+    scores, target = api.evaluate(
+        arguments.folder, arguments.episodes, arguments.seed, arguments.env, _changes(arguments)
+    )
     if arguments.json:
         print(json.dumps(scores.as_plain()))
     else:
@@ -151,7 +158,16 @@ def play(arguments: argparse.Namespace) -> int:
         print(f"Episode {number} scored {spelled(score)}.", flush=True)
 
     video = None if arguments.video is None else Path(arguments.video).expanduser()
-    api.play(arguments.folder, arguments.episodes, arguments.seed, arguments.env, video, tell, arguments.frames)
+    api.play(
+        arguments.folder,
+        arguments.episodes,
+        arguments.seed,
+        arguments.env,
+        video,
+        tell,
+        arguments.frames,
+        _changes(arguments),
+    )
     if video:
         print(f"Wrote {video}")
     return 0

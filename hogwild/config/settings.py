@@ -363,7 +363,7 @@ class Settings(Section):
     rescale_observations: Annotated[bool, NETWORK, _NOT_STANDARDIZED, POLICY_MEANING] = False
     """Bounded observations are mapped onto [−1, 1], unless `normalize_observations` is on."""
     action_masks: Annotated[bool, TASK] = False
-    """The agent obeys [action masks](algorithms.md#action-masks). This turns itself on if `reset` gives one."""
+    """The agent obeys [action masks](algorithms.md#action-masks). This turns itself on if there are any."""
     workers: Annotated[Count, Field(le=MAX_WORKERS)]
     """This many workers train. The default is the usable cores, and at most 4 with a GPU."""
     nodes: Annotated[Count, Field(le=MAX_WORKERS)] = 1

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from hogwild.config.settings import Settings
-from hogwild.envs import suites
+from hogwild.envs import step_limits, suites
 from hogwild.envs.checked_vector import CheckedVector
 from hogwild.envs.factory import Env
 from hogwild.envs.gymnasium_vector import GymnasiumVector
@@ -64,7 +64,7 @@ class Games(VectorEnv[Any, Any, Any]):
         self.lives = Lives(count, atari.fire_reset and self._games.ale.get_action_set()[FIRE].name == "FIRE")
         self._steps = np.zeros(count, np.int64)  # Of each row's episode.
         # ALE's own limit would end the last step before it has drawn its frames.
-        self._limit = settings.max_episode_steps or _UNLIMITED
+        self._limit = step_limits.wanted(spec, settings) or _UNLIMITED
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         rows = options["reset_mask"] if options else slice(None)

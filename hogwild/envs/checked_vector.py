@@ -32,7 +32,8 @@ class CheckedVector:
         self.observation_space: Space[Any] = env.single_observation_space
         self.action_space: Space[Any] = env.single_action_space
         self.mode = _autoreset_mode(env, name)
-        self._observes_masks, self._ask_for_masks = masks.is_observed(self.observation_space), _mask_method(env)
+        self._observes_masks, self._mask_methods = masks.is_observed(self.observation_space), _mask_methods(env)
+        self.gave_masks = False
 
     def reset(self, seed: int | None) -> tuple[Any, Info]:
         return self._check_reset(self.env.reset(seed=None if seed is None else seed % _SEEDS))
@@ -52,7 +53,7 @@ class CheckedVector:
         self._check_observations(self.observation_space, observations)
         for what, values in (("rewards", rewards), ("terminations", terminations), ("truncations", truncations)):
             self._check_shape(what, values, ())
-        info = self._with_masks(self._check_info(given), observations)
+        info = self._with_masks(self._check_info(given), observations, terminations)
         if self.mode is AutoresetMode.NEXT_STEP and "final_obs" in info:
             raise InputError(
                 f'{self.name} declares the autoreset mode NEXT_STEP, but gives info["final_obs"], as one that resets '
@@ -72,8 +73,10 @@ class CheckedVector:
         if not one_by_one:
             self._check_observations(self.observation_space, finals)
         observation = finals[row] if one_by_one else observation_of(self.observation_space, finals, row)
-        mask = {masks.KEY: observation[masks.KEY]} if self._observes_masks else {}
-        return observation, mask | info_of(info.get("final_info", {}), row)
+        own = info_of(info.get("final_info", {}), row)
+        if self._observes_masks:
+            own[masks.KEY] = masks.combined(self.action_space, [own.get(masks.KEY), observation[masks.KEY]])
+        return observation, own
 
     def _check_reset(self, result: Any) -> tuple[Any, Info]:
         if not (isinstance(result, tuple | list) and len(result) == 2):
@@ -81,11 +84,19 @@ class CheckedVector:
         self._check_observations(self.observation_space, result[0])
         return result[0], self._with_masks(self._check_info(result[1]), result[0])
 
-    def _with_masks(self, info: Info, observations: Any) -> Info:
-        """Put masks into the info, if the environment gives them in another way."""
-        if self._observes_masks:
-            return {masks.KEY: observations[masks.KEY], **info}
-        return {masks.KEY: self._ask_for_masks(), **info} if self._ask_for_masks else info
+    def _with_masks(self, info: Info, observations: Any, terminations: Any = None) -> Info:
+        """Put masks into the info, if the environment gives them in other ways."""
+        if self._observes_masks or self._mask_methods:
+            stays_ended = terminations is not None and self.mode is not AutoresetMode.SAME_STEP
+            terminal = terminations if stays_ended else [False] * self.count
+            others = [observations[masks.KEY]] if self._observes_masks else []
+            others += [ask(terminal) for ask in self._mask_methods]
+            ways = [info, *({masks.KEY: other} for other in others)]
+            rows = ([entry_of(way, masks.KEY, row) for way in ways] for row in range(self.count))
+            info = {key: value for key, value in info.items() if key != f"_{masks.KEY}"}
+            info[masks.KEY] = [masks.combined(self.action_space, row) for row in rows]
+        self.gave_masks |= masks.KEY in info
+        return info
 
     def _check_info(self, info: Any) -> Info:
         if isinstance(info, dict | Mapping):
@@ -131,13 +142,18 @@ def _autoreset_mode(env: GymVectorEnv, name: str) -> AutoresetMode:
     )
 
 
-def _mask_method(env: GymVectorEnv) -> Callable[[], Any] | None:
-    """Return what gives a mask for each row: the environment's own method, or else that of its rows."""
-    inner = env.unwrapped
-    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and all(inner.call("has_wrapper_attr", masks.METHOD)):
-        return lambda: list(inner.call(masks.METHOD))
-    method = getattr(env, masks.METHOD, None) or getattr(inner, masks.METHOD, None)
-    return method if callable(method) else None
+def _mask_methods(env: GymVectorEnv) -> list[Callable[[Any], Any]]:
+    """Return what gives a mask for each row, from which rows are terminal: the environment's method, and its rows'."""
+    inner, found = env.unwrapped, list[Callable[[Any], Any]]()
+    if callable(own := getattr(env, masks.METHOD, None) or getattr(inner, masks.METHOD, None)):
+        found.append(lambda terminal: own())
+    if isinstance(inner, SyncVectorEnv) and any(methods := [masks.method(row) for row in inner.envs]):
+        found.append(
+            lambda terminal: [ask() if ask and not end else None for ask, end in zip(methods, terminal, strict=True)]
+        )
+    elif isinstance(inner, AsyncVectorEnv) and all(inner.call("has_wrapper_attr", masks.METHOD)):
+        found.append(lambda terminal: list(inner.call(masks.METHOD)))
+    return found
 
 
 def observation_of(space: Space[Any], batch: Any, row: int) -> Any:

@@ -48,7 +48,7 @@ def _choose(make_env: EnvFactory, probe: Env) -> Simulator:
     source = make_env.source
     if wanted == "gymnasium-loop" or not make_env.settings.eval.own_env or not isinstance(source, EnvSpec):
         return Simulator.LOOP
-    if atari.is_same_task(source, make_env.settings):
+    if atari.is_same_task(source, make_env.settings) and not make_env.why_not_stock():
         return Simulator.ALE
     return Simulator.VECTOR if _vector_is_better(make_env, source, run_spaces) else Simulator.LOOP
 
@@ -67,7 +67,7 @@ def _why_not_envpool(make_env: EnvFactory) -> str | None:
         return f"it has no twin of {spec.id}"
     if settings.wrappers or settings.frame_stack > 1:
         return "wrappers and frame_stack need Gymnasium's own environment"
-    return "it gives no action masks" if settings.action_masks else None
+    return "it gives no action masks" if settings.action_masks else make_env.why_not_stock()
 
 
 def _check_envpool(make_env: EnvFactory, run_spaces: _Spaces) -> None:
@@ -109,8 +109,10 @@ def _vector_is_better(make_env: EnvFactory, spec: EnvSpec, run_spaces: _Spaces) 
     # ALE's vector entry point preprocesses the screen in a way of its own, whatever the id says.
     if not spec.vector_entry_point or str(spec.vector_entry_point).startswith("ale_py."):
         return False
-    fewest = _FEWEST_NUMPY_ROWS if str(spec.vector_entry_point).startswith("gymnasium.") else 2
-    if settings.envs_per_worker < fewest:
+    is_gymnasiums = str(spec.vector_entry_point).startswith("gymnasium.")
+    if settings.envs_per_worker < (_FEWEST_NUMPY_ROWS if is_gymnasiums else 2):
+        return False
+    if is_gymnasiums and (make_env.why_not_stock() or not str(spec.entry_point).startswith("gymnasium.")):
         return False
     try:
         if make_env.why_single_rows() or not make_env.vector_takes_env_kwargs():
@@ -148,4 +150,6 @@ def _try_out(make_env: EnvFactory, count: int, run_spaces: _Spaces | None) -> bo
                 raise
             except Exception:  # A worker will report it, with the traceback.
                 pass
+    if settings.action_masks and not (vector.gave_masks or make_env.vector_only):
+        raise InputError(f"{vector.name} gives no action masks as a vector environment.")
     return vector.mode is AutoresetMode.NEXT_STEP

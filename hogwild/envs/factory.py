@@ -18,9 +18,10 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
-from hogwild.envs import box2d, normalizers, pool, suites, wrappers
+from hogwild.envs import box2d, normalizers, pool, step_limits, suites, wrappers
 from hogwild.envs.checked_vector import CheckedVector, GymVectorEnv
 from hogwild.envs.lives import WithLives
+from hogwild.envs.patches import PLAIN_MODULES, Patches, portable
 from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError, needs_extra, suggest
 
@@ -46,15 +47,6 @@ class Simulator(enum.Enum):
 def function_name(function: EnvFunction) -> str:
     """What stands for an environment function in a run's files."""
     return f"<function {getattr(function, '__name__', type(function).__name__)}>"
-
-
-def portable(spec: EnvSpec) -> EnvSpec:
-    """Other processes do not run the caller's script or notebook, so a class from there has to travel itself."""
-    for field in ("entry_point", "vector_entry_point"):
-        if isinstance(name := getattr(spec, field), str) and name.startswith("__main__:"):
-            creator: Any = load_env_creator(name)
-            spec = dataclasses.replace(spec, **{field: creator})
-    return spec
 
 
 def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
@@ -108,12 +100,13 @@ class EnvFactory:
 
     source: EnvSpec | EnvFunction
     settings: Settings
-    inner: EnvSpec | None = None  # What a function passes to `gym.make`.
+    patches: Patches = dataclasses.field(default_factory=Patches)  # What the user's program has changed.
     wrapping: tuple[wrappers.Wrap, ...] | None = None  # Found once, since a script's own are found only here.
     simulator: Simulator = Simulator.LOOP  # What the workers step, once the plan has chosen it.
     returns_vector: bool = False  # Whether the function is known to return a vector environment.
     fixed_rows: int | None = None  # That environment's size, if the function cannot be told one.
     env_index: int = 0  # For a function or class that takes it. A vector environment's further rows follow on from it.
+    unbounded_policy: bool = False  # Whether the run goes on from a policy that knows no bounds to its actions.
     # The settings that do the job of the normalizing wrappers which it has found.
     replaced_by: set[str] = dataclasses.field(default_factory=set, compare=False)
 
@@ -163,27 +156,20 @@ class EnvFactory:
 
     def _take_over(self, env: Env | GymVectorEnv) -> None:
         if not self.settings.keep_wrappers:
-            wrappers.restore_action_bounds(env)
+            wrappers.restore_action_bounds(env, in_rows=not self.unbounded_policy)
         self.replaced_by.update(
             normalizers.turn_off(env) if self.settings.has_own_statistics else normalizers.find(env)
         )
 
     def _make(self) -> Env:
-        kwargs, limit = self.settings.env_kwargs, self.settings.max_episode_steps
+        limit = self.step_limit
         if self.vector_only:
-            if isinstance(self.source, EnvSpec):
-                limit = kwargs.get("max_episode_steps") or limit or self.source.max_episode_steps
             row = SingleRow(self.vector(1))
-            limited = gym.wrappers.TimeLimit if isinstance(self.source, EnvSpec) else wrappers.with_step_limit
+            limited = gym.wrappers.TimeLimit if isinstance(self.source, EnvSpec) else step_limits.replaced
             return limited(row, limit) if limit else row
+        self._prepare_process()
         if isinstance(self.source, EnvSpec):
-            # The two wrappers that only check their caller cost time at every step.
-            spec = dataclasses.replace(self.source, disable_env_checker=True, order_enforce=False)
-            if not self.settings.atari.preprocess:
-                kwargs = self._arguments(spec.entry_point, spec.kwargs)
-                return gym.make(spec, **{"max_episode_steps": limit, **kwargs})
-            game = suites.make_atari(spec, kwargs, self.settings.atari)
-            return gym.wrappers.TimeLimit(game, limit) if limit else game
+            return self._make_registered(self.source)
         if self.settings.atari.preprocess:
             raise ValueError("atari.preprocess needs a game's id. A function has to wrap its own environment")
         # A function that returns a single environment may mean something else by num_envs, so it keeps its default.
@@ -193,12 +179,51 @@ class EnvFactory:
             env = SingleRow(self._checked_vector(env, None))
         if not isinstance(env, gym.Env):
             raise TypeError(f"it returned {env!r}, which is not a gymnasium.Env or a gymnasium.vector.VectorEnv")
-        return wrappers.with_step_limit(env, limit) if limit else env
+        return step_limits.replaced(env, limit) if limit else env
+
+    def _make_registered(self, spec: EnvSpec) -> Env:
+        limit, is_given = self.step_limit, bool(step_limits.given(self.settings))
+        # The two wrappers that only check their caller cost time at every step.
+        spec = dataclasses.replace(spec, disable_env_checker=True, order_enforce=False)
+        kwargs = self._arguments(spec.entry_point, spec.kwargs)
+        kwargs.pop(step_limits.KEY, None)
+        if self.settings.atari.preprocess:
+            game = suites.make_atari(spec, kwargs, self.settings.atari)
+            return gym.wrappers.TimeLimit(game, limit) if limit else game
+        if is_given and step_limits.KEY in spec.kwargs:  # The environment counts its steps itself.
+            spec.kwargs = spec.kwargs | {step_limits.KEY: limit or step_limits.UNLIMITED}
+        env = gym.make(spec, max_episode_steps=step_limits.given(self.settings), **kwargs)
+        has_another = is_given and len(step_limits.time_limits(env)) > bool(limit)  # From the entry point.
+        return step_limits.replaced(env, limit) if has_another else env
+
+    @property
+    def step_limit(self) -> int | None:
+        """The limit that the settings or the id ask for. A function may add one of its own."""
+        spec = self.source
+        return step_limits.wanted(spec, self.settings) if isinstance(spec, EnvSpec) else self.settings.max_episode_steps
+
+    @property
+    def named_module(self) -> str:
+        """The module of `module:Id`, or else an empty string."""
+        return self.settings.env.rpartition(":")[0] if isinstance(self.source, EnvSpec) else ""
+
+    def _prepare_process(self) -> None:
+        if self.named_module:
+            import_for(self.named_module, self.settings.env)
+        self.patches.apply()
+
+    def why_not_stock(self) -> str | None:
+        """Say why a library's environment may have been changed, so that no other simulator can take its place."""
+        if self.patches.code:
+            return f"{self.patches.code[0]} has been changed, and only {self.settings.env} itself follows that"
+        # A module can change anything, so only a user who names the simulator vouches for it.
+        is_own = self.named_module.partition(".")[0] not in ("", "gymnasium", "ale_py")
+        if is_own and self.settings.simulator not in ("compiled", "envpool"):
+            return f"the module {self.named_module} may have changed the task"
+        return None
 
     def _call(self, size: Mapping[str, int]) -> Any:
         assert not isinstance(self.source, EnvSpec)
-        if self.inner:
-            gym.registry.setdefault(self.inner.id, self.inner)
         return self.source(**{**size, **self._arguments(self.source, {})})
 
     @property
@@ -224,6 +249,7 @@ class EnvFactory:
 
     def vector(self, count: int) -> CheckedVector:
         """The Gymnasium vector environment with so many rows, or with `fixed_rows`. It has none of the wrappers."""
+        self._prepare_process()
         spec = self.source
         if not isinstance(spec, EnvSpec):
             made = self._call({} if self.fixed_rows else {"num_envs": count})
@@ -234,12 +260,14 @@ class EnvFactory:
         kwargs = copy.deepcopy(spec.kwargs) | self._arguments(creator, spec.kwargs)
         if "num_envs" in self.settings.env_kwargs:
             raise InputError("env_kwargs cannot set num_envs. Set envs_per_worker instead.")
-        limit = kwargs.pop("max_episode_steps", None) or self.settings.max_episode_steps or spec.max_episode_steps
-        if limit and _takes(creator, "max_episode_steps"):
-            kwargs["max_episode_steps"] = limit  # As gymnasium.make_vec passes it.
+        limit = self.step_limit
+        kwargs.pop(step_limits.KEY, None)
+        if (limit or step_limits.given(self.settings)) and _takes(creator, step_limits.KEY):
+            kwargs[step_limits.KEY] = limit or step_limits.UNLIMITED  # As gymnasium.make_vec passes it.
         vector = self._checked_vector(creator(**kwargs | {"num_envs": count}), count)
-        vector.env.unwrapped.spec = copy.copy(spec)
-        vector.env.unwrapped.spec.max_episode_steps = limit
+        vector.env.unwrapped.spec = made = copy.copy(spec)
+        made.max_episode_steps = limit
+        made.kwargs = {name: value for name, value in spec.kwargs.items() if name != step_limits.KEY}
         return vector
 
     def _vector_creator(self) -> Any:
@@ -280,10 +308,8 @@ class EnvFactory:
         if spec.additional_wrappers:
             return "wrappers"
         # A row that a step limit ends has to be reset alone, and only the environment itself can be relied on for that.
-        limited = settings.max_episode_steps or spec.max_episode_steps or "max_episode_steps" in settings.env_kwargs
-        return (
-            "max_episode_steps" if limited and "max_episode_steps" not in _parameters(self._vector_creator()) else None
-        )
+        counts_steps = step_limits.KEY in _parameters(self._vector_creator())
+        return step_limits.KEY if self.step_limit and not counts_steps else None
 
     def vector_takes_env_kwargs(self) -> bool:
         assert isinstance(self.source, EnvSpec)
@@ -316,7 +342,7 @@ class EnvFactory:
 
     @property
     def builtin_modules(self) -> list[str]:
-        """This environment's module, if it is Gymnasium's own or a suite's. Those are safe to import before a fork."""
+        """This environment's module, if it is known to be safe to import before a fork."""
         entry_point = self.source.entry_point if isinstance(self.source, EnvSpec) else None
-        builtin = isinstance(entry_point, str) and entry_point.startswith(("gymnasium.", "ale_py.", "minatar."))
+        builtin = isinstance(entry_point, str) and entry_point.startswith(PLAIN_MODULES)
         return [str(entry_point).partition(":")[0]] if builtin else []

@@ -24,6 +24,13 @@ def method(env: Env, name: str) -> Any:
     return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
 
 
+def remembered(env: Env) -> dict[str, str]:
+    """Describe the plain attributes of whatever has `compute_reward`, to show whether a call changes them."""
+    owner = getattr(method(env, "compute_reward"), "__self__", env.unwrapped)
+    plain = int, float, list, set, dict, np.ndarray, np.generic, type(None)
+    return {name: repr(value) for name, value in vars(owner).items() if isinstance(value, plain)}
+
+
 class _Step(NamedTuple):
     observation: dict[str, Any]  # The one after it.
     info: Any

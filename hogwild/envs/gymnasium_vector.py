@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, masks
+from hogwild.envs import actions, masks, step_limits
 from hogwild.envs.checked_vector import CheckedVector, Info, entry_of, info_of, observation_of
 from hogwild.envs.pool import Pool
 from hogwild.envs.vector import VectorEnv
@@ -28,13 +28,13 @@ class GymnasiumVector(VectorEnv):
         seen, taken = vector.observation_space, vector.action_space
         with contextlib.ExitStack() as opened:
             opened.callback(vector.env.close)
-            limited = bool(settings.max_episode_steps or getattr(vector.env.spec, "max_episode_steps", None))
+            limited = bool(step_limits.of(vector.env))
             super().__init__(vector.count, seen, taken, settings, limited)
             self._encode_one, self._encode = self.layout.encode, self.layout.encode_batch
             self._decode = actions.batch_decoder(taken)
             self._masker = masks.Masker(taken) if settings.action_masks else None
             opened.pop_all()
-        self._size = self.layout.size
+        self._size, self._expects_no_mask = self.layout.size, masks.are_unexpected(taken, settings)
         # A pool shows only the rows that it has reset.
         self._mask_checks = 0 if isinstance(vector.env.unwrapped, Pool) else _MASK_CHECKS
         self._info: Info = {}  # Of the last step.
@@ -64,6 +64,8 @@ class GymnasiumVector(VectorEnv):
         self._encode(observations, out.next_observation[:, : self._size])
         if self._masker:
             self._write_masks(info, range(len(self)), out.next_observation)
+        elif self._expects_no_mask:
+            masks.refuse_any(info, self.name)
         if self._mode is AutoresetMode.SAME_STEP:
             for row in self._over.nonzero()[0].tolist():
                 self._first[row] = out.next_observation[row]

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import wrappers
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, masks, old_interface
+from hogwild.envs import actions, masks, old_interface, step_limits
 from hogwild.envs.factory import Env
 from hogwild.envs.vector import VectorEnv
 
@@ -24,12 +24,13 @@ class GymnasiumLoop(VectorEnv):
         with contextlib.ExitStack() as opened:
             self.envs = [opened.enter_context(contextlib.closing(make_env())) for _ in range(count)]
             first = self.envs[0]
-            limited = bool(settings.max_episode_steps or (first.spec and first.spec.max_episode_steps))
+            limited = bool(step_limits.of(first))
             super().__init__(count, first.observation_space, first.action_space, settings, limited)
             self._encode, self._ready_shape = self.layout.encode, self.layout.ready_shape
             self._decode = actions.decoder(first.action_space)
             self._masker = masks.Masker(first.action_space) if settings.action_masks else None
-            self._find_mask = [masks.finder(env, settings) for env in self.envs] if self._masker else []
+            self._find_mask = [masks.finder(env, settings.frame_stack) for env in self.envs] if self._masker else []
+            self._expects_no_mask = masks.are_unexpected(first.action_space, settings)
             self._opened = opened.pop_all()
         self._final_infos: list[Any] = [None] * count
         out = self.transitions
@@ -59,6 +60,8 @@ class GymnasiumLoop(VectorEnv):
         observation = self._encode(result[0])
         if self._masker:
             observation = self._masker.append(observation, self._find_mask[row](result[0], result[1], False))
+        elif self._expects_no_mask:
+            masks.refuse_any(result[1], self.name)
         self.observation[row] = observation
 
     def _step(self) -> None:
@@ -76,6 +79,8 @@ class GymnasiumLoop(VectorEnv):
             if self._masker:
                 mask = self._find_mask[row](raw, info, terminated)
                 observation = self._masker.append(observation, mask, terminated or truncated)
+            elif info and self._expects_no_mask:
+                masks.refuse_any(info, self.name)
             next_observation[...] = observation
             rewards[row] = float(reward.item() if type(reward) is np.ndarray else reward)
             terminations[row] = bool(terminated)

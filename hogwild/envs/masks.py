@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
 import gymnasium as gym
@@ -15,13 +18,14 @@ from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
 from hogwild.envs import spaces
-from hogwild.envs.actions import action_parts
+from hogwild.envs.actions import action_parts, decoder, empty_actions
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats
 from hogwild.kernels.masks import BITS, pack
 
 KEY = "action_mask"  # In an info, as Gymnasium has it, or in an observation, as PettingZoo does.
 METHOD = "action_masks"  # As sb3-contrib has it.
+_TRIAL_STEPS = 200
 Finder = Callable[[Any, Any, bool], Any]
 
 
@@ -35,20 +39,50 @@ def is_observed(space: Space[Any]) -> bool:
     return isinstance(space, Dict) and KEY in space.spaces
 
 
-def finder(env: gym.Env[Any, Any], settings: Settings) -> Finder:
+def method(env: gym.Env[Any, Any]) -> Callable[[], Any] | None:
+    found = env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
+    return found if callable(found) else None
+
+
+def finder(env: gym.Env[Any, Any], frame_stack: int) -> Finder:
     """Return a function from an observation, its info and whether it is terminal, to its mask or None."""
-    observed = is_observed(env.observation_space)
-    method = env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
+    observed, ask, space = is_observed(env.observation_space), method(env), env.action_space
 
     def find(observation: Any, info: Any, terminal: bool) -> Any:
-        if (given := (info or {}).get(KEY)) is not None:
-            return given
+        ways = [(info or {}).get(KEY)]
         if observed:
-            return observation[KEY][-1] if settings.frame_stack > 1 else observation[KEY]
-        # No action follows a terminal state, so the method need not work in one.
-        return method() if callable(method) and not terminal else None
+            ways.append(observation[KEY][-1] if frame_stack > 1 else observation[KEY])
+        if ask and not terminal:  # No action follows a terminal state, so the method need not work in one.
+            ways.append(ask())
+        return combined(space, ways)
 
     return find
+
+
+def combined(space: Space[Any], ways: Sequence[Any]) -> Any:
+    """Return the mask that allows only what all of these do, or None if they are all None.
+
+    One that does not fit is left out if another does, since it may be for the actions inside a wrapper.
+    """
+    given = [mask for mask in ways if mask is not None]
+    if len(given) < 2 or not action_parts(space):
+        return given[0] if given else None
+    masker, fitting = Masker(space), []
+    for mask in given:
+        with contextlib.suppress(InputError):
+            fitting.append(masker.flatten(mask))
+    return np.logical_and.reduce(fitting).astype(np.int8) if fitting else given[0]
+
+
+def allowed_action(space: Space[Any], mask: Any) -> Any:
+    allowed = empty_actions(space, 1)
+    Masker(space).allow(mask, allowed)
+    return decoder(space)(allowed[0])
+
+
+def random_action(space: Space[Any], mask: Any) -> Any:
+    """Return an action for a trial step. Under a mask it is the first that is allowed."""
+    return space.sample() if mask is None or not action_parts(space) else allowed_action(space, mask)
 
 
 class Masker:
@@ -108,8 +142,56 @@ def _flatten(space: Space[Any], given: Any) -> NDArray[Any]:
     return flat
 
 
+def are_wanted(settings: Settings) -> bool:
+    """Return whether the run is to obey any masks that there are."""
+    return settings.honours_masks and ("action_masks" not in settings.model_fields_set or settings.action_masks)
+
+
+def are_unexpected(space: Space[Any], settings: Settings) -> bool:
+    """Return whether the run has no masks only because it saw none before it began."""
+    return are_wanted(settings) and not settings.action_masks and bool(action_parts(space))
+
+
+def refuse_any(info: Any, name: str) -> None:
+    if isinstance(info, Mapping) and info.get(KEY) is not None:
+        raise InputError(
+            f'{name} gave its first info["{KEY}"] in mid-run, when the policy had been made without masks. Start a '
+            "new run with action_masks set to true, or to false to ignore them."
+        )
+
+
+def first_from_steps(env: gym.Env[Any, Any], layers: Iterable[Any]) -> Any:
+    """Return the first mask that a few random steps give, or None. The environment has just been reset.
+
+    Steps may be slow or have effects, so they are taken only if the code of one of its `layers` names the key.
+    """
+    kinds = {kind for layer in layers for kind in type(layer).__mro__ if not kind.__module__.startswith("hogwild.")}
+    code = [member for kind in kinds for member in vars(kind).values()]
+    if gym.vector.AsyncVectorEnv not in kinds and not _names_the_key(tuple(code), set()):
+        return None
+    space = copy.deepcopy(env.action_space)
+    space.seed(0)
+    for _ in range(_TRIAL_STEPS):
+        *_, terminated, truncated, info = env.step(space.sample())
+        if (info or {}).get(KEY) is None and (terminated or truncated):
+            info = env.reset()[1]
+        if (mask := (info or {}).get(KEY)) is not None:
+            return mask
+    return None
+
+
+def _names_the_key(value: Any, seen: set[FunctionType]) -> bool:
+    if isinstance(value, FunctionType) and value not in seen:
+        seen.add(value)
+        # Gymnasium's one environment with masks gives them from the start, so its code need not be searched.
+        used = map(value.__globals__.get, value.__code__.co_names)
+        return not str(value.__module__).startswith("gymnasium.") and _names_the_key((value.__code__, *used), seen)
+    parts = value.co_consts if isinstance(value, CodeType) else value if isinstance(value, tuple) else ()
+    return (isinstance(value, str) and value == KEY) or any(_names_the_key(part, seen) for part in parts)
+
+
 def offered(space: Space[Any], given: Any, settings: Settings) -> bool:
-    """Return whether to use masks: if the user says so, or if the one `given` at a reset fits the actions."""
+    """Return whether to use masks: if the user says so, or if the environment has `given` one."""
     if not action_parts(space):
         if settings.action_masks:
             raise InputError(f"action_masks needs discrete actions, but {settings.env} has {space}.")
@@ -117,13 +199,10 @@ def offered(space: Space[Any], given: Any, settings: Settings) -> bool:
     try:
         Masker(space).flatten(given)
     except InputError as error:
-        if settings.action_masks:
-            raise
-        warnings.warn(f"{error} It is ignored. Set action_masks to false if that is as it should be.", stacklevel=1)
-        return False
+        raise InputError(f"{error} Correct it, or set action_masks to false to ignore it.") from None
     if given is None and settings.action_masks:
         warnings.warn(
-            f'{settings.env} gave no info["{KEY}"] at its reset, nor any other mask. A step that has none allows '
+            f'{settings.env} gave no info["{KEY}"] at its start, nor any other mask. A step that has none allows '
             "every action.",
             stacklevel=1,
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
@@ -99,7 +100,7 @@ def make_pool(make_env: EnvFactory, count: int) -> pool.Pool:
     """EnvPool's twin of one of Gymnasium's ids."""
     spec, settings = make_env.source, make_env.settings
     assert isinstance(spec, EnvSpec)
-    kwargs = {"max_episode_steps": settings.max_episode_steps or spec.max_episode_steps, **settings.env_kwargs}
+    kwargs: dict[str, Any] = settings.env_kwargs | {"max_episode_steps": make_env.step_limit}
     return pool.Pool(spec.id, count, own_limit=False, **kwargs)
 
 

@@ -53,11 +53,7 @@ class SingleRow(gym.Env[Any, Any]):
     def _idle_action(self, action: Any, mask: Any) -> Any:
         """Return an action that an ignored row will accept."""
         space = self.action_space
-        if mask is None or not actions.action_parts(space):
-            return action
-        allowed = actions.empty_actions(space, 1)
-        masks.Masker(space).allow(mask, allowed)
-        return actions.decoder(space)(allowed[0])
+        return action if mask is None or not actions.action_parts(space) else masks.allowed_action(space, mask)
 
     def render(self) -> Any:
         frames = self.vector.env.render()

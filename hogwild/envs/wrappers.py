@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -26,14 +26,28 @@ def _find(name: str) -> Any:
     return kind
 
 
-def restore_action_bounds(env: Any) -> None:
+def restore_action_bounds(env: Any, in_rows: bool = True) -> None:
     """ClipAction declares its actions unbounded, which hides their scale. Agents keep within the bounds anyway."""
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        restore_action_bounds(env.env, in_rows)
         if isinstance(env, gym.wrappers.ClipAction | gym.wrappers.vector.ClipAction):
             env.action_space = env.env.action_space
         if isinstance(env, gym.wrappers.vector.ClipAction):
             env.single_action_space = env.env.single_action_space
-        env = env.env
+    elif in_rows and isinstance(env, gym.vector.SyncVectorEnv):
+        _restore_in_rows(env, env.envs)
+    elif in_rows and isinstance(env, gym.vector.AsyncVectorEnv) and "<ClipAction<" in env.call("__str__")[0]:
+        with env.env_fns[0]() as row:  # Its own rows are in other processes.
+            _restore_in_rows(env, [row])
+
+
+def _restore_in_rows(vector: Any, rows: Sequence[gym.Env[Any, Any]]) -> None:
+    declared = rows[0].action_space
+    for row in rows:
+        restore_action_bounds(row)
+    if (restored := rows[0].action_space) is not declared:
+        vector.single_action_space = restored
+        vector.action_space = gym.vector.utils.batch_space(restored, vector.num_envs)
 
 
 def find_all(settings: Settings) -> tuple[Wrap, ...]:
@@ -42,16 +56,13 @@ def find_all(settings: Settings) -> tuple[Wrap, ...]:
     return tuple(functools.partial(_find(name), **kwargs) for name, kwargs in named)
 
 
-def with_step_limit(env: gym.Env[Any, Any], limit: int) -> gym.Env[Any, Any]:
-    """Put this limit in place of any that the environment has, as `gym.make` does for an id."""
-    return gym.wrappers.TimeLimit(_without_limits(env), limit)
-
-
-def _without_limits(env: Any) -> Any:
-    if isinstance(env, gym.wrappers.TimeLimit):
-        return _without_limits(env.env)
-    if isinstance(env, gym.Wrapper):
-        env.env = _without_limits(env.env)
-    elif isinstance(env, SingleRow) and isinstance(rows := env.vector.env.unwrapped, gym.vector.SyncVectorEnv):
-        rows.envs = [_without_limits(row) for row in rows.envs]
-    return env
+def layers(env: Any) -> Iterator[Any]:
+    """Yield every wrapper and environment in this one, but for the rows that are in other processes."""
+    yield env
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield from layers(env.env)
+    elif isinstance(env, SingleRow):
+        yield from layers(env.vector.env)
+    elif isinstance(env, gym.vector.SyncVectorEnv):
+        for row in env.envs:
+            yield from layers(row)

@@ -67,14 +67,14 @@ def _twin_class(twin: Twin) -> Any:
 def _make_twin(twin: Twin, make_env: EnvFactory) -> tuple[CompiledEnv, int]:
     spec, settings = make_env.source, make_env.settings
     assert isinstance(spec, EnvSpec)
-    kwargs = {"max_episode_steps": settings.max_episode_steps, **spec.kwargs, **settings.env_kwargs}
-    limit = kwargs.pop("max_episode_steps") or spec.max_episode_steps or 0
+    kwargs = spec.kwargs | settings.env_kwargs
+    kwargs.pop("max_episode_steps", None)
     if kwargs.get("render_mode") is None:
         kwargs.pop("render_mode", None)
     if unknown := sorted(set(kwargs) - set(twin.kwargs)):
         raise _NotCompiledError(f"The compiled {spec.id} does not take {', '.join(unknown)}.")
     try:
-        return _twin_class(twin)(**kwargs), max(limit, 0)  # Gymnasium takes −1 for no limit.
+        return _twin_class(twin)(**kwargs), make_env.step_limit or 0
     except (TypeError, ValueError) as error:
         raise _NotCompiledError(f"The compiled {spec.id} cannot take {kwargs}: {error}") from None
 
@@ -139,6 +139,8 @@ def why_not(make_env: EnvFactory, made: Env | None = None) -> str | None:
     try:
         if not twin and not _may_be_compiled(make_env):
             return f"{settings.env} is not a hogwild.CompiledEnv, and has no compiled twin."
+        if twin and (reason := make_env.why_not_stock()):
+            return f"The compiled twin is Gymnasium's own task, but {reason}."
         if settings.wrappers:
             return "The setting wrappers names Python classes, which a kernel cannot call."
         if settings.frame_stack != 1:

@@ -71,20 +71,30 @@ def _why_not(env: Env, settings: Settings) -> str | None:
 
 
 def _try_out(env: Env, settings: Settings) -> Finding:
-    recorder, differences = goals.GoalRecorder(env, settings), []
+    recorder, differences, outcomes, has_memory = goals.GoalRecorder(env, settings), [], [], False
     try:
         with seeded_globals(0):
             recorder.reset(seed=0)
             env.action_space.seed(0)
-            for _ in range(_STEPS):
+            for step in range(_STEPS):
                 _, reward, terminated, truncated, _ = recorder.step(env.action_space.sample())
                 differences.append(abs(recorder.last_other_reward) > 1e-4 * abs(reward) + 1e-9)
+                before = goals.remembered(env)
+                outcomes.append(recorder.outcome(step, step))
+                has_memory |= goals.remembered(env) != before
                 if terminated or truncated:
                     break
+            # The copies are made when the episode is over, so a step's outcome must not depend on when it is asked for.
+            has_memory |= any(recorder.outcome(step, step) != then for step, then in enumerate(outcomes))
     except goals.GoalError as error:
         return Finding(str(error))
     except Exception:  # If it is not the random action's fault, a worker will report it, with the traceback.
         pass
+    if has_memory:
+        return Finding(
+            doubt="compute_reward keeps or reads a state of the environment's, so the copies would get rewards that "
+            "the task cannot give"
+        )
     if differences and all(differences):
         return Finding(doubt="the rewards of its first steps are not those that compute_reward gives")
     while isinstance(env, gym.Wrapper) and "compute_reward" not in dir(env):

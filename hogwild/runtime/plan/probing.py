@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, factory, images, masks, normalizers, old_interface, spaces
+from hogwild.envs import actions, factory, images, masks, normalizers, old_interface, patches, spaces, wrappers
 from hogwild.envs.compiled import catalog
 from hogwild.envs.observations import Layout
 from hogwild.envs.randomness import seeded_globals
@@ -31,13 +33,9 @@ class Probe:
     goals: hindsight.Finding
 
 
-def wants_mask(settings: Settings) -> bool:
-    return settings.honours_masks and ("action_masks" not in settings.model_fields_set or settings.action_masks)
-
-
 def probe(make_env: factory.EnvFactory) -> Probe:
     settings = make_env.settings
-    with make_env.checked() as env:
+    with patches.lookups() as looked_up, make_env.checked() as env:
         make_env = make_env.having_made(env)
         old_interface.check(settings.env, env.unwrapped if _only_builtin_wrappers(env) else env)
         catalog.check(env)
@@ -49,17 +47,28 @@ def probe(make_env: factory.EnvFactory) -> Probe:
         seen, taken = (spaces.rebuild(spaces.describe(space)) for space in (env.observation_space, env.action_space))
         _check_spaces(settings.env, seen, taken)
         observation = mask = None
-        if (wants_mask(settings) and actions.action_parts(taken)) or (
-            settings.has_own_statistics and _has_wide_numbers(seen)
-        ):
+        wants_mask = masks.are_wanted(settings) and actions.action_parts(taken)
+        if wants_mask or (settings.has_own_statistics and _has_wide_numbers(seen)):
             # If it is the reset that fails, a worker will say so, with the traceback.
             with contextlib.suppress(Exception), seeded_globals(0):
                 observation, info = env.reset(seed=0)
-                mask = masks.finder(env, settings)(observation, info, False)
+                mask = masks.finder(env, settings.frame_stack)(observation, info, False)
+                if mask is None and wants_mask:
+                    observation = copy.deepcopy(observation)  # The steps may write into the same array.
+                    mask = masks.first_from_steps(env, wrappers.layers(env))
         goals = hindsight.examine(env, settings)
     if make_env.returns_vector:
         _check_fresh(make_env, env)
-    return Probe(make_env, env, seen, taken, observation, mask, goals)
+    return Probe(_with_patches(make_env, env, looked_up), env, seen, taken, observation, mask, goals)
+
+
+def _with_patches(make_env: factory.EnvFactory, env: factory.Env, looked_up: list[EnvSpec]) -> factory.EnvFactory:
+    creator: Any = make_env.source
+    if isinstance(creator, EnvSpec):
+        creator = creator.entry_point or creator.vector_entry_point
+    elif (made := env.unwrapped.spec) and made.id in gym.registry:  # The function may have passed the spec itself.
+        looked_up = [*looked_up, gym.registry[made.id]]
+    return replace(make_env, patches=patches.find(looked_up, creator, wrappers.layers(env)))
 
 
 def _has_wide_numbers(space: gym.Space[Any]) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import gymnasium as gym
+from gymnasium.spaces import Box
 
 from hogwild import algorithms
 from hogwild.components import advice
@@ -53,7 +53,7 @@ def make_plan(
         )
     else:
         request = _ready_to_probe(request, bool(resumed))
-        found = _probe(request)
+        found = _probe(request, resumed)
     facts = rules.Facts(request, found)
     return _checked(facts, apply(_due(rules.AFTER_PROBING, request), facts, request.draft), resumed)
 
@@ -77,9 +77,11 @@ def _ready_to_probe(request: Request, resumed: bool = False) -> Request:
     return replace(request, draft=draft)
 
 
-def _probe(request: Request) -> probing.Probe:
+def _probe(request: Request, resumed: Recipe | None = None) -> probing.Probe:
     backends.check_device(request.draft.settings.device)
-    return probing.probe(factory.EnvFactory(request.env, request.draft.settings))
+    earlier = resumed or (request.origin and request.origin.recipe)
+    unbounded = bool(earlier and isinstance(earlier.action_space, Box) and not earlier.action_space.is_bounded())
+    return probing.probe(factory.EnvFactory(request.env, request.draft.settings, unbounded_policy=unbounded))
 
 
 def _choose_algorithm(default: Request, under: Callable[[str], Request]) -> tuple[Request, probing.Probe]:
@@ -117,11 +119,11 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
     earlier = resumed or (request.origin and request.origin.recipe)
     offsets = earlier.settings.column_offsets if earlier else probing.offsets(found, settings)
     settings = settings.with_offsets(offsets)
+    if resumed:  # Its policy has been made, so whether it takes masks is no longer open.
+        settings = settings.model_copy(update={"action_masks": settings.action_masks})
     probing.warn_of_flat_images(found, settings, rules.MOST_FLAT_NUMBERS)
 
-    made = found.env.unwrapped.spec if callable(request.env) else None
-    inner = made and gym.registry.get(made.id)
-    make_env = replace(found.make_env, settings=settings, inner=inner and factory.portable(inner))
+    make_env = replace(found.make_env, settings=settings)
     plan = Plan(
         algorithms.find(settings.algo),
         settings,

@@ -147,7 +147,7 @@ def _environment(facts: Facts, draft: Draft) -> Chosen:
     """What the environment itself decides."""
     found, settings, spec = facts.probe, draft.settings, facts.request.env
     chosen: dict[str, Any] = {}
-    if probing.wants_mask(settings) and masks.offered(found.action_space, found.first_mask, settings):
+    if masks.are_wanted(settings) and masks.offered(found.action_space, found.first_mask, settings):
         chosen["action_masks"] = True
     if not callable(spec) and (steps := suites.steps_in_a_game(spec, settings)):
         chosen["eval.max_episode_steps"] = steps

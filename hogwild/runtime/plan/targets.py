@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from hogwild.config.settings import Settings
-from hogwild.envs import variants
+from hogwild.envs import step_limits, variants
 from hogwild.envs.listings import ListedTask
 from hogwild.runtime.plan.probing import Probe
 
@@ -44,7 +44,7 @@ def _within_reach(found: Probe, settings: Settings, threshold: float) -> dict[st
     inner: Any = found.env.unwrapped
     if not (type(inner).__module__.startswith("gymnasium.") and hasattr(inner, "P")):
         return {}
-    if not (limit := settings.max_episode_steps or (found.env.spec and found.env.spec.max_episode_steps)):
+    if not (limit := step_limits.of(found.env)):
         return {}
     task = ListedTask(inner.P, inner.initial_state_distrib, (inner.observation_space.n, inner.action_space.n))
     mean, deviation = task.optimal_score(limit)

@@ -15,12 +15,11 @@ from hogwild.runtime.plan.plan import Plan
 
 def reasons(plan: Plan, among: Iterable[str]) -> dict[str, Needs]:
     """Return the condition that each of these settings lacks, if it lacks one."""
-    limit = plan.settings.max_episode_steps or getattr(plan.make_env.source, "max_episode_steps", None)
     run = Circumstances(
         plan.settings,
         plan.blueprint,
         on_cluster=not plan.topology.is_local,
-        limited=bool(limit),
+        limited=bool(plan.make_env.step_limit),
         has_image=any(len(leaf.space.shape or ()) > 1 for leaf in spaces.leaves(plan.observation_space)),
         resumed=plan.earlier.resumes > 0,
     )

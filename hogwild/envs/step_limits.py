@@ -1,0 +1,94 @@
+"""Step limits: which one a run has, putting it in place of an environment's own, and finding one that is in place."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import TimeLimit
+
+from hogwild.config.settings import Settings
+from hogwild.envs.normalizers import wrappers_of
+from hogwild.envs.single_row import SingleRow
+from hogwild.errors import InputError
+
+KEY = "max_episode_steps"
+UNLIMITED = 2**31 - 1  # For a simulator that has to be given a number.
+_OF_TIME_LIMIT = "_max_episode_steps"
+
+
+def given(settings: Settings) -> int | None:
+    """Return the limit that the user has given for an id. As in `gym.make`, −1 asks for none."""
+    return settings.env_kwargs.get(KEY) or settings.max_episode_steps
+
+
+def wanted(spec: EnvSpec, settings: Settings) -> int | None:
+    """Return the limit of a run on this id, in the agent's steps."""
+    limit = given(settings)
+    if not limit and (limit := _registered(spec)) and settings.atari.preprocess:
+        # It counts steps of the id's own frameskip, which may be a range that leaves its end out.
+        skip = spec.kwargs.get("frameskip", 4)
+        frames = limit * ((sum(skip) - 1) / 2 if isinstance(skip, tuple | list) else skip)
+        limit = math.ceil(frames / settings.atari.frame_skip)
+    return limit if limit and limit > 0 else None
+
+
+def _registered(spec: Any) -> int | None:
+    limit = (spec.kwargs.get(KEY) or spec.max_episode_steps) if isinstance(spec, EnvSpec) else None
+    return limit if limit and limit > 0 else None
+
+
+def of(env: Any) -> int | None:
+    """Return the limit of an environment or a vector environment that has been made, if it is known to have one."""
+    inner = env.unwrapped
+    if isinstance(inner, SyncVectorEnv):
+        rows = [of(row) for row in inner.envs]
+    elif isinstance(inner, AsyncVectorEnv):
+        rows = list(inner.get_attr(_OF_TIME_LIMIT)) if all(inner.call("has_wrapper_attr", _OF_TIME_LIMIT)) else [None]
+    elif limits := time_limits(env):
+        return min(limits)
+    else:
+        return of(vector) if (vector := _vector_behind(inner)) else _registered(inner.spec)
+    return max(filter(None, rows)) if all(rows) else None
+
+
+def time_limits(env: Any) -> list[int]:
+    return [wrapper._max_episode_steps for wrapper in wrappers_of(env) if isinstance(wrapper, TimeLimit)]
+
+
+def _vector_behind(env: Any) -> Any:
+    return env.vector.env if isinstance(env, SingleRow) else None
+
+
+def replaced(env: gym.Env[Any, Any], limit: int | None) -> gym.Env[Any, Any]:
+    """Put this limit, or none, in place of any that the environment has, as `gym.make` does for an id."""
+    env = _without_limits(env, limit or UNLIMITED)
+    return TimeLimit(env, limit) if limit else env
+
+
+def _without_limits(env: Any, needed: int) -> Any:
+    if isinstance(env, TimeLimit):
+        return _without_limits(env.env, needed)
+    if isinstance(env, gym.Wrapper):
+        env.env, env._cached_spec = _without_limits(env.env, needed), None
+    elif vector := _vector_behind(env):
+        _lift(vector.unwrapped, needed)
+    return env
+
+
+def _lift(vector: VectorEnv[Any, Any, Any], needed: int) -> None:
+    """Let a vector environment's episodes last so many steps."""
+    if isinstance(vector, SyncVectorEnv):
+        vector.envs = [_without_limits(row, needed) for row in vector.envs]
+    elif isinstance(vector, AsyncVectorEnv):
+        vector.set_attr(_OF_TIME_LIMIT, UNLIMITED)
+    elif isinstance(own := vars(vector).get(KEY), int) and own > 0:
+        setattr(vector, KEY, needed)
+    elif (own := of(vector)) and own < needed:
+        raise InputError(
+            f"{KEY} cannot be {needed}: {type(vector).__name__} ends its episodes itself, after {own} steps. Give it "
+            f"the limit where it is made, as in gymnasium.make_vec(..., {KEY}={needed})."
+        )
