@@ -254,6 +254,9 @@ def test_masks_from_steps_alone_and_in_several_ways_are_all_obeyed(train, kind, 
 
     result = train(env=rows if mode else row, envs_per_worker=2, **BRIEF | {"steps": 100})
     assert result.summary["status"] == "finished" and not result.summary["restarts"]
+    if kind is ThreeMasks:
+        seen = {"action_mask": np.int8([[0, 1, 1, 1]] * 20)}
+        assert set(hogwild.load(result.path).predict(seen, action_masks=[[1, 0, 0, 1]] * 20)[0]) == {3}
 
 
 @pytest.mark.parametrize("env", [lambda: LateMask(250), lambda: SyncVectorEnv([lambda: LateMask(250)] * 2)])
@@ -309,6 +312,7 @@ def test_minus_one_is_no_limit_for_a_vector_entry_point(register, single):
     name = register("Rows-v0", single, vector_entry_point=rows, max_episode_steps=5)
     plan = plan_of(env=name, envs_per_worker=2, env_kwargs={"max_episode_steps": -1})
     assert plan.make_env.simulator is Simulator.VECTOR and truncated_at(plan) == {None}
+    assert not simulators.for_scoring(plan.for_evaluation()).limited  # Or evaluation would never end.
 
 
 @pytest.mark.parametrize("env", [lambda: limited(30), lambda: SyncVectorEnv([lambda: limited(30)] * 2)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -33,26 +34,29 @@ def wanted(spec: EnvSpec, settings: Settings) -> int | None:
         skip = spec.kwargs.get("frameskip", 4)
         frames = limit * ((sum(skip) - 1) / 2 if isinstance(skip, tuple | list) else skip)
         limit = math.ceil(frames / settings.atari.frame_skip)
-    return limit if limit and limit > 0 else None
+    return _finite(limit)
+
+
+def _finite(limit: int | None) -> int | None:
+    return limit if limit and 0 < limit < UNLIMITED else None
 
 
 def _registered(spec: Any) -> int | None:
-    limit = (spec.kwargs.get(KEY) or spec.max_episode_steps) if isinstance(spec, EnvSpec) else None
-    return limit if limit and limit > 0 else None
+    return _finite(spec.kwargs.get(KEY) or spec.max_episode_steps) if isinstance(spec, EnvSpec) else None
 
 
 def of(env: Any) -> int | None:
     """Return the limit of an environment or a vector environment that has been made, if it is known to have one."""
-    inner = env.unwrapped
+    if limits := time_limits(env):
+        return _finite(min(limits))
+    if vector := _vector_behind(inner := env.unwrapped):
+        return of(vector)
+    rows: Sequence[int | None] = ()
     if isinstance(inner, SyncVectorEnv):
         rows = [of(row) for row in inner.envs]
-    elif isinstance(inner, AsyncVectorEnv):
-        rows = list(inner.get_attr(_OF_TIME_LIMIT)) if all(inner.call("has_wrapper_attr", _OF_TIME_LIMIT)) else [None]
-    elif limits := time_limits(env):
-        return min(limits)
-    else:
-        return of(vector) if (vector := _vector_behind(inner)) else _registered(inner.spec)
-    return max(filter(None, rows)) if all(rows) else None
+    elif isinstance(inner, AsyncVectorEnv) and all(inner.call("has_wrapper_attr", _OF_TIME_LIMIT)):
+        rows = inner.get_attr(_OF_TIME_LIMIT)
+    return _finite(max(filter(None, rows))) if rows and all(rows) else _registered(env.spec)
 
 
 def time_limits(env: Any) -> list[int]:

@@ -63,19 +63,21 @@ class Policy:
         rows, batched = self._layout.split(observation)
         inputs = list(rows)
         if self._masker:
-            if action_masks is None and masks.is_observed(self.observation_space):
-                action_masks = observation[masks.KEY]
-                if self._settings.frame_stack > 1:
-                    action_masks = np.take(action_masks, -1, axis=int(batched))
-            if action_masks is None:
+            observed = observation[masks.KEY] if masks.is_observed(self.observation_space) else None
+            if observed is not None and self._settings.frame_stack > 1:
+                observed = np.take(observed, -1, axis=int(batched))
+            if action_masks is None and observed is None:
                 warnings.warn(
                     "This policy was trained with action masks, and knows nothing of the forbidden actions. Pass "
                     'the mask as action_masks: info["action_mask"], or what env.action_masks() returns.',
                     stacklevel=2,
                 )
-            given = action_masks if batched and action_masks is not None else [action_masks] * len(rows)
+            given, own = (
+                each if batched and each is not None else [each] * len(rows) for each in (action_masks, observed)
+            )
             if len(given) != len(rows):
                 raise InputError(f"A batch of {len(rows)} observations needs as many action masks, not {len(given)}.")
+            given = [masks.combined(self.action_space, ways) for ways in zip(given, own, strict=True)]
             inputs = list(map(self._masker.append, inputs, given))
         elif action_masks is not None:
             raise InputError("This policy was trained without action masks, so it takes none.")
