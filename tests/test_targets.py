@@ -101,6 +101,12 @@ def test_target_is_that_of_the_task_which_is_run(settings, target):
     assert settings_of(**settings).target_score == target
 
 
+def test_task_whose_code_has_been_changed_has_no_target(monkeypatch):
+    monkeypatch.setattr("gymnasium.envs.classic_control.acrobot.AcrobotEnv.LINK_MASS_1", 0.1)
+    with pytest.warns(UserWarning, match="has no target.*LINK_MASS_1 changes the task"):
+        assert settings_of(env="Acrobot-v1").target_score is None
+
+
 def test_stored_target_stays_with_its_task(tmp_path):
     def again(first, **change):
         (tmp_path / "config.yaml").write_bytes(make_plan(None, first).config.as_bytes())

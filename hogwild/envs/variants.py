@@ -92,6 +92,8 @@ def registered_threshold(make_env: EnvFactory, env: Env) -> tuple[float | None, 
         variant = Variant.of(spec, made.kwargs | settings.eval.env_kwargs, limit, _active_wrappers(env))
     else:
         return made.reward_threshold if made else None, None
+    if make_env.patches.code:
+        return _threshold(spec), f"the new {make_env.patches.code[0]}"
     # Another id may be registered for this very variant, as CartPole-v0 is for CartPole-v1 with 200 steps.
     alike = (other for other in gym.registry.values() if spec.entry_point and other.entry_point == spec.entry_point)
     for other in (spec, *alike):
