@@ -190,6 +190,13 @@ def test_config_of_the_first_release_keeps_its_meaning_with_lines_deleted(tmp_pa
     assert (settings.joint_actions, settings.defaults) == (True, "plain")
 
 
+def test_stored_atari_limit_in_frames_becomes_one_in_steps(tmp_path):
+    settings = files.read(TESTS / "fixtures/released-ea70e35/preset/config.yaml")
+    game = {"env_kwargs": {"max_episode_steps": 1200}, "atari": {"preprocess": True, "frame_skip": 3}}
+    (tmp_path / "config.yaml").write_text(files.dump(layers.merge(settings, game)))
+    assert config_file.read(tmp_path / "config.yaml").stored().values["env_kwargs"].value == {"max_episode_steps": 400}
+
+
 def test_later_defaults_do_not_reach_a_stored_run(store, train, monkeypatch):
     path = train(**POLE, steps=300, target_score=None).path
     before = resolve(path / "config.yaml")

@@ -6,6 +6,7 @@ run that followed the first release's defaults.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,12 @@ def _settings_of_format_1(
         settings = {"simulator": "gymnasium-loop", **settings, "defaults": "plain", **meanings}
 
     flat = layers.flat(layers.merge(settings))
+    for key in ("env_kwargs", "eval.env_kwargs") if flat.get("atari.preprocess") else ():
+        if (
+            isinstance(limit := layers.lookup(flat.get(key), "max_episode_steps"), int) and limit > 0
+        ):  # It counted frames.
+            steps = math.ceil(limit / flat.get("atari.frame_skip", 4))
+            settings = layers.merge(settings, {key: {"max_episode_steps": steps}})
     values = {key: Value(value, USER if key in given else UNKNOWN) for key, value in flat.items()}
     adapted = [entry for entry in old.get("adapted", ()) if flat.get(entry["setting"], ()) == entry["now"]]
     values |= {entry["setting"]: Value(entry["usual"], _BEFORE_ADAPTING) for entry in adapted}

@@ -34,9 +34,8 @@ class Faults:
         redacted: Callable[[str], str] = str,
     ) -> None:
         """`given` has the keys of the settings that the user gave. `redacted` prepares a text for the run's files."""
-        chosen = not {"restart.limit", "restart.stall_seconds"}.isdisjoint(given) or vars(settings) != vars(
-            RestartSettings()
-        )
+        is_usual = settings.model_dump() == RestartSettings().model_dump()
+        chosen = not is_usual or "restart.limit" in given or "restart.stall_seconds" in given
         self._stall_limit = settings.limit if chosen else min(settings.limit, _STALLS_BY_DEFAULT)
         self.causes: collections.Counter[str] = collections.Counter()
         self._settings, self._log, self._redacted = settings, log, redacted
