@@ -17,7 +17,7 @@ from hogwild.nets.compiled_layers import CompiledConvolution, CompiledDense
 from hogwild.runtime.plan.resolve import make_plan
 
 needs_bfloat16 = pytest.mark.skipif(not jit.HAS_BFLOAT16, reason="needs an AMD processor with avx512_bf16")
-WIDE = {"network": {"hidden": [128, 128]}, "batch_size": 64}
+WIDE = {"precision": "auto", "network": {"hidden": [128, 128]}, "batch_size": 64}
 
 
 def rounded(values):
@@ -187,6 +187,8 @@ def test_small_layers_last_layers_and_observed_floats_stay_float32(spec, rows, e
     [
         (True, WIDE, True),
         (True, WIDE | {"algo": "sac", "env": "Pendulum-v1"}, True),
+        (True, {"env": "CartPole-v0"}, True),
+        (True, {"algo": "sac", "env": "Pendulum-v1", "network.hidden": [256, 256]}, False),
         (False, WIDE, False),
         (True, {"env": "LunarLander-v3", "workers": 8}, False),
         (True, WIDE | {"precision": "float32"}, False),
@@ -202,7 +204,7 @@ def test_only_a_run_that_rounds_loads_the_kernels(monkeypatch, has_it, settings,
 
 def test_summary_names_the_precision_that_trained_and_a_resumed_run_may_change_it(train, tmp_path):
     settings = WIDE | {"algo": "dqn", "env": "CartPole-v1", "steps": 300, "learning_starts": 100}
-    auto, exact = train(**settings, out=tmp_path / "auto"), train(**settings, precision="float32")
+    auto, exact = train(**settings, out=tmp_path / "auto"), train(**settings | {"precision": "float32"})
     assert auto.summary["precision"] == ("bfloat16" if jit.HAS_BFLOAT16 else "float32")
     assert exact.summary["precision"] == "float32"
     assert "precision: auto" in (tmp_path / "auto" / "config.yaml").read_text()

@@ -34,6 +34,7 @@ class DQNSettings(ReplayQSettings):
         target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
         return target | {
             "network.hidden": [128, 128],
+            "precision": "auto",
             "dueling": True,
             "batch_size": 128,
             "update_every": 4,

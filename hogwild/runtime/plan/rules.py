@@ -258,10 +258,6 @@ def _blueprint(facts: Facts, draft: Draft) -> Chosen:
     return layers.flat(facts.recipe(draft.settings).blueprint.defaults)
 
 
-def _precision(facts: Facts, draft: Draft) -> Chosen:
-    return {"precision": "auto"} if facts.recipe(draft.settings).blueprint.bfloat16_batch else {}
-
-
 def _backend(facts: Facts, draft: Draft) -> Chosen:
     blocks = facts.recipe(draft.settings).blueprint.blocks.values()
     backend = backends.choose(draft.settings, [block.shape for block in blocks])
@@ -303,7 +299,6 @@ AFTER_PROBING: list[Rule[Facts]] = [
     ),
     Rule("budget", _budget, follows=[BUDGETED_CHANGE], adjusts=True, settles=["optimizer.schedule_steps"]),
     MANY_WORKERS,
-    Rule("precision", _precision, optional=True),
     Rule("algorithm and task", _blueprint, follows=[ANY_CHANGE]),
     Rule("back end", _backend, follows=["backend", "device", "network.module"], settles=["backend"]),
 ]
