@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import enum
 import functools
 import inspect
@@ -104,29 +103,16 @@ def owners(model: Any, key: str) -> Iterator[tuple[str, type[BaseModel]]]:
     """Yield the key of each section around a setting, and then its own, with each class that annotates that one."""
     parts = key.split(".")
     for depth, name in enumerate(parts, 1):
-        if name not in _fields(model):
+        if not (is_section(model) and name in model.model_fields):
             return
-        yield from ((".".join(parts[:depth]), kind) for kind in _annotating(model)[name])
-        model = _fields(model)[name].annotation
-
-
-def _fields(model: Any) -> dict[str, Any]:
-    return _section_fields(model) if isinstance(model, type) else {}
+        yield from ((".".join(parts[:depth]), kind) for kind in _annotating(model, name))
+        model = model.model_fields[name].annotation
 
 
 @functools.cache
-def _section_fields(model: Any) -> dict[str, Any]:
-    return dict(model.model_fields) if is_section(model) else {}
-
-
-@functools.cache
-def _annotating(model: Any) -> dict[str, list[Any]]:
-    """Return the classes that annotate each field, bases first."""
-    found = collections.defaultdict(list)
-    for kind in reversed(model.__mro__):
-        for name in inspect.get_annotations(kind).keys() & _fields(kind).keys():
-            found[name].append(kind)
-    return found
+def _annotating(model: type[BaseModel], name: str) -> list[type[BaseModel]]:
+    having = [kind for kind in reversed(model.__mro__) if is_section(kind) and name in kind.model_fields]  # type: ignore[attr-defined]
+    return [kind for kind in having if name in inspect.get_annotations(kind)]
 
 
 def declared(model: Any, key: str, sort: type[_Declaration]) -> Iterator[tuple[str, type[BaseModel], _Declaration]]:
@@ -135,7 +121,7 @@ def declared(model: Any, key: str, sort: type[_Declaration]) -> Iterator[tuple[s
     A subclass that gives a setting another default keeps its declarations.
     """
     for place, kind in owners(model, key):
-        metadata = _fields(kind)[place.rpartition(".")[2]].metadata
+        metadata = kind.model_fields[place.rpartition(".")[2]].metadata
         yield from ((place, kind, each) for each in metadata if isinstance(each, sort))
 
 

@@ -17,8 +17,6 @@ from hogwild.config.variables import ONE_THREAD, exported
 from hogwild.runtime.launch.multiprocessing_internals import remove_server_folder
 
 _claimed = False
-_USUAL_THRESHOLD = gc.get_threshold()
-_STARTING_THRESHOLD = 100_000  # New objects between two searches for garbage. Planning a run makes fewer.
 
 
 @contextlib.contextmanager
@@ -36,18 +34,10 @@ def claimed(load: Callable[[], object]) -> Iterator[None]:
                 gc.disable()  # Loading makes little garbage, and many objects to search for it.
                 load()
                 gc.freeze()
-                gc.set_threshold(_STARTING_THRESHOLD)
                 gc.enable()
             yield
     finally:
         _claimed = False
-
-
-def collect_as_usual() -> None:
-    """Call this once the run has started up, and in a copy of this process."""
-    if _claimed:
-        gc.freeze()
-        gc.set_threshold(*_USUAL_THRESHOLD)
 
 
 def is_safe() -> bool:
@@ -64,7 +54,6 @@ def run_in_a_copy(program: str, kept: Sequence[int]) -> int:
         return pid
     try:
         _let_go_of_files(kept)
-        collect_as_usual()
         exec(program, {})
     except Exception:
         traceback.print_exc()

@@ -19,7 +19,7 @@ from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, diagnosis, episode_info, logs
 from hogwild.runs.folder import RunFolder, write_atomically, write_json
-from hogwild.runtime.launch import child, cloning, profiling, signals, starting, viewers
+from hogwild.runtime.launch import child, profiling, signals, starting, viewers
 from hogwild.runtime.launch.callbacks import Callback, Relay
 from hogwild.runtime.launch.compiling import compile_missing
 from hogwild.runtime.launch.faults import Faults
@@ -123,7 +123,6 @@ def conduct(
             if not received:
                 if not settings.serial:
                     _start_server(arena.plan)
-                cloning.collect_as_usual()
                 orders = child.make_orders(pickled, arena, folder, quiet)
                 with viewers.present(arena, orders) as listed, relay.relaying() as poll:
                     training_here = settings.serial
