@@ -10,19 +10,21 @@ from hogwild.errors import InputError, TrainingError
 from hogwild.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from hogwild.api import Policy, Result, export, load, resume, train
+    from hogwild.api import Evaluation, Policy, Result, evaluate, export, load, resume, train
     from hogwild.envs.compiled.env import CompiledEnv
     from hogwild.experiments import StudyResult, scale, study
     from hogwild.exporting.module import TorchPolicy
 
 __all__ = [
     "CompiledEnv",
+    "Evaluation",
     "InputError",
     "Policy",
     "Result",
     "StudyResult",
     "TorchPolicy",
     "TrainingError",
+    "evaluate",
     "export",
     "load",
     "resume",

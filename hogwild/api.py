@@ -4,33 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import numbers
 import os
+import secrets
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hogwild.envs import factory, simulators, spaces
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
-from hogwild.kernels import jit
-from hogwild.runs import checkpoints, tasks
+from hogwild.evaluation import entrants, task, wording
+from hogwild.evaluation.results import Evaluation
+from hogwild.runs import checkpoints
 from hogwild.runs.checkpoints import Checkpoint
-from hogwild.runs.evaluation import Evaluator, Scores
-from hogwild.runs.policy import Policy, require_arguments
-from hogwild.runs.recipe import Recipe
+from hogwild.runs.policy import Policy
 from hogwild.runtime.launch import callbacks, resuming
 from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, launch
 from hogwild.runtime.launch.starting import as_found
+from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import unused
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching import playing, video, window
 from hogwild.watching.stage import Stage
 
-__all__ = ["Policy", "Result", "evaluate", "export", "load", "play", "resume", "train"]
+_MOST_EPISODES = 10_000_000
+
+__all__ = ["Evaluation", "Policy", "Result", "evaluate", "export", "load", "play", "resume", "train"]
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def train(
     """
     began = time.perf_counter()
     callbacks.check(callback)
-    return _result(start(config, settings, ray, out, quiet, began, callback))
+    return _result(start(config, settings, ray, out, quiet, began, callback), quiet)
 
 
 def resume(
@@ -86,7 +89,7 @@ def resume(
     else it goes on here.
     """
     callbacks.check(callback)
-    return _result(go_on(path, settings, ray, quiet, time.perf_counter(), callback))
+    return _result(go_on(path, settings, ray, quiet, time.perf_counter(), callback), quiet)
 
 
 def start(
@@ -127,7 +130,15 @@ def go_on(
         return resuming.resume(path, settings, quiet, began, callback, spread)
 
 
-def _result(outcome: Outcome) -> Result:
+def announce(outcome: Outcome) -> None:
+    say(f"{wording.outcome(outcome.summary)}\nSaved in {outcome.folder.path}")
+    for finding in outcome.summary.get("diagnosis", ()):
+        say(finding)
+
+
+def _result(outcome: Outcome, quiet: bool) -> Result:
+    if not (quiet or outcome.failure):
+        announce(outcome)
     if outcome.signal:
         signal.raise_signal(outcome.signal)
     if isinstance(outcome.failure, TrainingError | SystemExit):
@@ -138,7 +149,7 @@ def _result(outcome: Outcome) -> Result:
 
 
 def load(path: str | os.PathLike[str], *, module: Any = None) -> Policy:
-    """The best evaluated policy of a run folder, or its latest one if it was stopped before any evaluation.
+    """The best evaluated policy of a run folder, or if the run was stopped while it was gaining on that, its latest.
 
     The path may also be a checkpoint's. `module` is the run's `network.module` again, if that cannot be imported by
     its name.
@@ -156,34 +167,68 @@ def export(
     return files.write(checkpoint, Path(to).expanduser(), format, module)
 
 
-def _saved(
-    path: str, env: str | None, changes: Mapping[str, Any] | None
-) -> tuple[Checkpoint, Recipe, factory.EnvFactory]:
-    """A run's policy, and what makes its own environment, or `env` once that is known to have the same spaces."""
-    checkpoint = checkpoints.read_named(path)
-    recipe = Recipe.from_plain(checkpoint.about)
-    make_env = tasks.for_playing(recipe.settings, env, changes or {})
-    require_arguments(make_env, "Name the run's folder, or give them as in --set env_kwargs.NAME=VALUE.")
-    with make_env.checked() as made:
-        for name in ("observation_space", "action_space"):
-            if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
-                raise InputError(
-                    f"{make_env.settings.env} has the {name} {getattr(made, name)}, "
-                    f"but the policy was trained with {getattr(recipe, name)}. "
-                    "If an argument would make it fit, give that as --set env_kwargs.NAME=VALUE."
-                )
-    jit.load(recipe.blueprint.kernels)
-    return checkpoint, recipe, make_env
-
-
 def evaluate(
-    path: str, episodes: int, seed: int, env: str | None, changes: Mapping[str, Any] | None = None
-) -> tuple[Scores, float | None]:
-    """Play a run's policy in its own environment or in `env`. Returns the scores and that task's target."""
-    checkpoint, recipe, make_env = _saved(path, env, changes)
-    with seeded_globals(seed), contextlib.closing(simulators.for_scoring(make_env)) as made:
-        scores = Evaluator(made, make_env.settings, seed).score(recipe.actor(checkpoint.arrays), episodes)
-    return scores, make_env.settings.target_score
+    policy: Result | Policy | str | os.PathLike[str] | Callable[[Any], Any],
+    env: Any = None,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    episodes: int = 100,
+    seed: int | None = None,
+    deterministic: bool | None = None,
+) -> Evaluation:
+    """Play a policy for so many episodes, in this process.
+
+    `policy` is a run's folder, a checkpoint's file, a loaded policy, or any function from an observation to an action.
+    `env` is given as to `train`, and by default is the run's own. `env_kwargs` are laid over the run's.
+    The same `seed` gives every policy the same episodes. By default a saved policy is as `deterministic` as it was
+    when its run scored it.
+    """
+    if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
+        raise InputError(f"env_kwargs has to be a dict, not {env_kwargs!r}.")
+    changes = {"env_kwargs": env_kwargs} if env_kwargs else {}
+    return compare([policy], env, changes, episodes, secrets.randbits(32) if seed is None else seed, deterministic)[0]
+
+
+def compare(
+    policies: Sequence[Any], env: Any, changes: Mapping[str, Any], episodes: int, seed: int, deterministic: bool | None
+) -> list[Evaluation]:
+    """Evaluate each on the same episodes. With no `env`, a function plays in the first saved policy's environment."""
+    for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0)):
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) < 2**63:
+            raise InputError(f"{name} has to be a whole number of at least {least}, not {value!r}.")
+    if episodes > _MOST_EPISODES:
+        raise InputError(f"episodes can be at most {_MOST_EPISODES:,}, since each is kept in memory.")
+    if deterministic not in (None, True, False):
+        raise InputError(f"deterministic has to be True, False or None, not {deterministic!r}.")
+    saved = {
+        place: entrants.Saved(*_checkpoint(policy), env, changes, deterministic)
+        for place, policy in enumerate(policies)
+        if not callable(policy)
+    }
+    first, *others = saved.values() or [None]
+    for other in others:
+        if first and other and (setting := task.difference(first.make_env, other.make_env)):
+            way_out = "--env" if setting == "env" else f"--set {setting}"
+            raise InputError(f"These policies' tasks differ in {setting}. To compare them, choose one with {way_out}.")
+    if not first and env is None:
+        raise InputError("A policy that is a function needs an environment to play in. Give env.")
+    if not first and deterministic is not None:
+        raise InputError("deterministic is for a saved policy. A function chooses its own actions.")
+    make_env = first.make_env if first else task.for_playing(task.NO_RUN, env, changes)
+    everyone = [saved.get(place) or entrants.Function(policy, make_env) for place, policy in enumerate(policies)]
+    return entrants.evaluate(everyone, int(episodes), int(seed))
+
+
+def _checkpoint(policy: Any) -> tuple[Checkpoint, Any]:
+    """Also return the user's module, if a loaded policy was given one."""
+    if isinstance(policy, Policy):
+        return policy.made_from
+    if not isinstance(policy, Result | str | os.PathLike):
+        raise InputError(
+            f"A policy is a run's folder, a checkpoint, what load returns or a function, and not {policy!r}. "
+            "For another library's model, pass a function that returns its action."
+        )
+    return checkpoints.read_named(policy.path if isinstance(policy, Result) else policy), None
 
 
 def play(
@@ -197,16 +242,16 @@ def play(
     changes: Mapping[str, Any] | None = None,
 ) -> None:
     """The episodes that `evaluate` would play, in a window, or as a video if there is a file to write it `to`."""
-    checkpoint, recipe, make_env = _saved(path, env, changes)
+    saved = entrants.Saved(*_checkpoint(path), env, changes or {}, None)
     if to:
         video.check("--video", to)
     elif frames:
         raise InputError("--frames is the length of a video. Add --video FILE.mp4, or leave it out.")
     else:
         window.check_screen("play", "To make a video instead, add --video FILE.mp4.")
-    with seeded_globals(seed), contextlib.closing(Stage(make_env, seed, frames_only=bool(to))) as stage:
-        actor = recipe.actor(checkpoint.arrays)
+    with seeded_globals(seed), contextlib.closing(Stage(saved.make_env, seed, bool(to), saved.longest)) as stage:
+        actor = saved.actor()
         if to:
             playing.film(stage, actor, to, episodes, tell, frames)
         else:
-            playing.show(stage, actor, make_env.settings.env, episodes, tell)
+            playing.show(stage, actor, saved.make_env.settings.env, episodes, tell)

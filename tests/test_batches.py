@@ -10,7 +10,7 @@ import hogwild
 from hogwild.algorithms import ALGORITHMS
 from hogwild.algorithms.dqn import DQNAgent
 from hogwild.envs import simulators
-from hogwild.runs.evaluation import Evaluator
+from hogwild.evaluation.playing import Evaluator
 from hogwild.runtime.shared.arena import Counter
 from hogwild.runtime.worker.adapter import SingleTransitions
 

@@ -6,10 +6,10 @@ from support import make_arena, plain_arena
 
 from hogwild.envs import simulators
 from hogwild.envs.loop import GymnasiumLoop
+from hogwild.evaluation.scores import Scores
+from hogwild.evaluation.training.schedules import make_schedule
 from hogwild.runs import checkpoints
-from hogwild.runs.evaluation import Scores
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.monitor.schedules import make_schedule
 from hogwild.runtime.shared.arena import Counter, Flag
 
 
@@ -68,7 +68,7 @@ def evaluated(tmp_path, policies, **settings):
         arena.flags[Flag.STOPPED] = number == len(policies)
         while schedule.play():
             weights[:] = np.nan  # Training goes on, and must not reach a snapshot.
-    assert schedule.evaluator.done
+    assert schedule.selection.done
     return checkpoints.read_policy(folder)
 
 
@@ -87,7 +87,7 @@ def test_long_run_with_no_target_saves_a_best_policy_before_its_end(tmp_path):
         while schedule.play():
             pass
     assert (
-        not schedule.evaluator.done
+        not schedule.selection.done
         and checkpoints.read_policy(RunFolder(tmp_path)).about["evaluation"]["episodes"] == 10
     )
 

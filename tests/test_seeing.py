@@ -13,8 +13,8 @@ from test_normalization import Account
 
 import hogwild
 from hogwild.cli import commands, main, parser
+from hogwild.evaluation.scores import spelled
 from hogwild.runs import episode_info, logs
-from hogwild.runs.evaluation import spelled
 from hogwild.runs.folder import RunFolder
 
 

@@ -9,17 +9,18 @@ import pytest
 from support import finish, listed, make_arena, summary, wait_until
 
 from hogwild.envs import simulators
+from hogwild.evaluation.playing import Evaluator
+from hogwild.evaluation.scores import Scores
+from hogwild.evaluation.training import coordinator, player
+from hogwild.evaluation.training.journal import Journal
+from hogwild.evaluation.training.player import Player
+from hogwild.evaluation.training.sharing import SharedEvaluation
+from hogwild.evaluation.training.snapshot import Snapshot
 from hogwild.runs import logs
-from hogwild.runs.evaluation import Evaluator, Scores
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.launch import launcher
-from hogwild.runtime.monitor import coordinator
-from hogwild.runtime.monitor.journal import Journal
 from hogwild.runtime.plan import machine
 from hogwild.runtime.shared.arena import Counter, Flag
-from hogwild.runtime.shared.evaluation import SharedEvaluation
-from hogwild.runtime.worker import player
-from hogwild.runtime.worker.player import Player
 
 EPISODES = 30
 
@@ -57,7 +58,7 @@ class Table:
     def begin(self, gain, give_up=lambda scores: False):
         weights, scores = pushing(self.arena, gain), Scores()
         actor = self.arena.plan.actor(weights)
-        self.job = self.coordinator.play(weights, actor, scores, EPISODES, lambda: give_up(scores))
+        self.job = self.coordinator.play(Snapshot(weights), actor, scores, EPISODES, lambda: give_up(scores))
         next(self.job)
         return scores
 
@@ -120,13 +121,13 @@ def test_late_reports_on_a_superseded_snapshot_are_not_counted():
 def test_snapshot_that_changes_while_it_is_copied_is_not_played(monkeypatch):
     table = Table()
     table.begin(1)
-    copy = SharedEvaluation.copy_weights
+    copy = SharedEvaluation.copy_snapshot
 
     def overtaken(shared):
         table.begin(-1)
         return copy(shared)
 
-    monkeypatch.setattr(SharedEvaluation, "copy_weights", overtaken)
+    monkeypatch.setattr(SharedEvaluation, "copy_snapshot", overtaken)
     table.players[0].turn()
     assert table.arena.total(Counter.PLAYED) == 0
 

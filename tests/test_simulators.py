@@ -133,7 +133,7 @@ def test_a_run_on_a_vector_environment_is_exact_and_repeats(train, mode):
 def test_workers_solve_a_vector_only_id_whose_policy_can_then_be_scored_and_watched(train):
     result = train(algo="a3c", env=COUNTERS, envs_per_worker=4, serial=False, steps=100_000)
     assert summary(result.path)["status"] == "solved"
-    assert api.evaluate(str(result.path), 6, 0, None)[0].values == [10] * 6
+    assert api.evaluate(result, episodes=6).scores.tolist() == [10] * 6
     with hogwild.load(result.path).make_env() as env:
         assert env.reset(seed=0)[0].shape == (2,)
     with contextlib.closing(Stage(plan(env=COUNTERS).make_env, 0, frames_only=True)) as stage:
@@ -328,7 +328,7 @@ def test_an_id_that_only_envpool_has_trains_and_is_scored(train):
     result = train(**settings, steps=100, serial=False, workers=1)
     assert (summary(result.path)["simulator"], summary(result.path)["env_steps"]) == ("envpool", 100)
     assert max(each["length"] for each in episodes(result.path)) == 7
-    assert len(api.evaluate(str(result.path), 4, 0, None)[0]) == 4
+    assert len(api.evaluate(result, episodes=4).scores) == 4
 
 
 @needs_envpool

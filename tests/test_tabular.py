@@ -77,7 +77,7 @@ def test_dyna_q_plus_gets_round_a_new_wall():
 @pytest.mark.parametrize("name", ["dynamaze", "blockingmaze", "shortcutmaze"])
 def test_maze_presets_policy_reaches_the_goal_in_the_maze_as_it_ends_up(train, name):
     result = train(config=f"dyna-q-{name}", workers=1)
-    assert result.summary["eval_score"] == 1 == hogwild.api.evaluate(result.path, 2, 0, None)[0].mean
+    assert result.summary["eval_score"] == 1 == hogwild.evaluate(result, episodes=2).mean
 
 
 def greedy_path(q):

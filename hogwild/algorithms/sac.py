@@ -72,6 +72,8 @@ class SACSettings(OffPolicySettings):
 
 
 class SquashedGaussianActor(BatchPolicy):
+    learns_its_randomness = True
+
     def __init__(self, settings: SACSettings, task: Task, network: Network) -> None:
         super().__init__(task)
         self._network, self._bounds = network, Bounds(bounded_box(settings, task))

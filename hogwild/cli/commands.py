@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import re
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hogwild.cli.parser import SETTING_FLAGS, SWITCHES
+from hogwild.errors import InputError
 
 if TYPE_CHECKING:
     from hogwild.runtime.launch.launcher import Outcome
@@ -54,6 +55,7 @@ def resume(arguments: argparse.Namespace, began: float) -> int:
 
 
 def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
+    from hogwild import api
     from hogwild.runtime.monitor.display import say
 
     if outcome.failure:
@@ -62,14 +64,12 @@ def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:
     for cause, count in outcome.summary.get("faults", {}).items():
         say(f"Recovered {'once' if count == 1 else f'{count} times'}: {'an' if cause[0] in 'aeiou' else 'a'} {cause}")
     if not arguments.quiet:
-        say(f"{_verdict(outcome.summary)}\nSaved in {outcome.folder.path}")
-        for finding in outcome.summary.get("diagnosis", ()):
-            say(finding)
+        api.announce(outcome)
         cluster = ["--ray", arguments.ray] if arguments.ray else []
         command = shlex.join(["hogwild", "resume", str(outcome.folder.path), *cluster])
         if outcome.signal and outcome.summary["status"] == "interrupted":
             say(f"To go on: {command}")
-        elif outcome.summary["status"] == "solved" and outcome.summary["evaluation"]["std"]:
+        elif outcome.summary["status"] == "solved" and (outcome.summary["evaluation"] or {}).get("std"):
             say(f"More training may score higher. To go on: {command} --target-score none{_more_budget(outcome)}")
     return 128 + outcome.signal if outcome.signal else 0
 
@@ -82,77 +82,53 @@ def _more_budget(outcome: Outcome) -> str:
     return "" if budget >= doubled else f" --steps {doubled}"
 
 
-def _verdict(summary: Mapping[str, Any]) -> str:
-    from hogwild.runs.evaluation import spelled
-
-    status, evaluation, target = summary["status"], summary["evaluation"], summary["target_score"]
-    form = ".3f" if summary.get("simulated_clock") else ".1f"
-    if status == "solved":
-        steps, seconds = summary["steps_to_target"], summary["seconds_to_target"]
-        text = f"Solved by the snapshot at {steps:,} steps and {seconds:{form}} s."
-    else:
-        text = f"{status.capitalize()} at {summary['env_steps']:,} steps, after {summary['seconds']:{form}} s."
-    if summary.get("simulated_clock"):
-        text += " That time is simulated, for a core to each worker."
-    if evaluation:
-        text += f" The saved policy scored {_scores(evaluation)}."
-    if status == "finished" and target is not None:
-        bound = spelled(evaluation["lower_bound"])
-        text += f" Less two standard errors that is {bound}, short of the target of {target:g}."
-    if evaluation:
-        text += _info(evaluation)
-    if not summary["updates"] and not summary.get("diagnosis"):
-        text += " The run ended before its first update, so the policy is untrained."
-    if probes := summary.get("probes"):
-        figures = (f"{name} {value:,.4g}" for name, value in probes.items() if value is not None)
-        text += f"\nProbes: {', '.join(figures)}"
-    return text
-
-
-def _scores(figures: Mapping[str, Any]) -> str:
-    from hogwild.runs.evaluation import spelled
-
-    mean, std, lowest, highest = (spelled(figures[name]) for name in ("mean", "std", "min", "max"))
-    episodes = f"{figures['episodes']} episode{'s' * (figures['episodes'] != 1)}"
-    text = f"{mean} over {episodes} (std {std}, min {lowest}, max {highest})"
-    if figures.get("replaced"):
-        text += f", leaving out {figures['replaced']} that crashed twice"
-    return f"{text}, {figures['cut_off']} of them cut off" if figures["cut_off"] else text
-
-
-def _info(figures: Mapping[str, Any]) -> str:
-    from hogwild.runs.episode_info import PRESENT
-    from hogwild.runs.evaluation import spelled
-
-    info, means = figures.get("info", {}), []
-    for name in (name for name in info if not (name.endswith(PRESENT) and name.removesuffix(PRESENT) in info)):
-        share = info.get(name + PRESENT)
-        means.append(f"{name} {spelled(info[name])}" + (f" (in the {share:.0%} that gave it)" if share else ""))
-    return f"\nThe means of its episodes' last info: {', '.join(means)}" if means else ""
-
-
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return what --set changes in a saved policy's task. Here --env and --seed are no settings."""
     return overrides(argparse.Namespace(set=arguments.set))
 
 
+def _policy(name: str) -> Any:
+    """Return a path as it is, and for module:function, the function."""
+    from hogwild.config.imports import find_named
+
+    if Path(name).expanduser().exists() or not re.fullmatch(r"[\w.]+:[\w.]+", name):
+        return name
+    if not callable(found := find_named(name)):
+        raise InputError(f"{name} is neither a path nor a function.")
+    return found
+
+
 def evaluate(arguments: argparse.Namespace) -> int:
     from hogwild import api
+    from hogwild.evaluation import wording
+    from hogwild.evaluation.scores import spelled
 
-    scores, target = api.evaluate(
-        arguments.folder, arguments.episodes, arguments.seed, arguments.env, _changes(arguments)
-    )
-    if arguments.json:
-        print(json.dumps(scores.as_plain()))
-    else:
-        aim = "" if target is None else f" The target is {target:g}."
-        print(f"Mean {_scores(scores.as_plain())}.{aim}{_info(scores.as_plain())}")
+    names, given = arguments.policies, (arguments.episodes, arguments.seed, arguments.deterministic)
+    if len(names) > 1 and arguments.episodes < 2:
+        raise InputError("Comparing policies takes at least 2 episodes.")
+    results = api.compare(list(map(_policy, names)), arguments.env, _changes(arguments), *given)
+    first, figures = results[0], [result.as_dict() for result in results]
+    if len(results) == 1:
+        aim = "" if first.target is None else f" The target is {first.target:g}."
+        text = f"Mean {wording.scores(figures[0])}.{aim}{wording.info(figures[0])}"
+        print(json.dumps(figures[0]) if arguments.json else text)
+        return 0
+    lines = []
+    for name, result, each in zip(names, results, figures, strict=True):
+        lines.append(f"{name}: mean {wording.scores(each)}.{wording.info(each)}")
+        each["policy"] = name
+        if result is not first:
+            each["difference"] = (gain := result.difference(first))._asdict()
+            verdict = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "not clearly different from"
+            mean, low, high = map(spelled, gain)
+            lines.append(f"  It is {verdict} {names[0]}: the difference is {mean} (95% interval {low} to {high}).")
+    print(json.dumps(figures) if arguments.json else "\n".join(lines))
     return 0
 
 
 def play(arguments: argparse.Namespace) -> int:
     from hogwild import api
-    from hogwild.runs.evaluation import spelled
+    from hogwild.evaluation.scores import spelled
 
     def tell(number: int, score: float) -> None:
         print(f"Episode {number} scored {spelled(score)}.", flush=True)

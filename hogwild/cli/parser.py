@@ -51,7 +51,7 @@ _COMMANDS = {
     "train": "Train an agent. This is the default command.",
     "config": "Show the settings that train would use with the same flags, and where each comes from.",
     "resume": "Go on with a run from its latest checkpoint.",
-    "eval": "Play a run's saved policy and print its scores.",
+    "eval": "Score a policy, or compare several on the same episodes.",
     "play": "Watch a run's saved policy in a window, or make a video of it.",
     "export": "Write a run's saved policy as a torch state_dict or as ONNX.",
     "tune": "Search for better settings with Optuna, and write them as a preset.",
@@ -142,7 +142,6 @@ def _add_resume(parser: _Parser) -> None:
 
 
 def _add_episodes(parser: _Parser, usual: int) -> None:
-    parser.add_argument("folder", metavar="DIR", help="a run folder")
     parser.add_argument("--episodes", type=_at_least(1), default=usual, metavar="N", help=f"(default: {usual})")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(default: 0)")
     parser.add_argument("--env", metavar="ID", help="play in this id as it is registered, and not in the run's own")
@@ -151,18 +150,23 @@ def _add_episodes(parser: _Parser, usual: int) -> None:
 
 
 def _add_eval(parser: _Parser) -> None:
+    kinds = "a run folder, a checkpoint's file, or module:function; each further one is compared with the first"
+    parser.add_argument("policies", nargs="+", metavar="POLICY", help=kinds)
     _add_episodes(parser, 100)
-    parser.add_argument("--json", action="store_true", help="print episodes, mean, std, min and max as JSON")
+    ways = "take the best actions, or draw them at random (default: as when the run scored the policy)"
+    parser.add_argument("--deterministic", action=argparse.BooleanOptionalAction, help=ways)
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
 def _add_play(parser: _Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a run folder, or a checkpoint's file")
     _add_episodes(parser, 3)
     parser.add_argument("--video", metavar="FILE", help="write an .mp4 or a .gif, which needs no screen")
     parser.add_argument("--frames", type=_at_least(1), metavar="N", help="end the video after so many frames")
 
 
 def _add_export(parser: _Parser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="a run folder")
+    parser.add_argument("folder", metavar="DIR", help="a run folder, or a checkpoint's file")
     usual = "(default: onnx if the file's name ends in .onnx, and otherwise torch)"
     parser.add_argument("--format", choices=("torch", "onnx"), type=str.lower, help=usual)
     parser.add_argument("--to", required=True, metavar="FILE", help="the file to write")

@@ -24,6 +24,8 @@ from hogwild.kernels.returns import ACTION
 class BatchPolicy(ABC):
     """A `BatchActor` that is written once, for batches. A single observation is a batch of one row."""
 
+    learns_its_randomness = False  # If it does, the best way to play it may be to draw its actions.
+
     def __init__(self, task: Task) -> None:
         self._one = empty_actions(task.action_space, 1)
 
@@ -143,6 +145,8 @@ class Distribution:
 
 
 class StochasticActor(BatchPolicy):
+    learns_its_randomness = True
+
     def __init__(self, task: Task, network: Network, actions: Distribution) -> None:
         super().__init__(task)
         self._network, self._actions = network, actions

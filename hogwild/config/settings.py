@@ -282,7 +282,7 @@ class EvalSettings(Section):
     every_steps: Count | None = 2000
     """A snapshot is taken this often. Null evaluates only the last policy."""
     episodes: Annotated[Integer, Field(ge=2)] = 100
-    """A full evaluation plays this many episodes, and at least 2."""
+    """The saved policy is scored on this many episodes, and a [confirmation](runs.md#solved) plays at least as many."""
     time_share: Positive | None = None
     """An evaluation that cannot solve the task [stops](runs.md#evaluation-in-proportion) at this share of the training
     time. It is null if `eval.episodes` is given."""
@@ -294,8 +294,9 @@ class EvalSettings(Section):
     """[Screening](runs.md#solved) may cost this share of what learning costs. Null sets no limit."""
     stop_clock: bool = False
     """[Training and its clock stand still](runs.md#stopping-the-clock) during evaluation."""
-    max_episode_steps: Annotated[Count, _ENDLESS] = 10_000
-    """An evaluation episode ends here if the environment has no step limit."""
+    max_episode_steps: Annotated[Count | None, _ENDLESS] = None
+    """If the environment has no step limit, evaluation [cuts an episode off](runs.md#episodes-that-do-not-end) here.
+    If null, that is at twice the longest training episode, or at 10,000 steps if that is more."""
     env_kwargs: Annotated[Keywords, TASK, PRIVATE] = Field(default_factory=dict)
     """These arguments override `env_kwargs` in evaluation."""
 

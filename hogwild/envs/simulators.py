@@ -56,8 +56,12 @@ def for_scoring(make_env: EnvFactory) -> VectorEnv:
     if is_cheap(make_env):
         return _in_a_loop(make_env, _SCORING_ROWS)
     # Each instance of a user's environment may hold a port or a licence, so scoring adds only one to the workers'.
-    known = isinstance(make_env.source, EnvSpec) and str(make_env.source.entry_point).startswith(_KNOWN)
-    return _in_a_loop(make_env, min(settings.envs_per_worker, _SCORING_ROWS) if known else 1)
+    return _in_a_loop(make_env, min(settings.envs_per_worker, _SCORING_ROWS) if is_known(make_env) else 1)
+
+
+def is_known(make_env: EnvFactory) -> bool:
+    """Return whether the environment is from a library whose instances are independent, and follow their seeds."""
+    return isinstance(make_env.source, EnvSpec) and str(make_env.source.entry_point).startswith(_KNOWN)
 
 
 def is_cheap(make_env: EnvFactory) -> bool:

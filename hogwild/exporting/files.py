@@ -78,6 +78,7 @@ def _as_torch(policy: TorchPolicy, inputs: Inputs, module: Any) -> tuple[bytes, 
     content = io.BytesIO()
     torch.save(dict(policy.state_dict()), content)
     again = TorchPolicy(torch.load(io.BytesIO(content.getvalue()), weights_only=True), module)
+    again.deterministic = policy.deterministic
     with torch.no_grad():
         result = _Positional(again)(*map(torch.from_numpy, inputs.values()))
     return content.getvalue(), [part.numpy() for part in result]
@@ -160,6 +161,7 @@ def write(checkpoint: Checkpoint, path: Path, kind: str | None, module: Any) -> 
         original, policy = Policy(checkpoint, module), TorchPolicy._from_checkpoint(checkpoint, module)
         observations, inputs = _trials(policy)
         expected, _ = original.predict(observations, inputs.get("state"), None, True, inputs.get("action_mask"))
+        draws, policy.deterministic = not policy.deterministic, True  # Only the best actions can be compared.
         content, actions = _as_onnx(policy, inputs) if kind == "onnx" else _as_torch(policy, inputs, module)
         agreed, needed = _agreeing(actions, expected, policy.action_space)
         if agreed < needed:
@@ -167,8 +169,11 @@ def write(checkpoint: Checkpoint, path: Path, kind: str | None, module: Any) -> 
                 f"The export gave hogwild.load's action for only {agreed} of {TRIALS} random observations, so it was "
                 "not written. If the algorithm is your own, its Blueprint's readout does not say what its Actor does."
             )
-        file.write(content)
+        policy.deterministic = not draws
+        file.write(_as_onnx(policy, inputs)[0] if draws and kind == "onnx" else content)
     lines = [f"Wrote {path} ({kind}). It gave hogwild.load's action for {agreed} of {TRIALS} random observations."]
+    if draws:
+        lines.append("It draws its actions at random, since the policy scored higher that way than with its best ones.")
     for name, example in inputs.items():
         lines.append(f"Input {name}: {example.dtype} [{', '.join(map(str, ('batch', *example.shape[1:])))}]")
     return "\n".join(lines)

@@ -36,8 +36,9 @@ def description(state_dict: Mapping[str, Tensor], path: Path | None) -> Any:
 class TorchPolicy(nn.Module):
     """The policy in a state_dict from `hogwild export --format torch`.
 
-    `policy(observations)` takes a batch as the environment gives it, and returns the actions that `predict` does with
-    `deterministic=True`. `module` is the run's `network.module` again, if that cannot be imported by its name.
+    `policy(observations)` takes a batch as the environment gives it, and acts as `predict` does by default. It draws
+    its actions only if the attribute `deterministic` is false. `module` is the run's `network.module` again, if that
+    cannot be imported by its name.
     """
 
     description: Tensor  # JSON as bytes, so that the state_dict is tensors alone and yet says what to build.
@@ -48,6 +49,7 @@ class TorchPolicy(nn.Module):
             self._about = migrate.recipe(description(state_dict, None), "This state_dict")
         except (LookupError, TypeError, AttributeError, json.JSONDecodeError):
             raise InputError("This is not a state_dict that `hogwild export --format torch` wrote.") from None
+        self.deterministic: bool = self._about["deterministic"]
         self.register_buffer("description", state_dict["description"].clone())
         with torch.random.fork_rng(devices=[]):
             self._build(Recipe.from_plain(self._about, module))
@@ -87,6 +89,7 @@ class TorchPolicy(nn.Module):
             self.rule = rules.Scaled(box, squashes=rule == "squashed")
         else:
             self.rule = rules.Highest(taken, self._readout.averaged)
+        self.noise = rules.Noise(taken, by_parts=rule == "parts", squashes=rule == "squashed")
         self.decoder = rules.Decoder(taken)
 
     def forward(self, observation: Any, action_mask: Tensor | None = None, state: Tensor | None = None) -> Any:
@@ -114,6 +117,7 @@ class TorchPolicy(nn.Module):
         """As `forward`, from the observation's leaves to the action's, with no checks. It always gives a state."""
         x = self.standardizer(self.encoder(parts))
         outputs, state = self.network(x, state)
+        outputs = outputs if self.deterministic else self.noise(outputs)
         mask = None if action_mask is None else action_mask.bool()
         action = self.rule(outputs, mask, x) if isinstance(self.rule, rules.Nearest) else self.rule(outputs, mask)
         return self.decoder(action), state
@@ -138,6 +142,7 @@ class TorchPolicy(nn.Module):
     @classmethod
     def _from_checkpoint(cls, checkpoint: Checkpoint, module: Any = None) -> TorchPolicy:
         about = private.public_header(Recipe.from_plain(checkpoint.about, module).as_plain()) | {"format": FORMAT}
+        about |= {key: checkpoint.about[key] for key in ("deterministic", "longest_episode")}
         policy = cls({"description": torch.tensor(list(json.dumps(about).encode()), dtype=torch.uint8)}, module)
         arrays = dict(checkpoint.arrays)
         if name := policy._readout.moments:

@@ -18,6 +18,8 @@ from hogwild.envs.spaces import discrete_parts, middle_and_half_width
 from hogwild.exporting.inputs import constant
 from hogwild.exporting.networks import Layers
 from hogwild.interfaces import Floats
+from hogwild.kernels import squashing
+from hogwild.kernels.distributions import LEAST_STD
 from hogwild.nets.masked import FORBIDDEN
 
 
@@ -74,6 +76,31 @@ class Parts(nn.Module):
         if self.scaled is None:
             return values
         return torch.cat([values.double(), self.scaled(outputs[:, sum(self._sizes) :], None)], 1)
+
+
+class Noise(nn.Module):
+    """Shifts a stochastic policy's logits and means, so that its best action is a draw from its distribution."""
+
+    def __init__(self, space: Space[Any], by_parts: bool, squashes: bool) -> None:
+        super().__init__()
+        sizes, box = actions.action_parts(space), actions.continuous_part(space)
+        self._logits = sum(sizes) if by_parts or not sizes else math.prod(sizes)
+        self._means, self._squashes = 0 if box is None else box.low.size, squashes
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        logits, rest = outputs[:, : self._logits], outputs[:, self._logits :]
+        drawn = []
+        if self._logits:  # With Gumbel noise, the highest logit is a draw from their softmax.
+            drawn.append(logits - (-torch.rand_like(logits).clamp(1e-20, 1 - 1e-7).log()).log())
+        if self._means:
+            means, widths = rest[:, : self._means], rest[:, self._means : 2 * self._means]
+            stds = (
+                widths.clamp(squashing._LOWEST, squashing._HIGHEST).exp()
+                if self._squashes
+                else widths.sigmoid() + LEAST_STD
+            )
+            drawn.append(means + stds * torch.randn_like(means))
+        return torch.cat(drawn, 1)
 
 
 class Decoder(nn.Module):

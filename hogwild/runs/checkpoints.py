@@ -115,18 +115,23 @@ def save_state(folder: RunFolder, checkpoint: Checkpoint) -> None:
         old.unlink()
 
 
-def best_evaluation(folder: RunFolder) -> dict[str, Any] | None:
-    """None if there is no best policy, or if it is damaged and so has to be found again."""
+def read_best(folder: RunFolder) -> Checkpoint | None:
+    """For the run itself. None if there is no best policy, or if it is damaged and so has to be found again."""
     try:
-        evaluation: dict[str, Any] = _as_stored(best_path(folder)).about["evaluation"]
+        arrays, about = _as_stored(best_path(folder))
     except _Damaged:
         return None
-    return evaluation
+    return Checkpoint(arrays, migrate.recipe(about, best_path(folder)))
+
+
+def best_evaluation(folder: RunFolder) -> dict[str, Any] | None:
+    best = read_best(folder)
+    return dict(best.about["evaluation"]) if best else None
 
 
 def solves(evaluation: Mapping[str, Any] | None, target: float | None) -> bool:
     """A resumed run's target may not be the one that the policy was evaluated against."""
-    if evaluation is None or target is None or not evaluation.get("complete", True):
+    if not evaluation or target is None or not evaluation.get("complete", True) or evaluation["cut_off"]:
         return False
     return bool(evaluation["lower_bound"] >= target)
 
@@ -146,12 +151,32 @@ def read_state(folder: RunFolder) -> tuple[Checkpoint | None, dict[Path, str]]:
     return None, damaged
 
 
+def _header(path: Path) -> dict[str, Any]:
+    """Unchecked, and empty if there is none to read."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return dict(json.loads((file.metadata() or {})["hogwild"]))
+    except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError):
+        return {}
+
+
+def _has_outgrown(state: Mapping[str, Any], best: Mapping[str, Any]) -> bool:
+    """Return whether a run that was stopped had lately been scoring more than its best evaluated policy did."""
+    known, recent = best.get("evaluation", {}), state.get("recent_score")
+    if recent is None or "mean" not in known or state["env_steps"] <= known["env_steps"]:
+        return False
+    is_settled = known.get("reported") or solves(known, state["settings"]["target_score"])
+    return not (is_settled and known.get("resumes") == state["resumes"]) and recent > known["mean"]
+
+
 def read_policy(folder: RunFolder) -> Checkpoint:
-    """The best evaluated policy. A run that was stopped before it had one gives its latest state."""
+    """The best evaluated policy. A run that was stopped gives its latest state, if that is likely to be better."""
     if not folder.path.is_dir():
         raise InputError(f"There is no run folder at {folder.path}.")
+    best, states = best_path(folder), state_paths(folder)
+    latest_first = bool(states) and _has_outgrown(_header(states[0]), _header(best))
     damage: list[str] = []
-    for path in filter(Path.exists, [best_path(folder), *state_paths(folder)]):
+    for path in filter(Path.exists, [states[0], best, *states[1:]] if latest_first else [best, *states]):
         try:
             checkpoint = read(path)
         except _Damaged as error:

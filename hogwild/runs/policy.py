@@ -26,7 +26,9 @@ class Policy:
     """A trained policy, from `hogwild.load`. It takes and gives what its environment does."""
 
     def __init__(self, checkpoint: Checkpoint, module: Any = None) -> None:
-        self._made_from = checkpoint, module
+        self.made_from = checkpoint, module
+        self.deterministic: bool = checkpoint.about["deterministic"]
+        """Whether its run scored it on its best actions. If not, it did better by drawing them at random."""
         recipe = Recipe.from_plain(checkpoint.about, module)
         self._settings = recipe.settings
         jit.load(recipe.blueprint.kernels)
@@ -38,7 +40,7 @@ class Policy:
         self._rng = random.Random(recipe.settings.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, self._made_from
+        return Policy, self.made_from
 
     def make_env(self, **env_kwargs: Any) -> gym.Env[Any, Any]:
         """The environment as the policy was evaluated in it, with any preprocessing, and these further arguments."""
@@ -54,7 +56,7 @@ class Policy:
         observation: Any,
         state: Any = None,
         episode_start: Any = None,
-        deterministic: bool = False,
+        deterministic: bool | None = None,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """The action for one observation, or the actions for a batch, and the state.
@@ -62,11 +64,12 @@ class Policy:
         A recurrent policy returns its memory as the state. Pass that back, with `episode_start` true wherever an
         episode begins. Any other returns `state` unchanged.
 
-        The signature is Stable-Baselines3's. Scores are measured with `deterministic=True`; without it, the
-        policy explores: an actor-critic samples, and the others use their lowest final rate.
+        The signature is Stable-Baselines3's. By default the policy acts as it did when it was scored. With
+        `deterministic=False` it explores: an actor-critic samples, and the others use their lowest final rate.
         `action_masks` is the observation's `info["action_mask"]`, or one for each observation of a batch. It is not
         needed if the observation holds its own mask.
         """
+        deterministic = self.deterministic if deterministic is None else deterministic
         rows, batched = self._layout.split(observation)
         inputs = list(rows)
         if self._masker:

@@ -14,8 +14,9 @@ from hogwild.envs.factory import Env, EnvFactory
 from hogwild.envs.loop import GymnasiumLoop
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError
+from hogwild.evaluation.playing import Evaluator
+from hogwild.evaluation.scores import Scores
 from hogwild.interfaces import Actor
-from hogwild.runs.evaluation import Evaluator, Scores
 
 Frame = NDArray[np.uint8]
 _USUAL_RATE = 30
@@ -41,9 +42,11 @@ def _make(make_env: EnvFactory, frames_only: bool) -> Env:
 
 
 class Stage:
-    def __init__(self, make_env: EnvFactory, seed: int, frames_only: bool) -> None:
+    def __init__(self, make_env: EnvFactory, seed: int, frames_only: bool, longest: int = 0) -> None:
+        """`longest` is the length of the longest training episode."""
         self._env, self._name = _make(make_env, frames_only), make_env.settings.env
-        self._evaluator = Evaluator(GymnasiumLoop(lambda: self._env, 1, make_env.settings), make_env.settings, seed)
+        one_row = GymnasiumLoop(lambda: self._env, 1, make_env.settings)
+        self._evaluator = Evaluator(one_row, make_env.settings, seed, lambda: longest)
         self.close = self._env.close
         self.gives_frames = self._env.render_mode == "rgb_array"
         skipped = make_env.settings.atari.frame_skip if make_env.settings.atari.preprocess else None

@@ -19,6 +19,7 @@ import psutil
 from hogwild.config.variables import ONE_THREAD
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, StorageError, TrainingError
+from hogwild.evaluation.training.player import Player
 from hogwild.kernels import jit
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
@@ -30,7 +31,6 @@ from hogwild.runtime.plan.topology import MONITOR
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.waiting import Backoff
 from hogwild.runtime.worker.learners import make_learner
-from hogwild.runtime.worker.player import Player
 
 _SLEEP = 0.001
 _LINGERING = 0.5  # The most seconds that a learner stays for its memory to be read.

@@ -16,8 +16,9 @@ import cloudpickle
 import numpy as np
 
 from hogwild.errors import InputError, StorageError, TrainingError
+from hogwild.evaluation import diagnosis
 from hogwild.kernels import jit
-from hogwild.runs import checkpoints, curve, diagnosis, episode_info, logs
+from hogwild.runs import checkpoints, curve, episode_info, logs
 from hogwild.runs.folder import RunFolder, write_atomically, write_json
 from hogwild.runtime.launch import child, profiling, signals, starting, viewers
 from hogwild.runtime.launch.callbacks import Callback, Relay

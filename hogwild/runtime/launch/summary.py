@@ -43,9 +43,14 @@ def summarize(
 
     `scores` may be only a sample of the `episodes`, but they end with the last 100.
     """
-    settings, evaluation = arena.plan.settings, checkpoints.best_evaluation(folder)
-    solution = evaluation if checkpoints.solves(evaluation, settings.target_score) else None
-    evaluation = evaluation and evaluation | {"solved": solution is not None}
+    settings, best = arena.plan.settings, checkpoints.read_best(folder)
+    known = best.about["evaluation"] if best else {}
+    is_current = known.get("resumes") == arena.plan.earlier.resumes  # Earlier scores may be of another task.
+    solution = known if is_current and checkpoints.solves(known, settings.target_score) else None
+    evaluation = None
+    if best and is_current and known["reported"]:
+        evaluation = {key: value for key, value in known.items() if key not in ("resumes", "reported", "extremes")}
+        evaluation |= {"deterministic": best.about["deterministic"], "solved": solution is not None}
     reports = {name: (report, arena.report_totals(name)) for name, report in arena.plan.blueprint.reports.items()}
     steps, seconds, first_step = arena.steps(), arena.seconds(), arena.first_step()
     return {

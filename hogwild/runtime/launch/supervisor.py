@@ -112,7 +112,7 @@ class Supervisor:
 
     def _stall(self, c: Handle) -> Fault | None:
         patience = self._faults.patience(c.name, c.ready)
-        if self._flags[Flag.STOP] and c.role != "monitor" and not self._lends(c):
+        if self._flags[Flag.STOP] and c.role != "monitor" and not (self._lends(c) or c.standing_by):
             patience = min(patience, STOP_GRACE)
         if c.silent <= patience:
             return None

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hogwild.envs.randomness import seeded_globals
+from hogwild.evaluation.playing import as_played
 from hogwild.interfaces import Actor
 from hogwild.nets.backends import one_thread
 from hogwild.runs import checkpoints, logs
@@ -60,7 +61,8 @@ def _record(arena: Arena, folder: RunFolder, stage: Stage, frames: Any) -> None:
             video.write(folder.videos / f"step-{steps:012d}.{settings.format}", film(actor), stage.rate)
             recorded = steps // settings.every_steps
         time.sleep(_SLEEP)
-    best = arena.plan.actor(checkpoints.read_policy(folder).arrays)
+    saved = checkpoints.read_policy(folder)
+    best = as_played(arena.plan.actor(saved.arrays), saved.about["deterministic"])
     video.write(folder.videos / f"best.{settings.format}", film(best), stage.rate)
 
 

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hogwild.config.settings import Settings
+from hogwild.evaluation.scores import Scores, spelled
 from hogwild.runs.episode_info import PRESENT
-from hogwild.runs.evaluation import Scores, spelled
 
 _PLAIN_EVERY = 2.0  # Seconds, at first. Lines grow rarer as the run grows longer.
 _EVALUATION_EVERY = 5.0
@@ -54,7 +54,7 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
         f"mean of {min(100, metrics['episodes'])}:": metrics["mean_score"],
         "of the last 10:": metrics.get("recent_score") if metrics["episodes"] > 10 else None,
         "frozen": metrics.get("frozen_score"),
-        "best frozen": metrics["eval_score"],
+        "best frozen": metrics.get("best_frozen_score"),
     }
     quality = [f"{name} {spelled(value)}" for name, value in scores.items() if value is not None]
     info = metrics.get("info") or {}
@@ -65,9 +65,9 @@ def describe(metrics: Mapping[str, Any], settings: Settings, note: str) -> tuple
     return " | ".join(pace), " | ".join([*quality, note] if note else quality)
 
 
-def describe_evaluation(scores: Scores, most: int) -> str:
+def describe_evaluation(scores: Scores) -> str:
     mean = f", mean {spelled(scores.mean)}" if scores else ""
-    return f"Training is over. Evaluating the frozen policy: {len(scores)} of at most {most} episodes{mean}"
+    return f"Training is over. Evaluating a frozen policy: {len(scores)} episodes so far{mean}"
 
 
 class PlainDisplay:
@@ -81,10 +81,10 @@ class PlainDisplay:
             self._shown = seconds
             say(" | ".join(filter(None, describe(metrics, self._settings, note))))
 
-    def show_evaluation(self, scores: Scores, most: int) -> None:
+    def show_evaluation(self, scores: Scores) -> None:
         if time.monotonic() - self._evaluation_shown >= _EVALUATION_EVERY:
             self._evaluation_shown = time.monotonic()
-            say(describe_evaluation(scores, most))
+            say(describe_evaluation(scores))
 
     def close(self) -> None:
         pass
@@ -113,9 +113,9 @@ class LiveDisplay:
         with contextlib.suppress(OSError):
             self._live.update(Group(line, quality), refresh=True)
 
-    def show_evaluation(self, scores: Scores, most: int) -> None:
+    def show_evaluation(self, scores: Scores) -> None:
         with contextlib.suppress(OSError):
-            self._live.update(describe_evaluation(scores, most), refresh=True)
+            self._live.update(describe_evaluation(scores), refresh=True)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

@@ -23,7 +23,8 @@ _PHASES = (Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITIN
 def names_in_a_line(blueprint: Blueprint) -> list[str]:
     """Return the dotted names of the numbers in a line of metrics.jsonl. One that ends in a dot is a prefix."""
     names = ["seconds", "env_steps", "updates", "dropped_updates", "episodes", "steps_per_second", "updates_per_second"]
-    names += ["cpu_cores", "memory_mb", "mean_score", "recent_score", "eval_score", "frozen_score", "info."]
+    names += ["cpu_cores", "memory_mb", "mean_score", "recent_score", "eval_score", "info."]
+    names += ["frozen_score", "best_frozen_score"]
     names += [*blueprint.gauges, *(f"queues.{name}" for name in (SCORES, *blueprint.queues))]
     names += [f"staleness.{name}" for name in ("median", "p99", "max")]
     names += [f"time_split.{phase.name.lower()}" for phase in _PHASES]

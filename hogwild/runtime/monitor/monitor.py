@@ -7,11 +7,11 @@ import math
 import time
 from typing import Any
 
+from hogwild.evaluation.training.schedules import make_schedule
 from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.display import make_display
 from hogwild.runtime.monitor.metrics import Meter
-from hogwild.runtime.monitor.schedules import make_schedule
 from hogwild.runtime.monitor.scores import ScoreCollector
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
@@ -33,8 +33,8 @@ class Monitor:
 
             self._board = Board(folder, arena.steps())
         self._scores = self._collector()
-        self._schedule = make_schedule(arena, folder)
-        self._evaluator = self._schedule.evaluator
+        self._schedule = make_schedule(arena, folder, self._scores.latest)
+        self._selection = self._schedule.selection
         self._meter = Meter(arena, self._schedule.cpu_seconds)
         self._display = None if quiet else make_display(self._settings)
         self._logged = arena.seconds()
@@ -68,9 +68,9 @@ class Monitor:
         while not flags[Flag.ABORT] and (busy := self._schedule.play()) and now() < until:
             if not self._settings.serial and self._line_is_due():
                 break
-        if flags[Flag.STOP] and self._evaluator.done:
+        if flags[Flag.STOP] and self._selection.done:
             flags[Flag.EVALUATED] = 1
-        self.done = stopped and bool(flags[Flag.ABORT] or self._evaluator.done)
+        self.done = stopped and bool(flags[Flag.ABORT] or self._selection.done)
         return busy or self._arena.clock.stopped
 
     def _line_is_due(self) -> bool:
@@ -89,7 +89,7 @@ class Monitor:
         seconds = self._arena.seconds()
         if stopped and self._last is None:
             self._scores.flush()
-            if not flags[Flag.ABORT] and not self._evaluator.done:
+            if not flags[Flag.ABORT] and not (self._selection.done or self._selection.solved):
                 self._save()  # The last evaluation may be long.
             self._last = self._meter.read()  # Logged at the close, once the last evaluation is known.
             self._report_due = now() + _FIRST_REPORT
@@ -106,15 +106,15 @@ class Monitor:
                 if not self._display_meter:
                     self._log(metrics)
                 if self._display:
-                    self._display.show(metrics, "confirming a snapshot" if self._evaluator.confirming else "")
+                    self._display.show(metrics, "evaluating a snapshot" if self._selection.urgent else "")
             if (seconds - self._saved[0]) * slowness >= (settings.checkpoint.every_seconds or math.inf):
                 self._save()
                 self._saved[0] = seconds
 
     def _report_evaluation(self) -> None:
-        if self._display and self._last and now() >= self._report_due and not self._evaluator.done:
+        if self._display and self._last and now() >= self._report_due and not self._selection.done:
             self._report_due = now() + self._settings.log.every_seconds
-            self._display.show_evaluation(self._evaluator.playing, self._settings.eval.episodes)
+            self._display.show_evaluation(self._selection.dealer.scores)
 
     def _save(self) -> None:
         state.save(self._arena, self._folder, self._scores.flush)
@@ -128,13 +128,15 @@ class Monitor:
 
     def _with_scores(self, metrics: dict[str, Any]) -> dict[str, Any]:
         metrics |= {"mean_score": self._scores.mean, "recent_score": self._scores.recent}
-        metrics |= {"eval_score": self._evaluator.best_score, "frozen_score": self._evaluator.latest_score}
+        best = self._selection.best
+        metrics |= {"frozen_score": self._selection.screening.latest_score, "best_frozen_score": best.mean}
+        metrics["eval_score"] = best.mean if best.record.get("reported") else None
         if info := self._scores.info:
             metrics["info"] = info
         return metrics
 
     def _log(self, metrics: dict[str, Any]) -> None:
-        if screened := self._evaluator.take_screened():
+        if screened := self._selection.screening.take_log():
             metrics["snapshots"] = screened
         logs.append_metrics(self._folder, metrics)
         if self._board:
@@ -143,7 +145,7 @@ class Monitor:
     def close(self) -> None:
         self._arena.clock.resume()
         with contextlib.ExitStack() as closing:
-            closing.callback(self._evaluator.close)
+            closing.callback(self._selection.dealer.close)
             if self._display:
                 closing.callback(self._display.close)
             self._scores = self._collector()  # A signal may have broken into a flush.

@@ -6,11 +6,14 @@ An episode stays in its channel until its row is written, so a monitor that is k
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
+from hogwild.evaluation.training.screening import RECENT_EPISODES
+from hogwild.evaluation.training.selection import REMEMBERED_EPISODES
 from hogwild.interfaces import Doubles
 from hogwild.runs import episode_info, logs
 from hogwild.runs.folder import RunFolder
@@ -26,22 +29,26 @@ class ScoreCollector:
     def __init__(self, arena: Arena, folder: RunFolder, on_written: Callable[[Doubles], None] | None = None) -> None:
         self._arena, self._folder, self._on_written = arena, folder, on_written
         self._channels = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
-        written = logs.last_episodes(folder, WINDOW + arena.depth(SCORES))
-        self._latest = collections.deque((float(row.split(",")[3]) for row in written), WINDOW)
+        written = logs.last_episodes(folder, REMEMBERED_EPISODES + arena.depth(SCORES))
+        self.latest = collections.deque((float(row.split(",")[3]) for row in written), REMEMBERED_EPISODES)
+        self._note_longest(max((int(row.split(",")[4]) for row in written), default=0))
         # An earlier monitor may have died between writing rows and taking them from their channels.
         known = set(written)
         for channel in filter(len, self._channels):
             rows = logs.episode_rows(self._in_run_time(channel.peek()))
             channel.discard(max((count for count, row in enumerate(rows, 1) if row in known), default=0))
         entries = logs.last_infos(folder, WINDOW + arena.depth(SCORES))
-        self._infos = collections.deque(logs.recent_infos(folder, WINDOW) or [{}] * len(self._latest), WINDOW)
+        self._infos = collections.deque(logs.recent_infos(folder, WINDOW) or [{}] * len(self.latest), WINDOW)
         self._logged_infos = {(entry["seconds"], entry["worker"]) for entry in entries}
         self._share_mean()
 
     @property
     def recent(self) -> float | None:
         """The mean of the last 10 episodes."""
-        last = list(self._latest)[-_RECENT:]
+        return self._mean_of_last(_RECENT)
+
+    def _mean_of_last(self, count: int) -> float | None:
+        last = list(itertools.islice(reversed(self.latest), count))
         return math.fsum(last) / len(last) if last else None
 
     @property
@@ -52,11 +59,16 @@ class ScoreCollector:
     @property
     def mean(self) -> float | None:
         """Of the last 100 episodes."""
-        return math.fsum(self._latest) / len(self._latest) if self._latest else None
+        return self._mean_of_last(WINDOW)
 
     def _share_mean(self) -> None:
-        if len(self._latest) >= _FEWEST_FOR_A_MEAN:
+        if len(self.latest) >= _FEWEST_FOR_A_MEAN:
             self._arena.arrays["mean_score"][0] = self.mean
+        if self.latest and not self._arena.plan.settings.eval.env_kwargs:  # Those would make it another task.
+            self._arena.arrays["recent_scores"][0] = self._mean_of_last(RECENT_EPISODES)
+
+    def _note_longest(self, length: int) -> None:
+        self._arena.arrays["longest_episode"][0] = max(length, self._arena.longest_episode())
 
     def _in_run_time(self, records: Doubles) -> Doubles:
         records[:, 0] += self._arena.plan.earlier.seconds - (self._arena.first_step() or 0.0)
@@ -85,7 +97,8 @@ class ScoreCollector:
         logs.append_episodes(self._folder, table)
         for channel, records in due:
             channel.discard(len(records))
-        self._latest.extend(table[-WINDOW:, 3].tolist())
+        self.latest.extend(table[-REMEMBERED_EPISODES:, 3].tolist())
+        self._note_longest(int(table[:, 4].max()))
         self._share_mean()
         if self._on_written:
             self._on_written(table[:, : len(logs.Episode._fields)])

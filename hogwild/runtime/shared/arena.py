@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from hogwild.envs.compiled import catalog
 from hogwild.envs.factory import Simulator
+from hogwild.evaluation import players
+from hogwild.evaluation.scores import PLAYED_CELLS
 from hogwild.interfaces import Floats, Progress, Queue, Totals
 from hogwild.kernels.atomics import compare_and_swap, fetch_add
 from hogwild.nets import layout, optimizers
 from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode, Tally
 from hogwild.runtime.plan.plan import Plan
-from hogwild.runtime.plan.players import workers_play
 from hogwild.runtime.plan.profile import MOST_EVENTS, events
 from hogwild.runtime.plan.topology import Shapes
 from hogwild.runtime.shared import clock
@@ -29,9 +30,7 @@ from hogwild.runtime.shared.pacing import Recorder, SimulatedClock
 
 SCORES = "scores"  # The queue of finished episodes that every run has.
 OUTCOMES = "evaluation outcomes"  # The queue of the episodes that workers have played for the monitor.
-OUTCOME_FIELDS = 4  # In such a record, before the numbers of its info.
-JOURNAL_FIELDS = 3  # The same, in a row of the monitor's journal.
-_MOST_IN_JOURNAL = 100_000  # Episodes.
+_IN_JOURNAL = 1000, 100_000  # The least and the most episodes that it has room for.
 STALENESS_BINS = 1024
 _LINE = layout.CACHE_LINE // 8  # In 8-byte numbers.
 
@@ -76,8 +75,14 @@ class Flag(IntEnum):
     CALLED_OFF = 6  # It was the callback that stopped the run.
 
 
+def _workers_play(plan: Plan) -> bool:
+    """Return whether any worker plays episodes for the monitor: to help it, or because it has no environment."""
+    return not plan.settings.eval.own_env or (plan.topology.is_local and players.help_at_the_end(plan, plan.make_env))
+
+
 def _queues(plan: Plan) -> dict[str, Queue]:
-    outcomes = {OUTCOMES: Queue(OUTCOME_FIELDS + episode_info.CELLS, 64)} if workers_play(plan) else {}
+    # A record has the numbers of the evaluation and of the episode, and then the episode.
+    outcomes = {OUTCOMES: Queue(2 + PLAYED_CELLS, 64)} if _workers_play(plan) else {}
     info = 0 if plan.make_env.simulator is Simulator.COMPILED else episode_info.CELLS  # That one gives no info.
     return {SCORES: Queue(len(Episode._fields) + info, 1024), **outcomes, **plan.blueprint.queues}
 
@@ -90,6 +95,10 @@ def _shapes(plan: Plan) -> Shapes:
         "claimed_steps": ((1,), "int64"),
         "episodes": ((1,), "int64"),
         "mean_score": ((1,), "float64"),
+        "longest_episode": ((1,), "int64"),  # Of those that have ended in training.
+        "failed_confirmations": ((1,), "int64"),
+        "recent_scores": ((2,), "float64"),  # The means of the latest episodes in training, and in screening.
+        "prefers_sampling": ((1,), "int64"),  # 1 while the latest weights do better when their actions are drawn.
         "solved_at": ((1,), "int64"),  # The steps of the snapshot that solved the task, and 0 until one has.
         "logged": ((len(Tally._fields),), "int64"),  # How far episodes.csv has been counted.
         "peak_memory": ((1,), "int64"),
@@ -125,11 +134,11 @@ def _shapes(plan: Plan) -> Shapes:
     if plan.profiling:
         shapes["timings"] = ((learners, MOST_EVENTS, 2), "float64")
     shapes |= plan.topology.shapes(blueprint)
-    shapes["journal"] = ((_LINE,), "float64")
-    journalled = min(plan.settings.eval.episodes, _MOST_IN_JOURNAL)
-    shapes["journal/episodes"] = ((journalled, JOURNAL_FIELDS + episode_info.CELLS), "float64")
+    shapes["journal"] = ((2 * _LINE,), "float64")
+    journalled = int(np.clip(plan.settings.eval.episodes, *_IN_JOURNAL))
+    shapes["journal/episodes"] = ((journalled, PLAYED_CELLS), "float64")
     shapes |= {f"journal/{name}": shapes[name] for name in plan.policy_names}
-    if workers_play(plan):
+    if _workers_play(plan):
         shapes["evaluation"] = ((_LINE,), "int64")
         shapes |= {f"snapshot/{name}": shapes[name] for name in plan.policy_names}
     return shapes
@@ -176,7 +185,7 @@ class Arena:
         return sum(_padded_bytes(*entry) for entry in _shapes(plan).values()) + layout.CACHE_LINE
 
     def _initialize(self) -> None:
-        self.arrays["mean_score"][0] = math.nan
+        self.arrays["mean_score"][0] = self.arrays["recent_scores"][:] = math.nan
         self.arrays["saved_at"][0] = self.plan.earlier.seconds
         blocks = self.plan.blueprint.blocks
         for name, block in blocks.items():
@@ -266,6 +275,9 @@ class Arena:
     def total(self, counter: Counter) -> float:
         """A counter's sum over the workers."""
         return float(self.workers[:, counter].sum())
+
+    def longest_episode(self) -> int:
+        return int(self.arrays["longest_episode"][0])
 
     def first_step(self) -> float | None:
         return min(filter(None, self.workers[:, Counter.FIRST_STEP].tolist()), default=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,11 @@ def capture(arena: Arena) -> Checkpoint:
         "logged": arena.arrays["logged"].tolist(),
         "sources": arena.plan.config.record,
         "peak_memory": int(arena.arrays["peak_memory"][0]),
+        "longest_episode": arena.longest_episode(),
+        "failed_confirmations": int(arena.arrays["failed_confirmations"][0]),
+        # Both lag behind the weights, and training explores, so the higher is the nearer to the latest policy's score.
+        "recent_score": max(filter(math.isfinite, arena.arrays["recent_scores"].tolist()), default=None),
+        "deterministic": not arena.arrays["prefers_sampling"][0],
         "learners_seconds": {
             c.name.lower(): float((arena.counters[:-1] if c in _CPU_TIMES else arena.workers)[:, c].sum())
             for c in _TIMES
@@ -104,7 +110,8 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
             arena.counters[row, Counter[name.upper()]] = seconds
     arena.arrays["claimed_steps"][0] = about["env_steps"]
     arena.arrays["logged"][:] = about["logged"]
-    arena.arrays["peak_memory"][0] = about["peak_memory"]
+    for name in ("peak_memory", "longest_episode", "failed_confirmations"):
+        arena.arrays[name][0] = about[name]
     arena.arrays["staleness"][0] = state.arrays.get("staleness", 0)
 
 

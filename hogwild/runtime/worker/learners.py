@@ -20,6 +20,7 @@ from hogwild.envs import simulators
 from hogwild.envs.loop import GymnasiumLoop
 from hogwild.envs.vector import VectorEnv
 from hogwild.errors import InputError
+from hogwild.evaluation.training.lender import Lender
 from hogwild.interfaces import Doubles, Updating
 from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode
@@ -28,7 +29,6 @@ from hogwild.runtime.shared.arena import SCORES, Arena, Counter, Flag
 from hogwild.runtime.shared.clock import PAUSE
 from hogwild.runtime.worker.adapter import SingleTransitions, takes_single_transitions
 from hogwild.runtime.worker.context import ArenaContext
-from hogwild.runtime.worker.lender import Lender
 
 STEPS_PER_TURN = 64
 _FEWEST_BATCHES = 16  # In a turn, whose own cost is that of a few batches of a compiled simulator.

@@ -1,12 +1,12 @@
-"""Playing a frozen policy, and what its scores say."""
+"""Playing a frozen policy's episodes."""
 
 from __future__ import annotations
 
 import math
+import random
 import time
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeGuard
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -14,75 +14,53 @@ from hogwild.config.settings import Settings
 from hogwild.envs import actions
 from hogwild.envs.spaces import middle_and_half_width
 from hogwild.envs.vector import VectorEnv
-from hogwild.interfaces import Actor, BatchActor, Remembering
+from hogwild.evaluation.scores import Played, Scores
+from hogwild.interfaces import Actor, BatchActor, Floats, Remembering
 from hogwild.runs import episode_info
 from hogwild.runs.episode_info import Numbers
 
 SEEDS = 2**32
+_LEAST_LIMIT = 10_000  # Steps.
 _STEPS_PER_PAUSE, _SECONDS_PER_PAUSE = 32, 0.2
 _SAME_ACTION = 0.01  # Of half a Box's width. Actions that differ by less count as the same.
 
 
-def spelled(score: float) -> str:
-    """Write a score with four significant digits, or whole if it has more than that before the point."""
-    return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.4g}"
+def step_limit(settings: Settings, longest: float) -> int:
+    """Return where to cut an episode off if the task has no limit, given the longest that is known to have ended."""
+    return settings.eval.max_episode_steps or max(_LEAST_LIMIT, 2 * int(longest))
 
 
-class Outcome(NamedTuple):
-    score: float
-    cut_off: bool
-    info: Numbers | None = None
+def seeds_from(seed: int) -> Iterator[int]:
+    """Yield a seed for each episode. Every policy that is evaluated with this `seed` gets the same ones."""
+    stream = np.random.default_rng(seed)
+    while True:
+        yield int(stream.integers(SEEDS))
 
 
-@dataclass
-class Scores:
-    values: list[float] = field(default_factory=list)
-    cut_off: int = 0  # Episodes that the evaluation ended, because the environment would not.
-    infos: list[Numbers] = field(default_factory=list)
-    replaced: int = 0  # Episodes that crashed twice, and gave way to others.
+class Sampling:
+    """A policy that is played by drawing its actions. The episode's seed decides the draws too."""
 
-    def __len__(self) -> int:
-        return len(self.values)
+    def __init__(self, actor: Actor) -> None:
+        self._actor, self._draws = actor, random.Random(0)
 
-    def add(self, outcome: Outcome) -> None:
-        self.values.append(outcome.score)
-        self.infos.append(outcome.info or {})
-        if outcome.cut_off:
-            self.cut_off += 1
+    def begin_episode(self, seed: int) -> None:
+        self._draws.seed(f"actions {seed}")  # The environment may seed a generator of this kind with the number.
+        _forget(self._actor)
 
-    @property
-    def mean(self) -> float:
-        return float(np.mean(self.values))
+    def best(self, observation: Floats) -> Any:
+        return self.sample(observation, self._draws)
 
-    @property
-    def std(self) -> float:
-        """The sample standard deviation, or 0 for a single episode."""
-        return float(np.std(self.values, ddof=1)) if len(self) > 1 else 0.0
+    def sample(self, observation: Floats, rng: random.Random) -> Any:
+        return self._actor.sample(observation, rng)
 
-    @property
-    def lower_bound(self) -> float:
-        """The mean, less two standard errors."""
-        return self.mean - 2 * self.std / math.sqrt(len(self))
 
-    def meets(self, target: float) -> bool:
-        return self.lower_bound >= target
+def as_played(actor: Actor, deterministic: bool) -> Actor:
+    return actor if deterministic else Sampling(actor)
 
-    def may_meet(self, target: float, episodes: int) -> bool:
-        """Whether playing on to `episodes` could plausibly end in `meets`, with one standard error of luck."""
-        luck = self.std * math.sqrt(max(0.0, 1 / len(self) - 1 / episodes))
-        return self.mean + luck - 2 * self.std / math.sqrt(episodes) >= target
 
-    def as_plain(self) -> dict[str, Any]:
-        return {
-            "episodes": len(self),
-            "mean": self.mean,
-            "std": self.std,
-            "min": min(self.values),
-            "max": max(self.values),
-            "cut_off": self.cut_off,
-            **({"replaced": self.replaced} if self.replaced else {}),
-            **({"info": episode_info.means(self.infos)} if any(self.infos) else {}),
-        }
+def _forget(actor: Actor) -> None:
+    if isinstance(actor, Remembering):
+        actor.state.fill(0)
 
 
 def _takes_batches(actor: Actor) -> TypeGuard[BatchActor]:
@@ -121,18 +99,23 @@ class Evaluator:
     """Plays episodes side by side, each with a fresh seed from one stream."""
 
     def __init__(
-        self, env: VectorEnv, settings: Settings, seed: int, on_step: Callable[[], None] = lambda: None
+        self,
+        env: VectorEnv,
+        settings: Settings,
+        seed: int,
+        longest: Callable[[], float] = lambda: 0,
+        on_step: Callable[[], None] = lambda: None,
     ) -> None:
-        self.env, self._on_step = env, on_step
+        """`longest` gives the length of the longest training episode so far."""
+        self.env, self._settings, self._longest, self._on_step = env, settings, longest, on_step
         self.steps = 0
         self.watch = ActionWatch(env)
         self._pause_due = math.inf if settings.serial else 0.0  # A serial run must not depend on the clock.
         self.batches = 0  # Calls of the environment's `step`.
-        self._seeds = np.random.default_rng(seed)
-        self._limit = math.inf if env.limited else settings.eval.max_episode_steps
+        self._seeds = seeds_from(seed)
 
     def fresh_seed(self) -> int:
-        return int(self._seeds.integers(SEEDS))
+        return next(self._seeds)
 
     def rows(self, actor: Actor) -> int:
         """Return how many episodes the actor can play at once."""
@@ -143,12 +126,11 @@ class Evaluator:
     ) -> Generator[None, None, None]:
         """Add up to `most` episodes to `scores`, yielding every so many steps so that the caller can do other work."""
         seeds = [self.fresh_seed() for _ in range(min(most, self.rows(actor)))]
-        for outcome in (yield from self.play_seeds(actor, seeds, pause_every)):
-            scores.add(outcome)
+        scores.episodes += yield from self.play_seeds(actor, seeds, pause_every)
 
     def play_seeds(
         self, actor: Actor, seeds: Sequence[int], pause_every: int = _STEPS_PER_PAUSE
-    ) -> Generator[None, None, list[Outcome]]:
+    ) -> Generator[None, None, list[Played]]:
         """Play one episode for each seed, of which there are at most `rows`.
 
         Every episode that begins is played to its end, or short ones would be counted more often than long ones.
@@ -159,11 +141,14 @@ class Evaluator:
         observation, action = env.observation[:count], env.transitions.action[:count]
         if batched:
             batched.begin(count)
-        elif isinstance(actor, Remembering):
-            actor.state.fill(0)
+        elif isinstance(actor, Sampling):
+            actor.begin_episode(seeds[0])
+        else:
+            _forget(actor)
+        limit = math.inf if env.limited else step_limit(self._settings, self._longest())
         infos: dict[int, Numbers] = {}
         length, pause_at = 0, self.steps + pause_every
-        while playing and length < self._limit:
+        while playing and length < limit:
             if batched:
                 batched.best_actions(observation, action)
             else:
@@ -184,11 +169,20 @@ class Evaluator:
                 pause_at = self.steps + pause_every
                 self._pause_due = max(self._pause_due, time.monotonic() + _SECONDS_PER_PAUSE)
                 yield
-        return [Outcome(env.episode(row)[0], bool(env.live[row]), infos.get(row)) for row in range(count)]
+        totals = map(env.episode, range(count))
+        return [
+            Played(seeds[row], score, int(steps), bool(env.live[row]), infos.get(row, {}))
+            for row, (score, steps) in enumerate(totals)
+        ]
 
-    def score(self, actor: Actor, episodes: int) -> Scores:
-        scores = Scores()
-        while len(scores) < episodes:
-            for _ in self.play(actor, scores, episodes - len(scores)):
-                pass
+    def score(self, actor: Actor, seeds: Sequence[int]) -> Scores:
+        """Play an episode for each seed, with no pause."""
+        scores, rows = Scores(), self.rows(actor)
+
+        def play_all() -> Iterator[None]:
+            for first in range(0, len(seeds), rows):
+                scores.episodes += yield from self.play_seeds(actor, seeds[first : first + rows])
+
+        for _ in play_all():
+            pass
         return scores

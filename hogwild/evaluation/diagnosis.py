@@ -14,8 +14,8 @@ from hogwild.components.normalization import NormalizingSettings
 from hogwild.config.settings import Settings
 from hogwild.envs.actions import continuous_part
 from hogwild.envs.spaces import is_bounded
+from hogwild.evaluation.scores import spelled
 from hogwild.interfaces import Doubles
-from hogwild.runs.evaluation import spelled
 from hogwild.runs.recipe import Recipe
 
 _EXCESS = 10  # How many times too large a value is before it counts as exploded.
@@ -36,7 +36,7 @@ def diagnose(
         cure = " or a lower learning_starts" if hasattr(settings, "learning_starts") else ""
         return [f"The run ended before its first update, so the policy is untrained. Try a larger budget{cure}.", *lost]
     findings = (
-        _endless(settings, episodes["score"], evaluation),
+        _cut_off(episodes["score"], evaluation),
         _exploded_values(recipe, episodes, metrics),
         _stuck_actions(recipe, evaluation),
         _no_gain(recipe, episodes["score"], summary["episodes"], evaluation),
@@ -65,13 +65,17 @@ def _to_try(recipe: Recipe, *others: str) -> str:
     return f"Try {', '.join(first)}, or {last}." if first else f"Try {last}."
 
 
-def _endless(settings: Settings, scores: Doubles, evaluation: Mapping[str, Any]) -> str | None:
-    if len(scores) or not evaluation["cut_off"]:
+def _cut_off(scores: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+    if not evaluation["cut_off"]:
         return None
-    return (
-        f"No training episode ended, and evaluation cut its own off after {settings.eval.max_episode_steps:,} steps. "
-        "If the environment has no end of its own, give it one, as with --set max_episode_steps=1000."
-    )
+    where = f"after {evaluation['cut_off_at']:,} steps"
+    if len(scores):
+        seen = (
+            f"Evaluation cut {evaluation['cut_off']} episodes off {where}: the policy is stuck, or can last for ever."
+        )
+    else:
+        seen = f"No training episode ended, and evaluation cut its own off {where}."
+    return f"{seen} If the environment has no end of its own, give it one, as with --set max_episode_steps=1000."
 
 
 def _lower_rate(settings: Settings) -> str:

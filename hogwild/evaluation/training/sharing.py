@@ -7,20 +7,19 @@ compare-and-swap on that cell, so one that succeeds proves that what was copied 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.interfaces import Floats
+from hogwild.evaluation.playing import SEEDS
+from hogwild.evaluation.scores import PLAYED_CELLS, Played
+from hogwild.evaluation.training.snapshot import Snapshot
 from hogwild.kernels.atomics import compare_and_swap, fetch_add
-from hogwild.runs import episode_info
-from hogwild.runs.evaluation import SEEDS, Outcome
-from hogwild.runtime.shared.arena import OUTCOME_FIELDS, OUTCOMES, Arena
+from hogwild.runtime.shared.arena import OUTCOMES, Arena
 
 _MOST_ROWS = 4  # In one claim. Larger batches save little, and leave cores idle at the end.
 _NUMBER = 1 << 32
-_CLAIMS, _FIRST_SEED, _EPISODES, _PLAYERS = range(4)
+_CLAIMS, _FIRST_SEED, _EPISODES, _PLAYERS, _DETERMINISTIC = range(5)
 
 
 class Claim(NamedTuple):
@@ -46,12 +45,13 @@ class SharedEvaluation:
         number = self._cells[_CLAIMS] // _NUMBER
         return number if number % 2 else 0
 
-    def open(self, weights: Mapping[str, Floats], first_seed: int, episodes: int, players: int) -> int:
+    def open(self, snapshot: Snapshot, first_seed: int, episodes: int, players: int) -> int:
         """Publish a snapshot in place of any other, and return its number. Only the monitor opens and closes."""
         self.close()
         for name, array in self._snapshot.items():
-            array[...] = weights[name]
+            array[...] = snapshot.weights[name]
         self._header[[_FIRST_SEED, _EPISODES, _PLAYERS]] = first_seed, episodes, players
+        self._header[_DETERMINISTIC] = snapshot.deterministic
         fetch_add(self._header, _NUMBER - self._cells[_CLAIMS] % _NUMBER)
         return self.number
 
@@ -59,10 +59,11 @@ class SharedEvaluation:
         if self.number:
             fetch_add(self._header, _NUMBER)
 
-    def copy_weights(self) -> dict[str, Floats]:
+    def copy_snapshot(self) -> Snapshot:
         """Read `number` first. The copy is of that evaluation only if a later claim on that number succeeds."""
         fetch_add(self._header, 0)  # This orders the copy after the monitor's writes.
-        return {name: array.copy() for name, array in self._snapshot.items()}
+        weights = {name: array.copy() for name, array in self._snapshot.items()}
+        return Snapshot(weights, deterministic=bool(self._cells[_DETERMINISTIC]))
 
     def claim(self, number: int, most: int) -> Claim | None:
         """Take the next episodes of that evaluation. Returns None if it has none left, or is no longer open."""
@@ -82,19 +83,14 @@ class SharedEvaluation:
     def seed(self, episode: int) -> int:
         return (self._cells[_FIRST_SEED] + episode) % SEEDS
 
-    def report(self, worker: int, number: int, episode: int, outcome: Outcome) -> bool:
-        """Send an outcome to the monitor, and return whether there was room for it."""
-        record = np.zeros(OUTCOME_FIELDS + episode_info.CELLS)
-        record[:OUTCOME_FIELDS] = number, episode, outcome.score, outcome.cut_off
-        if outcome.info:
-            episode_info.pack(outcome.info, record[OUTCOME_FIELDS:])
+    def report(self, worker: int, number: int, episode: int, played: Played) -> bool:
+        """Send an episode to the monitor, and return whether there was room for it."""
+        record = np.zeros(2 + PLAYED_CELLS)
+        record[:2] = number, episode
+        played.write(record[2:])
         return self._channels[worker].offer(record)
 
-    def collect(self, number: int) -> dict[int, Outcome]:
-        """Take the outcomes that have been reported, by episode. Those of other evaluations are dropped."""
-        found = {}
-        for record in (record for channel in self._channels if len(channel) for record in channel.drain()):
-            of, episode, score, cut_off = record[:OUTCOME_FIELDS].tolist()
-            if of == number:
-                found[int(episode)] = Outcome(score, bool(cut_off), episode_info.unpack(record[OUTCOME_FIELDS:]))
-        return found
+    def collect(self, number: int) -> dict[int, Played]:
+        """Take the episodes that have been reported, by their numbers. Those of other evaluations are dropped."""
+        records = (record for channel in self._channels if len(channel) for record in channel.drain())
+        return {int(record[1]): Played.read(record[2:]) for record in records if record[0] == number}

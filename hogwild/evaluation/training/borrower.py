@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 
-import numpy as np
-
-from hogwild.interfaces import Floats
-from hogwild.runs.evaluation import SEEDS, Outcome, Scores
+from hogwild.evaluation.playing import seeds_from
+from hogwild.evaluation.scores import Played, Scores
+from hogwild.evaluation.training.sharing import SharedEvaluation
+from hogwild.evaluation.training.snapshot import Snapshot
 from hogwild.runtime.shared.arena import Arena, Counter
-from hogwild.runtime.shared.evaluation import SharedEvaluation
 
 
 class Borrower:
@@ -17,23 +16,24 @@ class Borrower:
         self.waiting = False  # Whether it can do nothing until the worker has.
         self._shared = SharedEvaluation(arena)
         self._lender = arena.counters[0].data
-        self._seeds = np.random.default_rng(seed)
+        self._seeds = seeds_from(seed)
         self._shared.close()  # An earlier monitor may have died with an evaluation open.
 
     @property
     def steps(self) -> int:
         return int(self._lender[Counter.PLAYED])
 
-    def play(self, weights: Mapping[str, Floats], scores: Scores, most: int) -> Generator[None, None, None]:
+    def play(self, snapshot: Snapshot, scores: Scores, most: int) -> Generator[None, None, None]:
         """Add up to `most` episodes to `scores`. It adds fewer if the worker is restarted meanwhile."""
         shared, lives = self._shared, self._lender[Counter.RESTARTS]
-        number = shared.open(weights, int(self._seeds.integers(SEEDS)), most, players=1)
-        ended: dict[int, Outcome] = {}
+        number = shared.open(snapshot, next(self._seeds), most, players=1)
+        ended: dict[int, Played] = {}
         self.waiting = True
-        while len(ended) < most and lives == self._lender[Counter.RESTARTS]:
-            yield
-            ended.update(shared.collect(number))
-        self.waiting = False
-        shared.close()
-        for episode in sorted(ended):
-            scores.add(ended[episode])
+        try:
+            while len(ended) < most and lives == self._lender[Counter.RESTARTS]:
+                yield
+                ended.update(shared.collect(number))
+        finally:
+            self.waiting = False
+            shared.close()
+        scores.episodes += (ended[episode] for episode in sorted(ended))

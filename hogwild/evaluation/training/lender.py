@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from hogwild.envs.factory import Env
 from hogwild.envs.loop import GymnasiumLoop
-from hogwild.runs.evaluation import Evaluator
+from hogwild.evaluation.playing import Evaluator
+from hogwild.evaluation.training.player import play_claims
+from hogwild.evaluation.training.sharing import SharedEvaluation
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
-from hogwild.runtime.shared.evaluation import SharedEvaluation
-from hogwild.runtime.worker.player import play_claims
 
 
 class Lender:
@@ -23,7 +23,8 @@ class Lender:
         self._counters = arena.counters[0].data
         settings = arena.plan.settings
         # The environment is the worker's to close, and every episode's seed comes with its claim.
-        self._evaluator = Evaluator(GymnasiumLoop(lambda: env, 1, settings), settings, 0, self._count_step)
+        one_row = GymnasiumLoop(lambda: env, 1, settings)
+        self._evaluator = Evaluator(one_row, settings, 0, arena.longest_episode, self._count_step)
         self._number = 0  # Of the latest evaluation that it has joined.
         self._job: Iterator[None] | None = None
 

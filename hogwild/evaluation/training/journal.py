@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from hogwild.interfaces import Floats
-from hogwild.runs import episode_info
-from hogwild.runs.evaluation import Outcome, Scores
-from hogwild.runtime.shared.arena import JOURNAL_FIELDS, Arena, Counter
+from hogwild.evaluation.scores import Played, Scores
+from hogwild.evaluation.training.snapshot import Snapshot
+from hogwild.runtime.shared.arena import Arena, Counter
 
-_OPEN, _STEPS, _SECONDS, _FEWEST, _DEALT, _ENDED, _TAKEN_OVER_AT, _REPLACED = range(8)
-_SEED, _SCORE, _CUT_OFF_SO_FAR = range(JOURNAL_FIELDS)
+_PURPOSE, _STEPS, _SECONDS, _DETERMINISTIC, _DEALT, _ENDED, _TAKEN_OVER_AT, _REPLACED, _STAGE = range(9)
+_SEED = Played._fields.index("seed")
 
 
-class Snapshot(NamedTuple):
-    weights: dict[str, Floats]
-    env_steps: int
-    seconds: float
+class Purpose(enum.IntEnum):
+    COMPARING = 1  # With the saved policy.
+    RESCORING = 2  # The saved policy, whose scores may be of another task.
+    CONFIRMING = 3
+    REPORTING = 4
 
 
 class Journal:
@@ -32,10 +32,10 @@ class Journal:
         self._counters = arena.counters[-1]
         self.room = len(self._rows)  # For so many episodes.
 
-    def take_over(self, spare_seed: int) -> tuple[Snapshot, float, Scores] | None:
-        """Return an earlier monitor's snapshot, the fewest episodes after which it may be given up, and its scores."""
+    def take_over(self, spare_seed: int) -> tuple[Purpose, Snapshot, Scores] | None:
+        """Return the evaluation that an earlier monitor left unfinished."""
         header, ended = self._header, int(self._header[_ENDED])
-        if not header[_OPEN]:
+        if not header[_PURPOSE]:
             return None
         if header[_TAKEN_OVER_AT] == ended < header[_DEALT]:
             self._rows[ended, _SEED] = spare_seed
@@ -43,44 +43,45 @@ class Journal:
             header[_TAKEN_OVER_AT] = -1
         else:
             header[_TAKEN_OVER_AT] = ended
-        scores = Scores(replaced=int(header[_REPLACED]))
-        for row in self._rows[:ended]:
-            scores.add(Outcome(float(row[_SCORE]), False, episode_info.unpack(row[JOURNAL_FIELDS:])))
-            scores.cut_off = int(row[_CUT_OFF_SO_FAR])
+        scores = Scores(list(map(Played.read, self._rows[:ended])), int(header[_REPLACED]))
         weights = {name: array.copy() for name, array in self._weights.items()}
-        return Snapshot(weights, int(header[_STEPS]), float(header[_SECONDS])), float(header[_FEWEST]), scores
+        snapshot = Snapshot(weights, int(header[_STEPS]), float(header[_SECONDS]), bool(header[_DETERMINISTIC]))
+        return Purpose(int(header[_PURPOSE])), snapshot, scores
 
-    def begin(self, snapshot: Snapshot, fewest: float) -> None:
-        self._header[:] = 0
+    def begin(self, purpose: Purpose, snapshot: Snapshot) -> None:
+        self._header[:_STAGE] = 0
         for name, array in self._weights.items():
             array[...] = snapshot.weights[name]
-        self._header[[_STEPS, _SECONDS, _FEWEST, _TAKEN_OVER_AT]] = snapshot.env_steps, snapshot.seconds, fewest, -1
-        self._header[_OPEN] = 1
+        self._header[[_STEPS, _SECONDS, _DETERMINISTIC]] = snapshot[1:]
+        self._header[_TAKEN_OVER_AT] = -1
+        self._header[_PURPOSE] = purpose
 
     def end(self) -> None:
-        self._header[_OPEN] = 0
+        self._header[_PURPOSE] = 0
+
+    def enters(self, stage: int) -> bool:
+        """Note that this stage of a run's end begins, and return False if an earlier monitor got as far."""
+        is_new = bool(self._header[_STAGE] < stage)
+        self._header[_STAGE] = max(stage, self._header[_STAGE])
+        return is_new
 
     def deal(self, first: int, seeds: Sequence[int]) -> None:
         """Note the seeds of the episodes from number `first` on, as far as there is room."""
         rows = self._rows[first : first + len(seeds)]
-        if self._header[_OPEN] and len(rows):
+        if self._header[_PURPOSE] and len(rows):
             rows[:, _SEED] = seeds[: len(rows)]
             self._header[_DEALT] = first + len(rows)
 
     def owed(self, episode: int) -> int | None:
         """Return the seed that has been dealt to this episode, if one has."""
-        return int(self._rows[episode, _SEED]) if self._header[_OPEN] and episode < self._header[_DEALT] else None
+        return int(self._rows[episode, _SEED]) if self._header[_PURPOSE] and episode < self._header[_DEALT] else None
 
     def record(self, scores: Scores) -> None:
         """Note the episodes that have ended since the last call."""
-        if not self._header[_OPEN]:
+        if not self._header[_PURPOSE]:
             return
         count = min(len(scores), self.room)
         for number in range(int(self._header[_ENDED]), count):
-            row = self._rows[number]
-            row[_SCORE:] = 0
-            row[[_SCORE, _CUT_OFF_SO_FAR]] = scores.values[number], scores.cut_off
-            if scores.infos[number]:
-                episode_info.pack(scores.infos[number], row[JOURNAL_FIELDS:])
+            scores.episodes[number].write(self._rows[number])
         self._counters[Counter.JOURNALLED] += count - self._header[_ENDED]
         self._header[_ENDED] = count

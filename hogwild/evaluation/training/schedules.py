@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 
+from hogwild.evaluation.training.selection import Selection
+from hogwild.evaluation.training.snapshot import Snapshot
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.monitor.snapshots import SnapshotEvaluator
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.clock import PAUSE, now
 
@@ -20,8 +22,8 @@ _PAUSING_SHARE = 0.01  # The most of the time to lose on waiting for a learner t
 class EvaluationSchedule(ABC):
     """Owns the timing of snapshots, any pausing of the learners, and the account of what evaluation costs them."""
 
-    def __init__(self, arena: Arena, evaluator: SnapshotEvaluator) -> None:
-        self.evaluator = evaluator
+    def __init__(self, arena: Arena, selection: Selection) -> None:
+        self.selection = selection
         self._arena = arena
         self._settings = arena.plan.settings
         self._due = self._due_after(arena.steps())
@@ -51,8 +53,8 @@ class EvaluationSchedule(ABC):
 
     def _take_snapshot_if_due(self) -> None:
         if self._arena.steps() >= self._due:
-            snapshot = self.evaluator.take_snapshot()
-            self.evaluator.waiting.append(snapshot)
+            snapshot = Snapshot.take(self._arena)
+            self.selection.waiting.append(snapshot)
             self._due = self._due_after(snapshot.env_steps)
 
     def _screening_account(self) -> tuple[float, float]:
@@ -61,7 +63,7 @@ class EvaluationSchedule(ABC):
         if share is None:
             return 0.0, math.inf
         if self._settings.serial or not self._settings.eval.own_env:  # No clock, or none of the monitor's time.
-            return self.evaluator.screening_steps, share * self._arena.steps()
+            return self.selection.screening_steps, share * self._arena.steps()
         learning = sum((counters[:-1, Counter.CPU] - counters[:-1, Counter.CONFIRMING]).tolist())
         return float(counters[-1, Counter.SCREENING]), share * learning
 
@@ -80,25 +82,25 @@ class ConcurrentEvaluation(EvaluationSchedule):
 
     _SHORTEST_SLEEP = 2e-3
 
-    def __init__(self, arena: Arena, folder: RunFolder) -> None:
-        super().__init__(arena, SnapshotEvaluator(arena, folder, with_workers=True))
+    def __init__(self, arena: Arena, folder: RunFolder, training: Collection[float]) -> None:
+        super().__init__(arena, Selection(arena, folder, training, with_workers=True))
 
     def turn(self) -> bool:
         return True
 
     def play(self) -> bool:
-        evaluator = self.evaluator
-        if not (self._arena.flags[Flag.STOPPED] or evaluator.confirming):
-            if evaluator.done or not self._may_screen():
+        selection = self.selection
+        if not (self._arena.flags[Flag.STOPPED] or selection.urgent):
+            if not selection.wants_snapshots or not self._may_screen():
                 return False
-            if not evaluator.busy:
+            if not selection.busy:
                 self._take_snapshot_if_due()
-        return evaluator.turn()
+        return selection.turn()
 
     def seconds_to_spare(self) -> float:
-        if self.evaluator.solved or self._settings.target_score is None:
+        if self.selection.solved or self._settings.target_score is None:
             return math.inf
-        until_due = 0.0 if self.evaluator.busy else self._seconds_until(self._due, self._arena.steps())
+        until_due = 0.0 if self.selection.busy else self._seconds_until(self._due, self._arena.steps())
         return max(self._SHORTEST_SLEEP, until_due, self._seconds_until(*self._screening_account()))
 
     def cpu_seconds(self) -> float:
@@ -113,8 +115,8 @@ class PausedEvaluation(EvaluationSchedule):
 
     _SHORTEST_SLEEP = 2e-4
 
-    def __init__(self, arena: Arena, folder: RunFolder) -> None:
-        super().__init__(arena, SnapshotEvaluator(arena, folder, with_workers=False))
+    def __init__(self, arena: Arena, folder: RunFolder, training: Collection[float]) -> None:
+        super().__init__(arena, Selection(arena, folder, training, with_workers=False))
         self._clock = arena.clock
         self._most_waiting = _MOST_BYTES / sum(array.nbytes for array in arena.policy_weights().values())
         self._number = int(arena.counters[:, Counter.PAUSED].max())
@@ -123,18 +125,18 @@ class PausedEvaluation(EvaluationSchedule):
         self._seconds_to_pause = 0.0
 
     def turn(self) -> bool:
-        arena, evaluator, clock = self._arena, self.evaluator, self._clock
-        if arena.flags[Flag.STOP] or evaluator.done or (clock.stopped and not evaluator.busy):
+        arena, selection, clock = self._arena, self.selection, self._clock
+        if arena.flags[Flag.STOP] or not selection.wants_snapshots or (clock.stopped and not selection.busy):
             clock.resume()
             seconds = arena.seconds()
             stretch = max(_SHORTEST_STRETCH, _STRETCH_SHARE * seconds, self._seconds_to_pause / _PAUSING_SHARE)
             self._next_pause = seconds + stretch
         elif not clock.cells[PAUSE]:
             # With the clock stopped, looking for the target costs the run nothing.
-            if (self._settings.target_score is not None and not evaluator.solved) or self._may_screen():
+            if (self._settings.target_score is not None and not selection.solved) or self._may_screen():
                 self._take_snapshot_if_due()
-            overdue = arena.seconds() >= self._next_pause or len(evaluator.waiting) > self._most_waiting
-            if evaluator.busy and (self._settings.serial or overdue):
+            overdue = arena.seconds() >= self._next_pause or len(selection.waiting) > self._most_waiting
+            if selection.busy and (self._settings.serial or overdue):
                 self._number += 1
                 self._requested_at = now()
                 clock.cells[PAUSE] = self._number
@@ -149,14 +151,14 @@ class PausedEvaluation(EvaluationSchedule):
         return self._settings.serial or bool(paused.all())
 
     def play(self) -> bool:
-        return bool(self._clock.stopped or self._arena.flags[Flag.STOPPED]) and self.evaluator.turn()
+        return bool(self._clock.stopped or self._arena.flags[Flag.STOPPED]) and self.selection.turn()
 
     def seconds_to_spare(self) -> float:
         steps = self._arena.steps()
         if self._clock.cells[PAUSE] or not steps:
             return self._SHORTEST_SLEEP
-        looking = self._settings.target_score is not None and not self.evaluator.solved
-        if self.evaluator.done or not (looking or self._settings.eval.screen_share is None):
+        looking = self._settings.target_score is not None and not self.selection.solved
+        if not self.selection.wants_snapshots or not (looking or self._settings.eval.screen_share is None):
             return math.inf
         return max(self._SHORTEST_SLEEP, self._seconds_until(self._due, steps))
 
@@ -165,5 +167,6 @@ class PausedEvaluation(EvaluationSchedule):
         return float(counters[:, Counter.CPU].sum() - counters[-1, [Counter.SCREENING, Counter.CONFIRMING]].sum())
 
 
-def make_schedule(arena: Arena, folder: RunFolder) -> EvaluationSchedule:
-    return (PausedEvaluation if arena.plan.settings.eval.stop_clock else ConcurrentEvaluation)(arena, folder)
+def make_schedule(arena: Arena, folder: RunFolder, training: Collection[float] = ()) -> EvaluationSchedule:
+    kind = PausedEvaluation if arena.plan.settings.eval.stop_clock else ConcurrentEvaluation
+    return kind(arena, folder, training)

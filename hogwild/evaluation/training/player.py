@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections.abc import Iterator
 
 from hogwild.envs import simulators
-from hogwild.runs.evaluation import Evaluator
+from hogwild.evaluation.playing import Evaluator
+from hogwild.evaluation.training.sharing import SharedEvaluation
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.clock import now
-from hogwild.runtime.shared.evaluation import SharedEvaluation
 
 _SLEEP = 0.004
 _PATIENCE = 1.0  # Seconds without a heartbeat from the monitor, after which training goes on.
@@ -19,10 +20,10 @@ def play_claims(
     arena: Arena, shared: SharedEvaluation, number: int, worker: int, evaluator: Evaluator
 ) -> Iterator[None]:
     """Play and report episodes of that evaluation, until it has none left."""
-    weights = shared.copy_weights()
+    snapshot = shared.copy_snapshot()
     if not (claim := shared.claim(number, 1)):  # Only now is the copy known to be whole.
         return
-    actor = arena.plan.actor(weights)
+    actor = snapshot.actor(arena.plan)
     while claim:
         outcomes = yield from evaluator.play_seeds(actor, claim.seeds)
         for episode, outcome in zip(claim.episodes, outcomes, strict=True):
@@ -85,8 +86,10 @@ class Player:
 
     def _make_evaluator(self) -> Evaluator:
         make_env = self._arena.plan.make_env.for_evaluation()
-        env = simulators.for_scoring(make_env)
-        return Evaluator(env, make_env.settings, 0, self._count_step)  # Every episode's seed comes with its claim.
+        settings = make_env.settings.model_copy(update={"envs_per_worker": 1})  # Large ones are slow to make.
+        env = simulators.for_scoring(dataclasses.replace(make_env, settings=settings))
+        # Every episode's seed comes with its claim.
+        return Evaluator(env, settings, 0, self._arena.longest_episode, self._count_step)
 
     def _count_step(self) -> None:
         self._counters[Counter.PLAYED] += 1

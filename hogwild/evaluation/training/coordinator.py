@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 
-from hogwild.interfaces import Actor, Floats
-from hogwild.runs.evaluation import Evaluator, Outcome, Scores
-from hogwild.runtime.monitor.journal import Journal
+from hogwild.evaluation import players
+from hogwild.evaluation.playing import Evaluator
+from hogwild.evaluation.scores import Played, Scores
+from hogwild.evaluation.training.journal import Journal
+from hogwild.evaluation.training.sharing import SharedEvaluation
+from hogwild.evaluation.training.snapshot import Snapshot
+from hogwild.interfaces import Actor
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.clock import now
-from hogwild.runtime.shared.evaluation import SharedEvaluation
 from hogwild.runtime.sync.modes import mode_of
 
 _LOST_SHARE = 1 / 3  # Of the run's time. While failed confirmations have held training up for more, none is shared.
@@ -34,7 +37,11 @@ class Coordinator:
         self._players = min(cores, len(arena.workers) + 1)
         settings = arena.plan.settings
         # Workers that are waiting at a barrier would never see the snapshot.
-        self._interrupts_training = settings.stop_at_target and not mode_of(settings).has_barrier
+        self._interrupts_training = (
+            settings.stop_at_target
+            and not mode_of(settings).has_barrier
+            and players.help_in_training(arena.plan, arena.plan.make_env)
+        )
         self._opened_at: float | None = None
         self._lost = 0.0
         self._played = 0.0
@@ -48,14 +55,14 @@ class Coordinator:
         return self._players > 1 and (affordable or bool(self._arena.flags[Flag.STOP]))
 
     def play(
-        self, weights: Mapping[str, Floats], actor: Actor, scores: Scores, episodes: int, give_up: Callable[[], bool]
+        self, snapshot: Snapshot, actor: Actor, scores: Scores, episodes: int, give_up: Callable[[], bool]
     ) -> Generator[None, None, None]:
         """Add so many episodes to `scores`, unless it gives up first. The workers train again only after `release`."""
         shared, evaluator = self._shared, self._evaluator
-        number = shared.open(weights, evaluator.fresh_seed(), episodes, self._players)
+        number = shared.open(snapshot, evaluator.fresh_seed(), episodes, self._players)
         self._journal.deal(len(scores), [shared.seed(episode) for episode in range(min(episodes, self._journal.room))])
         self._opened_at = self._opened_at or now()
-        ended: dict[int, Outcome] = {}
+        ended: dict[int, Played] = {}
         for episode in range(episodes):
             while episode not in ended:
                 if claim := shared.claim(number, evaluator.rows(actor)):
@@ -67,10 +74,11 @@ class Coordinator:
                     (ended[episode],) = yield from evaluator.play_seeds(actor, [shared.seed(episode)])
                 yield
                 ended.update(shared.collect(number))
-            scores.add(ended.pop(episode))
+            scores.episodes.append(ended.pop(episode))
             self._journal.record(scores)
             if give_up():
                 return
+            yield
 
     def _workers_play(self) -> bool:
         played = self._arena.total(Counter.PLAYED)

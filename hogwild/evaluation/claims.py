@@ -1,0 +1,52 @@
+"""When scores show that a policy's true mean meets a target. docs/runs.md explains the rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+
+from hogwild.evaluation.scores import Scores, Spread, student
+
+_FIRST_ERRORS = 2.0  # A policy that is just short of the target clears so many standard errors 2.3% of the time.
+_ERRORS_TO_END_EARLY = 1.0  # Further ones, which pay for looking after every episode.
+_LOSSES = 10  # A loss in one episode of n makes the skew about −√n. A test is long enough to expect so many of them.
+
+
+class Confirmation:
+    """One test of a policy. Each that has failed makes the next stricter and longer, so that luck does not add up."""
+
+    def __init__(self, episodes: int, failures: int = 0, seen: Iterable[Collection[float]] = ()) -> None:
+        """It has at least so many `episodes`. Each collection that has been `seen` is of other policies' scores."""
+        self.fewest = episodes
+        # The chance of a false pass then falls faster than 1 / (1 + failures)², whose sum is finite.
+        self._errors = _FIRST_ERRORS * math.sqrt(1 + math.log(1 + failures))
+        longer = (self._errors / _FIRST_ERRORS) ** 2  # It keeps the margin the same in points.
+        # For each collection, the episodes that it takes to rule out losses such as its own, and its deviation.
+        self._risks = [(longer * _LOSSES * min(0, each.skew) ** 2, each.std) for each in map(Spread.of, seen)]
+        self.for_a_mean = math.ceil(max([episodes, *(needed / longer for needed, _ in self._risks)]))
+        self.most = math.ceil(longer * self.for_a_mean)
+
+    def applies_to(self, scores: Scores) -> bool:
+        """Whether these scores can support any claim. A score that was cut off is not its episode's."""
+        return len(scores) >= self.fewest and not scores.cut_off
+
+    def lower_bound(self, scores: Scores) -> float:
+        """Return the highest target that these scores show to be met."""
+        count, (std, skew), errors = max(2, len(scores)), Spread.of(scores.values), self._errors
+        if count < self.most:
+            errors += _ERRORS_TO_END_EARLY
+            std = max([std, *(other for needed, other in self._risks if needed > count)])
+        # A sample with few of the rare losses has both a high mean and a low deviation (Johnson 1978).
+        for_skew = max(0.0, -skew) * (2 * errors**2 + 1) / (6 * math.sqrt(count))
+        return scores.mean - (student(errors, count) + for_skew) * std / math.sqrt(count)
+
+    def passes(self, scores: Scores, target: float) -> bool:
+        return self.applies_to(scores) and self.lower_bound(scores) >= target
+
+    def may_pass(self, scores: Scores, target: float) -> bool:
+        """Whether playing on could plausibly end in a pass, with one standard error of luck."""
+        luck = math.sqrt(max(0.0, 1 / len(scores) - 1 / self.most))
+        return not scores.cut_off and scores.mean + scores.std * (luck - self._errors / math.sqrt(self.most)) >= target
+
+    def is_decided(self, scores: Scores, target: float) -> bool:
+        return len(scores) >= self.most or not self.may_pass(scores, target) or self.passes(scores, target)

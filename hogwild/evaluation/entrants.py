@@ -1,0 +1,143 @@
+"""Playing a saved policy, or any function of an observation, outside a run."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hogwild.envs import simulators, spaces, step_limits
+from hogwild.envs.factory import Env, EnvFactory
+from hogwild.envs.randomness import seeded_globals
+from hogwild.errors import InputError
+from hogwild.evaluation import task
+from hogwild.evaluation.playing import Evaluator, as_played, seeds_from, step_limit
+from hogwild.evaluation.results import Evaluation
+from hogwild.evaluation.scores import Played, Scores
+from hogwild.interfaces import Actor
+from hogwild.kernels import jit
+from hogwild.nets.backends import one_thread
+from hogwild.runs import episode_info
+from hogwild.runs.checkpoints import Checkpoint
+from hogwild.runs.policy import require_arguments
+from hogwild.runs.recipe import Recipe
+
+_TRIAL_STEPS = 200_000  # A year in steps of five minutes is 105,120.
+
+
+class Saved:
+    """A saved policy, in an environment that is known to have its spaces."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, module: Any, env: Any, changes: Mapping[str, Any], deterministic: bool | None
+    ) -> None:
+        self._arrays, self._recipe = checkpoint.arrays, Recipe.from_plain(checkpoint.about, module)
+        self.deterministic: bool = checkpoint.about["deterministic"] if deterministic is None else deterministic
+        # On another task, training says nothing of how long an episode is.
+        self.longest: int = checkpoint.about["longest_episode"] if env is None and not changes else 0
+        make_env = task.for_playing(self._recipe.settings, env, changes)
+        require_arguments(make_env, "Name the run's folder, or give them as env_kwargs or --set env_kwargs.NAME=VALUE.")
+        with make_env.checked() as made:
+            self.make_env, self.limited = make_env.having_made(made), bool(step_limits.of(made))
+            for name in ("observation_space", "action_space"):
+                if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
+                    raise InputError(
+                        f"{make_env.settings.env} has the {name} {getattr(made, name)}, "
+                        f"but the policy was trained with {getattr(self._recipe, name)}. "
+                        "If an argument would make it fit, give that as env_kwargs or --set env_kwargs.NAME=VALUE."
+                    )
+        jit.load(self._recipe.blueprint.kernels)
+
+    def actor(self) -> Actor:
+        return as_played(self._recipe.actor(self._arrays), self.deterministic)
+
+    def play(self, seeds: Sequence[int], limit: int) -> Scores:
+        return _play(self.make_env, self.actor(), seeds, limit)
+
+
+def _play(make_env: EnvFactory, actor: Actor, seeds: Sequence[int], limit: int) -> Scores:
+    settings = make_env.settings
+    settings = settings.model_copy(update={"eval": settings.eval.model_copy(update={step_limits.KEY: limit})})
+    with one_thread(settings.backend), contextlib.closing(simulators.for_scoring(make_env)) as env:
+        return Evaluator(env, settings, 0).score(actor, seeds)
+
+
+def still_scores_the_same(recipe: Recipe, make_env: EnvFactory, best: Checkpoint) -> bool:
+    """An environment's code or data may have been edited. So play the policy's worst and best episodes again."""
+    if not (extremes := best.about["evaluation"].get("extremes")):
+        return True
+    jit.load(recipe.blueprint.kernels)
+    seeds, scores = zip(*extremes, strict=True)
+    actor = as_played(recipe.actor(best.arrays), best.about["deterministic"])
+    with seeded_globals(0), make_env.blamed():
+        again = _play(make_env, actor, seeds, step_limit(recipe.settings, best.about["longest_episode"]))
+    return bool(np.allclose(again.values, scores))
+
+
+class Function:
+    """A function from an observation to an action, both as the environment has them."""
+
+    deterministic, longest = None, 0
+
+    def __init__(self, function: Callable[[Any], Any], make_env: EnvFactory) -> None:
+        self._function, self.make_env = function, make_env
+        with make_env.checked() as made:
+            self.limited = bool(step_limits.of(made))
+
+    def play(self, seeds: Sequence[int], limit: int) -> Scores:
+        with contextlib.closing(self.make_env.checked()) as env:
+            return Scores([self._episode(env, seed, math.inf if self.limited else limit) for seed in seeds])
+
+    def _episode(self, env: Env, seed: int, limit: float) -> Played:
+        env.action_space.seed(seed)
+        observation, _ = env.reset(seed=seed)
+        score, length = 0.0, 0
+        while length < limit:
+            action = self._function(observation)
+            if action is None or (isinstance(action, tuple) and _is_prediction(action, env.action_space)):
+                raise InputError(f"The policy has to return an action in {env.action_space}, but it gave {action!r}.")
+            observation, reward, terminated, truncated, info = env.step(action)
+            score, length = score + float(np.asarray(reward).item()), length + 1
+            if not math.isfinite(score):
+                raise FloatingPointError(f"{self.make_env.settings.env} returned a reward of {reward}.")
+            if terminated or truncated:
+                return Played(seed, score, length, False, episode_info.pick(info or {}))
+        return Played(seed, score, length, True, {})
+
+
+def _is_prediction(action: tuple[Any, ...], space: gym.Space[Any]) -> bool:
+    """`predict` returns the action and a state."""
+    return len(action) == 2 and (action[1] is None or isinstance(space, gym.spaces.Discrete))
+
+
+def evaluate(entrants: Sequence[Saved | Function], episodes: int, seed: int) -> list[Evaluation]:
+    """Play each on the same seeds, and cut their episodes off at the same length."""
+    seeds = list(itertools.islice(seeds_from(seed), episodes))
+    with seeded_globals(seed):
+        limit = max(step_limit(each.make_env.settings, _longest(each, seeds[0])) for each in entrants)
+    results = []
+    for each in entrants:
+        with seeded_globals(seed):
+            scores = each.play(seeds, limit)
+        if scores.cut_off:
+            warnings.warn(
+                f"{scores.cut_off} of {episodes} episodes had not ended after {limit:,} steps, and were cut off. Their "
+                "scores are of those steps alone. To choose the length, give the task a max_episode_steps.",
+                stacklevel=4,
+            )
+        results.append(Evaluation(scores, seed, each.deterministic, each.make_env.settings.target_score))
+    return results
+
+
+def _longest(entrant: Saved | Function, seed: int) -> int:
+    """Return the length of its longest training episode, or failing that of a trial, and 0 if none ended."""
+    if entrant.limited or entrant.make_env.settings.eval.max_episode_steps or entrant.longest:
+        return entrant.longest
+    (trial,) = entrant.play([seed], _TRIAL_STEPS).episodes
+    return 0 if trial.cut_off else trial.length

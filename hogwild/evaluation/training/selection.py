@@ -1,0 +1,309 @@
+"""Choosing the policy to save, confirming that it solves the task, and scoring it afresh once it is chosen."""
+
+from __future__ import annotations
+
+import collections
+import math
+import time
+from collections.abc import Collection, Generator, Iterator
+from typing import Any
+
+from hogwild.evaluation.claims import Confirmation
+from hogwild.evaluation.scores import Scores
+from hogwild.evaluation.training.best import Best
+from hogwild.evaluation.training.budget import Budget
+from hogwild.evaluation.training.dealer import Dealer
+from hogwild.evaluation.training.journal import Purpose
+from hogwild.evaluation.training.screening import Screening
+from hogwild.evaluation.training.snapshot import Snapshot
+from hogwild.runs import checkpoints
+from hogwild.runs.folder import RunFolder
+from hogwild.runtime.shared.arena import Arena, Counter, Flag
+
+REMEMBERED_EPISODES = 2000  # Of training, and of failed confirmations. Their spread sizes a confirmation.
+_EPISODES_TO_GIVE_UP = 10
+_ERRORS_TO_GIVE_UP = 2
+_RARER_WITH_TARGET = 3
+_MOST_OVERRUN = 3
+# A confirmation can be half of a short run's cost, so the score that follows it gets less than other evaluations.
+_SOLVED_BUDGET, _SOLVED_EPISODES, _SOLVED_SECONDS = 0.4, 0.25, 0.05
+
+
+class Selection:
+    """Snapshots are screened on a few episodes. The best of them are compared with the saved policy on more, and one
+    that may meet the target is confirmed. All of those episodes take part in a choice, so none of them is reported.
+
+    Where the environment has a cheaper twin, only confirmations and the reported episodes play the real one.
+    """
+
+    def __init__(self, arena: Arena, folder: RunFolder, training: Collection[float], with_workers: bool) -> None:
+        """`training` has the scores of the latest training episodes, and follows the run."""
+        settings = arena.plan.settings
+        self.solved = False
+        self.urgent = False  # Whether its job goes on whatever screening has cost.
+        self.waiting: collections.deque[Snapshot] = collections.deque()
+        self._arena, self._settings, self._target = arena, settings.eval, settings.target_score
+        self._training = training
+        self._failed: collections.deque[float] = collections.deque(maxlen=REMEMBERED_EPISODES)
+        # With the clock stopped, screening a solved run's later snapshots costs it nothing, and completes its curve.
+        self._outlasts_target = settings.eval.stop_clock and not settings.stop_at_target
+        self._counters = arena.counters[-1].data
+        self.best = Best(arena, folder)
+        if settings.init_from and not (self.best.snapshot or arena.steps() or arena.plan.profiling):
+            self.best.save(Snapshot.take(arena), None)
+        self.dealer = Dealer(arena, with_workers)
+        self.screening = Screening(arena, self.dealer, training)
+        # What screening has cost, in steps of training. A resumed run begins with its share spent.
+        self.screening_steps = (settings.eval.screen_share or 0) * arena.steps()
+        self._cost = self.dealer.cost()
+        # A profiling run's policy is of no interest, and an earlier monitor may have finished evaluating.
+        self._closing = arena.plan.profiling or bool(arena.flags[Flag.EVALUATED])
+        if not self.best.needs_scores and checkpoints.solves(self.best.record, self._target):
+            self._note_solved(self.best.record["env_steps"])
+        unfinished = self.dealer.journal.take_over(arena.seed(-1, "spare episode"))
+        self._job: Iterator[Any] | None = None
+        if not self._closing and (unfinished or self.best.needs_scores):
+            self.urgent = True
+            self._job = self._go_on_with(*unfinished) if unfinished else self._rescore()
+
+    @property
+    def done(self) -> bool:
+        return self._closing and self._job is None
+
+    @property
+    def wants_snapshots(self) -> bool:
+        return not self._closing and (self._outlasts_target or not self.solved)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.waiting) or self._job is not None
+
+    def turn(self) -> bool:
+        """Play a few steps of whatever is next, and return whether there was anything to play."""
+        stopped = self._arena.flags[Flag.STOPPED]
+        if self._job is None:
+            if self.waiting and self.wants_snapshots:
+                self._job = self._consider(self.waiting.popleft())
+            elif not self._closing and (stopped or (self.solved and self._arena.plan.settings.stop_at_target)):
+                self._closing = self.urgent = True
+                self._job = self._close()
+            else:
+                self.waiting.clear()
+                return False
+        # A screening that the end of the run overtakes is finished as part of the last evaluation.
+        screening = not (self.urgent or stopped)
+        began = time.process_time()
+        try:
+            next(self._job)
+        except StopIteration:
+            self._job, self.urgent = None, self.solved and not self._closing and bool(self._arena.flags[Flag.STOP])
+        self._counters[Counter.SCREENING if screening else Counter.CONFIRMING] += time.process_time() - began
+        before, self._cost = self._cost, self.dealer.cost()
+        if screening:
+            self.screening_steps += self._cost - before
+        return not self.dealer.waiting
+
+    def _go_on_with(self, purpose: Purpose, snapshot: Snapshot, scores: Scores) -> Iterator[Any]:
+        """Finish what an earlier monitor began."""
+        if purpose is Purpose.REPORTING:
+            self._closing = True
+            yield from self._report(scores)
+        elif purpose is Purpose.RESCORING:
+            yield from self._rescore(scores)
+        elif not self.solved:
+            yield from (self._confirm if purpose is Purpose.CONFIRMING else self._compare)(snapshot, scores)
+        self.dealer.finish()
+
+    def _consider(self, taken: Snapshot) -> Iterator[None]:
+        snapshot, scores = yield from self.screening.screen(taken, self._may_solve)
+        if self.solved:
+            return
+        if self._target is not None and scores.mean >= self._target and self._may_solve(scores):
+            self.urgent = True
+            yield  # From here on the time counts as confirming.
+            scores = yield from self._confirm(snapshot)
+            self.urgent = False
+            if self.solved or len(scores) >= self._settings.episodes:
+                return
+        self.screening.propose(snapshot, scores)
+        # A comparison holds up the screening, which with a target to find is the more urgent.
+        rarity = 1 if self._target is None or self.dealer.has_twin else _RARER_WITH_TARGET
+        if self.screening.episodes >= self._settings.episodes * rarity:
+            yield from self._compare_runner_up()
+
+    def _close(self) -> Iterator[None]:
+        """Compare the last snapshot and the runner-up with the saved policy, and then report on the winner."""
+        if not self.solved:
+            last, enters = Snapshot.take(self._arena), self.dealer.journal.enters
+            budget, samples = Budget(self._arena, self.dealer.steps), self.screening.may_sample(last)
+            runner_up = self.screening.runner_up
+            if self.best.snapshot or samples or (runner_up and runner_up[1].env_steps < last.env_steps):
+                if enters(1):
+                    yield from self._compare(last)
+                if samples and not self.solved and enters(2):
+                    yield from self._compare(last.sampled)
+                # Where even the fewest episodes went far past the budget, another policy is not worth as much again.
+                if budget.used < _MOST_OVERRUN and runner_up and runner_up[1].env_steps < last.env_steps:
+                    yield from self._compare_runner_up()
+            elif self._target is not None and self._settings.time_share:  # Only to see whether it may be solved.
+                yield from self._compare(last, most=_EPISODES_TO_GIVE_UP)
+            else:
+                self.best.save(last, None)
+        if self.best.needs_scores or not self.best.record["reported"]:
+            yield from self._report()
+
+    def _confirmation(self) -> Confirmation:
+        failures = int(self._arena.arrays["failed_confirmations"][0])
+        return Confirmation(self._settings.episodes, failures, (self._training, self._failed))
+
+    def _may_solve(self, scores: Scores) -> bool:
+        return self._target is None or Confirmation(self._settings.episodes).may_pass(scores, self._target)
+
+    def _begin(self, purpose: Purpose, snapshot: Snapshot, earlier: Scores | None) -> Scores:
+        if earlier is None:
+            self.dealer.journal.begin(purpose, snapshot)
+        return Scores() if earlier is None else earlier
+
+    def _confirm(self, snapshot: Snapshot, earlier: Scores | None = None) -> Generator[None, None, Scores]:
+        """Test it against the target, after a rehearsal on any twin. Giving up early can only delay "solved"."""
+        test, target = self._confirmation(), self._target
+        assert target is not None
+
+        def is_decided(scores: Scores) -> bool:
+            return test.is_decided(scores, target)
+
+        scores, first = Scores(), _EPISODES_TO_GIVE_UP
+        rehearses = self.dealer.has_twin and earlier is None
+        if rehearses:
+            yield from self.dealer.play(snapshot, scores, test.most, is_decided, first=first, on_twin=True)
+        if not rehearses or test.passes(scores, target):
+            scores = self._begin(Purpose.CONFIRMING, snapshot, earlier)
+            # Most confirmations that fail do so at the first chance, so until then training goes on.
+            alone = 0 if self.dealer.has_twin else first
+            yield from self.dealer.play(snapshot, scores, test.fewest, is_decided, first=first, alone=alone)
+            yield from self.dealer.play(snapshot, scores, test.most, is_decided, alone=0)
+            if test.passes(scores, target):
+                self.best.save(snapshot, scores, lower_bound=test.lower_bound(scores), complete=True)
+                self._note_solved(snapshot.env_steps)
+            elif len(scores) > first or len(scores) >= test.fewest:  # One that ended sooner was never close.
+                self._arena.arrays["failed_confirmations"][0] += 1
+            self.dealer.finish()
+        self.screening.latest_score = scores.mean
+        if not self.solved:
+            self._failed.extend(scores.values)
+            if len(scores) >= test.fewest and not self.best.needs_scores:
+                self._keep_if_better(snapshot, scores)
+        return scores
+
+    def _note_solved(self, steps: int) -> None:
+        self.solved = True
+        self._arena.arrays["solved_at"][0] = max(1, steps)
+        if self._arena.plan.settings.stop_at_target:
+            self._arena.flags[Flag.STOP] = 1
+
+    @property
+    def _episodes_to_compare(self) -> int:
+        return max(2, math.ceil(self._settings.episodes / 2))
+
+    def _play_to_compare(
+        self, purpose: Purpose, snapshot: Snapshot, earlier: Scores | None, most: int, budget: Budget
+    ) -> Generator[None, None, Scores]:
+        def is_lost(scores: Scores) -> bool:
+            lead = self.best.lead_over(snapshot, scores, self._is_last(snapshot))
+            return lead > _ERRORS_TO_GIVE_UP * scores.standard_error
+
+        on_twin = self.dealer.has_twin
+        scores = Scores() if on_twin else self._begin(purpose, snapshot, earlier)
+        alone = 0 if self._arena.flags[Flag.STOP] else math.inf
+        playing = self.dealer.play(
+            snapshot, scores, most, is_lost, first=_EPISODES_TO_GIVE_UP, on_twin=on_twin, alone=alone
+        )
+        yield from budget.limit(playing, scores)
+        return scores
+
+    def _is_last(self, snapshot: Snapshot) -> bool:
+        return bool(self._arena.flags[Flag.STOPPED]) and snapshot.env_steps == self._arena.steps()
+
+    def _compare(self, snapshot: Snapshot, earlier: Scores | None = None, most: float = math.inf) -> Iterator[None]:
+        """Play it, and save it if it beats the saved policy."""
+        if self.best.needs_scores and earlier is None:
+            yield from self._rescore()
+        if self.solved:
+            return
+        most, budget = int(min(most, self._episodes_to_compare)), Budget(self._arena, self.dealer.steps)
+        scores = yield from self._play_to_compare(Purpose.COMPARING, snapshot, earlier, most, budget)
+        self.screening.latest_score = scores.mean
+        self._keep_if_better(snapshot, scores)
+        self.dealer.finish()
+
+    def _keep_if_better(self, snapshot: Snapshot, scores: Scores) -> None:
+        is_last = self._is_last(snapshot)
+        lead = self.best.lead_over(snapshot, scores, is_last)
+        if len(scores) < min(self.best.record.get("episodes", 0), self._episodes_to_compare):
+            lead += scores.standard_error  # With fewer episodes, a higher mean is more likely luck.
+        if lead < 0 or (lead == 0 and is_last and snapshot.deterministic):
+            self.best.save(snapshot, scores, promising=self._may_solve(scores))
+
+    def _compare_runner_up(self) -> Iterator[None]:
+        score, snapshot = self.screening.take_runner_up()
+        if self.best.mean is None or score > self.best.mean:
+            yield from self._compare(snapshot)
+
+    def _rescore(self, earlier: Scores | None = None) -> Iterator[None]:
+        """Score the saved policy on today's task. It may be the one that the run began from."""
+        snapshot, record, target = self.best.snapshot, self.best.record, self._target
+        assert snapshot
+        budget = Budget(self._arena, self.dealer.steps, part=0)
+        scores = yield from self._play_to_compare(
+            Purpose.RESCORING, snapshot, earlier, self._episodes_to_compare, budget
+        )
+        # Its confirmation stands unless these scores speak against it.
+        highest = scores.mean + _ERRORS_TO_GIVE_UP * scores.standard_error
+        if target is not None and checkpoints.solves(record, target) and highest >= target and not scores.cut_off:
+            self.best.save(snapshot, scores, lower_bound=record["lower_bound"], complete=True)
+            self._note_solved(snapshot.env_steps)
+        else:
+            self.best.save(snapshot, scores, promising=self._may_solve(scores))
+        self.dealer.finish()
+        if "mean" not in record and self.screening.may_sample(snapshot):
+            yield from self._compare(snapshot.sampled)
+        if target is not None and not self.solved and self.best.record["mean"] >= target:
+            assert self.best.snapshot
+            yield from self._confirm(self.best.snapshot)
+
+    def _report(self, earlier: Scores | None = None) -> Iterator[None]:
+        """Play the episodes whose mean is the run's score. Neither the policy nor their number depends on them."""
+        snapshot, chosen, target, test = self.best.snapshot, self.best.record, self._target, self._confirmation()
+        assert snapshot
+        fewest, most = self._settings.episodes, test.for_a_mean if self._settings.time_share else test.fewest
+        if self.solved:
+            most = min(most, max(fewest, chosen["episodes"]))
+            fewest = math.ceil(_SOLVED_EPISODES * fewest)
+            budget = Budget(self._arena, self.dealer.steps, _SOLVED_BUDGET, fewest, _SOLVED_SECONDS)
+        else:
+            may_solve = target is not None and chosen.get("promising", True)
+            budget = Budget(self._arena, self.dealer.steps, fewest=fewest if may_solve else 0)
+        scores = self._begin(Purpose.REPORTING, snapshot, earlier)
+        yield from budget.limit(self.dealer.play(snapshot, scores, most, alone=0), scores)
+        only_action = self.dealer.only_action if earlier is None else None
+        self.screening.latest_score = scores.mean
+
+        tested = Scores(list(scores.episodes))
+        if target is not None and not self.solved and test.applies_to(scores):
+            # They are a confirmation too, which may need more episodes than are reported.
+            yield from self.dealer.play(snapshot, tested, test.most, lambda so: test.is_decided(so, target), alone=0)
+        bound = chosen["lower_bound"] if self.solved else test.lower_bound(tested)
+        complete = not scores.cut_off if self.solved else test.applies_to(tested)
+        extremes = (pick(scores.episodes, key=lambda episode: episode.score) for pick in (min, max))
+        self.best.save(
+            snapshot,
+            scores,
+            lower_bound=bound,
+            complete=complete,
+            reported=True,
+            only_action=only_action,
+            extremes=[[episode.seed, episode.score] for episode in extremes],
+        )
+        if checkpoints.solves(self.best.record, target):
+            self._note_solved(snapshot.env_steps)
+        self.dealer.finish()
