@@ -6,22 +6,17 @@ from support import make_arena, plain_arena
 
 from hogwild.envs import simulators
 from hogwild.envs.loop import GymnasiumLoop
-from hogwild.evaluation.scores import Scores
 from hogwild.evaluation.training.schedules import make_schedule
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared.arena import Counter, Flag
 
 
-def test_margin_is_two_standard_errors():
-    scores = Scores([1.0, 3.0, 5.0, 7.0])  # Mean 4, variance 20/3, so the standard error is 1.291.
-    assert scores.meets(4 - 2.583) and not scores.meets(4 - 2.581)
-
-
 @pytest.mark.parametrize(("mean", "status"), [(10.19, "finished"), (10.21, "solved")])
 def test_mean_above_the_target_is_not_enough(train, mean, status):
     # 100 scores of mean ± 1 have a standard error of 0.1005.
-    result = train(env="toy_envs:Lottery-v0", env_kwargs={"mean": mean}, target_score=10, steps=9000, eval={})
+    once = {"every_steps": None}
+    result = train(env="toy_envs:Lottery-v0", env_kwargs={"mean": mean}, target_score=10, steps=9000, eval=once)
     summary = result.summary
     assert (summary["status"], summary["evaluation"]["episodes"]) == (status, 100)
     assert summary["eval_score"] == pytest.approx(mean)
@@ -88,7 +83,7 @@ def test_long_run_with_no_target_saves_a_best_policy_before_its_end(tmp_path):
             pass
     assert (
         not schedule.selection.done
-        and checkpoints.read_policy(RunFolder(tmp_path)).about["evaluation"]["episodes"] == 10
+        and checkpoints.read_policy(RunFolder(tmp_path)).about["evaluation"]["episodes"] == 5
     )
 
 
@@ -101,18 +96,17 @@ def test_no_two_evaluation_episodes_share_a_seed(train):
             return super().reset(seed=seed)
 
     train(env=lambda: Recorder(toy_envs.Constant()), target_score=1, steps=5000, eval={})
-    assert (
-        len(seeds) == len(set(seeds)) == 1 + 2 + 5 + 100
-    )  # A look for masks, the workers, a screening, a confirmation.
+    # A look for masks, the workers, a screening, a confirmation, and the episodes that are reported.
+    assert len(seeds) == len(set(seeds)) == 1 + 2 + 5 + 100 + 100
 
 
 @pytest.mark.parametrize(
     ("on_twin", "real", "status", "real_episodes"),
     [
-        (20, 20, "solved", 100),
-        (20, 5, "finished", 10 + 100),  # The real confirmation gives up, and the last snapshot plays in full.
+        (20, 20, "solved", 100 + 100),
+        (20, 5, "finished", 10 + 100),  # The real confirmation gives up.
         (10.1, 5, "finished", 100),  # It passes the screening, but not the margin of two standard errors.
-        (5, 20, "solved", 100),
+        (5, 20, "solved", 100),  # The reported episodes are a confirmation too.
     ],
 )
 def test_twin_picks_the_snapshots_to_confirm_and_never_scores_them(
@@ -130,9 +124,8 @@ def test_twin_picks_the_snapshots_to_confirm_and_never_scores_them(
 
     monkeypatch.setattr(simulators, "for_screening", rows(lambda: toy_envs.Lottery(mean=on_twin), 1))
     monkeypatch.setattr(simulators, "for_scoring", rows(lambda: Counted(toy_envs.Lottery(mean=real)), 1))
-    evaluation = {"every_steps": 2000, "screen_episodes": 4, "screen_share": None}
+    evaluation = {"every_steps": 2000, "screen_episodes": 4, "screen_share": None, "episodes": 100}
     summary = train(env="toy_envs:Lottery-v0", target_score=10, steps=3000, eval=evaluation).summary
     assert (summary["status"], summary["eval_score"]) == (status, pytest.approx(real))
     assert (summary["env_steps"] < 3000) == (on_twin == real)
-    assert real_episodes <= len(played) <= real_episodes + 100 * (real == 5)  # The runner-up may play as well.
-    assert len(played) % 100 == real_episodes % 100
+    assert len(played) == real_episodes

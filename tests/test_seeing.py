@@ -85,7 +85,7 @@ def test_scores_keep_four_digits():
 def test_frozen_score_is_shown_before_any_full_evaluation(train):
     path = train(env="test/Orders-v0", steps=6000, step_cost=1e-4, eval={}, log={"every_seconds": 0.05}).path
     lines = logs.read_metrics(RunFolder(path))
-    assert any(line["frozen_score"] is not None and line["eval_score"] is None for line in lines)
+    assert any(line["frozen_score"] is not None and line["best_frozen_score"] is None for line in lines)
 
 
 def test_slow_evaluation_is_announced(tmp_path):
@@ -94,7 +94,7 @@ def test_slow_evaluation_is_announced(tmp_path):
         f"gym.register('Slow-v0', t.Corridor, kwargs={{'place': {str(tmp_path)!r}, 'delay': 0.06}})"
     )
     said = cli("--env", "slow:Slow-v0", "--seconds", "0.5", "--workers", "1", cwd=tmp_path).stderr
-    assert re.search(r"Evaluating the frozen policy: \d of at most 100 episodes", said) and "over 2 episodes" in said
+    assert re.search(r"Evaluating a frozen policy: \d episodes so far", said) and "over 2 episodes" in said
     assert said.splitlines()[-1].startswith("The run ended before its first update")
 
 
@@ -104,7 +104,7 @@ def followed(finding):
 
 
 def test_stuck_actions_are_named_and_the_advice_cures_them(train):
-    given = {"env": functools.partial(Account, True), "algo": "sac", "steps": 4000, "gamma": 0.9, "eval": {}}
+    given = {"env": functools.partial(Account, True), "algo": "td3", "steps": 4000, "gamma": 0.9, "eval": {}}
     findings = train(**given, normalize_observations=False).summary["diagnosis"]
     (stuck,) = (finding for finding in findings if "at its bounds, at every step" in finding)
     cured = train(**given, **followed(stuck)).summary

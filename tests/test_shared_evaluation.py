@@ -49,7 +49,7 @@ class Table:
     """A monitor and two workers with a core each, and a third worker with none, all taking turns in this process."""
 
     def __init__(self, **settings):
-        self.arena = arena = make_arena(env="CartPole-v1", workers=3, network={"hidden": []}, **settings)
+        self.arena = arena = make_arena(**{"env": "CartPole-v1", "workers": 3, "network": {"hidden": []}} | settings)
         self.shared = SharedEvaluation.of(arena)
         evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
         self.coordinator = coordinator.Coordinator(arena, self.shared, evaluator, Journal(arena), cores=3)
@@ -140,7 +140,9 @@ def test_training_goes_on_if_the_monitor_falls_silent(monkeypatch):
     assert not table.players[2].turn()
 
 
-@pytest.mark.parametrize("settings", [{"stop_at_target": False}, {"sync": "synchronous"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"stop_at_target": False}, {"sync": "synchronous"}, {"network": {"hidden": [512, 512]}}], ids=str
+)
 def test_some_runs_share_only_their_last_evaluation(settings):
     table = Table(**settings)
     assert not table.coordinator.available
@@ -165,11 +167,10 @@ def test_failed_confirmations_stop_being_shared_until_training_has_caught_up():
         {"env": lambda: gym.make("CartPole-v1")},
         {"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]},
         {"serial": True},
-        {"network": {"hidden": [512, 512]}},
     ],
-    ids=["own", "function", "wrapped", "serial", "large"],
+    ids=["own", "function", "wrapped", "serial"],
 )
-def test_workers_get_no_further_environment_unless_it_is_known_to_be_safe_and_small(settings):
+def test_workers_get_no_further_environment_unless_it_is_known_to_be_safe(settings):
     assert SharedEvaluation.of(make_arena(**{"env": "CartPole-v1", **settings})) is None
 
 
@@ -185,6 +186,16 @@ def test_real_workers_share_an_evaluation_and_the_accounts_add_up(train, monkeyp
     assert counters[0, Counter.PLAYED] > 0 and not result["faults"]
     assert np.all(counters[:, Counter.CONFIRMING] <= counters[:, Counter.CPU])
     assert result["cpu_seconds"]["confirming"] > counters[-1, Counter.CONFIRMING]
+
+
+@pytest.mark.skipif(machine.usable_cores() < 2, reason="A worker plays only on a core of its own.")
+def test_workers_play_a_share_of_an_atari_runs_last_games(train, monkeypatch):
+    pytest.importorskip("ale_py")
+    arenas, prepare = [], launcher.prepare
+    monkeypatch.setattr(launcher, "prepare", lambda plan: arenas.append(prepare(plan)) or arenas[0])
+    result = train(env="ALE/Pong-v5", serial=False, steps=64, max_episode_steps=300, eval={"episodes": 12}).summary
+    assert result["evaluation"]["episodes"] == 12 and not result["faults"]
+    assert arenas[0][0].counters[0, Counter.PLAYED] >= 300
 
 
 @pytest.mark.skipif(machine.usable_cores() < 2, reason="A worker plays only on a core of its own.")

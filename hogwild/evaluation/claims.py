@@ -3,28 +3,41 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from hogwild.evaluation.scores import Scores, Spread, student
 
 _FIRST_ERRORS = 2.0  # A policy that is just short of the target clears so many standard errors 2.3% of the time.
 _ERRORS_TO_END_EARLY = 1.0  # Further ones, which pay for looking after every episode.
+_FAR_BELOW = 3.0  # Standard errors.
 _LOSSES = 10  # A loss in one episode of n makes the skew about −√n. A test is long enough to expect so many of them.
 
 
 class Confirmation:
     """One test of a policy. Each that has failed makes the next stricter and longer, so that luck does not add up."""
 
-    def __init__(self, episodes: int, failures: int = 0, seen: Iterable[Collection[float]] = ()) -> None:
-        """It has at least so many `episodes`. Each collection that has been `seen` is of other policies' scores."""
-        self.fewest = episodes
+    def __init__(
+        self,
+        target: float | None,
+        episodes: int,
+        failures: int = 0,
+        training: Collection[float] = (),
+        failed: Collection[float] = (),
+    ) -> None:
+        """It has at least so many `episodes`. The scores are the latest of training, and of `failed` confirmations."""
+        self._target, self.fewest = math.inf if target is None else target, episodes
         # The chance of a false pass then falls faster than 1 / (1 + failures)², whose sum is finite.
         self._errors = _FIRST_ERRORS * math.sqrt(1 + math.log(1 + failures))
         longer = (self._errors / _FIRST_ERRORS) ** 2  # It keeps the margin the same in points.
-        # For each collection, the episodes that it takes to rule out losses such as its own, and its deviation.
-        self._risks = [(longer * _LOSSES * min(0, each.skew) ** 2, each.std) for each in map(Spread.of, seen)]
-        self.for_a_mean = math.ceil(max([episodes, *(needed / longer for needed, _ in self._risks)]))
+        spreads = Spread.of(training), Spread.of(failed)
+        self.for_a_mean = max(episodes, *(math.ceil(_LOSSES * min(0, each.skew) ** 2) for each in spreads))
+        # The episodes that it takes to rule out such losses as have been seen, and the deviation that they caused.
+        self._risks = [(longer * _LOSSES * min(0, each.skew) ** 2, each.std) for each in spreads]
         self.most = math.ceil(longer * self.for_a_mean)
+        # Policies that were above the target, but too narrowly to show it, call for enough episodes to show it.
+        if failed and (lead := math.fsum(failed) / len(failed) - self._target) > spreads[1].std / len(failed) ** 0.5:
+            enough = ((self._errors + 1) * spreads[1].std / lead) ** 2
+            self.most = max(self.most, math.ceil(min(enough, 2 * len(failed))))
 
     def applies_to(self, scores: Scores) -> bool:
         """Whether these scores can support any claim. A score that was cut off is not its episode's."""
@@ -40,13 +53,20 @@ class Confirmation:
         for_skew = max(0.0, -skew) * (2 * errors**2 + 1) / (6 * math.sqrt(count))
         return scores.mean - (student(errors, count) + for_skew) * std / math.sqrt(count)
 
-    def passes(self, scores: Scores, target: float) -> bool:
-        return self.applies_to(scores) and self.lower_bound(scores) >= target
+    def passes(self, scores: Scores) -> bool:
+        return self.applies_to(scores) and self.lower_bound(scores) >= self._target
 
-    def may_pass(self, scores: Scores, target: float) -> bool:
+    def may_pass(self, scores: Scores) -> bool:
         """Whether playing on could plausibly end in a pass, with one standard error of luck."""
         luck = math.sqrt(max(0.0, 1 / len(scores) - 1 / self.most))
-        return not scores.cut_off and scores.mean + scores.std * (luck - self._errors / math.sqrt(self.most)) >= target
+        return (
+            not scores.cut_off
+            and scores.mean + scores.std * (luck - self._errors / math.sqrt(self.most)) >= self._target
+        )
 
-    def is_decided(self, scores: Scores, target: float) -> bool:
-        return len(scores) >= self.most or not self.may_pass(scores, target) or self.passes(scores, target)
+    def is_decided(self, scores: Scores) -> bool:
+        return len(scores) >= self.most or not self.may_pass(scores) or self.passes(scores)
+
+    def was_a_chance(self, scores: Scores) -> bool:
+        """Whether a policy that failed may have been near the target. One that was far below it had no chance."""
+        return not scores.cut_off and scores.mean + _FAR_BELOW * scores.standard_error >= self._target

@@ -124,7 +124,7 @@ def _stuck_actions(recipe: Recipe, evaluation: Mapping[str, Any]) -> str | None:
 
 def _no_gain(recipe: Recipe, scores: Doubles, episodes: int, evaluation: Mapping[str, Any]) -> str | None:
     settings, first = recipe.settings, scores[: min(_FIRST_EPISODES, len(scores) // 2)]
-    if settings.init_from or len(first) < _FEWEST_EPISODES:
+    if settings.init_from or evaluation.get("task_changed") or len(first) < _FEWEST_EPISODES:
         return None
     if scores.min() == scores.max() == evaluation["min"] == evaluation["max"]:
         which = "Every episode" if len(scores) == episodes else f"Each of a sample of {len(scores):,} episodes"

@@ -16,6 +16,7 @@ from hogwild.runtime.shared.arena import Arena
 
 # A policy that always does the same is the easier to use, so it is given up only for a clear gain.
 _ERRORS_TO_SAMPLE = 2
+_ERRORS_OF_A_CHANGE = 6
 
 
 class Best:
@@ -67,9 +68,17 @@ class Best:
         # It was the highest of several, so it owes something to luck, and training usually gains.
         return lead - own_error if is_last else lead
 
+    def note_if_changed(self, scores: Scores) -> None:
+        """Given new scores of the same policy, note if they show that the logs so far are of another task."""
+        if (old := self.record).get("episodes", 0) > 1 and not (old["cut_off"] or scores.cut_off):
+            error = max(old["std"], scores.std) * math.sqrt(1 / old["episodes"] + 1 / len(scores))
+            if not math.isclose(old["mean"], scores.mean, rel_tol=1e-6, abs_tol=_ERRORS_OF_A_CHANGE * error):
+                self.record["task_changed"] = True
+
     def save(self, snapshot: Snapshot, scores: Scores | None, **more: Any) -> None:
         when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
         figures = scores.as_plain() | self._task(scores.cut_off) if scores else {}
+        more |= {"task_changed": True} if self.record.get("task_changed") else {}
         self.snapshot, self.record = snapshot, figures | when | {"complete": False, "reported": False} | more
         about = self._arena.plan.as_plain() | {"evaluation": self.record, "deterministic": snapshot.deterministic}
         about["longest_episode"] = self._arena.longest_episode()

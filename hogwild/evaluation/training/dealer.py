@@ -21,6 +21,7 @@ Playing = Generator[None, None, None]  # It yields every few steps, so that the 
 _TWIN_SPEEDUP = 10  # About how many steps of a compiled twin cost as much as one of the environment itself.
 _TWIN_STEPS_PER_PAUSE = 1024
 _EPISODES_PER_LOAN = 10
+_ASKING_EVERY = 128  # Asking reads all the scores, so a long evaluation first grows by one part in so many.
 
 
 class Dealer:
@@ -100,8 +101,14 @@ class Dealer:
         if isinstance(player, Evaluator):
             player.watch.reset()
 
+        due = max(1, first)
+
         def give_up() -> bool:
-            return len(scores) >= max(1, first) and is_over(scores)
+            nonlocal due
+            if len(scores) < due or is_over(scores):
+                return len(scores) >= due
+            due = len(scores) + 1 + len(scores) // _ASKING_EVERY
+            return False
 
         while len(scores) < episodes and not give_up():
             wanted = (min(first, episodes) if len(scores) < first else episodes) - len(scores)

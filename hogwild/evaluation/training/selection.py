@@ -154,10 +154,10 @@ class Selection:
 
     def _confirmation(self) -> Confirmation:
         failures = int(self._arena.arrays["failed_confirmations"][0])
-        return Confirmation(self._settings.episodes, failures, (self._training, self._failed))
+        return Confirmation(self._target, self._settings.episodes, failures, self._training, self._failed)
 
     def _may_solve(self, scores: Scores) -> bool:
-        return self._target is None or Confirmation(self._settings.episodes).may_pass(scores, self._target)
+        return self._target is None or Confirmation(self._target, self._settings.episodes).may_pass(scores)
 
     def _begin(self, purpose: Purpose, snapshot: Snapshot, earlier: Scores | None) -> Scores:
         if earlier is None:
@@ -166,26 +166,20 @@ class Selection:
 
     def _confirm(self, snapshot: Snapshot, earlier: Scores | None = None) -> Generator[None, None, Scores]:
         """Test it against the target, after a rehearsal on any twin. Giving up early can only delay "solved"."""
-        test, target = self._confirmation(), self._target
-        assert target is not None
-
-        def is_decided(scores: Scores) -> bool:
-            return test.is_decided(scores, target)
-
-        scores, first = Scores(), _EPISODES_TO_GIVE_UP
+        test, scores, first = self._confirmation(), Scores(), _EPISODES_TO_GIVE_UP
         rehearses = self.dealer.has_twin and earlier is None
         if rehearses:
-            yield from self.dealer.play(snapshot, scores, test.most, is_decided, first=first, on_twin=True)
-        if not rehearses or test.passes(scores, target):
+            yield from self.dealer.play(snapshot, scores, test.most, test.is_decided, first=first, on_twin=True)
+        if not rehearses or test.passes(scores):
             scores = self._begin(Purpose.CONFIRMING, snapshot, earlier)
             # Most confirmations that fail do so at the first chance, so until then training goes on.
             alone = 0 if self.dealer.has_twin else first
-            yield from self.dealer.play(snapshot, scores, test.fewest, is_decided, first=first, alone=alone)
-            yield from self.dealer.play(snapshot, scores, test.most, is_decided, alone=0)
-            if test.passes(scores, target):
+            yield from self.dealer.play(snapshot, scores, test.fewest, test.is_decided, first=first, alone=alone)
+            yield from self.dealer.play(snapshot, scores, test.most, test.is_decided, alone=0)
+            if test.passes(scores):
                 self.best.save(snapshot, scores, lower_bound=test.lower_bound(scores), complete=True)
                 self._note_solved(snapshot.env_steps)
-            elif len(scores) > first or len(scores) >= test.fewest:  # One that ended sooner was never close.
+            elif test.was_a_chance(scores):
                 self._arena.arrays["failed_confirmations"][0] += 1
             self.dealer.finish()
         self.screening.latest_score = scores.mean
@@ -257,6 +251,7 @@ class Selection:
         scores = yield from self._play_to_compare(
             Purpose.RESCORING, snapshot, earlier, self._episodes_to_compare, budget
         )
+        self.best.note_if_changed(scores)
         # Its confirmation stands unless these scores speak against it.
         highest = scores.mean + _ERRORS_TO_GIVE_UP * scores.standard_error
         if target is not None and checkpoints.solves(record, target) and highest >= target and not scores.cut_off:
@@ -291,7 +286,7 @@ class Selection:
         tested = Scores(list(scores.episodes))
         if target is not None and not self.solved and test.applies_to(scores):
             # They are a confirmation too, which may need more episodes than are reported.
-            yield from self.dealer.play(snapshot, tested, test.most, lambda so: test.is_decided(so, target), alone=0)
+            yield from self.dealer.play(snapshot, tested, test.most, test.is_decided, alone=0)
         bound = chosen["lower_bound"] if self.solved else test.lower_bound(tested)
         complete = not scores.cut_off if self.solved else test.applies_to(tested)
         extremes = (pick(scores.episodes, key=lambda episode: episode.score) for pick in (min, max))
