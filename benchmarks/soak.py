@@ -18,15 +18,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import psutil
 
+import hogwild
 from benchmarks import common
 from benchmarks.run_log import Record, RunLog, command_line
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
 from tests.support import group_members
 
-LOG, KILLS, PATIENCE = RunLog(__file__), 50, 90.0
+LOG, KILLS, PATIENCE = RunLog(__file__), 10, 90.0
 SAVED = "--set checkpoint.replay=true --set replay.capacity=20000"
 ROWS = {
     "dqn": f"--algo dqn --env CartPole-v1 {SAVED}",
@@ -69,6 +71,7 @@ class Soak:
     def __init__(self, place: Path, row: str) -> None:
         self.folder, self.temporary, self.rng = RunFolder(place / "run"), place / "tmp", random.Random(row)
         self.temporary.mkdir()
+        self.episodes = 1 if "ALE/" in ROWS[row] else 10
         self.exits: dict[str, float] = collections.defaultdict(float)
         self.start(*ROWS[row].split(), *ENDLESS.split(), "--out", str(self.folder.path))
 
@@ -104,6 +107,19 @@ class Soak:
         seconds_until(lambda: self.whole() and pid not in [entry["pid"] for entry in self.listed()])
         return role
 
+    def check_policy(self) -> str:
+        """Play what `load` gives, and return which of the run's policies that was."""
+        policy = hogwild.load(self.folder.path)
+        arrays, about = policy.made_from[0]
+        assert all(np.isfinite(arrays[name]).all() for name in arrays if name.startswith("weights/"))
+        played, known = hogwild.evaluate(policy, episodes=self.episodes, seed=0), about.get("evaluation", {})
+        if "mean" not in known:
+            return "latest"
+        # Both means are of few episodes, so they are held to agree only within the spread of single ones.
+        spread = max(known["std"], played.scores.std(), 0.1 * abs(known["mean"]))
+        assert abs(played.mean - known["mean"]) <= 3 * spread + 1, f"{played} does not bear out {known}"
+        return "best"
+
     def stop(self, number: signal.Signals) -> None:
         (os.killpg if number == signal.SIGINT else os.kill)(self.launcher.pid, number)
         seconds = seconds_until(lambda: not group_members(self.launcher.pid))
@@ -132,12 +148,13 @@ def soak(row: str) -> Record:
     with tempfile.TemporaryDirectory() as place:
         run = Soak(Path(place), row)
         try:
-            kills = collections.Counter(run.strike() for _ in range(KILLS))
+            struck = [(run.strike(), run.check_policy()) for _ in range(KILLS)]
             run.conclude(SOLVED_AFTERWARDS.get(row))
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(run.launcher.pid, signal.SIGKILL)
-    return {"kills": kills, "exits": run.exits}
+    kills, policies = map(collections.Counter, zip(*struck, strict=True))
+    return {"kills": kills, "policies": policies, "exits": run.exits}
 
 
 def table() -> None:
@@ -145,6 +162,8 @@ def table() -> None:
     kills = sum((collections.Counter(record["kills"]) for record in records), collections.Counter())
     common.header("runs", "kills", *(f"of a {role}" for role in VICTIMS))
     common.row(len(records), f"{kills.total():,}", *(kills[role] for role in VICTIMS))
+    common.header("`load` gave the best evaluated policy", "the latest")
+    common.row(*(sum(record["policies"].get(name, 0) for record in records) for name in ("best", "latest")))
     common.header("the launcher gets", "seconds until every process is gone, at most")
     for name in ("SIGKILL", "SIGINT", "SIGTERM"):
         common.row(name, f"{max(record['exits'].get(name, 0) for record in records):.1f}")

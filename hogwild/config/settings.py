@@ -282,20 +282,20 @@ class EvalSettings(Section):
     every_steps: Count | None = 2000
     """A snapshot is taken this often. Null evaluates only the last policy."""
     episodes: Annotated[Integer, Field(ge=2)] = 100
-    """The saved policy is scored on this many episodes, and a [confirmation](runs.md#solved) plays at least as many."""
+    """The saved policy is scored on this many episodes, and a [confirmation](evaluation.md#solved) plays at least as many."""
     time_share: Positive | None = None
-    """An evaluation that cannot solve the task [stops](runs.md#evaluation-in-proportion) at this share of the training
+    """An evaluation that cannot solve the task [stops](evaluation.md#evaluation-in-proportion) at this share of the training
     time. It is null if `eval.episodes` is given."""
     own_env: bool = True
     """Evaluation makes its own environment. If false, it [borrows a worker's](own-problem.md#real-simulators)."""
     screen_episodes: Annotated[Count, when_on("eval.every_steps")] = 5
     """A screening plays up to this many episodes."""
     screen_share: Annotated[Positive | None, when_on("eval.every_steps")] = 0.1
-    """[Screening](runs.md#solved) may cost this share of what learning costs. Null sets no limit."""
+    """[Screening](evaluation.md#solved) may cost this share of what learning costs. Null sets no limit."""
     stop_clock: bool = False
-    """[Training and its clock stand still](runs.md#stopping-the-clock) during evaluation."""
+    """[Training and its clock stand still](evaluation.md#stopping-the-clock) during evaluation."""
     max_episode_steps: Annotated[Count | None, _ENDLESS] = None
-    """If the environment has no step limit, evaluation [cuts an episode off](runs.md#episodes-that-do-not-end) here.
+    """If the environment has no step limit, evaluation [cuts an episode off](evaluation.md#episodes-that-do-not-end) here.
     If null, that is at twice the longest training episode, or at 10,000 steps if that is more."""
     env_kwargs: Annotated[Keywords, TASK, PRIVATE] = Field(default_factory=dict)
     """These arguments override `env_kwargs` in evaluation."""
@@ -414,8 +414,8 @@ class Settings(Section):
     seconds: Positive | None = None
     """Training ends this long after its first step. The last evaluation comes after that."""
     target_score: Annotated[Real | None, PER_TASK] = None
-    """The run is [solved](runs.md#solved) at this score, which by default [follows the environment's
-    threshold](runs.md#the-default-target). `none` turns it off."""
+    """The run is [solved](evaluation.md#solved) at this score, which by default [follows the environment's
+    threshold](evaluation.md#the-default-target). `none` turns it off."""
     stop_at_target: Annotated[bool, _TARGET] = True
     """A solved run stops. If false, it goes on to its budget, and keeps the policy that solved it."""
     retry_every: Annotated[Count | None, _TARGET] = None

@@ -1,4 +1,4 @@
-"""When scores show that a policy's true mean meets a target. docs/runs.md explains the rule."""
+"""When scores show that a policy's true mean meets a target. docs/evaluation.md explains the rule."""
 
 from __future__ import annotations
 
