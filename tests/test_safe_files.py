@@ -308,6 +308,15 @@ def test_nor_from_inside_its_folder_or_through_its_config_or_an_export(run, own_
     assert not marker.exists()
 
 
+def test_nor_from_beside_a_lone_checkpoint(run, own_imports, tmp_path):
+    marker = plant(tmp_path / "notes.py")
+    rewrite_headers(run, algo="notes:DQN")
+    shutil.copy(run / "checkpoints/best.safetensors", "download.safetensors")
+    with pytest.raises(hogwild.InputError, match="may have come with it"):
+        hogwild.load("download.safetensors")
+    assert not marker.exists()
+
+
 def test_nor_by_continuing_a_sweep(own_imports, quick_figures):
     design = {"base": QUICK | {"env": "CartPole-v1"}, "seeds": 1}
     manifest = hogwild.study(design, out="runs/theirs", quiet=True).path / "study.json"

@@ -265,6 +265,20 @@ def test_mask_that_comes_too_late_stops_the_run_and_names_the_setting(train, env
         train(env=env, **BRIEF | {"steps": 600})
 
 
+class MaskInLaterEpisodes(Pays):
+    taken = 0
+
+    def step(self, action):
+        self.taken += 1
+        return *super().step(action)[:4], {"action_mask": np.int8([1, 1, 0])} if self.taken > 5000 else {}
+
+
+def test_so_does_one_that_first_comes_after_a_resume(train):
+    path = train(env=MaskInLaterEpisodes, **BRIEF | {"steps": 20}, max_episode_steps=5).path
+    with pytest.raises(hogwild.TrainingError, match="action_masks"):
+        hogwild.resume(path, env=MaskInLaterEpisodes, steps=12_000, quiet=True)
+
+
 def test_vector_entry_point_without_the_masks_is_not_used(register):
     name = register("Late-v0", LateMask, vector_entry_point=lambda num_envs: SyncVectorEnv([Pays] * num_envs))
     with pytest.warns(UserWarning, match="gives no action masks as a vector environment"):

@@ -60,12 +60,15 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 
 def _may_have_come_with(opened: Path | None, file: Path, packages: list[Path]) -> bool:
-    """Whether the file is in the opened run's folder or any other's, or in a package that also holds what is opened."""
+    """Whether the file is in any run's folder, beside a lone policy, or in a package that also holds what is opened."""
     if any(map(is_stored, {*file.absolute().parents, *file.resolve().parents})):
         return True
     if opened is None:
         return False
     home = next((path.parent for path in (opened, opened.absolute().parent) if path.name == "checkpoints"), None)
+    is_lone_policy = not home and opened.is_file() and opened.suffix not in (".yaml", ".json")
+    if is_lone_policy and any(each.resolve().parent == opened.resolve().parent for each in (file, *packages)):
+        return True
     return bool(home and _is_within(file, home)) or any(_is_within(opened, package) for package in packages)
 
 

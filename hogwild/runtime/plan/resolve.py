@@ -119,7 +119,7 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
     earlier = resumed or (request.origin and request.origin.recipe)
     offsets = earlier.settings.column_offsets if earlier else probing.offsets(found, settings)
     settings = settings.with_offsets(offsets)
-    if resumed:  # Its policy has been made, so whether it takes masks is no longer open.
+    if resumed and found.first_mask is not None:  # These masks do not come late, so the run has chosen about them.
         settings = settings.model_copy(update={"action_masks": settings.action_masks})
     probing.warn_of_flat_images(found, settings, rules.MOST_FLAT_NUMBERS)
 
