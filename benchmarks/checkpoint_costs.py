@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import signal
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks import common
+from hogwild.kernels import jit
 from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan.resolve import make_plan
@@ -16,20 +18,37 @@ from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import SCORES, Arena
 from hogwild.runtime.worker.learners import Worker
 
+# Each trains for so many seconds between saves. A real run saves less often, but always at its end.
+TASKS = {
+    "CartPole-v1": 3,
+    "LunarLander-v3": 3,
+    "Taxi-v4": 3,
+    "MinAtar/Breakout-v1": 10,
+    "ALE/Pong-v5": 10,
+}
 
-def checkpoint_cost(path: Path, replay: bool) -> None:
-    """The monitor saves while the workers go on, so at worst one of them lacks a core for as long as that takes."""
-    arena = Arena(make_plan(None, {"workers": 8, "seed": 0, "checkpoint.replay": replay}))
-    folder, worker, seconds = arena.plan.create_folder(path), Worker(arena, 0), []
-    for _ in range(15):
-        worker.turn()
-        arena.channel(SCORES, 0).drain()
-        began = time.perf_counter()
-        checkpoints.save_state(folder, state.capture(arena))
-        seconds.append(time.perf_counter() - began)
-    size, every = checkpoints.state_paths(folder)[0].stat().st_size, arena.plan.settings.checkpoint.every_seconds
-    milliseconds = common.median_and_interval([1e3 * each for each in seconds], ".1f")
-    common.row(replay, f"{size / 1e6:.1f}", milliseconds, f"{max(seconds) / every:.3%}")
+
+def saving_cost(path: Path, env: str, seconds: float) -> None:
+    """One worker trains and saves in turn, in this process. The times are of the CPU, with the system's."""
+    plan = make_plan(None, {"env": env, "workers": 1, "seed": 0, "steps": 10**9, "serial": True})
+    jit.load(plan.blueprint.kernels)
+    arena, folder = Arena(plan), plan.create_folder(path)
+    logs.start(folder)
+    worker, saves = Worker(arena, 0), []
+    for _ in range(3):
+        until = time.process_time() + seconds
+        while time.process_time() < until:
+            worker.turn()
+            arena.channel(SCORES, 0).drain()
+        began = time.process_time()
+        state.save(arena, folder)
+        saves.append(time.process_time() - began)
+    worker.close()
+    began, saved = time.process_time(), checkpoints.read(checkpoints.state_paths(folder)[0])
+    state.restore_replay(Arena(dataclasses.replace(plan, earlier=state.earlier(saved))), saved, folder)
+    restoring, size = time.process_time() - began, sum(file.stat().st_size for file in folder.replay.iterdir())
+    costs = f"{1e3 * max(saves):.0f}", f"{sum(saves) / (3 * seconds):.2%}", f"{restoring:.2f}"
+    common.row(env, seconds, f"{arena.steps():,}", f"{size / 1e6:.0f}", *costs)
 
 
 def rate_with_checkpoints() -> list[float]:
@@ -63,9 +82,10 @@ def stop_and_resume(path: Path, episodes: int) -> None:
 def main() -> None:
     common.begin()
     with tempfile.TemporaryDirectory() as out:
-        common.header("with replay", "MB", "ms", "of one core at the default interval, at most")
-        for replay in (False, True):
-            checkpoint_cost(Path(out, str(replay)), replay)
+        costs = "ms for a save, at most", "saving against training", "seconds to restore"
+        common.header("task", "seconds between saves", "steps", "MB of replay", *costs)
+        for number, (env, seconds) in enumerate(TASKS.items()):
+            saving_cost(Path(out, f"task-{number}"), env, seconds)
         common.header(
             "episodes in the log", "seconds from `resume` to a new episode", "seconds from Ctrl-C to the exit"
         )

@@ -19,5 +19,4 @@ optimizer: {lr: 0.0001, eps: 0.00015, clip_norm: 10, schedule: constant, schedul
 target: {tau: 1, every: 250}
 exploration: {end: 0.01, over: 100_000}
 eval: {every_steps: 100_000, episodes: 10, screen_episodes: 2}
-checkpoint: {every_seconds: 300}
 log: {every_seconds: 5}

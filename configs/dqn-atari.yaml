@@ -19,5 +19,4 @@ optimizer: {lr: 0.0007, eps: 0.00001, clip_norm: 10, schedule: linear, final_fra
 target: {tau: 1, every: 200}
 exploration: {end: 0.01, over: 20_000}
 eval: {every_steps: 300_000, episodes: 10, screen_episodes: 2}
-checkpoint: {every_seconds: 300}
 log: {every_seconds: 5}

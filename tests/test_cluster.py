@@ -17,6 +17,7 @@ import cloudpickle
 import numpy as np
 import psutil
 import pytest
+from kept_replay import kept_rows
 from support import ENVIRON, cli, episodes, finish, last_state, python, summary, wait_until
 
 from benchmarks import two_nodes
@@ -119,6 +120,7 @@ def test_two_nodes_train_one_run_through_a_lost_node_and_it_resumes_without_ray(
     steps = first["env_steps"] + 500
     assert finish(command("resume", out, "--steps", steps, "--quiet"))[0] == 0
     assert summary(out)["env_steps"] == steps and episodes(out)[: len(logged)] == logged
+    assert sum(map(len, kept_rows(out))) > 500  # Some are from the nodes.
     assert "nodes" not in summary(out) and summary(out)["eval_score"] == 20
 
 

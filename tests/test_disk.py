@@ -10,16 +10,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SerialRun, batch_of, last_state, make_agent, make_arena, summary
+from support import summary
 
 import hogwild
-from hogwild.buffers import frames
 from hogwild.cli import main
-from hogwild.interfaces import Image
-from hogwild.runs import checkpoints, logs, migrate
+from hogwild.runs import logs
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.shared import state
-from hogwild.runtime.shared.arena import Arena
 
 TASK = {"env": "toy_envs:Glide-v0", "max_episode_steps": 20}
 
@@ -74,55 +70,6 @@ def test_resuming_removes_the_files_of_saves_that_were_killed(train):
         (path / f"{name}.partial").touch()
     hogwild.resume(path, quiet=True)
     assert not list(path.rglob("*.partial"))
-
-
-def test_checkpoint_holds_only_the_transitions_that_there_are(train):
-    path = train(**TASK, steps=400, replay={"capacity": 5_000_000}, checkpoint={"replay": True}).path
-    before = last_state(path).arrays["arrays/replay"]
-    assert checkpoints.state_paths(RunFolder(path))[0].stat().st_size < 1e6
-    hogwild.resume(path, steps=500, quiet=True)
-    after, counts = last_state(path).arrays["arrays/replay"], before[:, 0].view(np.int32)[:, 0]
-    assert counts.sum() == 400 and after[:, 0].view(np.int32)[:, 0].sum() == 500
-    for worker, count in enumerate(counts):
-        np.testing.assert_array_equal(after[worker, 1 : 1 + count], before[worker, 1 : 1 + count])
-
-
-IMAGES = {"env": "toy_envs:Catch-v0", "network": {"convolutions": "small"}, "n_step": 1, "batch_size": 4}
-
-
-@pytest.mark.parametrize("where", [{"checkpoint": {"replay": True}}, {"replay": {"shared": True}}], ids=str)
-def test_images_in_the_arena_take_a_byte_for_each_number_and_come_back_exactly(where):
-    arena = make_arena(**IMAGES, **where)
-    replay = make_agent(arena).replay
-    # As a float32, the first is a signalling NaN.
-    seen, following = [1, 0, 128, 127, *range(230, 256)], [255] * 30
-    replay.extend(batch_of(seen, 0, 1, following))
-    batch = replay.sample()
-    assert arena.array("replay").shape[2] == 2 * 8 + 3
-    assert batch.observation.tolist() == [seen] * 4 and batch.next_observation.tolist() == [following] * 4
-
-
-def test_images_that_the_first_release_saved_as_floats_are_restored():
-    run = SerialRun(**IMAGES, defaults="plain", workers=1, steps=20, checkpoint={"replay": True}).finish()
-    saved, rows = state.capture(run.arena), run.arena.array("replay")[0, 1:21]
-    pixels = [rows[:, first : first + 8].copy().view(np.uint8)[:, :30] for first in (0, 8)]
-    floats = np.zeros((1, 100_001, 63), np.float32)
-    floats[0, 1:21], floats[0, 0].view(np.int32)[0] = np.hstack([*pixels, rows[:, 16:]]), 20
-    later = {"defaults", "joint_actions", "standardize_each_column", "keep_wrappers"}
-    settings = {key: value for key, value in saved.about["settings"].items() if key not in later}
-    about = {**saved.about, "format": 1, "settings": settings}
-    upgraded = checkpoints.Checkpoint(*migrate.checkpoint({**saved.arrays, "arrays/replay": floats}, about, "old"))
-    arena = Arena(run.arena.plan)
-    state.restore(arena, upgraded, arena.plan.learners)
-    assert arena.array("replay")[0, :22].tobytes() == run.arena.array("replay")[0, :22].tobytes()
-
-
-def test_what_follows_an_image_stays_a_float():
-    store = frames.PackedImages(Image(1, 3, 1, 1, True), rest=2, batch_size=1, envs=1)
-    seen = np.array([7, 8, 9, 0.25, -1e9], np.float32)
-    before, after = store.keep_all(0, batch_of(seen, 0, 0, seen))
-    batch = hogwild.interfaces.Batch(before, None, None, after, None)
-    np.testing.assert_array_equal(store.redeem(batch).observation, [seen])
 
 
 def write_log(folder, steps):

@@ -191,3 +191,17 @@ def test_weights_that_are_not_finite_never_reach_the_hub():
     with pytest.raises(TrainingError, match="node 0 are not finite"):
         run.nodes[0].exchange()
     assert np.isfinite(run.arena.arrays["weights/q"]).all()
+
+
+def test_hub_gets_each_row_of_replay_once_and_shares_them_among_nodes_that_join():
+    run = Run(steps=600, n_step=1, learning_starts=100, checkpoint={"every_seconds": 1e-9}).finish()
+
+    def rows(*arenas):
+        rings = (arena.array("replay.rows")[0, : arena.array("replay.counts")[0, 0]] for arena in arenas)
+        return sorted(bytes(row) for ring in rings for row in ring)
+
+    assert len(rows(run.arena)) == 600 and rows(run.arena) == rows(*(node.arena for node in run.nodes))
+    later = [Node(run, slot) for slot in range(2)]
+    assert rows(*(node.arena for node in later)) == rows(run.arena) and len(rows(later[0].arena)) == 300
+    later[0].exchange()
+    assert len(rows(run.arena)) == 600

@@ -1,5 +1,4 @@
 import sys
-import tracemalloc
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +11,9 @@ from support import SerialRun, add_one, batch_of, episodes, last_state, make_age
 from torch import nn
 
 import hogwild
-from hogwild.buffers.frames import FrameStore
+from hogwild.buffers.frames import FrameStore, PlanePool, SlotColumns, pool_shape
+from hogwild.buffers.packing import Packer, Packing
+from hogwild.buffers.storage import Storage
 from hogwild.buffers.uniform import UniformReplay
 from hogwild.interfaces import Image, NetworkSpec
 from hogwild.nets import convolutions, layout
@@ -154,7 +155,12 @@ def test_convolutions_equal_torchs_own_layers(name, size, layers, mirrored):
 def test_frame_store_returns_exactly_what_a_naive_one_does(endings, stack, envs, n_step, capacity, mask, shades):
     image, rng = Image(2, 3, stack, 1, True), np.random.default_rng(0)
     common = (capacity, image.size + mask, 200, 0.9, n_step, 0, envs)
-    naive, framed = UniformReplay(*common), UniformReplay(*common, frames=FrameStore(image, mask, capacity, 200, envs))
+    packing = Packing(image.size + mask, image, np.zeros(mask, np.int64), 0.0)
+    storage = Storage.private(capacity, 2 * packing.size + 3)
+    planes = np.zeros(pool_shape(image, 1, capacity, envs * n_step), np.uint8)
+    pool = PlanePool(planes, storage.rows, SlotColumns(packing.size, stack))
+    packer = Packer(packing, 200, envs, FrameStore(pool, envs, 200))
+    naive, framed = UniformReplay(*common), UniformReplay(*common, storage, packer=packer)
 
     def show(earlier=None):
         frame = rng.integers(shades, size=(6, 1))
@@ -179,17 +185,14 @@ def test_frame_store_returns_exactly_what_a_naive_one_does(endings, stack, envs,
 def test_atari_transition_takes_little_more_than_a_frame_even_once_the_ring_has_wrapped(defaults, side, stack, most):
     alone = {"workers": 1, "envs_per_worker": 1, "defaults": defaults}
     arena = make_arena(env="ALE/Pong-v5", replay={"capacity": 3000}, **alone)
-    assert arena.plan.blueprint.private_bytes <= 3000 * (most + 50)
     replay, rng = make_agent(arena).replay, np.random.default_rng(0)
     frames = rng.integers(256, size=(side * side, stack)).astype(np.float32)
-    tracemalloc.start()
     for t in range(4000):  # No two frames are alike, and an episode is as short as Pong's shortest.
         following = np.roll(frames, -1, 1)
         following[:2, -1] = divmod(t, 256)
         replay.extend(batch_of(frames.ravel(), 0, 0, following.ravel(), t % 760 == 0))
         frames = following
-    used = tracemalloc.get_traced_memory()[0] - frames.nbytes
-    tracemalloc.stop()
+    used = arena.array("replay.planes").any(axis=2).sum() * side * side + replay.rows.nbytes
     assert side * side < used / 3000 < most
 
 
@@ -205,7 +208,7 @@ def test_convolutions_learn_to_catch_a_ball(train, algo, serial):
     ("algo", "more"),
     [
         ("dqn", {"dueling": True, "replay": {"prioritized": True, "new_priority": "error"}}),
-        ("dqn", {"checkpoint": {"replay": True}, "replay": {"capacity": 50}}),
+        ("dqn", {"replay": {"capacity": 50, "shared": True}}),
         ("sarsa", {}),
         ("pqn", {"envs_per_worker": 2, "rollout_steps": 5, "dueling_hidden": [8]}),
         ("vtrace", {"rollout_steps": 5, "replay": {"capacity": 50}}),
@@ -237,7 +240,7 @@ def test_atari_is_preprocessed_once_and_learns_from_clipped_rewards_but_logs_who
     ).finish()
     (episode,), replay = run.episodes, run.workers[0]._agent.replay
     assert run.arena.plan.observation_space == Box(0, 255, (4, 84, 84), np.uint8)
-    assert episode.score >= 5 * replay.rows[:, 2].sum() / 3 > 0  # A hit scores at least 5, and is in 3 returns.
+    assert episode.score >= 5 * replay.rows[:, -3].sum() / 3 > 0  # A hit scores at least 5, and is in 3 returns.
     with run.arena.plan.make_env() as env:
         first, info = env.reset(seed=0)
         assert (first == first[0]).all() and 1 <= info["episode_frame_number"] <= 30

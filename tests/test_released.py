@@ -3,6 +3,7 @@
 The expected values are their own, from `fixtures/make_released.py`. The studies and searches have a file of their own.
 """
 
+import collections
 import json
 import shutil
 
@@ -11,8 +12,10 @@ import pytest
 import released_algorithm
 import released_envs
 import safetensors
+import safetensors.numpy
 import torch
 import yaml
+from kept_replay import kept_rows
 from support import TESTS, episodes, last_state
 
 import hogwild
@@ -255,6 +258,7 @@ def test_resume_keeps_the_q_table_and_its_model(tmp_path):
     assert (after.arrays["arrays/q"] != before.arrays["arrays/q"]).sum() <= 2
     # An outcome's pair, next state, count and mean reward. Its links are made anew, and row 0 holds the totals.
     old, new = (state.arrays["arrays/model_outcomes"][0, :, :4] for state in (before, after))
+    new = np.pad(new, ((0, len(old) - len(new)), (0, 0)))
     assert (new != old).any(axis=-1).sum() <= 2 < old.any(axis=-1).sum()
 
 
@@ -270,13 +274,18 @@ def test_resume_keeps_the_running_statistics(name, array, tmp_path):
 
 @pytest.mark.parametrize("name", WITH_REPLAY)
 def test_resume_keeps_the_saved_replay(name, tmp_path):
-    before, after = resume(name, tmp_path, 1)
-    rings = [key for key in before.arrays if key.startswith("arrays/replay")]
-    assert rings
-    for key in rings:
-        # The new step may overwrite one row, and raise the count in its worker's first row.
-        old, new = (state.arrays[key].view(np.uint8) for state in (before, after))  # Packed pixels may read as NaN.
-        assert (new != old).any(axis=-1).sum() <= 2
+    resume(name, tmp_path, 1)
+    stored = safetensors.numpy.load_file(checkpoints.state_paths(RunFolder(RUNS[name]))[0])
+    key, part = ("arrays/replay", "rows") if "arrays/replay" in stored else ("arrays/replay_steps", "steps")
+    lost = 0
+    for ring, kept in zip(stored[key], kept_rows(tmp_path, part), strict=True):
+        old = ring[1 : 1 + ring[0].view(np.int32)[0]]
+        if name == "dqn-convolutions":  # Each of its images had four bytes in a column.
+            images = old[:, :-3].copy().view(np.uint8).reshape(len(old), 2, -1)[..., : (kept.shape[1] - 3) // 2]
+            old = np.hstack([images.reshape(len(old), -1), old[:, -3:]])
+        assert len(old)
+        lost += (collections.Counter(map(bytes, old)) - collections.Counter(map(bytes, kept))).total()
+    assert lost <= 1  # The new step may take the place of one.
 
 
 @pytest.mark.parametrize("name", [name for name in WITH_REPLAY if name != "vtrace-replay"])

@@ -48,7 +48,7 @@ def test_every_algorithm_goes_on_from_its_whole_state_with_any_number_of_workers
     more = {"normalize_observations": True} if settings["algo"] in ("a3c", "vtrace") else {}
     special = {"ppo": {"rollout_steps": 50}, "pqn": {"envs_per_worker": 1}, "sac": {"replay": {"prioritized": True}}}
     other = special.get(settings["algo"], {})
-    first = train(steps=3000, checkpoint={"replay": True}, **settings, **more, **other)
+    first = train(steps=3000, **settings, **more, **other)
     path, saved, rows = first.path, last_state(first.path), episodes(first.path)
 
     # A resume saves before it trains, so that save shows what was restored.
@@ -100,15 +100,6 @@ def test_schedules_go_on_and_the_random_numbers_do_not_repeat(train):
 def test_learning_waits_for_a_refill_unless_the_replay_was_saved(train, saved, updates):
     first = train(**TASK, steps=2000, learning_starts=800, update_every=2, checkpoint={"replay": saved}, workers=1)
     assert resume(first.path, steps=2802 - 2 * saved)["updates"] - first.summary["updates"] == updates
-
-
-def test_saved_transitions_are_dealt_out_to_the_new_workers(train):
-    path = train(**TASK, steps=1000, replay={"capacity": 600}, checkpoint={"replay": True}).path
-    before = last_state(path).arrays["arrays/replay"][:, 1:]
-    resume(path, workers=3, steps=1001)
-    after = last_state(path).arrays["arrays/replay"][:, 1:]
-    kept = {row.tobytes() for row in before.reshape(600, -1)} & {row.tobytes() for row in after.reshape(600, -1)}
-    assert after.shape[:2] == (3, 200) and len(kept) >= len(np.unique(before.reshape(600, -1), axis=0)) - 1
 
 
 def test_model_that_was_saved_in_mid_change_plans_to_the_true_values():
@@ -177,7 +168,7 @@ def test_format_1_folder_resumes(tmp_path):
 
 def test_run_that_died_before_its_first_checkpoint_starts_over(train):
     path = train(**TASK, steps=500).path
-    for file in [*(path / "checkpoints").iterdir(), path / "summary.json"]:
+    for file in [*(path / "checkpoints").glob("*.safetensors"), path / "summary.json"]:
         file.unlink()
     assert resume(path)["env_steps"] == 500
     check_logs(path)

@@ -5,6 +5,7 @@ import contextlib
 import gymnasium as gym
 import numpy as np
 import pytest
+from kept_replay import kept_rows
 from support import last_state, toy
 
 import hogwild
@@ -68,11 +69,11 @@ def test_change_of_model_that_is_safe_keeps_values_within_the_rewards(train, mod
 
 
 def test_transitions_with_the_old_discount_are_not_learned_from(train):
-    path = train(**TASK, steps=300, gamma=0.5, n_step=1, checkpoint={"replay": True}, workers=1).path
+    path = train(**TASK, steps=300, gamma=0.5, n_step=1, workers=1).path
     with pytest.warns(UserWarning) as caught:
         resume(path, steps=400, gamma=0.25)
     assert "without the saved replay, which depended on the earlier gamma" in str(caught[0].message)
-    assert set(last_state(path).arrays["arrays/replay"][0, 1:101, -2]) <= {0, 0.25}
+    assert set(kept_rows(path)[0][:, -2]) <= {0, 0.25}
 
 
 @pytest.mark.parametrize("when", ["start", "resume", "earlier resume"])

@@ -29,13 +29,14 @@ from hogwild.interfaces import (
 from hogwild.kernels import items, randomness, tables
 from hogwild.kernels.jit import Ints
 from hogwild.nets.optimizers import learning_rate
-from hogwild.planning import accounts, deep, dynamics, freshness, plug_ins, relay, table_engines, tabular
+from hogwild.planning import accounts, buffer, deep, dynamics, freshness, plug_ins, relay, table_engines, tabular
 from hogwild.planning.outbox import Outbox
 from hogwild.planning.planner import Planner
 from hogwild.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings, is_plug_in
 from hogwild.planning.true_values import TrueValues
 
 _MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
+_TREE_BYTES = 32  # For each entry of a planner's priority tree, at most.
 _MOST_HELD = 64  # Of a table's items, before they are offered.
 _MOST_UNTESTED = 32  # Of a network's transitions, before they are sent for the model to be tested on.
 _MOVING_ORDERS = ("hill-climbing", "nearby", "predecessors")  # For a network, these move states by small amounts.
@@ -53,10 +54,8 @@ class NetworkAgent:
         self.learner.weights = self.replay.weights
         self.schedule = UpdateSchedule(settings, context, self.replay)
         self.outbox = Outbox(settings, context, deep.make_engine)
-        self.items = np.zeros((settings.batch_size, items.width(context.task.observation_size)))
-        self.offered = (
-            deep.single_steps(settings, context, self.replay) if self.outbox.fresh is not None else self.replay
-        )
+        self.items = np.zeros((settings.batch_size, deep.layout_of(settings, context.task).width))
+        self.offered = self.replay if self.outbox.fresh is None else deep.single_steps(settings, context)
         self.newest = np.zeros((min(freshness.CAPACITY, len(self.offered.rows)), self.items.shape[1]))
         self.tested = self.offered.added  # How many transitions have been sent to be tested on.
 
@@ -64,7 +63,6 @@ class NetworkAgent:
         self.policy.advance(progress, self.context)
         self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
-        self.offered.commit()
         self.outbox.advance(progress)
 
     def act(self, observation: Floats, out: Ints) -> None:
@@ -234,17 +232,17 @@ def _table_blueprint(settings: DynaSettings, task: Task, states: int) -> Bluepri
 def _network_blueprint(settings: DynaSettings, task: Task) -> Blueprint:
     model = "network" if settings.planning.model == "auto" else settings.planning.model
     _check_network(settings, task, model)
-    plain = with_replay(q_blueprint(settings, task), settings, task)
+    has_model = model != "replay" and settings.planners > 0
+    plain = with_replay(q_blueprint(settings, task), settings, task, further=(deep.SINGLE_STEPS,) * has_model)
     kernels = (*(plain.kernels or ()), "items", "priority_tree", "moments", "dynamics", "rollouts")
     plain = dataclasses.replace(plain, defaults={"planning.model": model}, kernels=kernels)
-    if model == "replay" or not settings.planners:
+    if not has_model:
         return plain
     learned = model in NETWORK_MODELS
     return dataclasses.replace(
         plain,
         blocks={**plain.blocks, **(dynamics.blocks(settings, task) if learned else {})},
-        arrays={**plain.arrays, **(dynamics.arrays(settings, task) if learned else {}), **deep.arrays(settings, plain)},
-        private_bytes=2 * plain.private_bytes,
+        arrays={**plain.arrays, **(dynamics.arrays(settings, task) if learned else {}), **deep.arrays(settings)},
     )
 
 
@@ -255,7 +253,7 @@ class DynaQ:
         planning, states = settings.planning, _table_states(settings, task)
         base = _table_blueprint(settings, task, states) if states else _network_blueprint(settings, task)
         make_engine = table_engines.make_engine if states else deep.make_engine
-        width = tabular.WIDTH if states else items.width(task.observation_size)
+        width = tabular.WIDTH if states else deep.layout_of(settings, task).width
 
         def make_planner(context: Context) -> Planner:
             return Planner(settings, context, make_engine(settings, context))
@@ -269,6 +267,9 @@ class DynaQ:
         try_out = functools.partial(plug_ins.try_out, planning, task, action_count(settings, task), rows)
         has_plug_in = is_plug_in(planning.model) or is_plug_in(planning.order)
         delayed = planning.delay * (1 if states else settings.batch_size // settings.update_every + 1)
+        compiled = states and table_engines.is_compiled(base.defaults["planning.model"], planning.order)
+        memory = buffer.arrays(settings, width) if settings.planners and not compiled else {}
+        entries = states * action_count(settings, task) if states and compiled else planning.memory
         return dataclasses.replace(
             base,
             kernels=(*(base.kernels or ()), *["stacks"] * stacks),
@@ -277,9 +278,9 @@ class DynaQ:
             out_of_step=None if planning.mode == "off" else "unless planning.mode is off",
             roles={"planner": planners} if planning.mode == "queue" else {},
             queues=queues,
-            arrays={**base.arrays, **accounts.arrays(settings)},
+            arrays={**base.arrays, **accounts.arrays(settings), **memory},
             reports={"planning": accounts.PlanningReport(settings, tabular=bool(states))},
-            private_bytes=base.private_bytes + (settings.planners * planning.memory + delayed) * 8 * (width + 4),
+            private_bytes=base.private_bytes + settings.planners * entries * _TREE_BYTES + delayed * 8 * (width + 4),
         )
 
     def agent(self, settings: DynaSettings, context: Context) -> BatchAgent:

@@ -1,122 +1,118 @@
-"""Images for a replay buffer, as bytes: with each frame kept once, or for a buffer in the arena, in its rows."""
+"""Images for a replay, as planes of bytes, one for each channel. A row has the numbers of its planes' slots."""
 
 from __future__ import annotations
 
-import itertools
 import math
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hogwild.errors import InputError
-from hogwild.interfaces import Batch, Floats, Image, Transitions
+from hogwild.interfaces import Floats, Image
 from hogwild.kernels.frames import Bytes, bytes_from_planes, from_planes, to_planes
 
-Planes = tuple[bytearray, ...]
-MOST_ROWS = 2**24  # That a float32 can number.
-_PLANE_OVERHEAD, _TUPLE_OVERHEAD = 96, 64  # Bytes, of Python and of the allocator.
-# Planes are allocated together. One at a time, they would fall between torch's passing tensors and strand a tenth more.
-_AT_ONCE = 64
+_SEARCHES_PER_LAP = 32  # For free slots. Each finds this share of them, so no more than that is touched in vain.
+_SPARE_SHARE, _SPARE_BYTES = 1 / 8, 2**26  # The larger of these is room for the frames that begin episodes.
 
 
-def transition_bytes(image: Image) -> int:
-    """What a transition adds, if it brings one new frame."""
-    planes = image.channels // image.stack
-    return planes * (image.height * image.width + _PLANE_OVERHEAD) + 8 * image.channels + _TUPLE_OVERHEAD
+class SlotColumns(NamedTuple):
+    """Each of a row's two observations has so many `columns`, and the first `channels` of them are int32 slots."""
+
+    columns: int
+    channels: int
+
+    def of(self, rows: Floats) -> NDArray[np.int32]:
+        """Return a view, as [rows, 2, channels]."""
+        return rows.view(np.int32)[:, : 2 * self.columns].reshape(-1, 2, self.columns)[..., : self.channels]
 
 
-def _to_bytes(observation: Floats, planes: Bytes) -> None:
-    if not to_planes(observation, planes):
-        raise InputError("An observation has numbers that are not bytes, though its space's dtype says they are.")
+def pool_shape(image: Image, rings: int, capacity: int, growing: int) -> tuple[int, int]:
+    """Return the slots of one ring's pool, and their size. Up to `growing` of its rows are unfinished returns."""
+    pixels, usual = image.height * image.width, capacity * image.channels // image.stack
+    spare = max(math.ceil(_SPARE_SHARE * usual), _SPARE_BYTES // (rings * pixels))
+    most = min(usual + spare, 2 * image.channels * capacity)
+    return most + most // _SEARCHES_PER_LAP + 8 * image.channels * growing, pixels
 
 
-def packed_size(image: Image, rest: int) -> int:
-    """Return the columns that `PackedImages` needs for an observation."""
-    return math.ceil(image.size / 4) + rest
+class PlanePool:
+    """Hands out the slots that no row of its ring refers to. It keeps no books that a kill could leave wrong."""
 
+    def __init__(self, planes: Bytes, rows: Floats, slots: SlotColumns) -> None:
+        self.planes, self.slots, self._rows = planes, slots, rows
+        self.free: list[int] = []  # The lowest is last, so that pages that are not needed are never touched.
+        self._oldest = 0  # Of the rows that have not been given up.
 
-class PackedImages:
-    """Has the methods of `FrameStore`, but its ticket is the image itself, with four bytes in each column.
+    def reserve(self, count: int, added: int, also_used: Iterable[int] = ()) -> None:
+        """Have at least `count` slots `free`, in the pool of a ring that has had `added` rows."""
+        if len(self.free) >= count:
+            return
+        held = list(also_used)
+        while True:
+            unused = np.ones(len(self.planes), np.bool_)
+            unused[self.slots.of(self._rows[:added])] = unused[held] = False
+            free = np.flatnonzero(unused)
+            wanted = max(count, max(len(self._rows), len(unused) - len(free)) // _SEARCHES_PER_LAP)
+            if len(free) >= wanted:
+                self.free = free[:wanted][::-1].tolist()
+                return
+            self._give_up_oldest(added)
 
-    So a row refers to nothing else, and checkpoints and other workers can read it.
-    """
-
-    def __init__(self, image: Image, rest: int, batch_size: int, envs: int, as_bytes: bool = False) -> None:
-        self.ticket_size, self._size, self._words = packed_size(image, rest), image.size, packed_size(image, 0)
-        self._tickets = np.zeros((2, envs, self.ticket_size), np.float32)
-        self._batch = np.zeros((2, batch_size, image.size + rest), np.uint8 if as_bytes and not rest else np.float32)
-
-    def keep_all(self, added: int, step: Transitions) -> Floats:
-        for env in np.flatnonzero(step.valid).tolist():
-            both = step.observation[env], step.next_observation[env]
-            for ticket, seen in zip(self._tickets[:, env], both, strict=True):
-                _to_bytes(seen, ticket.view(np.uint8)[None, : self._size])
-                ticket[self._words :] = seen[self._size :]
-        return self._tickets
-
-    def redeem(self, batch: Batch) -> Batch:
-        for tickets, out in zip((batch.observation, batch.next_observation), self._batch, strict=True):
-            out[:, : self._size] = tickets.view(np.uint8)[:, : self._size]
-            out[:, self._size :] = tickets[:, self._words :]
-        return batch._replace(observation=self._batch[0], next_observation=self._batch[1])
+    def _give_up_oldest(self, added: int) -> None:
+        """Copies of newer rows take their places, so every row can still be drawn."""
+        warnings.warn(
+            "The images share fewer frames than a stack would, so the replay holds fewer steps than replay.capacity.",
+            stacklevel=1,
+        )
+        capacity = len(self._rows)
+        first = max(0, added - capacity)
+        self._oldest = max(self._oldest, first)
+        self._oldest += math.ceil((added - 1 - self._oldest) / _SEARCHES_PER_LAP)
+        newer = np.linspace(self._oldest, added - 1, self._oldest - first).astype(np.int64)
+        self._rows[np.arange(first, self._oldest) % capacity] = self._rows[newer % capacity]
 
 
 class FrameStore:
-    """Keeps the images of a ring's rows. The ring holds a ticket in place of each: its step's row, and then the rest.
+    """Keeps the images of a ring's rows.
 
-    An observation is a tuple of planes, one for each channel. A plane that equals one of the observation before it is
-    that same object, which lives for as long as a row refers to it. So nothing is assumed of how frames are stacked,
-    or of where episodes end, and every observation comes back as it was given.
+    A plane that equals one of the observation before it gets that one's slot. So nothing is assumed of how frames are
+    stacked, or of where episodes end, and every observation comes back as it was given.
     """
 
-    def __init__(
-        self, image: Image, rest: int, capacity: int, batch_size: int, envs: int, as_bytes: bool = False
-    ) -> None:
-        """`rest` is how many numbers follow the image in an observation: other parts, and any mask.
+    def __init__(self, pool: PlanePool, envs: int, batch_size: int, all_planes: Bytes | None = None) -> None:
+        """`all_planes` are every ring's, if batches are drawn from all of them."""
+        channels, pixels = pool.slots.channels, pool.planes.shape[1]
+        self._pool, self._readable = pool, pool.planes if all_planes is None else all_planes.reshape(-1, pixels)
+        self._latest: list[dict[bytes, int]] = [{} for _ in range(envs)]
+        self._planes = np.zeros((channels, pixels), np.uint8)
+        self._batch = np.zeros((batch_size, channels, pixels), np.uint8)
 
-        With `as_bytes` and no rest, a batch's observations are bytes, which only a network can take in place of floats.
-        """
-        self.ticket_size, self._size = 1 + rest, image.size
-        self._before: list[Planes] = [()] * capacity
-        self._after: list[Planes] = [()] * capacity
-        self._latest: list[Planes] = [()] * envs
-        self._blank: list[bytearray] = []
-        self._planes = np.zeros((image.channels, image.height * image.width), np.uint8)
-        self._tickets = np.zeros((2, envs, self.ticket_size), np.float32)
-        self._batch = np.zeros((2, batch_size, image.size + rest), np.uint8 if as_bytes and not rest else np.float32)
-        self._interleave = bytes_from_planes if self._batch.dtype == np.uint8 else from_planes
+    def keep(self, added: int, envs: list[int], observations: tuple[Floats, Floats], out: Floats) -> None:
+        """Keep these environments' two images, and write their slots at the start of out[2, environments]."""
+        slots, channels = out.view(np.int32), len(self._planes)
+        self._pool.reserve(2 * channels * len(envs), added, (slot for each in self._latest for slot in each.values()))
+        for env in envs:
+            for side, observation in enumerate(observations):
+                slots[side, env, :channels] = self._split(observation[env], env)
 
-    def keep(self, row: int, env: int, observation: Floats, next_observation: Floats) -> Floats:
-        """Keep one transition's images, and return its two tickets."""
-        self._before[row] = self._split(observation, self._latest[env])
-        self._after[row] = self._latest[env] = self._split(next_observation, self._before[row])
-        tickets = self._tickets[:, env]
-        tickets[:, 0] = row
-        if self.ticket_size > 1:
-            tickets[:, 1:] = observation[self._size :], next_observation[self._size :]
-        return tickets
+    def _split(self, observation: Floats, env: int) -> list[int]:
+        if not to_planes(observation, self._planes):
+            raise InputError("An observation has numbers that are not bytes, though its space's dtype says they are.")
+        known, latest, slots = self._latest[env], {}, []
+        for plane in self._planes:
+            if (slot := known.get(content := plane.tobytes())) is None:
+                slot = known[content] = self._pool.free.pop()
+                self._pool.planes[slot] = plane
+            latest[content] = slot
+            slots.append(slot)
+        self._latest[env] = latest
+        return slots
 
-    def keep_all(self, added: int, step: Transitions) -> Floats:
-        """Keep a batch's valid rows, for a ring that has had `added`. Returns the tickets as [2, environments]."""
-        for count, env in enumerate(np.flatnonzero(step.valid).tolist()):
-            self.keep((added + count) % len(self._before), env, step.observation[env], step.next_observation[env])
-        return self._tickets
-
-    def _split(self, observation: Floats, known: Planes) -> Planes:
-        _to_bytes(observation, self._planes)
-        seen = dict(zip(map(bytes, known), known, strict=True))
-        planes = map(np.ndarray.tobytes, self._planes)
-        return tuple(seen.get(plane) or seen.setdefault(plane, self._stored(plane)) for plane in planes)
-
-    def _stored(self, plane: bytes) -> bytearray:
-        self._blank = self._blank or [bytearray(len(plane)) for _ in range(_AT_ONCE)]
-        self._blank[-1][:] = plane
-        return self._blank.pop()
-
-    def redeem(self, batch: Batch) -> Batch:
-        """The batch with images in place of its tickets."""
-        both = (self._before, batch.observation), (self._after, batch.next_observation)
-        for (kept, tickets), out in zip(both, self._batch, strict=True):
-            planes = itertools.chain.from_iterable(map(kept.__getitem__, tickets[:, 0].astype(int).tolist()))
-            self._interleave(np.frombuffer(bytearray().join(planes), np.uint8).reshape(-1, *self._planes.shape), out)
-            out[:, self._size :] = tickets[:, 1:]
-        return batch._replace(observation=self._batch[0], next_observation=self._batch[1])
+    def fetch(self, packed: Floats, rings: NDArray[np.int64] | None, out: NDArray[np.float32 | np.uint8]) -> None:
+        """Write the images at the start of `out`. `rings` says which each is from, if not from this one."""
+        slots = packed.view(np.int32)[:, : len(self._planes)]
+        places = slots if rings is None else slots + len(self._pool.planes) * rings[:, None]
+        self._readable.take(places, axis=0, out=self._batch, mode="clip")
+        (bytes_from_planes if out.dtype == np.uint8 else from_planes)(self._batch, out)

@@ -11,9 +11,11 @@ from pydantic import Field
 from hogwild.buffers.uniform import UniformReplay
 from hogwild.config.declarations import DIVIDED, OUTDATES_REPLAY, TIMED, when_on
 from hogwild.config.settings import BudgetShare, Count, Fraction, Real, Schedule, Section, Whole, schedule_progress
-from hogwild.interfaces import Batch, Floats
+from hogwild.interfaces import Batch, Doubles, Floats
 from hogwild.kernels import priority_tree
 from hogwild.kernels.priorities import draw_by_priority, prioritize
+
+_LARGEST_LOG = 80.0  # Of an error that a float32 holds.
 
 
 class ReplaySettings(Section):
@@ -47,12 +49,28 @@ class ReplaySettings(Section):
 class PrioritizedReplay(UniformReplay):
     """`measure` gives a batch's TD errors. The other arguments are those of a uniform buffer."""
 
-    def __init__(self, settings: ReplaySettings, measure: Callable[[Batch], Floats], *uniform: Any) -> None:
+    def __init__(
+        self, settings: ReplaySettings, measure: Callable[[Batch], Floats], *uniform: Any, tree: Doubles | None = None
+    ) -> None:
+        """The leaves of `tree` may have priorities for the rows that the storage begins with."""
         super().__init__(*uniform)
-        self.tree, self.beta = priority_tree.empty(len(self.rows)), settings.beta
+        self.tree, self.beta = priority_tree.empty(len(self.rows)) if tree is None else tree, settings.beta
         self._settings, self._measure = settings, measure
-        self._admitted = 0  # How many of the rows added have been given a priority.
+        self._admitted = self.added  # How many of the rows added have been given a priority.
         self._highest = np.ones(len(self.chosen), np.float32)  # The largest error so far, for each new row.
+        if self.tree[1] or self.added:
+            self._take_over()
+
+    def _take_over(self) -> None:
+        """Rows with no priority get the highest. The sums are made anew, since a kill may have left them half done."""
+        tree, settings, level = self.tree, self._settings, len(self.tree) // 2
+        kept = tree[level : level + len(self)]
+        kept[kept == 0] = highest = kept.max(initial=(1 + settings.epsilon) ** settings.alpha)
+        tree[level + len(self) :] = 0
+        if settings.alpha:  # It may have been lowered since, and then the power could overflow.
+            self._highest.fill(np.exp(min(np.log(highest) / settings.alpha, _LARGEST_LOG)) - settings.epsilon)
+        while level := level // 2:
+            tree[level : 2 * level] = tree[2 * level : 4 * level].reshape(-1, 2).sum(axis=1)
 
     def advance(self, steps: int, budget_used: float = 0.0) -> None:
         settings = self._settings

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.buffers.storage import BufferStorage
+from hogwild.buffers.storage import Storage
 from hogwild.interfaces import Floats, Transitions
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.randomness import seeded
@@ -51,12 +51,10 @@ class RolloutBuffer:
 class RolloutReplay:
     """A ring of the latest `capacity` rollouts."""
 
-    def __init__(
-        self, capacity: int, length: int, like: Rollouts, seed: int, storages: Sequence[BufferStorage] = ()
-    ) -> None:
-        self._storages = storages or [BufferStorage.private(capacity, (length + 1) * part.shape[1]) for part in like]
+    def __init__(self, capacity: int, length: int, like: Rollouts, seed: int, storages: Sequence[Storage] = ()) -> None:
+        self._storages = storages or [Storage.private(capacity, (length + 1) * part.shape[1]) for part in like]
         self._kept = [storage.rows.reshape(capacity, length + 1, -1) for storage in self._storages]
-        self._capacity, self._added = capacity, min(storage.added for storage in self._storages)
+        self._capacity, self._added = capacity, self._storages[0].added
         self._newest = np.zeros(0, np.int64)
         self._rng = np.random.default_rng(seed)
 
@@ -66,10 +64,7 @@ class RolloutReplay:
         self._added += count
         for kept, part in zip(self._kept, rollouts, strict=True):
             kept[self._newest] = part.reshape(count, *kept.shape[1:])
-
-    def commit(self) -> None:
-        for storage in self._storages:
-            storage.note(self._added)
+        self._storages[0].note(self._added)
 
     def sample(self, count: int) -> Rollouts:
         """Those last added, and then `count` drawn uniformly."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.buffers.frames import FrameStore, PackedImages
-from hogwild.buffers.storage import BufferStorage
+from hogwild.buffers.packing import Packer
+from hogwild.buffers.storage import Storage
 from hogwild.interfaces import Batch, Floats, Transitions
 from hogwild.kernels.jit import Ints, Kernel
 from hogwild.kernels.randomness import seeded
@@ -48,12 +48,12 @@ class UniformReplay:
         n_step: int,
         seed: int,
         envs: int = 1,
-        storage: BufferStorage | None = None,
+        storage: Storage | None = None,
         action_size: int | None = None,
-        frames: FrameStore | PackedImages | None = None,
+        packer: Packer | None = None,
     ) -> None:
-        self._frames, observation_size = frames, frames.ticket_size if frames else observation_size
-        self._storage = storage or BufferStorage.private(capacity, row_bytes(observation_size, action_size) // 4)
+        self._packer, observation_size = packer, packer.size if packer else observation_size
+        self._storage = storage or Storage.private(capacity, row_bytes(observation_size, action_size) // 4)
         self.rows = self._storage.rows
         self._capacity, self._gamma = capacity, float(gamma)
         self.added = self._storage.added
@@ -75,30 +75,34 @@ class UniformReplay:
     def extend(self, step: Transitions, action: NDArray[Any] | None = None) -> int:
         """Add the valid rows of a batch, and return how many they were. `action` takes the place of the batch's."""
         observation, taken, reward, next_observation, terminated, truncated, valid = step
-        if self._frames:
-            observation, next_observation = self._frames.keep_all(self.added, step)
+        if self._packer:
+            observation, next_observation = self._packer.pack(self.added, step)
         taken = taken if action is None else action
         rows, added, trails, gamma = self.rows, self.added, self._trails, self._gamma
         count = self._store.direct(
             rows, added, trails, gamma, observation, taken, reward, next_observation, terminated, truncated, valid
         )
         self.added += count
+        self._storage.note(self.added)
         if self.after_extend:
             self.after_extend(step._replace(action=taken))
         return count
 
     def add_one_step_returns(self, steps: Transitions) -> None:
-        """Add any number of transitions as one-step returns. The buffer must have no `frames`."""
+        """Add any number of transitions as one-step returns. The buffer must not keep images as planes."""
         # A return stops growing if these rows, or the steps that it still waits for, could overwrite it.
         ages = (self.added - 1 - self._trails[:, 1:]) % self._capacity
         growing = np.arange(ages.shape[1]) < self._trails[:, :1]
         self._trails[(growing & (ages + len(steps.valid) + ages.size >= self._capacity)).any(1), 0] = 0
         trails = np.zeros((len(steps.valid), 2), np.int64)
+        if self._packer:
+            observation, next_observation = self._packer.pack(self.added, steps)
+            steps = steps._replace(observation=observation, next_observation=next_observation)
         self.added += self._store(self.rows, self.added, trails, self._gamma, *steps)
+        self._storage.note(self.added)
 
     def commit(self) -> None:
-        """Let a checkpoint, or this worker's successor, know of the rows added so far."""
-        self._storage.note(self.added)
+        """Let other workers draw the rows added so far, if they share this replay."""
 
     def advance(self, steps: int, budget_used: float = 0.0) -> None:
         """Follow the run's schedules."""
@@ -117,6 +121,6 @@ class UniformReplay:
         batch = self._fetch(self.rows, self._in_order)
         return batch if count == len(self._in_order) else Batch(*(part[:count] for part in batch))
 
-    def _fetch(self, rows: Floats, chosen: Ints) -> Batch:
+    def _fetch(self, rows: Floats, chosen: Ints, rings: Ints | None = None) -> Batch:
         self._gather.direct(rows, chosen, *self._batch)
-        return self._frames.redeem(self._batch) if self._frames else self._batch
+        return self._packer.unpack(self._batch, rings) if self._packer else self._batch

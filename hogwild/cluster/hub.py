@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hogwild.cluster import replay
 from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report, Start
 from hogwild.errors import TrainingError
 from hogwild.interfaces import Doubles
@@ -36,6 +37,7 @@ class Account:
     episodes: int = 0
     called: float = -math.inf  # The number of its latest news.
     tallied_at: float = -math.inf
+    replay_at: float = 0.0  # When it joined, or was last asked for its replay.
     totals: Arrays = field(default_factory=dict)  # As it last reported them.
     rows: Arrays = field(default_factory=dict)
 
@@ -49,15 +51,17 @@ class Hub:
         self._scores, self._learners = arena.channel(SCORES, 0), len(arena.plan.learners)
         self._moved: set[str] = set()  # The merged arrays that have changed. A constant one need not travel.
         self._past = {name: arena.arrays[name].copy() for name in self._kinds.pooled}  # Of nodes that are gone.
-        self._own_every = min(_OWN_EVERY, (settings.checkpoint.every_seconds or math.inf) / 2)
+        self._replay_every = (settings.checkpoint.every_seconds or math.inf) / 2
+        self._own_every = min(_OWN_EVERY, self._replay_every)
         self._own_at, self._calls = arena.clock.read(), 0
 
     def join(self, slot: int) -> tuple[Account, Start]:
         """A new node's account, and the state that it begins from."""
         settings = self._arena.plan.settings
-        self.accounts.append(Account(slot, _FIRST_PACE * settings.workers * settings.exchange.every_seconds))
+        pace = _FIRST_PACE * settings.workers * settings.exchange.every_seconds
+        self.accounts.append(Account(slot, pace, replay_at=self._arena.clock.read()))
         learned = {name: array.copy() for name, array in self._arena.learned().items()}
-        return self.accounts[-1], Start(learned, self._arena.progress())
+        return self.accounts[-1], Start(learned, self._arena.progress(), replay.share(self._arena, slot))
 
     def leave(self, account: Account) -> None:
         """What it has not reported is lost, and the steps of its allowance go back to the others."""
@@ -83,6 +87,8 @@ class Hub:
         training = sum(self._calls - each.called <= _ABSENT * len(self.accounts) for each in self.accounts)
         wants_tallies = now - account.tallied_at >= _TALLIES_EVERY
         wants_own = account.steps > 0 and now - self._own_at >= self._own_every
+        wants_replay = now - account.replay_at >= self._replay_every
+        account.replay_at = now if wants_replay else account.replay_at
         account.tallied_at = now if wants_tallies else account.tallied_at
         self._own_at = now if wants_own else self._own_at
         return News(
@@ -97,6 +103,7 @@ class Hub:
             account.settled,
             wants_tallies,
             wants_own,
+            wants_replay,
         )
 
     def _grant(self, account: Account) -> None:
@@ -123,6 +130,7 @@ class Hub:
             arena.arrays[name][:] = self._pool(name, self._rows(name), len(arena.arrays[name]))
         for name, array in report.own.items() if report.counters[:, 0].any() else ():
             arena.arrays[name][:] = array
+        replay.add(arena, report.replay)
 
         steps, moment = arena.steps(), float(arena.workers[0, Counter.LAST_STEP])
         self._add(account, {"counters": report.counters, "gauges": report.gauges, **report.tallies})

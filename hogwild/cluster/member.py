@@ -6,6 +6,7 @@ import dataclasses
 
 import numpy as np
 
+from hogwild.cluster import replay
 from hogwild.cluster.messages import SUMMED, Arrays, Kinds, News, Report, Start
 from hogwild.cluster.topology import Elsewhere, NodeTopology
 from hogwild.config import layers
@@ -43,6 +44,8 @@ class Member:
                 self._kinds.pooled[name](array, arena.arrays[name][-1:])
             else:
                 arena.arrays[name][:] = array
+        replay.add(arena, start.replay)
+        replay.mark_as_sent(arena)
         self._elsewhere = arena.arrays["elsewhere"].data
         self._elsewhere[Elsewhere.STEPS], self._elsewhere[Elsewhere.EPISODES] = start.progress
         self._base = {name: arena.arrays[name].copy() for name in self._kinds.merged}
@@ -71,6 +74,7 @@ class Member:
             arena.arrays["gauges"].copy(),
             self._tallies() if news.wants_tallies or last else {},
             {name: a.copy() for name, a in self._kinds.own(arena.learned()).items()} if news.wants_own or last else {},
+            replay.unsent(arena) if news.wants_replay or last else {},
             last,
         )
 

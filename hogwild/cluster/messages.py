@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from hogwild.cluster.replay import Pieces
 from hogwild.interfaces import Blueprint, Doubles, Progress
 from hogwild.runtime.shared.arena import Counter
 
@@ -23,6 +24,7 @@ class Start(NamedTuple):
 
     learned: Arrays
     progress: Progress
+    replay: Pieces
 
 
 class News(NamedTuple):
@@ -39,6 +41,7 @@ class News(NamedTuple):
     settled: bool  # Whether the allowance will rise no more.
     wants_tallies: bool
     wants_own: bool
+    wants_replay: bool
 
 
 class Report(NamedTuple):
@@ -51,6 +54,7 @@ class Report(NamedTuple):
     gauges: Doubles
     tallies: Arrays  # Further totals, under the hub's names for them, if it asked.
     own: Arrays  # What it shares with no other node, for the hub's checkpoints, if that asked.
+    replay: Pieces  # Its new rows, likewise.
     last: bool
 
 

@@ -20,7 +20,6 @@ def _check(plan: Plan) -> None:
         "serial is for one process. Leave it out": settings.serial,
         f"sync={settings.sync} would hold only inside each node. Use hogwild": settings.sync != "hogwild",
         "eval.stop_clock cannot pause other machines. Set it to false": settings.eval.stop_clock,
-        "checkpoint.replay would send every buffer to this machine. Set it to false": settings.checkpoint.replay,
         "it reserves no GPU. Set device to cpu": settings.device != "cpu",
     }
     for conflict in filter(conflicts.get, conflicts):

@@ -6,9 +6,12 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from pydantic import Field
 
 from hogwild.buffers import frames, storage
+from hogwild.buffers.packing import Packer, Packing
 from hogwild.buffers.prioritized import PrioritizedReplay, ReplaySettings
 from hogwild.buffers.shared import SharedReplay
 from hogwild.buffers.uniform import UniformReplay, row_bytes
@@ -16,9 +19,14 @@ from hogwild.components.hindsight import Hindsight
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.config.declarations import DIVIDED, NETWORK, TIMED
 from hogwild.config.settings import FEW_WORKERS, BudgetShare, Count, Schedule, Whole
-from hogwild.interfaces import Batch, Blueprint, Context, Floats, Image, Task
+from hogwild.envs import spaces
+from hogwild.envs.observations import Layout, Part
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Task
+from hogwild.kernels.packing import LONGEST_RUN
 
-_TREE_BYTES = 32  # For each row, at most.
+REPLAY = "replay"
+_FEWEST_SAVED = 32  # Columns. Packing to save fewer is not worth its time.
+_LARGEST_PART = 2**24  # That a float32 can number.
 _SHORTEST_WARM_UP = 100  # Steps. Learning from fewer could only harm a policy that the run starts from.
 
 
@@ -78,38 +86,62 @@ class ReplayingSettings(NormalizingSettings):
             yield "replay.shared needs shared memory, which sync=independent forgoes. Set it to false"
 
 
-def image_as_bytes(settings: ReplayingSettings, task: Task) -> Image | None:
-    """Return the image, if it is stored as bytes. Hindsight adds rows of floats."""
-    image = task.trunk.image if task.trunk else None
-    return image if image and image.is_bytes and not settings.relabels_goals else None
+def _sizes(part: Part) -> np.ndarray:
+    """Return them as `kernels.packing` has them."""
+    space, count = part.leaf.space, part.place.stop - part.place.start
+    if isinstance(space, Discrete | MultiDiscrete) and count <= _LARGEST_PART:
+        return np.array(spaces.discrete_parts(space), np.int64)
+    if isinstance(space, Box) and space.dtype == np.bool_ and (space.low < space.high).all():
+        return -np.minimum(LONGEST_RUN, np.arange(count, 0, -LONGEST_RUN))
+    return np.zeros(count, np.int64)
 
 
-def _shares_frames(settings: ReplayingSettings) -> bool:
-    """Shared frames are Python objects, which a buffer in the arena cannot refer to."""
-    in_arena = settings.checkpoint.replay or settings.replay.shared
-    return not in_arena and settings.replay.capacity // settings.workers <= frames.MOST_ROWS
+def packing_of(settings: ReplayingSettings, task: Task) -> Packing:
+    """Return how observations are stored. Hindsight adds rows of its own, whose images stay floats."""
+    seen = task.trunk.image if task.trunk else None
+    image = seen if seen and seen.is_bytes and not settings.relabels_goals else None
+    plain = np.zeros(task.observation_size - (image.size if image else 0), np.int64)
+    layout = task.observation_space is not None and Layout(task.observation_space, settings)
+    if layout and (parts := [part for part in layout.parts if not part.axes]):
+        before = parts[0].place.start - (image.size if image else 0)
+        sizes = np.concatenate([plain[:before], *map(_sizes, parts), plain[: task.mask_size]])
+        if len(sizes) <= len(plain) - _FEWEST_SAVED:
+            return Packing(task.observation_size, image, sizes, 0.0 if layout.rescaling is None else -1.0)
+    return Packing(task.observation_size, image, plain, 0.0)
 
 
-def with_replay(plain: Blueprint, settings: ReplayingSettings, task: Task, action_size: int | None = None) -> Blueprint:
-    replay, each = settings.replay, row_bytes(task.observation_size, action_size)
-    if image := image_as_bytes(settings, task):
-        rest = task.observation_size - image.size
-        if _shares_frames(settings):
-            each = row_bytes(1 + rest, action_size) + frames.transition_bytes(image)
-        else:
-            each = row_bytes(frames.packed_size(image, rest), action_size)
-    rings = storage.declare(settings, replay.capacity // settings.workers, replay.shared, replay=each // 4)
+def with_replay(
+    plain: Blueprint,
+    settings: ReplayingSettings,
+    task: Task,
+    action_size: int | None = None,
+    further: tuple[str, ...] = (),
+) -> Blueprint:
+    """`further` names parts that are laid out as the rows are."""
+    packing, prioritized, images = packing_of(settings, task), settings.replay.prioritized, None
+    rings = settings.workers, settings.replay.capacity // settings.workers
+    if image := packing.image:
+        growing = settings.envs_per_worker * settings.n_step
+        images = frames.SlotColumns(packing.size, image.channels), frames.pool_shape(image, *rings, growing)
+    widths = dict.fromkeys((storage.ROWS, *further), row_bytes(packing.size, action_size) // 4)
+    kernels = {"transitions": True, "priorities": prioritized, "frames": image, "packing": packing.changes}
     return dataclasses.replace(
         plain,
-        arrays={**plain.arrays, **rings},
-        private_bytes=plain.private_bytes + replay.capacity * (each * (not rings) + _TREE_BYTES * replay.prioritized),
-        kernels=(
-            *(plain.kernels or ()),
-            "transitions",
-            *(["priorities"] if replay.prioritized else []),
-            *(["frames"] if image else []),
-        ),
+        arrays={**plain.arrays, **storage.declare(REPLAY, *rings, widths, images=images, prioritized=prioritized)},
+        kernels=(*(plain.kernels or ()), *filter(kernels.get, kernels)),
     )
+
+
+def make_packer(
+    settings: ReplayingSettings, context: Context, batch_size: int, as_bytes: bool = False
+) -> Packer | None:
+    packing, envs, store = packing_of(settings, context.task), settings.envs_per_worker, None
+    if packing.image:
+        rows, planes = (context.array(f"{REPLAY}.{part}") for part in (storage.ROWS, storage.PLANES))
+        slots = frames.SlotColumns(packing.size, packing.image.channels)
+        pool = frames.PlanePool(planes[context.rank], rows[context.rank], slots)
+        store = frames.FrameStore(pool, envs, batch_size, planes if settings.replay.shared else None)
+    return Packer(packing, batch_size, envs, store, as_bytes) if packing.changes else None
 
 
 def make_replay(
@@ -123,31 +155,24 @@ def make_replay(
 
     A caller that hands observations only to networks may ask for images `as_bytes`, which is quicker.
     """
-    task, capacity = context.task, settings.replay.capacity // settings.workers
-    store: frames.FrameStore | frames.PackedImages | None = None
-    if image := image_as_bytes(settings, task):
-        rest, batches = task.observation_size - image.size, (settings.batch_size, settings.envs_per_worker, as_bytes)
-        if _shares_frames(settings):
-            store = frames.FrameStore(image, rest, capacity, *batches)
-        else:
-            store = frames.PackedImages(image, rest, *batches)
     arguments = (
-        capacity,
-        task.observation_size,
+        settings.replay.capacity // settings.workers,
+        context.task.observation_size,
         settings.batch_size,
         settings.gamma,
         settings.n_step,
         context.seed("replay"),
         settings.envs_per_worker,
-        storage.fetch(settings, context, "replay", settings.replay.shared),
+        storage.Storage.of(context, REPLAY, context.rank),
         action_size,
-        store,
+        make_packer(settings, context, settings.batch_size, as_bytes),
     )
     replay: UniformReplay
     if settings.replay.prioritized:
-        replay = PrioritizedReplay(settings.replay, measure, *arguments)
+        tree = context.array(f"{REPLAY}.{storage.PRIORITIES}")[context.rank]
+        replay = PrioritizedReplay(settings.replay, measure, *arguments, tree=tree)
     elif settings.replay.shared:
-        replay = SharedReplay(context.array("replay"), context.rank, *arguments)
+        replay = SharedReplay(context.array(f"{REPLAY}.{storage.ROWS}"), _counts(context), context.rank, *arguments)
     else:
         replay = UniformReplay(*arguments)
     if copies := settings.replay.hindsight:
@@ -156,11 +181,15 @@ def make_replay(
     return replay
 
 
+def _counts(context: Context) -> np.ndarray:
+    return context.array(f"{REPLAY}.counts")
+
+
 def warm_up_deadline(settings: ReplayingSettings, context: Context) -> Callable[[], bool] | None:
     """Return a test of whether the warm-up has had its share of a budget of seconds or episodes, if it has one."""
     if not (share := settings.learning_starts_share):
         return None
-    used = context.budget_used()  # A resumed worker has to fill its buffer again, so the share is of what is left.
+    used = context.budget_used()  # A worker that joins late may have an empty buffer, so the share is of the rest.
     deadline = used + share * (1 - used)
     return lambda: context.budget_used() >= deadline and context.steps() >= _SHORTEST_WARM_UP
 
@@ -175,8 +204,12 @@ class UpdateSchedule:
     def __init__(self, settings: ReplayingSettings, context: Context, replay: UniformReplay, repeats: int = 1) -> None:
         warm_up = max(settings.learning_starts // settings.workers, settings.batch_size if context.steps() else 0)
         # Workers that meet at a barrier have to begin together, whatever each one has kept.
-        kept = 0 if settings.at_barrier else len(replay)
-        self._steps_left = max(0 if kept == len(replay.rows) else warm_up - kept, settings.update_every)
+        kept = min(len(replay), int(_counts(context)[:, storage.ADDED].min())) if settings.at_barrier else len(replay)
+        self._steps_left = max(warm_up - kept, settings.update_every)
+        if kept and kept >= min(warm_up, len(replay.rows)):
+            # It goes on in mid-stride, or sittings shorter than `update_every` would never learn.
+            past = context.steps() // settings.workers - max(warm_up, settings.update_every)
+            self._steps_left = -past % settings.update_every or settings.update_every
         self._every, self._repeats = settings.update_every, repeats
         self._is_late = warm_up_deadline(settings, context)
         # However late it is, it first takes so many of the steps that are left.

@@ -21,13 +21,13 @@ from hogwild.kernels.priority_tree import ARRIVED, PLANNED, PREDECESSORS, enter,
 from hogwild.kernels.randomness import State, below, uniform
 
 # The columns of `pairs`, after the TIME and VERSION of its latest item.
-_TRIES, _TRIED_AT, _KNOWN, _FIRST_OUTCOME = range(2, 6)
+_TRIES, _TRIED_AT, KNOWN, _FIRST_OUTCOME = range(2, 6)
 _FIRST_ARRIVAL = 6  # In a state's first pair: the list of outcomes that lead to that state.
 PAIR_COLUMNS = 7
 # The columns of `outcomes`. Its next state is −1 if the episode terminated.
 _PAIR, _NEXT_STATE, _COUNT, _MEAN_REWARD, _NEXT_OUTCOME, _NEXT_ARRIVAL = range(6)
 OUTCOME_COLUMNS = 6
-_USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
+USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
 # The numbers in `rules`.
 ALPHA, GAMMA, EPSILON, BONUS, THRESHOLD = range(5)
 MARKS = 5  # The row of `q` at which the allowed actions begin, or 0 with no masks.
@@ -227,10 +227,10 @@ def _new_outcome(pairs: Doubles, outcomes: Doubles, actions: int, pair: int, sta
     """The row for an outcome that the pair does not have: a further one, or with `last_only` the one it had."""
     row = int(pairs[pair, _FIRST_OUTCOME])
     if not (row and last_only):
-        row = int(outcomes[0, _USED]) + 1
+        row = int(outcomes[0, USED]) + 1
         if row == len(outcomes):
             raise MemoryError("The tabular model has no room for another outcome. Raise planning.memory.")
-        outcomes[0, _USED], outcomes[row, _PAIR] = row, pair
+        outcomes[0, USED], outcomes[row, _PAIR] = row, pair
         outcomes[row, _NEXT_OUTCOME], pairs[pair, _FIRST_OUTCOME] = pairs[pair, _FIRST_OUTCOME], row
     elif outcomes[row, _NEXT_STATE] >= 0:
         _unlist_arrival(pairs, outcomes, int(outcomes[row, _NEXT_STATE]) * actions, row)
@@ -272,9 +272,9 @@ def fit(
         pairs[pair, _TRIED_AT] = outcomes[0, _CLOCK]
         for each in range(first, first + actions):
             # Dyna-Q+ plans for the untried actions of a visited state too.
-            untried = rules[BONUS] > 0 and not pairs[each, _KNOWN]
+            untried = rules[BONUS] > 0 and not pairs[each, KNOWN]
             if each == pair or (untried and _is_allowed(q, rules, int(item[OBSERVATION]), each - first)):
-                pairs[each, TIME], pairs[each, VERSION], pairs[each, _KNOWN] = item[TIME], item[VERSION], 1
+                pairs[each, TIME], pairs[each, VERSION], pairs[each, KNOWN] = item[TIME], item[VERSION], 1
                 enter(tree, order, each, item[ERROR], ARRIVED)
         if order == PREDECESSORS:
             _sweep(q, pairs, outcomes, rules, tree, order, pair)
@@ -344,7 +344,7 @@ def _follow(q: Doubles, pairs: Doubles, outcomes: Doubles, rules: Doubles, rando
         return -1
     marks = q[int(rules[MARKS]) + state, : q.shape[1] if rules[MARKS] else 0]
     pair = state * q.shape[1] + _epsilon_greedy(q[state], marks, rules[EPSILON], random_state)
-    return pair if pairs[pair, _KNOWN] else -1
+    return pair if pairs[pair, KNOWN] else -1
 
 
 @kernel("records records records doubles doubles int ints random ints int int table float64")
@@ -403,14 +403,14 @@ def rebuild(
         if count or reward:
             outcomes[row, _COUNT] = outcomes[row, _MEAN_REWARD] = 0
         if count:
-            outcomes[0, _USED] = used
+            outcomes[0, USED] = used
             used = _new_outcome(pairs, outcomes, actions, pair, state, _EVERY_OUTCOME)
             outcomes[used, _COUNT], outcomes[used, _MEAN_REWARD] = count, reward
             pairs[pair, _TRIES] += count
-    outcomes[0, _USED] = used
+    outcomes[0, USED] = used
     for pair in range(len(pairs)):
-        pairs[pair, _KNOWN] = pairs[pair, _TRIES] > 0 or (rules[BONUS] > 0 and pairs[pair, _KNOWN] > 0)
-        if pairs[pair, _KNOWN]:
+        pairs[pair, KNOWN] = pairs[pair, _TRIES] > 0 or (rules[BONUS] > 0 and pairs[pair, KNOWN] > 0)
+        if pairs[pair, KNOWN]:
             enter(
                 tree,
                 order,

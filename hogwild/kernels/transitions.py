@@ -141,7 +141,7 @@ def draw(filled: int, random_state: State, chosen: Ints) -> None:
 
 @kernel("ints int random ints")
 def draw_from_rings(filled: Ints, stride: int, random_state: State, chosen: Ints) -> None:
-    """Choose uniformly from the filled rows of rings that begin `stride` rows apart, each with a row for its count."""
+    """Choose uniformly from the filled rows of rings that begin `stride` rows apart."""
     fullest = 0
     for count in filled:
         fullest = max(fullest, count)
@@ -151,4 +151,4 @@ def draw_from_rings(filled: Ints, stride: int, random_state: State, chosen: Ints
         ring, row = below(random_state, len(filled)), below(random_state, fullest)
         while row >= filled[ring]:
             ring, row = below(random_state, len(filled)), below(random_state, fullest)
-        chosen[b] = ring * stride + 1 + row
+        chosen[b] = ring * stride + row

@@ -4,24 +4,56 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.interfaces import Context, Doubles
+from hogwild.buffers import storage
+from hogwild.interfaces import Array, Context, Doubles
 from hogwild.kernels import priority_tree, randomness
-from hogwild.kernels.items import tally_ages
+from hogwild.kernels.items import TIME, tally_ages
 from hogwild.planning import accounts
-from hogwild.planning.settings import REMEMBERED_ORDERS, PlanningSettings
+from hogwild.planning.settings import REMEMBERED_ORDERS, DynaSettings, PlanningSettings
+
+
+def _name(settings: PlanningSettings) -> str:
+    """The control's items are returns, and a model's are single steps, so neither may take over the other's."""
+    return "replay_planned_returns" if settings.model == "replay" else "replay_planned_steps"
+
+
+def arrays(settings: DynaSettings, width: int) -> dict[str, Array]:
+    planning = settings.planning
+    return storage.declare(_name(planning), settings.planners, planning.memory, {storage.ROWS: width}, "float64")
 
 
 class PlanningBuffer:
-    def __init__(self, settings: PlanningSettings, context: Context, width: int, most_at_once: int) -> None:
+    """It counts as empty until its first `add`, which also brings back what an earlier planner had."""
+
+    def __init__(self, settings: PlanningSettings, context: Context, most_at_once: int) -> None:
         order = settings.order if settings.order in REMEMBERED_ORDERS else "uniform"
-        self.rows = np.zeros((settings.memory, width))
+        self._storage = storage.Storage.of(context, _name(settings), context.rank)
+        self.rows, width = self._storage.rows, self._storage.rows.shape[1]
         self.count, self._clock = 0, context.clock
         self._tree, self._order = priority_tree.empty(settings.memory), priority_tree.ORDERS[order]
         self._random_state = randomness.seeded(context.seed("agenda"))
         self._out, self._chosen = np.zeros((most_at_once, width)), np.zeros(most_at_once, np.int64)
         self._ages = context.array("ages")[context.rank, accounts.USES]
 
+    def inherited(self) -> list[Doubles]:
+        """Return the items of an earlier planner, oldest first and in two parts, or none once `add` has been called."""
+        added = 0 if self.count else self._storage.added
+        return [
+            part
+            for part in (self.rows[added % len(self.rows) : added], self.rows[: added % len(self.rows)])
+            if len(part)
+        ]
+
     def add(self, items: Doubles) -> None:
+        if not self.count:
+            inherited, self.count = self.inherited(), max(0, self._storage.added - len(self.rows))
+            for part in inherited:
+                part[:, TIME] = self._clock()  # Their own may be of another clock.
+                self._remember(part)
+        self._remember(items)
+        self._storage.note(self.count)
+
+    def _remember(self, items: Doubles) -> None:
         priority_tree.remember(self.rows, self._tree, self._order, self.count, items)
         self.count += len(items)
 

@@ -6,10 +6,11 @@ import functools
 
 import numpy as np
 
-from hogwild.buffers import storage
+from hogwild.buffers.storage import Storage
 from hogwild.buffers.uniform import UniformReplay, empty_batch
+from hogwild.components import replaying
 from hogwild.components.q_network import QLearner
-from hogwild.interfaces import Array, Blueprint, Context, Doubles, Progress
+from hogwild.interfaces import Array, Context, Doubles, Progress, Task
 from hogwild.kernels import dynamics, items
 from hogwild.planning.accounts import DROPPED_UPDATES, LOSS, MODEL_ERRORS, UPDATES
 from hogwild.planning.buffer import PlanningBuffer
@@ -17,27 +18,32 @@ from hogwild.planning.dynamics import LearnedModel
 from hogwild.planning.imagination import Imagination
 from hogwild.planning.model_errors import Errors, NetworkErrors
 from hogwild.planning.settings import NETWORK_MODELS, DynaSettings
-from hogwild.planning.steps import Layout
+from hogwild.planning.steps import Layout, PackedLayout
 
-_SINGLE_STEPS = "replay_of_single_steps"
+SINGLE_STEPS = "single_steps"  # A part of the replay.
 
 
-def arrays(settings: DynaSettings, plain: Blueprint) -> dict[str, Array]:
+def layout_of(settings: DynaSettings, task: Task) -> Layout:
+    packing = replaying.packing_of(settings, task)
+    return PackedLayout(task, packing) if packing.changes else Layout(task)
+
+
+def arrays(settings: DynaSettings) -> dict[str, Array]:
     """For a run that has a model."""
-    seen = Array((settings.workers, settings.replay.capacity // settings.workers), "int64", saved=False)
-    return {"model_seen": seen} | ({_SINGLE_STEPS: plain.arrays["replay"]} if settings.checkpoint.replay else {})
+    return {"model_seen": Array((settings.workers, settings.replay.capacity // settings.workers), "int64", saved=False)}
 
 
-def single_steps(settings: DynaSettings, context: Context, replay: UniformReplay) -> UniformReplay:
+def single_steps(settings: DynaSettings, context: Context) -> UniformReplay:
     """A model learns single steps, so they are kept too, in the same rows as the returns that begin with them."""
-    kept, size = storage.fetch(settings, context, _SINGLE_STEPS), context.task.observation_size
-    steps = UniformReplay(
-        len(replay.rows), size, 0, gamma=1, n_step=1, seed=0, envs=settings.envs_per_worker, storage=kept
+    rows, counts = (context.array(f"{replaying.REPLAY}.{name}")[context.rank] for name in (SINGLE_STEPS, "counts"))
+    kept = Storage(rows, counts.copy())  # The returns are written last, so it is for them to count a row.
+    size, envs, packer = (
+        context.task.observation_size,
+        settings.envs_per_worker,
+        replaying.make_packer(settings, context, 0),
     )
-    steps.added = replay.added = min(steps.added, replay.added)
-    context.array("model_seen")[context.rank] = replay.added  # The worker's steps are numbered on from here.
-    context.on_finish(steps.commit)
-    return steps
+    context.array("model_seen")[context.rank] = kept.added  # The worker's steps are numbered on from here.
+    return UniformReplay(len(kept.rows), size, 0, gamma=1, n_step=1, seed=0, envs=envs, storage=kept, packer=packer)
 
 
 class ReplayEngine:
@@ -47,7 +53,7 @@ class ReplayEngine:
     errors: Errors | None = None
 
     def __init__(self, settings: DynaSettings, context: Context) -> None:
-        self.layout, self.shares_items = Layout(context.task), settings.planning.model in NETWORK_MODELS
+        self.layout, self.shares_items = layout_of(settings, context.task), settings.planning.model in NETWORK_MODELS
         self.width = self.layout.width
         self.intake = self.items_per_update = settings.batch_size
         self.learner = QLearner(settings, context, settings.batch_size, settings.double, counted=False)
@@ -56,7 +62,7 @@ class ReplayEngine:
         self._plans = context.array("plans")[context.rank].data
 
     def _make_memory(self, settings: DynaSettings, context: Context) -> PlanningBuffer:
-        return PlanningBuffer(settings.planning, context, self.width, self.intake)
+        return PlanningBuffer(settings.planning, context, self.intake)
 
     @property
     def version(self) -> int:
@@ -69,7 +75,7 @@ class ReplayEngine:
         self.memory.add(taken)
 
     def _next_batch(self) -> Doubles | None:
-        return self.memory.recall(self.intake, self.version)
+        return self.layout.widened(self.memory.recall(self.intake, self.version))
 
     def plan(self, updates: int) -> int | None:
         if not self.memory.count or (batch := self._next_batch()) is None:

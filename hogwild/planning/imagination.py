@@ -66,7 +66,7 @@ class Imagination:
     ) -> None:
         """`make_model` makes the built-in model that learns, if that is the one to use."""
         planning = settings.planning
-        self.memory = memory = PlanningBuffer(planning, context, layout.width, rows)
+        self.memory = memory = PlanningBuffer(planning, context, rows)
         self._view = view = PlannerView(settings, context, memory, layout, values)
         self.model: WorldModel
         if is_plug_in(planning.model):
@@ -82,7 +82,7 @@ class Imagination:
             self.order = Remembered(lambda n: layout.widened(memory.recall(n, version())), other, planning.search.share)
 
         self._planning, self._gamma, self._layout, self._values = planning, settings.gamma, layout, values
-        self._masked = bool(context.task.mask_size)
+        self._masked, self._should_stop = bool(context.task.mask_size), context.should_stop
         self._rules = view.limit, planning.ensemble.bonus, settings.gamma, n_step
         self._step, self._uncertainty = empty_steps(rows, layout.size, np.float32), np.zeros(rows, np.float32)
         self._trails = np.zeros((rows, rollouts.STEPS + planning.rollout), np.int64)
@@ -92,10 +92,25 @@ class Imagination:
         self._plans = context.array("plans")[context.rank].data
 
     def absorb(self, taken: Doubles) -> None:
+        """Nothing is saved of a user's own model or order, so they first get the items of an earlier planner."""
+        own_model, own_order, rows = (
+            is_plug_in(self._planning.model),
+            is_plug_in(self._planning.order),
+            len(self._trails),
+        )
+        inherited = [part.copy() for part in self.memory.inherited()] if own_model or own_order else []
         self.memory.add(taken)
+        for batch in (part[first : first + rows] for part in inherited for first in range(0, len(part), rows)):
+            if not self._should_stop():
+                self._learn(batch, own_model, own_order)
+        self._learn(taken)
+
+    def _learn(self, taken: Doubles, for_model: bool = True, for_order: bool = True) -> None:
         real = self._layout.steps(taken)
-        self.model.fit(real)
-        self.order.add(real, taken[:, items.ERROR].astype(np.float32))
+        if for_model:
+            self.model.fit(real)
+        if for_order:
+            self.order.add(real, taken[:, items.ERROR].astype(np.float32))
 
     def batches(self) -> list[Doubles]:
         """All that one batch of rollouts gives, shuffled. The last batch is filled up with repeats."""

@@ -44,14 +44,15 @@ class NetworkErrors:
         return step
 
     def add(self, items: Doubles, sums: Doubles) -> None:
-        step = self._predict(items)
-        dynamics.add_errors(items, self._layout.features, step.next_observation, step.reward, step.terminated, sums)
+        self._add(items, self._predict(items), sums)
 
     def after_runs(self, items: Doubles, runs: Ints) -> float:
-        step, sums = self._follow(items, runs), np.zeros(4)
-        outcome = step.next_observation, step.reward, step.terminated
-        dynamics.add_errors(items[runs[:, -1]], self._layout.features, *outcome, sums)
+        self._add(items[runs[:, -1]], self._follow(items, runs), sums := np.zeros(4))
         return float(sums[1])
+
+    def _add(self, items: Doubles, predicted: Transitions, sums: Doubles) -> None:
+        outcome = predicted.next_observation, predicted.reward, predicted.terminated
+        dynamics.add_errors(self._layout.widened(items), self._layout.features, *outcome, sums)
 
 
 class TableErrors(NetworkErrors):

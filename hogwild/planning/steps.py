@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hogwild.buffers.packing import Packing
 from hogwild.envs.spaces import discrete_parts
 from hogwild.interfaces import Doubles, Floats, Task, Transitions
 from hogwild.kernels import items
@@ -44,6 +45,27 @@ class Layout:
         out = empty_steps(len(kept), self.size)
         items.unpack_steps(self.widened(kept), *out[:5])
         return out
+
+
+class PackedLayout(Layout):
+    """That of a network's items, where the replay has one number for each one-hot part."""
+
+    def __init__(self, task: Task, packing: Packing) -> None:
+        super().__init__(task)
+        self.width, self._packing = items.width(packing.size), packing
+
+    def widened(self, kept: Doubles) -> Doubles:
+        both = np.empty((2 * len(kept), self.size), np.float32)
+        self._packing.widen(kept[:, OBSERVATION:].astype(np.float32).reshape(len(both), self._packing.size), both)
+        return np.hstack([kept[:, :OBSERVATION], both.reshape(len(kept), 2 * self.size)])
+
+    def steps(self, kept: Doubles) -> Transitions:
+        packed = empty_steps(len(kept), self._packing.size)
+        items.unpack_steps(kept, *packed[:5])
+        observation, following = np.empty((2, len(kept), self.size), np.float32)
+        self._packing.widen(packed.observation, observation)
+        self._packing.widen(packed.next_observation, following)
+        return packed._replace(observation=observation, next_observation=following)
 
 
 class TableLayout(Layout):

@@ -166,7 +166,7 @@ class ReplayEngine(_TableEngine):
 
     def __init__(self, settings: DynaSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._memory = PlanningBuffer(settings.planning, context, self.width, self.burst)
+        self._memory = PlanningBuffer(settings.planning, context, self.burst)
 
     def _learn(self, taken: Doubles, sums: Doubles) -> None:
         self._memory.add(taken)

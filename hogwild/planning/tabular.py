@@ -26,11 +26,28 @@ def state_count(task: Task) -> int | None:
     return None if parts is None else math.prod(size or 2 for size in parts)
 
 
-def _in_turn(saved: Doubles, fresh: Doubles) -> None:
+def _known_pairs(pairs: Doubles) -> Doubles:
+    """If few pairs are known to any planner, return only those, each with its number in a further column."""
+    known = np.flatnonzero(pairs[..., tables.KNOWN].any(axis=0))
+    if 2 * len(known) > pairs.shape[1]:
+        return pairs
+    return np.dstack([pairs[:, known], np.tile(known, (len(pairs), 1))])
+
+
+def _deal_pairs(saved: Doubles, fresh: Doubles) -> None:
     """Each planner takes over the model of an earlier one."""
-    if saved.shape[1] > fresh.shape[1]:
-        raise InputError("planning.memory cannot be lowered: the saved model may need all of it.")
-    fresh[:, : saved.shape[1]] = saved[np.arange(len(fresh)) % len(saved)]
+    known = saved[0, :, -1].astype(np.int64) if saved.shape[2] > tables.PAIR_COLUMNS else slice(None)
+    fresh[:, known] = saved[np.arange(len(fresh)) % len(saved), :, : tables.PAIR_COLUMNS]
+
+
+def _used_outcomes(outcomes: Doubles) -> Doubles:
+    return outcomes[:, : 1 + int(outcomes[:, 0, tables.USED].max())]
+
+
+def _deal_outcomes(saved: Doubles, fresh: Doubles) -> None:
+    if (needed := (saved := _used_outcomes(saved)).shape[1]) > fresh.shape[1]:
+        raise InputError(f"planning.memory cannot be lowered below the {needed - 1:,} outcomes of the saved model.")
+    fresh[:, :needed] = saved[np.arange(len(fresh)) % len(saved)]
 
 
 def arrays(settings: DynaSettings, task: Task, states: int) -> dict[str, Array]:
@@ -42,8 +59,8 @@ def arrays(settings: DynaSettings, task: Task, states: int) -> dict[str, Array]:
             (states * actions, tables.PAIR_COLUMNS),
             (settings.planning.memory + 1, tables.OUTCOME_COLUMNS),
         )
-        declared["model_pairs"] = Array((settings.planners, *pairs), regroup=_in_turn)
-        declared["model_outcomes"] = Array((settings.planners, *outcomes), regroup=_in_turn)
+        declared["model_pairs"] = Array((settings.planners, *pairs), regroup=_deal_pairs, used=_known_pairs)
+        declared["model_outcomes"] = Array((settings.planners, *outcomes), regroup=_deal_outcomes, used=_used_outcomes)
     return declared
 
 

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import warnings
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import safetensors
-import safetensors.numpy
-from numpy.typing import NDArray
-
 from hogwild.errors import InputError
-from hogwild.runs import config_file, migrate, private, trust
-from hogwild.runs.folder import FORMAT, RunFolder, check_format, write_atomically
+from hogwild.runs import config_file, migrate, private, tensor_files, trust
+from hogwild.runs.folder import RunFolder
+from hogwild.runs.tensor_files import Arrays as Arrays
+from hogwild.runs.tensor_files import Damaged as _Damaged
 
 _STATES_KEPT = 2
-Arrays = Mapping[str, NDArray[Any]]
 
 
 class Checkpoint(NamedTuple):
@@ -29,36 +23,12 @@ class Checkpoint(NamedTuple):
     about: Mapping[str, Any]
 
 
-class _Damaged(Exception):
-    pass
-
-
-def _checksum(about: str, arrays: Arrays) -> str:
-    checksum = zlib.crc32(about.encode())
-    for name in sorted(arrays):
-        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8).data, checksum)
-    return str(checksum)
-
-
 def _write(path: Path, checkpoint: Checkpoint) -> None:
-    # Copies, because workers may write to the originals between the checksum and the save.
-    arrays = {name: array.copy() for name, array in checkpoint.arrays.items()}
-    about = json.dumps(private.public_header(checkpoint.about) | {"format": FORMAT})
-    write_atomically(path, safetensors.numpy.save(arrays, {"hogwild": about, "crc32": _checksum(about, arrays)}))
+    tensor_files.write(path, checkpoint.arrays, private.public_header(checkpoint.about))
 
 
 def _as_stored(path: Path) -> Checkpoint:
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            about = json.loads(metadata["hogwild"])
-            check_format(about, path)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if metadata["crc32"] != _checksum(metadata["hogwild"], arrays):
-            raise _Damaged(f"{path} is damaged: its checksum is wrong")
-    except (OSError, KeyError, TypeError, json.JSONDecodeError, safetensors.SafetensorError) as error:
-        raise _Damaged(f"{path} is damaged: {error}") from None
-    return Checkpoint(arrays, about)
+    return Checkpoint(*tensor_files.read(path))
 
 
 def read(path: Path) -> Checkpoint:

@@ -41,15 +41,19 @@ def storing(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write. A reader finds the old one or the new one, whole, whenever the writer dies."""
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file to write. A reader finds the old one or the new one, whole, whenever the writer dies.
+
+    One that is `durable` also outlasts a power cut.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
         partial.unlink(missing_ok=True)  # It may be a link to another file.
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
@@ -201,6 +205,10 @@ class RunFolder:
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
+
+    @property
+    def replay(self) -> Path:
+        return self.checkpoints / "replay"
 
     @property
     def tensorboard(self) -> Path:

@@ -15,14 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild import algorithms
-from hogwild.buffers import frames
-from hogwild.buffers.uniform import row_bytes
+from hogwild.buffers.packing import Packing
+from hogwild.buffers.storage import PLANES, ROWS, Piece
 from hogwild.components import replaying
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
 from hogwild.config.sources import UNKNOWN, USER, Value
 from hogwild.errors import InputError
+from hogwild.runs import saved_replay
 from hogwild.runs.folder import FORMAT, check_format
 from hogwild.runs.recipe import Recipe
 
@@ -59,6 +60,8 @@ _ABSENT_COUNTERS |= {"learners_seconds": {}, "monitors_seconds": {}}
 _OF_EVERY_RUN = {"algo", "env", "env_kwargs", "max_episode_steps", "rescale_observations", "workers", "seed", "serial"}
 _OF_EVERY_RUN |= {"backend", "steps", "episodes", "seconds", "target_score", "max_staleness", "checkpoint", "log"}
 _MOST_DELETED = 4
+_REPLAY_PARTS = {"arrays/replay": ROWS, "arrays/replay_of_single_steps": "single_steps"}
+_REPLAY_PARTS |= {f"arrays/replay_{part}": part for part in ("observations", "finals", "steps")}
 _BUDGET, _WORKERS, _BEFORE_ADAPTING = "rule: budget", "rule: many workers", "earlier defaults"
 _SHIPPED_STUDIES = {
     "Dyna on the textbook's mazes": "dyna-maze",
@@ -170,28 +173,51 @@ def recipe(about: Mapping[str, Any], path: Path | str) -> Plain:
 def checkpoint(
     arrays: Mapping[str, NDArray[Any]], about: Mapping[str, Any], path: Path
 ) -> tuple[Mapping[str, NDArray[Any]], Plain]:
-    upgraded, network = recipe(about, path), about["settings"]["network"]
-    first_release = about["format"] == 1 and "edition" not in about["settings"]
-    if first_release and "arrays/replay" in arrays and (network.get("convolutions") or network.get("module")):
-        arrays = {**arrays, "arrays/replay": _with_packed_images(arrays["arrays/replay"], Recipe.from_plain(upgraded))}
-    return arrays, upgraded
+    upgraded = recipe(about, path)
+    parts = {key: _REPLAY_PARTS[key] for key in arrays if key in _REPLAY_PARTS and about["format"] == 1}
+    if not parts:
+        return arrays, upgraded
+    rings = _pieces({part: arrays[key] for key, part in parts.items()})
+    saved = Recipe.from_plain(upgraded)
+    if isinstance(saved.settings, replaying.ReplayingSettings):
+        packing = replaying.packing_of(saved.settings, saved.task)
+        # The first release saved images as floats, and the second with four bytes in each column.
+        as_floats = "edition" not in about["settings"]
+        rings = [_packed(piece, packing, as_floats) for piece in rings] if packing.changes else rings
+    others = {key: array for key, array in arrays.items() if key not in parts}
+    return others | dict(saved_replay.pieces(replaying.REPLAY, rings)), upgraded
 
 
-def _with_packed_images(rings: NDArray[Any], saved: Recipe) -> NDArray[Any]:
-    """The first release saved a replay's images as floats, where a ring now has four bytes in each column."""
-    settings, size = saved.settings, saved.task.observation_size
-    image = (
-        replaying.image_as_bytes(settings, saved.task) if isinstance(settings, replaying.ReplayingSettings) else None
-    )
-    if not image or 4 * rings.shape[2] < row_bytes(size):
-        return rings
-    parts: list[NDArray[Any]] = []
-    for observations in (rings[..., :size], rings[..., size : 2 * size]):
-        words = np.zeros((*rings.shape[:2], frames.packed_size(image, 0)), np.float32)
-        words.view(np.uint8)[:, 1:, : image.size] = observations[:, 1:, : image.size]
-        parts += words, observations[..., image.size :]
-    packed = np.concatenate([*parts, rings[..., 2 * size :]], axis=2)
-    packed.view(np.int32)[:, 0, 0] = rings.view(np.int32)[:, 0, 0]  # Each ring's count of its rows.
+def _pieces(parts: Mapping[str, NDArray[Any]]) -> list[Piece]:
+    """A state had the whole replay: for each worker, a row whose first four bytes count its entries, and its ring."""
+    counts = np.min([rings[:, 0].view(np.int32)[:, 0] for rings in parts.values()], axis=0)
+    return [
+        {part: np.roll(rings[rank, 1 : 1 + count], -count, axis=0) for part, rings in parts.items()}
+        for rank, count in enumerate(counts.tolist())
+    ]
+
+
+def _packed(piece: Piece, packing: Packing, as_floats: bool) -> Piece:
+    """Rows had one-hot parts and booleans whole, and both of their images."""
+    image, packed = packing.image, {}
+    pixels = image.size if image else 0
+    words = pixels if as_floats else math.ceil(pixels / 4)
+    size, widths = words + packing.whole - pixels, np.maximum(abs(packing.sizes), 1)
+    for part, rows in piece.items():
+        both = rows[:, : 2 * size].reshape(-1, size)
+        rest, starts = both[:, words:], widths.cumsum() - widths
+        columns = rest[:, starts]
+        for column in np.flatnonzero(packing.sizes):  # No kernel is loaded when a checkpoint is read.
+            ones = rest[:, starts[column] :][:, : widths[column]] == 1
+            columns[:, column] = ones.argmax(1) if packing.sizes[column] > 0 else ones @ 2 ** np.arange(widths[column])
+        if image:
+            pictures = both[:, :words].astype(np.uint8) if as_floats else both.view(np.uint8)[:, :pixels]
+            planes = pictures.reshape(len(both), pixels // image.channels, image.channels).transpose(0, 2, 1)
+            known: dict[bytes, int] = {}
+            slots = [known.setdefault(plane.tobytes(), len(known)) for picture in planes for plane in picture]
+            packed[PLANES] = np.frombuffer(b"".join(known), np.uint8).reshape(-1, planes.shape[2])
+            columns = np.hstack([np.array(slots, np.int32).reshape(-1, image.channels).view(np.float32), columns])
+        packed[part] = np.hstack([columns.reshape(len(rows), 2 * packing.size), rows[:, 2 * size :]])
     return packed
 
 

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.errors import InputError
-from hogwild.runs import checkpoints, logs
+from hogwild.buffers.storage import stored_rings
+from hogwild.errors import InputError, StorageError
+from hogwild.runs import checkpoints, logs, saved_replay
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan.plan import Earlier, Plan
+from hogwild.runtime.plan.topology import MONITOR
 from hogwild.runtime.shared.arena import Arena, Counter
 
 _CPU_TIMES = Counter.CPU, Counter.CONFIRMING  # Helpers have these too.
 _TIMES = *_CPU_TIMES, Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING
 _MONITORS_TIMES = Counter.CPU, Counter.SCREENING, Counter.CONFIRMING
+_SPARE_BYTES, _SPARE_STATES = 2**25, 4  # What saving the replay leaves of the disk, for logs and checkpoints.
 
 
 def count_episodes(arena: Arena, folder: RunFolder) -> logs.Tally:
@@ -32,7 +36,25 @@ def save(arena: Arena, folder: RunFolder, flush: Callable[[], None] = lambda: No
     count_episodes(arena, folder)  # Before the capture, so that a resume undoes none of these rows.
     checkpoint = capture(arena)
     flush()
-    checkpoints.save_state(folder, checkpoint)
+    try:
+        checkpoints.save_state(folder, checkpoint)
+    except StorageError as error:
+        if not (error.errno in (errno.ENOSPC, errno.EDQUOT) and saved_replay.remove(folder)):
+            raise
+        checkpoints.save_state(folder, checkpoint)
+
+    def keep_up() -> None:
+        """A large replay takes a while, in which the monitor must not seem stuck, nor the workers wait for it."""
+        arena.counters[MONITOR, Counter.HEARTBEAT] += 1
+        flush()
+
+    spare = _SPARE_BYTES + _SPARE_STATES * sum(array.nbytes for array in checkpoint.arrays.values())
+    saved_replay.save(folder, replays(arena), arena.plan.earlier.resumes, spare, keep_up)
+
+
+def replays(arena: Arena) -> saved_replay.Replays:
+    """Return those that the run saves."""
+    return stored_rings(arena.plan.blueprint.arrays, arena) if arena.plan.settings.checkpoint.replay else {}
 
 
 def capture(arena: Arena) -> Checkpoint:
@@ -62,6 +84,7 @@ def capture(arena: Arena) -> Checkpoint:
     arrays |= {
         f"arrays/{name}": a.used(arena.array(name)) for name, a in blueprint.arrays.items() if a.saved and a.used
     }
+    arrays |= saved_replay.beginnings(replays(arena))
     arrays["staleness"] = arena.staleness()
     for name, report in blueprint.reports.items():
         arrays |= {f"reports/{name}/{key}": total for key, total in report.carried(arena.report_totals(name)).items()}
@@ -106,6 +129,11 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
     arena.arrays["logged"][:] = about["logged"]
     arena.arrays["peak_memory"][0] = about["peak_memory"]
     arena.arrays["staleness"][0] = state.arrays.get("staleness", 0)
+
+
+def restore_replay(arena: Arena, state: Checkpoint, folder: RunFolder) -> None:
+    saved_replay.restore(folder, replays(arena), state.arrays, arena.plan.earlier.resumes)
+    arena.memory.unmap_pages()
 
 
 def _heirs(saved: list[tuple[str, int]], plan: Plan) -> list[int]:
