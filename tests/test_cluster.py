@@ -94,8 +94,10 @@ def test_two_nodes_train_one_run_through_a_lost_node_and_it_resumes_without_ray(
     # The agent does not see the last reward's marker, so a few hundred steps settle which action is better.
     for setting in ("reward.terminal_penalty=2000", "gamma=0", "learning_starts=200", "exploration.over=500", "seed=0"):
         task += "--set", setting
+    task += "--set", "checkpoint.every_seconds=0.5"
     process = command("--ray", cluster.address, "--nodes", 2, *task, "--steps", "1e9", "--out", out)
     wait_until(lambda: played(out, 0) and played(out, 1))
+    wait_until(lambda: any(out.glob("checkpoints/replay/*.safetensors")))
     doomed = cluster.nodes[1]
     (slot,) = (n["node"] for n in nodes(out) if psutil.Process(doomed["pid"]) in psutil.Process(n["pid"]).parents())
     cluster.kill(doomed)

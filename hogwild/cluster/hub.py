@@ -51,8 +51,7 @@ class Hub:
         self._scores, self._learners = arena.channel(SCORES, 0), len(arena.plan.learners)
         self._moved: set[str] = set()  # The merged arrays that have changed. A constant one need not travel.
         self._past = {name: arena.arrays[name].copy() for name in self._kinds.pooled}  # Of nodes that are gone.
-        self._replay_every = (settings.checkpoint.every_seconds or math.inf) / 2
-        self._own_every = min(_OWN_EVERY, self._replay_every)
+        self._own_every = min(_OWN_EVERY, (settings.checkpoint.every_seconds or math.inf) / 2)
         self._own_at, self._calls = arena.clock.read(), 0
 
     def join(self, slot: int) -> tuple[Account, Start]:
@@ -87,7 +86,7 @@ class Hub:
         training = sum(self._calls - each.called <= _ABSENT * len(self.accounts) for each in self.accounts)
         wants_tallies = now - account.tallied_at >= _TALLIES_EVERY
         wants_own = account.steps > 0 and now - self._own_at >= self._own_every
-        wants_replay = now - account.replay_at >= self._replay_every
+        wants_replay = now - account.replay_at >= self._own_every
         account.replay_at = now if wants_replay else account.replay_at
         account.tallied_at = now if wants_tallies else account.tallied_at
         self._own_at = now if wants_own else self._own_at
