@@ -141,7 +141,8 @@ def test_fire_serves_in_a_game_that_shows_its_memory():
 
 
 def test_replay_of_a_million_small_frames_is_under_2500_mb_and_one_too_large_is_refused():
-    assert 42 * 42 * 10**6 < plan_for(replay={"capacity": 10**6}).blueprint.private_bytes < 2.5e9
+    planes = plan_for(replay={"capacity": 10**6}).blueprint.arrays["replay.planes"]
+    assert 42 * 42 * 10**6 < np.prod(planes.shape) < 2.5e9
     with pytest.raises(hogwild.InputError, match=r"GB for buffers.*replay\.capacity"):
         plan_for(replay={"capacity": 10**9})
 

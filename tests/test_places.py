@@ -45,6 +45,7 @@ def test_home_that_cannot_be_written(tmp_path):
 
 
 def test_shared_memory_with_no_room_anywhere_is_refused(train, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
     monkeypatch.setattr(shutil, "disk_usage", lambda place: psutil.disk_usage(place)._replace(free=1_000_000))
     with pytest.raises(hogwild.InputError, match=r"shares \d+ MB, but /dev/shm has 1 MB"):
         train(env="CartPole-v1", network={"hidden": [512, 512]})

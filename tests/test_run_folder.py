@@ -27,7 +27,7 @@ def test_files_agree_with_each_other(train, serial):
     path, outcome, rows = result.path, result.summary, episodes(result.path)
     files = "checkpoints config.yaml curve.png episodes.csv metrics.jsonl processes.json summary.json"
     assert sorted(file.name for file in path.glob("[!.]*")) == files.split()
-    assert len(list((path / "checkpoints").iterdir())) == 3  # The best, and the two latest states.
+    assert len(list((path / "checkpoints").glob("*.safetensors"))) == 3  # The best, and the two latest states.
     assert (path / "curve.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads((path / "processes.json").read_text()) == []
 

@@ -87,7 +87,7 @@ def header(path):
 
 def rewrite_headers(run, **settings):
     """By the documented format. config.yaml stays as it is."""
-    for path in run.glob("checkpoints/*"):
+    for path in run.glob("checkpoints/*.safetensors"):
         about, arrays = header(path), safetensors.numpy.load_file(path)
         text = json.dumps(about | {"settings": about["settings"] | settings})
         checksum = zlib.crc32(text.encode() + b"".join(arrays[name].tobytes() for name in sorted(arrays)))

@@ -137,8 +137,3 @@ def test_users_own_unpacking_error_is_not_blamed_on_the_old_interface(train, env
 def test_screening_does_not_outlast_the_budget_for_long(train, env):
     evaluation = {"episodes": 2, "screen_episodes": 10**9, "every_steps": 10}
     assert train(env=env, seconds=0.3, target_score=None, eval=evaluation).summary["status"] == "finished"
-
-
-def test_run_whose_restarts_kept_it_from_learning_says_so(train):
-    outcome = train(env="toy_envs:Faulty-v0", serial=False, workers=1, steps=160, eval={"episodes": 2}).summary
-    assert "checkpoint.replay=true" in outcome["diagnosis"][-1]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hogwild.buffers import storage
-from hogwild.buffers.rollouts import RolloutReplay, Rollouts, rollout_bytes
+from hogwild.buffers.rollouts import RolloutReplay, Rollouts
 from hogwild.components.actor_critic import (
     ActorCritic,
     PolicyGradientSettings,
@@ -66,13 +66,12 @@ class VTraceAgent:
         self.model = ActorCritic(settings, context, count)
         self.exclusive = context.exclusive(*self.model.blocks)
         self.share = 1 / (count * length)
-        saved = list(filter(None, (storage.fetch(settings, context, f"replay_{part}") for part in Rollouts._fields)))
+        kept = [storage.Storage.of(context, "replay", context.rank, part) for part in Rollouts._fields]
         like = self.model.buffer.rollouts
-        self.replay = RolloutReplay(settings.rollouts_kept, length, like, context.seed("replay"), saved)
-        context.on_finish(self.replay.commit)
+        self.replay = RolloutReplay(settings.rollouts_kept, length, like, context.seed("replay"), kept)
 
     def advance(self, progress: Progress) -> None:
-        self.replay.commit()
+        pass
 
     def act(self, observation: Floats, out: NDArray[Any]) -> None:
         self.model.act(observation, out)
@@ -100,16 +99,13 @@ class VTrace:
 
     def blueprint(self, settings: VTraceSettings, task: Task) -> Blueprint:
         plain, length = actor_critic_blueprint(settings, task), settings.rollout_steps
-        each = rollout_bytes(length, task.observation_size, Distribution(settings, task).columns)
         batches = (
             plain.private_bytes * (settings.envs_per_worker + settings.replay.rollouts) // settings.envs_per_worker
         )
         widths = task.observation_size, task.observation_size, ACTION + Distribution(settings, task).columns
-        parts = {f"replay_{part}": (length + 1) * width for part, width in zip(Rollouts._fields, widths, strict=True)}
-        arrays = {**plain.arrays, **storage.declare(settings, settings.rollouts_kept, False, **parts)}
-        return dataclasses.replace(
-            plain, arrays=arrays, private_bytes=batches + settings.replay.capacity // length * each
-        )
+        parts = {part: (length + 1) * width for part, width in zip(Rollouts._fields, widths, strict=True)}
+        arrays = {**plain.arrays, **storage.declare("replay", settings.workers, settings.rollouts_kept, parts)}
+        return dataclasses.replace(plain, arrays=arrays, private_bytes=batches)
 
     def agent(self, settings: VTraceSettings, context: Context) -> VTraceAgent:
         return VTraceAgent(settings, context)

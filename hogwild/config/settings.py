@@ -303,8 +303,8 @@ class EvalSettings(Section):
 class CheckpointSettings(Section):
     every_seconds: Positive | None = 60.0
     """A checkpoint is saved this often. Null saves only at the start and the end."""
-    replay: Annotated[bool, _REPLAY] = False
-    """Replay buffers outlive a restart, and are saved in checkpoints."""
+    replay: Annotated[bool, _REPLAY] = True
+    """The replay is [saved beside the checkpoints](faults.md#the-replay), and a resumed run goes on with it."""
 
 
 class RestartSettings(Section):
@@ -600,8 +600,6 @@ class Settings(Section):
             )
         if self.clock_profile and not self.simulated_clock:
             yield "clock_profile has the times for a simulated clock. Set simulated_clock to true"
-        if self.sync == "independent" and self.checkpoint.replay:
-            yield "checkpoint.replay needs shared memory, which sync=independent forgoes. Set it to false"
         if self.action_masks and not self.honours_masks:
             yield f"action_masks cannot be true: {self.algo} does not use them. Use ppo"
         if self.pin and self.serial:

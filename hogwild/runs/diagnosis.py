@@ -31,27 +31,16 @@ def diagnose(
         return []
     if not summary["updates"] and (dropped := summary["dropped_updates"]):
         return [f"The update rule {settings.update_rule} dropped all {dropped:,} updates, so the policy is untrained."]
-    lost = _lost_replay(settings, summary["restarts"])
     if not summary["updates"]:
         cure = " or a lower learning_starts" if hasattr(settings, "learning_starts") else ""
-        return [f"The run ended before its first update, so the policy is untrained. Try a larger budget{cure}.", *lost]
+        return [f"The run ended before its first update, so the policy is untrained. Try a larger budget{cure}."]
     findings = (
         _endless(settings, episodes["score"], evaluation),
         _exploded_values(recipe, episodes, metrics),
         _stuck_actions(recipe, evaluation),
         _no_gain(recipe, episodes["score"], summary["episodes"], evaluation),
     )
-    found = [finding for finding in findings if finding]
-    return found + lost if found else []
-
-
-def _lost_replay(settings: Settings, restarts: int) -> list[str]:
-    if restarts <= settings.workers or settings.checkpoint.replay or not hasattr(settings, "learning_starts"):
-        return []
-    return [
-        f"There were {restarts} restarts, and a worker that restarts has to refill its replay before it learns again. "
-        "To keep the replay, try --set checkpoint.replay=true."
-    ]
+    return [finding for finding in findings if finding]
 
 
 def _to_try(recipe: Recipe, *others: str) -> str:

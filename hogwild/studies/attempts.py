@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from hogwild.errors import InputError, StorageError, TrainingError
+from hogwild.runs import saved_replay
 from hogwild.runs.folder import FORMAT, RunFolder, write_json
 from hogwild.runtime.launch import starting
 from hogwild.runtime.launch.callbacks import Callback
@@ -84,6 +85,8 @@ class LocalExecutor:
             if cause := StorageError.cause_in(str(outcome.summary["error"])):
                 raise _cut_short(place, cause)
         seconds = time.perf_counter() - began
+        if "checkpoint.replay" not in plan.given:  # A sweep resumes none of its runs, and they may be hundreds.
+            saved_replay.remove(place)
         circumstances = {"wall_seconds": seconds, "other_cores": load.cores(), "crossing_ns": crossing_ns}
         write_json(place.path / CIRCUMSTANCES, circumstances)
         if signal:

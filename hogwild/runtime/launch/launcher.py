@@ -66,7 +66,6 @@ def prepare(plan: Plan) -> tuple[Arena, bytes]:
     alone = plan.settings.serial and not plan.settings.watched
     if not alone:
         limits.check_processes(plan)
-    limits.check_shared_memory(Arena.size(plan))
     try:
         pickled = b"" if alone else bytes(cloudpickle.dumps(plan))
     except Exception as error:

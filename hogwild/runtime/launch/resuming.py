@@ -65,9 +65,10 @@ def resume(
             arena, pickled = prepare(plan)
             if state:
                 states.restore(arena, state, Recipe.from_plain(state.about).learners)
+                states.restore_replay(arena, state, folder)
             else:
                 warm_start.fill(arena.arrays, plan)
-            del state  # It may be as large as the replay buffers.
+            del state  # It is as large as the networks and their optimizers.
             return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began, callback)
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import multiprocessing
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,26 +41,11 @@ def check_memory(plan: Plan) -> None:
             "replay.capacity, another capacity or workers": buffers,
             "workers": processes,
         }
-        whole_images = settings.checkpoint.replay and plan.task.trunk and plan.task.trunk.image
         raise InputError(
             f"This run needs about {networks / 1e9:,.1f} GB for networks, {buffers / 1e9:,.1f} GB for buffers and "
             f"{processes / 1e9:,.1f} GB for processes, but the machine has {memory / 1e9:,.1f} GB. "
-            + ("checkpoint.replay keeps each image twice, so try without it. " if whole_images else "")
-            + f"Lower {max(causes, key=causes.__getitem__)}."
+            f"Lower {max(causes, key=causes.__getitem__)}."
         )
-
-
-def check_shared_memory(size: int) -> None:
-    """On Linux it is a file, in /dev/shm or else the temporary folder. Writing past the room there kills a process."""
-    if sys.platform != "linux":
-        return
-    free = {}
-    for place in ("/dev/shm", tempfile.gettempdir()):
-        with contextlib.suppress(OSError):
-            free[place] = shutil.disk_usage(place).free
-    if size > max(free.values(), default=size):
-        room = " and ".join(f"{place} has {amount / 1e6:,.0f} MB" for place, amount in free.items())
-        raise InputError(f"This run shares {size / 1e6:,.0f} MB, but {room}. Point TMPDIR at a folder with room.")
 
 
 def check_processes(plan: Plan) -> None:
