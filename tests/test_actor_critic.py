@@ -197,7 +197,7 @@ def test_continuous_policy_learns_from_raw_observations_and_is_saved_with_their_
     assert policy.predict(observations[:0])[0].shape == (0, 2, 1)
     with pytest.raises(InputError, match="takes an observation from"):
         policy.predict((observations[0], {}))  # All that reset returns.
-    drawn = policy.predict(observations.repeat(50, axis=0))[0]
+    drawn = policy.predict(observations.repeat(50, axis=0), deterministic=False)[0]
     assert all(map(toy_envs.Aim.action_space.contains, drawn)) and len(np.unique(drawn)) > 50
 
 

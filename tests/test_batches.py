@@ -118,7 +118,7 @@ def test_episodes_played_side_by_side_score_as_they_do_one_at_a_time(settings):
     evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
     assert evaluator.rows(actor) > evaluator.rows(Single(actor)) == 1
     together, apart = (
-        Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0).score(player, 11).values
+        Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0).score(player, range(11)).values
         for player in (actor, Single(actor))
     )
     assert len(set(apart)) > 1 and together == pytest.approx(apart, rel=1e-4)
@@ -134,7 +134,7 @@ def test_best_action_that_an_outside_algorithm_replaces_is_the_one_that_is_score
     else:
         actor.best = lambda observation: 0  # This quits, for 0.1.
     evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
-    assert evaluator.score(actor, 2).values == [0.1, 0.1]
+    assert evaluator.score(actor, [0, 1]).values == [0.1, 0.1]
 
 
 class Spoiled(toy_envs.Constant):

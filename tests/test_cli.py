@@ -79,7 +79,8 @@ def test_train_then_eval_with_a_module_in_the_current_folder(tmp_path):
     assert "Solved" in trained.stderr and "\x1b" not in trained.stderr
     (folder,) = (tmp_path / "runs").iterdir()
     evaluated = python("-P", "-m", "hogwild", "eval", folder, "--episodes", 7, "--json", **options)
-    assert json.loads(evaluated.stdout) == {"episodes": 7, "mean": 10, "std": 0, "min": 10, "max": 10, "cut_off": 0}
+    figures = {"episodes": 7, "mean": 10, "standard_error": 0, "std": 0, "min": 10, "max": 10, "cut_off": 0}
+    assert json.loads(evaluated.stdout) == figures | {"deterministic": True}
 
 
 def test_eval_repeats_from_its_seed(train, capsys):
@@ -94,7 +95,7 @@ def test_closing_message_explains_the_margin_and_an_untrained_policy(tmp_path, c
     arguments = "--env toy_envs:Lottery-v0 --set env_kwargs.mean=10.1 --target-score 10 --steps 3 --serial --out"
     assert main([*arguments.split(), str(tmp_path), "--set", "eval.episodes=100"]) == 0
     message = capsys.readouterr().err
-    assert re.search(r"scored 10.1 .* 9\.899, short of the target of 10", message) and "untrained" in message
+    assert re.search(r"scored 10.1 .* 9\.896, short of the target of 10", message) and "untrained" in message
 
 
 def test_quiet_run_prints_nothing_and_set_beats_a_flag(tmp_path):

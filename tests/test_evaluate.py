@@ -72,7 +72,7 @@ def test_table_has_each_episodes_info_and_arguments_may_be_any_object(train):
 
 
 def test_function_plays_long_episodes_whole_and_is_told_of_endless_ones(monkeypatch):
-    monkeypatch.setattr("hogwild.evaluation.entrants._TRIAL_STEPS", 20_000)
+    monkeypatch.setattr("hogwild.evaluation.entrants._TRIAL", 2)
     env = "toy_envs:Constant-v0"
     assert hogwild.evaluate(lambda _: 0, env, env_kwargs={"length": 17_520}, episodes=2).mean == 17_520
     with pytest.warns(UserWarning, match="2 of 2 episodes had not ended after 10,000 steps"):

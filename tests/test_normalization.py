@@ -88,14 +88,14 @@ def test_normalization_is_on_unless_a_preset_or_the_user_says_otherwise():
 def test_statistics_are_those_of_all_the_data_through_a_resume_with_other_workers(train):
     seen = []
 
-    def make():
-        return wrappers.TransformAction(env := Account(pay=7.0), lambda a: seen.append(env.signal) or a, None)
+    def make(log=True):
+        env = Account(pay=7.0)
+        return wrappers.TransformAction(env, lambda a: seen.append(env.signal) or a, None) if log else env
 
-    quick = {"eval": {"every_steps": None, "episodes": 2}}
+    quick = {"eval": {"every_steps": None, "episodes": 2, "env_kwargs": {"log": False}}}
     path = train(env=make, steps=500, workers=3, envs_per_worker=2, **quick).path
-    del seen[500:]  # Those of the evaluation.
     hogwild.resume(path, env=make, steps=900, workers=2, quiet=True)
-    arrays, signals = last_state(path).arrays, np.array(seen[:900])
+    arrays, signals = last_state(path).arrays, np.array(seen)
     mean, variance, count = normalization.pool_moments(arrays[MOMENTS])[:, 1]
     assert (mean, variance, count) == pytest.approx((signals.mean(), signals.var(), 900), abs=1e-6)
     rewards = normalization.pool_rewards(arrays[REWARDS])

@@ -181,7 +181,7 @@ def test_policy_learns_to_aim_within_the_bounds(train, algo):
 
     policy = hogwild.load(train(algo=algo, env=centred, steps=10_000, target_score=-0.15).path)
     assert policy.predict([0.5], deterministic=True)[0].ravel() / [10, 1] == pytest.approx([1.5, 0.5], abs=0.2)
-    drawn = policy.predict(np.full((200, 1), 0.79))[0]
+    drawn = policy.predict(np.full((200, 1), 0.79), deterministic=False)[0]
     assert all(map(policy.action_space.contains, drawn)) and drawn.std(axis=0).min() > 0.01
 
 

@@ -9,6 +9,7 @@ import hogwild
 from hogwild.nets import layout
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
+from hogwild.runs.recipe import Recipe
 from hogwild.runtime.worker.context import ArenaContext
 
 IDENTITY = {"env": "toy_envs:Identity-v0", "gamma": 0.5, "steps": 30_000, "eval": {"every_steps": 500, "episodes": 5}}
@@ -23,7 +24,7 @@ def test_named_module_trains_lock_free_resumes_and_loads(tmp_path):
     assert policy.predict(np.arange(2, 6), deterministic=True)[0].tolist() == [-1, 0, 1, 2]
 
     hogwild.resume(tmp_path, steps=before.about["env_steps"] + 1200, target_score=None, serial=True, quiet=True)
-    shape = hogwild.api.Recipe.from_plain(before.about).blueprint.blocks["q"].shape
+    shape = Recipe.from_plain(before.about).blueprint.blocks["q"].shape
     changes = layout.split(shape, last_state(tmp_path).arrays["weights/q"] - before.arrays["weights/q"])[0]
     still = {name for (name, _), change in zip(shape.trunk.tensors, changes, strict=True) if not change.any()}
     assert still == {"projection", "frozen.weight", "frozen.bias", "unused.weight", "unused.bias"}

@@ -82,7 +82,8 @@ def test_policy_explores_only_when_not_deterministic(train):
     policy = hogwild.load(train(env="CartPole-v1", steps=10, exploration={"end": 0.5}).path)
     same = np.zeros((2000, 4))
     (best,) = set(policy.predict(same, deterministic=True)[0])
-    assert np.mean(policy.predict(same)[0] != best) == pytest.approx(0.25, abs=0.04)
+    assert set(policy.predict(same)[0]) == {best}  # By default it acts as it did when it was scored.
+    assert np.mean(policy.predict(same, deterministic=False)[0] != best) == pytest.approx(0.25, abs=0.04)
     with pytest.raises(hogwild.InputError, match=r"shape \(4,\).*got \(3,\)"):
         policy.predict(np.zeros(3))
     with pytest.raises(hogwild.InputError, match="not finite"):

@@ -170,7 +170,7 @@ def test_episodes_are_cut_only_if_the_user_set_none_and_the_task_cannot_be_solve
     assert evaluation("fitted")["evaluation"]["episodes"] == 25  # A quarter of 2,000 steps, at 20 each.
     assert evaluation("set", eval={"episodes": 60})["evaluation"]["episodes"] == 60
     solved = evaluation("solvable", target_score=20)
-    assert (solved["status"], solved["evaluation"]["episodes"]) == ("solved", 100)
+    assert (solved["status"], solved["evaluation"]["episodes"]) == ("solved", 25)  # After the confirmation's 100.
     # The 25 episodes all met this target, but they are too few to have solved the task.
     resumed = hogwild.resume(tmp_path / "fitted", env=functools.partial(Corridor, str(tmp_path)), target_score=20)
     assert resumed.summary["status"] == "finished"

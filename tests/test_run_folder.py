@@ -104,7 +104,7 @@ def test_line_cut_short_by_a_crash_is_not_read(tmp_path):
 def test_format_1_run_folder_still_opens():
     """The fixture solved the identity task. It is never regenerated: a later format adds its own."""
     assert hogwild.load(FORMAT_1).predict(np.array([2, 3, 4, 5]), deterministic=True)[0].tolist() == [-1, 0, 1, 2]
-    assert evaluate(FORMAT_1, 20, 0, None)[0].mean == summary(FORMAT_1)["eval_score"] == 10
+    assert evaluate(FORMAT_1, episodes=20).mean == summary(FORMAT_1)["eval_score"] == 10
     assert len(logs.read_episodes(RunFolder(FORMAT_1))["score"]) == summary(FORMAT_1)["episodes"]
     assert last_state(FORMAT_1).arrays["optimizer/q"].shape == (2, 2, 5 * 16 + 17 * 4)
     assert make_plan(FORMAT_1 / "config.yaml", {}).settings.network.hidden == (16,)

@@ -182,6 +182,18 @@ def test_scores_from_before_an_edit_of_the_reward_count_for_nothing(train, tmp_p
     assert not any("not clearly better" in finding for finding in run["diagnosis"])
 
 
+def test_replay_is_dropped_when_the_environments_code_is_edited_but_not_for_a_comment(tmp_path):
+    source = "import gymnasium, toy_envs\nPAY = 1\nclass Own(toy_envs.Constant):\n    def __init__(self):\n"
+    source += "        super().__init__(reward=PAY)\ngymnasium.register('Own-v0', Own)\n"
+    (module := tmp_path / "own.py").write_text(source)
+    cli("--env", "own:Own-v0", "--steps", 200, "--serial", "--out", "run", cwd=tmp_path)
+    module.write_text(f"# A remark.\n{source}")
+    assert "goes on without" not in cli("resume", "run", "--steps", 300, cwd=tmp_path).stderr
+    module.write_text(source.replace("PAY = 1", "PAY = 22"))
+    said = cli("resume", "run", cwd=tmp_path).stderr
+    assert "goes on without" in said and "replay" in said and "scored 22" in said
+
+
 @pytest.mark.parametrize(("pay", "action"), [("[1, 20]", 1), ("[10, 0]", 0)], ids=["it gains", "it does not"])
 def test_stopped_run_gives_its_latest_policy_only_if_that_has_outgrown_the_best(train, tmp_path, pay, action):
     def stop(kind, row):

@@ -282,10 +282,11 @@ class EvalSettings(Section):
     every_steps: Count | None = 2000
     """A snapshot is taken this often. Null evaluates only the last policy."""
     episodes: Annotated[Integer, Field(ge=2)] = 100
-    """The saved policy is scored on this many episodes, and a [confirmation](evaluation.md#solved) plays at least as many."""
+    """The saved policy is scored on this many episodes, and a [confirmation](evaluation.md#solved) plays at least as
+    many."""
     time_share: Positive | None = None
-    """An evaluation that cannot solve the task [stops](evaluation.md#evaluation-in-proportion) at this share of the training
-    time. It is null if `eval.episodes` is given."""
+    """An evaluation that cannot solve the task [stops](evaluation.md#evaluation-in-proportion) at this share of the
+    training time. It is null if `eval.episodes` is given."""
     own_env: bool = True
     """Evaluation makes its own environment. If false, it [borrows a worker's](own-problem.md#real-simulators)."""
     screen_episodes: Annotated[Count, when_on("eval.every_steps")] = 5
@@ -294,9 +295,9 @@ class EvalSettings(Section):
     """[Screening](evaluation.md#solved) may cost this share of what learning costs. Null sets no limit."""
     stop_clock: bool = False
     """[Training and its clock stand still](evaluation.md#stopping-the-clock) during evaluation."""
-    max_episode_steps: Annotated[Count | None, _ENDLESS] = None
-    """If the environment has no step limit, evaluation [cuts an episode off](evaluation.md#episodes-that-do-not-end) here.
-    If null, that is at twice the longest training episode, or at 10,000 steps if that is more."""
+    max_episode_steps: Annotated[Count, _ENDLESS] = 10_000
+    """If the environment has no step limit, evaluation [cuts an episode off](evaluation.md#episodes-that-do-not-end)
+    here, or at twice the longest training episode if that is more."""
     env_kwargs: Annotated[Keywords, TASK, PRIVATE] = Field(default_factory=dict)
     """These arguments override `env_kwargs` in evaluation."""
 

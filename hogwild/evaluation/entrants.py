@@ -28,7 +28,7 @@ from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.policy import require_arguments
 from hogwild.runs.recipe import Recipe
 
-_TRIAL_STEPS = 200_000  # A year in steps of five minutes is 105,120.
+_TRIAL = 20  # Times the usual limit of 10,000 steps. A year in steps of five minutes is 105,120.
 
 
 class Saved:
@@ -58,26 +58,14 @@ class Saved:
         return as_played(self._recipe.actor(self._arrays), self.deterministic)
 
     def play(self, seeds: Sequence[int], limit: int) -> Scores:
-        return _play(self.make_env, self.actor(), seeds, limit)
+        return play_actor(self.make_env, self.actor(), seeds, limit)
 
 
-def _play(make_env: EnvFactory, actor: Actor, seeds: Sequence[int], limit: int) -> Scores:
+def play_actor(make_env: EnvFactory, actor: Actor, seeds: Sequence[int], limit: int) -> Scores:
     settings = make_env.settings
     settings = settings.model_copy(update={"eval": settings.eval.model_copy(update={step_limits.KEY: limit})})
     with one_thread(settings.backend), contextlib.closing(simulators.for_scoring(make_env)) as env:
         return Evaluator(env, settings, 0).score(actor, seeds)
-
-
-def still_scores_the_same(recipe: Recipe, make_env: EnvFactory, best: Checkpoint) -> bool:
-    """An environment's code or data may have been edited. So play the policy's worst and best episodes again."""
-    if not (extremes := best.about["evaluation"].get("extremes")):
-        return True
-    jit.load(recipe.blueprint.kernels)
-    seeds, scores = zip(*extremes, strict=True)
-    actor = as_played(recipe.actor(best.arrays), best.about["deterministic"])
-    with seeded_globals(0), make_env.blamed():
-        again = _play(make_env, actor, seeds, step_limit(recipe.settings, best.about["longest_episode"]))
-    return bool(np.allclose(again.values, scores))
 
 
 class Function:
@@ -137,7 +125,7 @@ def evaluate(entrants: Sequence[Saved | Function], episodes: int, seed: int) -> 
 
 def _longest(entrant: Saved | Function, seed: int) -> int:
     """Return the length of its longest training episode, or failing that of a trial, and 0 if none ended."""
-    if entrant.limited or entrant.make_env.settings.eval.max_episode_steps or entrant.longest:
+    if entrant.limited or entrant.longest:
         return entrant.longest
-    (trial,) = entrant.play([seed], _TRIAL_STEPS).episodes
+    (trial,) = entrant.play([seed], _TRIAL * entrant.make_env.settings.eval.max_episode_steps).episodes
     return 0 if trial.cut_off else trial.length

@@ -20,14 +20,13 @@ from hogwild.runs import episode_info
 from hogwild.runs.episode_info import Numbers
 
 SEEDS = 2**32
-_LEAST_LIMIT = 10_000  # Steps.
 _STEPS_PER_PAUSE, _SECONDS_PER_PAUSE = 32, 0.2
 _SAME_ACTION = 0.01  # Of half a Box's width. Actions that differ by less count as the same.
 
 
 def step_limit(settings: Settings, longest: float) -> int:
     """Return where to cut an episode off if the task has no limit, given the longest that is known to have ended."""
-    return settings.eval.max_episode_steps or max(_LEAST_LIMIT, 2 * int(longest))
+    return max(settings.eval.max_episode_steps, 2 * int(longest))
 
 
 def seeds_from(seed: int) -> Iterator[int]:

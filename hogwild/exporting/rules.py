@@ -18,8 +18,8 @@ from hogwild.envs.spaces import discrete_parts, middle_and_half_width
 from hogwild.exporting.inputs import constant
 from hogwild.exporting.networks import Layers
 from hogwild.interfaces import Floats
-from hogwild.kernels import squashing
 from hogwild.kernels.distributions import LEAST_STD
+from hogwild.kernels.squashing import HIGHEST_LOG_STD, LOWEST_LOG_STD
 from hogwild.nets.masked import FORBIDDEN
 
 
@@ -95,9 +95,7 @@ class Noise(nn.Module):
         if self._means:
             means, widths = rest[:, : self._means], rest[:, self._means : 2 * self._means]
             stds = (
-                widths.clamp(squashing._LOWEST, squashing._HIGHEST).exp()
-                if self._squashes
-                else widths.sigmoid() + LEAST_STD
+                widths.clamp(LOWEST_LOG_STD, HIGHEST_LOG_STD).exp() if self._squashes else widths.sigmoid() + LEAST_STD
             )
             drawn.append(means + stds * torch.randn_like(means))
         return torch.cat(drawn, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from hogwild.kernels.jit import Floats, helper, kernel
 from hogwild.kernels.randomness import State, normal_pair
 
-_LOWEST, _HIGHEST = -20.0, 2.0  # Of the log standard deviation.
+LOWEST_LOG_STD, HIGHEST_LOG_STD = -20.0, 2.0
 _PER_DIMENSION = 0.5 * np.log(2 * np.pi) + np.log(4)
 
 
@@ -68,7 +68,7 @@ def squashed_gaussian(outputs: Floats, noise: Floats, action: Floats, log_probs:
     for b in range(len(outputs)):
         log_prob = 0.0
         for i in range(size):
-            log_std = _clipped(np.float64(outputs[b, size + i]), _LOWEST, _HIGHEST)
+            log_std = _clipped(np.float64(outputs[b, size + i]), LOWEST_LOG_STD, HIGHEST_LOG_STD)
             u = np.float64(outputs[b, i] + np.exp(np.float32(log_std)) * noise[b, i])
             action[b, i], decay = _tanh(u)
             log_prob += 2 * (abs(u) + np.log(np.float32(1 + decay))) - 0.5 * noise[b, i] ** 2 - log_std - _PER_DIMENSION
@@ -87,6 +87,6 @@ def squashed_gaussian_gradient(
         for i in range(size):
             log_std, squashed = outputs[b, size + i], action[b, i]
             du = 2 * temperature * squashed - slope[b, i] * (1 - squashed * squashed)
-            clipped = log_std < _LOWEST or log_std > _HIGHEST
+            clipped = log_std < LOWEST_LOG_STD or log_std > HIGHEST_LOG_STD
             gradient[b, i] = share * du
             gradient[b, size + i] = 0 if clipped else share * (du * np.exp(log_std) * noise[b, i] - temperature)

@@ -13,7 +13,7 @@ from hogwild.errors import InputError
 from hogwild.runs import config_file, migrate, private, tensor_files, trust
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.tensor_files import Arrays as Arrays
-from hogwild.runs.tensor_files import Damaged as _Damaged
+from hogwild.runs.tensor_files import Damaged
 
 _STATES_KEPT = 2
 
@@ -59,7 +59,7 @@ def read_named(named: str | os.PathLike[str]) -> Checkpoint:
         return read_policy(RunFolder(path))
     try:
         checkpoint, folder = read(path), RunFolder(path.absolute().parent.parent)
-    except _Damaged as error:
+    except Damaged as error:
         raise InputError(f"{error}.") from None
     return _with_private_values(checkpoint, folder) if path.absolute().parent == folder.checkpoints else checkpoint
 
@@ -89,7 +89,7 @@ def read_best(folder: RunFolder) -> Checkpoint | None:
     """For the run itself. None if there is no best policy, or if it is damaged and so has to be found again."""
     try:
         arrays, about = _as_stored(best_path(folder))
-    except _Damaged:
+    except Damaged:
         return None
     return Checkpoint(arrays, migrate.recipe(about, best_path(folder)))
 
@@ -112,7 +112,7 @@ def read_state(folder: RunFolder) -> tuple[Checkpoint | None, dict[Path, str]]:
     for path in state_paths(folder):
         try:
             return read(path), damaged
-        except _Damaged as error:
+        except Damaged as error:
             damaged[path] = str(error)
     if damaged:
         raise InputError(f"{next(iter(damaged.values()))}, and no other state loads.")
@@ -124,9 +124,8 @@ def read_state(folder: RunFolder) -> tuple[Checkpoint | None, dict[Path, str]]:
 def _header(path: Path) -> dict[str, Any]:
     """Unchecked, and empty if there is none to read."""
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            return dict(json.loads((file.metadata() or {})["hogwild"]))
-    except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError):
+        return tensor_files.read_header(path)
+    except Damaged:
         return {}
 
 
@@ -149,7 +148,7 @@ def read_policy(folder: RunFolder) -> Checkpoint:
     for path in filter(Path.exists, [states[0], best, *states[1:]] if latest_first else [best, *states]):
         try:
             checkpoint = read(path)
-        except _Damaged as error:
+        except Damaged as error:
             damage.append(str(error))
             continue
         if damage:

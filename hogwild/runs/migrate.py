@@ -56,6 +56,7 @@ _ABSENT: Plain = {
 }
 _ABSENT_COUNTERS: Plain = {"resumes": 0, "restarts": 0, "logged": 0, "peak_memory": 0}
 _ABSENT_COUNTERS |= {"learners_seconds": {}, "monitors_seconds": {}, "failed_confirmations": 0, "recent_score": None}
+_ABSENT_COUNTERS |= {"environment_code": {}}
 _ABSENT_OF_A_POLICY: Plain = {"deterministic": True, "longest_episode": 0}
 # A file that has nearly all of these was written by a run, and not by a person.
 _OF_EVERY_RUN = {"algo", "env", "env_kwargs", "max_episode_steps", "rescale_observations", "workers", "seed", "serial"}
@@ -94,8 +95,6 @@ def _settings_of_format_1(
         meanings["standardize_each_column"] = bool(old.get("normalize_observations"))
         settings = {"simulator": "gymnasium-loop", **settings, "defaults": "plain", **meanings}
 
-    if layers.lookup(settings, "eval.max_episode_steps") == 10_000 and "eval.max_episode_steps" not in given:
-        settings = layers.merge(settings, {"eval.max_episode_steps": None})  # That default cut long episodes off.
     flat = layers.flat(layers.merge(settings))
     for key in ("env_kwargs", "eval.env_kwargs") if flat.get("atari.preprocess") else ():
         if (

@@ -41,7 +41,7 @@ class Budget:
         """
         in_time = len(scores)
         for _ in playing:
-            if len(scores) >= self._fewest and self.used >= 1:
+            if len(scores) >= self._fewest and self.used > 1:
                 playing.close()
                 if in_time >= self._fewest:
                     del scores.episodes[in_time:]

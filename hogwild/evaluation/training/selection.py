@@ -58,8 +58,8 @@ class Selection:
         self._cost = self.dealer.cost()
         # A profiling run's policy is of no interest, and an earlier monitor may have finished evaluating.
         self._closing = arena.plan.profiling or bool(arena.flags[Flag.EVALUATED])
-        if not self.best.needs_scores and checkpoints.solves(self.best.record, self._target):
-            self._note_solved(self.best.record["env_steps"])
+        if checkpoints.solves(self.best.record, self._target):
+            self._note_solved(self.best.record["env_steps"], for_certain=not self.best.needs_scores)
         unfinished = self.dealer.journal.take_over(arena.seed(-1, "spare episode"))
         self._job: Iterator[Any] | None = None
         if not self._closing and (unfinished or self.best.needs_scores):
@@ -189,10 +189,11 @@ class Selection:
                 self._keep_if_better(snapshot, scores)
         return scores
 
-    def _note_solved(self, steps: int) -> None:
-        self.solved = True
+    def _note_solved(self, steps: int, for_certain: bool = True) -> None:
+        """Even before it is certain, the schedules do not start over."""
+        self.solved = for_certain
         self._arena.arrays["solved_at"][0] = max(1, steps)
-        if self._arena.plan.settings.stop_at_target:
+        if for_certain and self._arena.plan.settings.stop_at_target:
             self._arena.flags[Flag.STOP] = 1
 
     @property
@@ -258,6 +259,7 @@ class Selection:
             self.best.save(snapshot, scores, lower_bound=record["lower_bound"], complete=True)
             self._note_solved(snapshot.env_steps)
         else:
+            self._arena.arrays["solved_at"][0] = 0
             self.best.save(snapshot, scores, promising=self._may_solve(scores))
         self.dealer.finish()
         if "mean" not in record and self.screening.may_sample(snapshot):

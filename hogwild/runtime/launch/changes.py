@@ -9,6 +9,7 @@ from hogwild.config.declarations import FIXED, FixedIf, Outdates, Trait, declare
 from hogwild.errors import InputError
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.recipe import Recipe
+from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.sync.modes import mode_of
 
 
@@ -17,6 +18,15 @@ def _refusal(key: str) -> InputError:
         f"The run was trained with another {key}, and that cannot change. "
         "A new run can start from this one's policy, with --init-from."
     )
+
+
+def code_was_edited(now: Plan, state: Checkpoint) -> bool:
+    return any(now.code.get(name, checksum) != checksum for name, checksum in state.about["environment_code"].items())
+
+
+def without_old_rewards(now: Recipe, state: Checkpoint) -> Checkpoint:
+    parts = (part for *_, part in declared(type(now.settings), "reward", Outdates))
+    return _without(state, dict.fromkeys(parts, "version of the environment"))
 
 
 def check(before: Recipe, now: Recipe, state: Checkpoint) -> Checkpoint:

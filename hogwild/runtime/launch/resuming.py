@@ -18,7 +18,7 @@ from hogwild.config import layers
 from hogwild.config.settings import Settings
 from hogwild.config.sources import UNKNOWN, USER, Stored, Value, differing, keys_from, plain
 from hogwild.errors import InputError, StorageError
-from hogwild.evaluation.entrants import still_scores_the_same
+from hogwild.evaluation.rechecking import Recheck, recheck
 from hogwild.runs import checkpoints, config_file, logs, private
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.config_file import Config
@@ -58,8 +58,12 @@ def resume(
         state, damaged = checkpoints.read_state(folder)
         plan, typed, state = _plan(folder, state, overrides, on_cluster=bool(spread))
         reason = summary and _why_nothing_is_left(folder, plan.settings, summary, state, overrides)
-        best = checkpoints.read_best(folder) if reason else None
-        if summary and reason and (not best or still_scores_the_same(plan, plan.for_evaluation(), best)):
+        edited, again = bool(state and changes.code_was_edited(plan, state)), Recheck()
+        if not edited and (reason or (plan.code and folder.replay.exists())):
+            again = recheck(plan, plan.for_evaluation(), checkpoints.read_best(folder))
+        if state and (edited or again.has_changed):
+            state = changes.without_old_rewards(plan, state)
+        elif summary and reason and not again.differs:
             if not quiet:
                 say(f"{reason} Its settings are left as they were." if typed else reason)
             return Outcome(folder, summary, None, None)

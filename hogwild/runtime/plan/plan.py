@@ -42,6 +42,7 @@ class Plan(Recipe):
     classes: Mapping[str, type] = field(default_factory=dict)  # What the settings' `plug_ins` name.
     profile: Profile | None = None  # For a simulated clock. Unless the user names one, the launcher measures it.
     values: sources.Values = field(default_factory=dict)  # Where each setting came from, unless it is a default.
+    code: Mapping[str, int] = field(default_factory=dict)  # Checksums of the user's classes in the environment.
     profiling: bool = False  # Whether the run's only purpose is to measure a profile.
 
     @property

@@ -20,7 +20,7 @@ from hogwild.config.rules import TASK_CHANGE, Draft, Rule, apply
 from hogwild.config.settings import Settings
 from hogwild.config.sources import Stored, Value, Values
 from hogwild.config.validation import defaults_of
-from hogwild.envs import actions, choice, factory
+from hogwild.envs import actions, choice, edits, factory
 from hogwild.errors import InputError
 from hogwild.nets import backends, update_rules
 from hogwild.runs.recipe import Recipe
@@ -131,6 +131,7 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
         found.action_space,
         choice.choose(make_env, found.env),
         own_trunk=facts.own_trunk,
+        code=edits.checksums(found.env),
         values=_as_resolved(draft.values, settings),
         make_rule=update_rules.resolve(
             settings.update_rule, settings.update_rule_kwargs, request.objects.get("update_rule")

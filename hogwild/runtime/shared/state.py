@@ -74,6 +74,7 @@ def capture(arena: Arena) -> Checkpoint:
         "logged": arena.arrays["logged"].tolist(),
         "sources": arena.plan.config.record,
         "peak_memory": int(arena.arrays["peak_memory"][0]),
+        "environment_code": dict(arena.plan.code),
         "longest_episode": arena.longest_episode(),
         "failed_confirmations": int(arena.arrays["failed_confirmations"][0]),
         # Both lag behind the weights, and training explores, so the higher is the nearer to the latest policy's score.
