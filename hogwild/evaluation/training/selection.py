@@ -303,4 +303,6 @@ class Selection:
         )
         if checkpoints.solves(self.best.record, target):
             self._note_solved(snapshot.env_steps)
+        elif complete and test.was_a_chance(tested):
+            self._arena.arrays["failed_confirmations"][0] += 1
         self.dealer.finish()
