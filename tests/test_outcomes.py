@@ -11,13 +11,14 @@ import hogwild
 from hogwild import InputError
 from hogwild.config.layers import dotted
 from hogwild.runs import logs
+from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.metrics import names_in_a_line
-from hogwild.studies import figures, loading, statistics
+from hogwild.studies import curves, figures, loading, statistics
 from hogwild.studies.curves import History
 from hogwild.studies.folder import StudyFolder
 from hogwild.studies.measuring import measure
 from hogwild.studies.outcomes import Outcome
-from hogwild.studies.records import CIRCUMSTANCES
+from hogwild.studies.records import CIRCUMSTANCES, Run
 
 LENGTHS = np.array([100, 100, 100, 10, 10, 100, 20, 100, 100, 100.0])  # Each is also its episode's score.
 EPISODES = History(LENGTHS.cumsum(), LENGTHS, 800, LENGTHS.cumsum() - LENGTHS)
@@ -136,11 +137,41 @@ def test_busy_machine_is_announced_once(tmp_path, monkeypatch, capsys):
 
 def test_frozen_score_is_an_outcome_and_stands_beside_the_training_score(tmp_path):
     base = {"env": "toy_envs:Glide-v0", "workers": 1, "serial": True, "steps": 1500}
-    base["eval"] = {"every_steps": 300, "screen_share": None, "episodes": 2}
+    base["eval"] = {"every_steps": 300, "screen_share": None, "episodes": 2, "screen_episodes": 30}
     made = hogwild.study({"base": base, "outcomes": ["frozen_score"]}, seeds=1, out=tmp_path, quiet=True)
     assert made.to_pandas()["outcome.frozen_score"][0] == made.curves("frozen_score").frozen_score.iloc[-1]
     plot = next(figures.learning(loading.read_study(StudyFolder(tmp_path))))
     assert [axes.get_ylabel() for axes in plot.figure.axes] == ["training score", "frozen policy's score"]
+
+
+def screened(path, end, snapshots, saved=None, solved=False):
+    """A stored run with these (steps, score, episodes)."""
+    path.mkdir()
+    played = [{"env_steps": at, "seconds": 1, "score": score, "episodes": count} for at, score, count in snapshots]
+    (path / "metrics.jsonl").write_text(json.dumps({"env_steps": end, "snapshots": played}) + "\n")
+    evaluation = saved and {"env_steps": saved[0], "seconds": 1, "mean": saved[1], "episodes": 100}
+    summary = {"status": "finished", "env_steps": end, "evaluation": evaluation, "steps_to_target": solved or None}
+    run = Run(RunFolder(path), summary)
+    run.settings = {"stop_at_target": True}
+    return run
+
+
+def test_frozen_curve_does_not_hold_an_early_score_while_the_run_learns_on(tmp_path):
+    early = [(100, 0, 30), (200, 10, 30)]
+    unseen = curves.of_runs([screened(tmp_path / "a", 1000, early)], "frozen_score")
+    assert (unseen.x[0], unseen.x[-1]) == (100, 200)
+    seen = curves.of_runs([screened(tmp_path / "b", 1000, early, saved=(1000, 90))], "frozen_score")
+    np.testing.assert_allclose(seen.y, (seen.x - 100) / 10)
+    assert seen.x[-1] == 1000
+
+
+def test_frozen_curve_pools_few_episodes_and_drops_the_luck_that_had_a_policy_saved(tmp_path):
+    noisy = [(100 * n, (-1) ** n * 50, 5) for n in range(1, 13)]
+    np.testing.assert_allclose(curves.of_runs([screened(tmp_path / "a", 1200, noisy)], "frozen_score").y, 0, atol=1e-9)
+    lucky = screened(tmp_path / "b", 210, [(100, 3, 30), (200, 99, 5)], saved=(200, 7), solved=True)
+    longer = screened(tmp_path / "c", 1000, [(100, 3, 30)], saved=(1000, 11))
+    both = curves.of_runs([lucky, longer], "frozen_score")
+    assert (both.y.max(), both.y[-1], both.held_from) == (9, 9, 210)
 
 
 def test_scale_from_python_makes_its_own_folder(tmp_path, monkeypatch):

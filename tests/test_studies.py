@@ -210,6 +210,12 @@ def test_scale_runs_planners_for_real_and_says_why():
     assert not any(plan.settings.serial for plan in study.plans()) and "cannot be simulated" in study.description
 
 
+def test_crossing_is_not_measured_on_the_one_core_that_is_allowed(monkeypatch):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    monkeypatch.setattr(machine, "allowed_cores", lambda: [0])
+    assert crossing.nanoseconds(2) is None
+
+
 def test_crossing_is_measured_between_two_cores_and_leaves_the_affinity_alone():
     before = machine.allowed_cores()
     found = crossing.nanoseconds(2)  # On a busy machine the two threads may not get to run together.

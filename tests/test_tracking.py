@@ -8,6 +8,9 @@ import time
 import pytest
 from support import episodes, last_state, summary, wait_until
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+from tensorboard.context import RequestContext
+from tensorboard.data import server_ingester
+from tensorboard.util import grpc_util
 
 import hogwild
 
@@ -86,6 +89,40 @@ def test_tensorboard_reads_back_the_logs(train, serial):
     }.items():
         logged = [(line["env_steps"], pytest.approx(read(line))) for line in metrics(path) if read(line) is not None]
         assert logged and scalars(path, tag) == logged
+
+
+def shown(path, tag, count):
+    """The points that TensorBoard's own data server gives its pages, once it has loaded so many."""
+    server = server_ingester.SubprocessServerDataIngester(
+        server_ingester.get_server_binary(),
+        str(path / "tensorboard"),
+        reload_interval=0,
+        channel_creds_type=grpc_util.ChannelCredsType.LOCAL,
+    )
+    server.start()
+    wanted = {"experiment_id": "", "plugin_name": "scalars", "downsample": 1000}
+
+    def points():
+        return server.data_provider.read_scalars(RequestContext(), **wanted).get(".", {}).get(tag, [])
+
+    try:
+        wait_until(lambda: len(points()) >= count, seconds=20)
+        return points()
+    finally:
+        server._stdin_handle.close()  # It ends when its input does.
+
+
+@pytest.mark.parametrize("serial", [True, False])
+def test_tensorboard_shows_every_episode_of_those_that_end_together(train, serial):
+    settings = {"env": "Pendulum-v1", "algo": "ppo", "workers": 2, "envs_per_worker": 8, "eval.episodes": 2}
+    path = train(serial=serial, steps=6400, **settings, **{"log.tensorboard": True}).path
+    hogwild.resume(path, steps=12_800, quiet=True)
+    rows = episodes(path)
+    assert len({row["env_steps"] for row in rows}) <= len(rows) / 4
+    points = shown(path, "episode/score", len(rows))
+    assert sorted(point.value for point in points) == pytest.approx(sorted(row["score"] for row in rows))
+    if serial:
+        assert all(0 <= row["env_steps"] - point.step < 8 for row, point in zip(rows, points, strict=True))
 
 
 def test_tensorboard_forgets_what_a_resume_undoes(train):

@@ -34,7 +34,7 @@ def test_search_finds_the_best_score_prunes_and_leaves_a_preset_that_trains(tmp_
     assert main(command(tmp_path, "env_kwargs: {reward: {low: 2.0, high: 9}}", f"{PAYING} --trials 10 --seeds 2")) == 0
     table, out = trials(tmp_path), tmp_path / "a?b"
     best = max(float(row["env_kwargs.reward"] or 1) for row in table)
-    assert len(table) == 10 and f"On fresh seeds: mean {best:.1f}" in capsys.readouterr().out
+    assert len(table) == 10 and f"On fresh seeds: mean {best:.2f}" in capsys.readouterr().out
     pruned = [row for row in table if row["state"] == "pruned"]
     assert pruned and all(len(list(out.glob(f"runs/trial-{int(row['trial']):03}/*"))) == 1 for row in pruned)
     assert {path.name for path in out.glob("runs/trial-000/*")} == {f"seed-{seed}" for seed in range(1000, 1004)}

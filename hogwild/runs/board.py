@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -33,7 +34,7 @@ class Board:
     """Each life of the monitor writes a file of its own. TensorBoard reads them in the order of their names."""
 
     def __init__(self, folder: RunFolder, steps: int) -> None:
-        now = time.time()
+        now, self._last_step = time.time(), steps
         self._path = folder.tensorboard / f"events.out.tfevents.{now:.6f}.hogwild"
         with storing(self._path):
             folder.tensorboard.mkdir(exist_ok=True)
@@ -42,10 +43,20 @@ class Board:
         self._write([Event(wall_time=now, file_version="brain.Event:2"), start])
 
     def add_episodes(self, table: Doubles) -> None:
-        episodes = map(logs.Episode._make, table.tolist())
-        self._write(
-            [_event(e.env_steps, _scalars({"score": e.score, "length": e.length}, "episode")) for e in episodes]
-        )
+        episodes = sorted(map(logs.Episode._make, table.tolist()), key=lambda episode: episode.env_steps)
+        scalars = (_scalars({"score": e.score, "length": e.length}, "episode") for e in episodes)
+        self._write(list(map(_event, self._own_steps([e.env_steps for e in episodes]), scalars)))
+
+    def _own_steps(self, steps: list[float]) -> list[int]:
+        """Make ordered steps rise strictly, since TensorBoard drops every point at or after a new one's step.
+
+        Episodes that ended together take the steps just before, which their batch also took and a resume keeps.
+        """
+        order = np.arange(len(steps))
+        latest = np.minimum.accumulate((steps - order)[::-1])[::-1]
+        own: list[int] = (np.maximum(latest, self._last_step + 1) + order).astype(int).tolist()
+        self._last_step = own[-1] if own else self._last_step
+        return own
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         self._write([_event(metrics["env_steps"], _scalars(metrics, "run"))])

@@ -176,13 +176,14 @@ def _draw_legend(canvas: _Canvas, with_target: bool, with_policy: bool) -> None:
 
 
 def draw(episodes: Mapping[str, Doubles], summary: Mapping[str, Any]) -> bytes:
-    """Plot training scores against steps, with the target and the saved policy's own score."""
+    """Plot training scores against steps, with the target and the saved policy's score ± two standard errors."""
     shown = slice(None, None, len(episodes["score"]) // _MOST_DOTS + 1)
     steps = episodes["env_steps"][shown]
     scores = episodes["score"][shown]
     means = _running_means(episodes["score"])[shown]
     target, best = summary["target_score"], summary["evaluation"]
-    heights = np.concatenate([scores, means, [] if target is None else [target], [best["mean"]] if best else []])
+    interval = best["mean"] + np.array([2, -2]) * (best.get("standard_error") or 0) if best else np.zeros(0)
+    heights = np.concatenate([scores, means, [] if target is None else [target], interval])
     across = _Axis(
         np.concatenate([[0, 1], steps, [best["env_steps"]] if best else []]), _LEFT, _RIGHT, most_ticks=7, digits=9
     )
@@ -196,7 +197,9 @@ def draw(episodes: Mapping[str, Doubles], summary: Mapping[str, Any]) -> bytes:
     if target is not None:
         canvas.dashes(_LEFT, _RIGHT, round(up.pixels(target)))
     if best:
-        canvas.star(across.pixels(best["env_steps"]), up.pixels(best["mean"]))
+        x, (top, bottom) = round(across.pixels(best["env_steps"])), map(round, up.pixels(interval))
+        canvas.rule(x, top, x, bottom, _ORANGE)
+        canvas.star(x, up.pixels(best["mean"]))
     workers = f"{summary['workers']} worker{'s' if summary['workers'] > 1 else ''}"
     title = f"{summary['algo']} on {summary['env']}, {workers}: {summary['status']}"
     fitting = int(_TITLE * (_RIGHT - _LEFT) / _font(_TITLE, title).getlength(title))

@@ -47,7 +47,9 @@ def nanoseconds(learners: int) -> float | None:
     """Return the median from the first core to some of the others, or None if there are no two to measure."""
     if min(learners, machine.usable_cores()) < 2:
         return None
-    jit.load(("crossing",))
     first, *others = machine.allowed_cores() or (None, None)
+    if not others:
+        return None
+    jit.load(("crossing",))
     times = [_between(first, other) for other in others[:: -(-len(others) // _MOST_PAIRS)]]
     return 1e9 * statistics.median(measured) if (measured := [time for time in times if time]) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from hogwild.studies.records import Run
 AXES = {"steps": "real steps", "updates": "updates, real and planned", "seconds": "seconds", "episodes": "episodes"}
 NAMES = [f"{y} by {x}" for y in OF_EPISODES for x in AXES]
 WINDOW = 3  # Episodes. More would lag far behind where they are long, and the mean over runs smooths anyway.
+FROZEN_EPISODES = 30  # The fewest behind a point of frozen scores, over all the runs.
 _POINTS, _RESAMPLES = 100, 1000
 
 
@@ -40,6 +42,7 @@ class Curve(NamedTuple):
     y: Doubles
     low: Doubles
     high: Doubles
+    held_from: float = math.inf  # From here on, over a quarter of the runs only keep their last value.
 
 
 def _of_episodes(run: Run, y: str, x: str) -> History:
@@ -74,11 +77,28 @@ def _of_metrics(run: Run, key: str) -> History:
     return History(x, y, run.figure("env_steps"), since)
 
 
-def _of_snapshots(run: Run, x: str) -> History:
+def _of_snapshots(run: Run, x: str, fewest: float = 0) -> History:
+    """Neighbouring snapshots are pooled until each value is of the `fewest` episodes."""
     column = "env_steps" if x == "steps" else x
     played = [each for line in logs.read_metrics(run.folder) for each in line.get("snapshots", ())]
-    places, scores = np.array(sorted((each[column], each["score"]) for each in played), np.float64).reshape(-1, 2).T
+    if saved := run.figure("evaluation"):  # It takes the place of the screening, whose luck had it chosen.
+        played = [each for each in played if each["env_steps"] != saved["env_steps"]]
+        played.append(saved | {"score": saved["mean"]})
+    points, pool = [], []
+    for row in sorted(((each[column], each["score"], each["episodes"]) for each in played), reverse=True):
+        pool.append(row)
+        values, episodes = np.array(pool)[:, :2], np.array(pool)[:, 2]
+        if episodes.sum() >= fewest:
+            points.append(episodes / episodes.sum() @ values)
+            pool = []
+    places, scores = np.array(points[::-1], np.float64).reshape(-1, 2).T
     return History(places, scores, run.figure(column))
+
+
+def is_last_policy(run: Run, snapshots: History) -> bool:
+    """Whether the last snapshot is of the policy that the run ended with."""
+    stopped_at_it = run.reached and run.settings.get("stop_at_target", True)
+    return bool(stopped_at_it or (len(snapshots.x) and snapshots.x[-1] >= snapshots.end))
 
 
 def history(run: Run, of: str, x: str = "steps") -> History:
@@ -103,21 +123,47 @@ def resample(history: History, grid: Doubles, window: int | None) -> Doubles:
         return np.asarray((sums[upper] - sums[lower]) / (upper - lower))
 
 
+def _between_snapshots(run: Run, snapshots: History, grid: Doubles) -> Doubles:
+    """A score says nothing of the policies after it, so it is kept only if the run learned no more."""
+    return np.interp(grid, snapshots.x, snapshots.y, np.nan, None if is_last_policy(run, snapshots) else np.nan)
+
+
+def _three_quarters_ended(histories: Sequence[History]) -> float:
+    return float(np.quantile([history.end for history in histories], 0.75, method="higher"))
+
+
+def _curve(histories: Sequence[History], grid: Doubles, rows: Sequence[Doubles]) -> Curve | None:
+    table = np.array(rows).T
+    known = ~np.isnan(table).any(axis=1)
+    points = [statistics.estimate(statistics.Sample.of(row), _RESAMPLES) for row in table[known]]
+    y, _, low, high = np.array(points, np.float64).reshape(-1, 4).T
+    held_from = sorted(history.end for history in histories)[len(histories) // 4]
+    return Curve(grid[known], y, low, high, held_from) if known.any() else None
+
+
 def combine(histories: Sequence[History], window: int | None, whole_numbers: bool = False) -> Curve | None:
     """From where every run has a value to where three quarters have ended, so no point is of survivors alone."""
     histories = [history for history in histories if len(history.x) or window is None]
     if not histories:
         return None
-    end = float(np.quantile([history.end for history in histories], 0.75, method="higher"))
-    grid = np.linspace(0, end, _POINTS + 1)
+    grid = np.linspace(0, _three_quarters_ended(histories), _POINTS + 1)
     grid = np.unique(grid.round()) if whole_numbers else grid
-    table = np.array([resample(history, grid, window) for history in histories]).T
-    known = ~np.isnan(table).any(axis=1)
-    points = [statistics.estimate(statistics.Sample.of(row), _RESAMPLES) for row in table[known]]
-    y, _, low, high = np.array(points, np.float64).reshape(-1, 4).T
-    return Curve(grid[known], y, low, high) if known.any() else None
+    return _curve(histories, grid, [resample(history, grid, window) for history in histories])
+
+
+def _of_frozen_policies(runs: Sequence[Run], x: str) -> Curve | None:
+    found = {run: each for run in runs if len((each := _of_snapshots(run, x, FROZEN_EPISODES / len(runs))).x)}
+    if not (histories := list(found.values())):
+        return None
+    end = _three_quarters_ended(histories)
+    edges = [min(end, each.x[place]) for each in histories for place in (0, -1)]
+    grid = np.union1d(np.linspace(0, end, _POINTS + 1), edges)
+    return _curve(histories, grid, [_between_snapshots(run, each, grid) for run, each in found.items()])
 
 
 def of_runs(runs: Sequence[Run], of: str, x: str = "steps") -> Curve | None:
+    runs = [run for run in runs if not run.failed]
+    if of == FROZEN:
+        return _of_frozen_policies(runs, x)
     window = None if of == "total" else WINDOW if of in OF_EPISODES and x != "episodes" else 1
-    return combine([history(run, of, x) for run in runs if not run.failed], window, x == "episodes")
+    return combine([history(run, of, x) for run in runs], window, x == "episodes")

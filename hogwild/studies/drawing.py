@@ -108,11 +108,14 @@ def lines(axes: Axes, curves: Iterable[tuple[str, int, Curve | None]], level: tu
     for label, look, curve in curves:
         if curve:
             colour, dashes = colour_of(look), _DASHES[look // len(COLOURS) % len(_DASHES)]
-            (line,) = axes.plot(curve.x, curve.y, dashes, color=colour, marker="o" if len(curve.x) < 3 else "")
+            live = max(1, np.count_nonzero(curve.x <= curve.held_from))
+            (line,) = axes.plot(curve.x[:live], curve.y[:live], dashes, color=colour, marker="o" if live < 3 else "")
+            if live < len(curve.x):
+                axes.plot(curve.x[live - 1 :], curve.y[live - 1 :], dashes, color=colour, alpha=0.4, linewidth=0.8)
             axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.13, linewidth=0)
             entries.append((line, label))
     if not entries:
-        axes.text(0.5, 0.5, "nothing was recorded", ha="center", color="gray", transform=axes.transAxes)
+        axes.text(0.5, 0.5, "too little was recorded", ha="center", color="gray", transform=axes.transAxes)
     elif level:
         entries.append((axes.axhline(level[0], color="gray", linestyle="--", linewidth=1), level[1]))
     axes.set_xlim(left=0)

@@ -94,8 +94,8 @@ def _curves(results: Results, panels: Panels, figures: Sequence[str], x: str = "
 
 def _learning(results: Results, name: str, panels: Panels) -> Plot:
     y, x = name.split(" by ")
-    runs = [run for arms in panels.values() for arm in arms for run in arm.runs if not run.failed]
-    frozen = y == "score" and x in ("steps", "seconds") and any(len(curves.history(run, FROZEN).x) > 1 for run in runs)
+    lines = (curves.of_runs(arm.runs, FROZEN, x) for arms in panels.values() for arm in arms)
+    frozen = y == "score" and x in ("steps", "seconds") and any(line and len(line.x) > 1 for line in lines)
     figure = _curves(results, panels, [y, FROZEN] if frozen else [y], x)
     if y == "length":
         drawing.log_heights(figure.axes)
@@ -106,13 +106,15 @@ def _learning(results: Results, name: str, panels: Panels) -> Plot:
         caption += f" A run's value is its mean over the last {curves.WINDOW} episodes, or all since the point before."
     if frozen:
         caption += (
-            " Beside it is the score of the latest snapshot of the policy that was screened, over a few episodes."
+            f" Beside it is the score of frozen snapshots, with at least {curves.FROZEN_EPISODES} episodes behind each"
+            " point. That line ends where a run went on learning with no further snapshot."
         )
         if any(arm.settings["eval"].get("env_kwargs") for arms in panels.values() for arm in arms):
             caption += " Snapshots all play in the world that eval.env_kwargs sets."
     elif y == "score" and results.has("steps_to_target"):
         caption += " Training scores lag the frozen policy's, so a run can meet its target while they are far below it."
-    return Plot(name.replace(" ", "-"), f"{caption} A run that has ended keeps its last value.", figure)
+    caption += " A run that has ended keeps its last value, and a line is faint where over a quarter have."
+    return Plot(name.replace(" ", "-"), caption, figure)
 
 
 def _in_parts(panels: Panels) -> Panels:

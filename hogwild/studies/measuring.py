@@ -7,13 +7,14 @@ import numpy as np
 from hogwild.interfaces import Doubles
 from hogwild.studies import curves, statistics
 from hogwild.studies.curves import History
-from hogwild.studies.outcomes import Outcome
-from hogwild.studies.records import Measured, Results, outcome_key
+from hogwild.studies.outcomes import FROZEN, Outcome
+from hogwild.studies.records import Measured, Results, Run, outcome_key
 
 _BEFORE, _SHORTFALL = 0.25, 0.1  # A level is by default that of this last share before the change, less this share.
 _STUCK_SHARE, _STUCK_TIMES = 0.1, 3  # An unfinished episode counts if it is over this share, and so many of the last.
 _NO_DIP = "were at the level from their first window after the change, so they had nothing to recover from"
 _STUCK = "ended in a long unfinished episode, which it does not see. The total of the scores does"
+_STALE = "went on learning long after their last snapshot, whose score stands in. Set eval.screen_share to null"
 
 
 def _means(values: Doubles, window: int) -> Doubles:
@@ -73,6 +74,13 @@ def measure(history: History, outcome: Outcome, until: float, level: float | Non
     return None if value is None else Measured(value, doubt=_STUCK if stuck else "")
 
 
+def _is_stale(run: Run, snapshots: History, outcome: Outcome, until: float) -> bool:
+    end = min(until, snapshots.end)
+    unseen = end - snapshots.x[snapshots.x <= end].max(initial=0)
+    ended_with_it = end == snapshots.end and curves.is_last_policy(run, snapshots)
+    return bool(unseen > _STUCK_SHARE * (end - outcome.after)) and not ended_with_it
+
+
 def _usual_level(histories: list[History], outcome: Outcome) -> float | None:
     """It is one for all the conditions, since a run that had learned less would otherwise have less to recover."""
     after = outcome.after
@@ -99,4 +107,5 @@ def measure_all(results: Results) -> None:
                     arm.levels[name] = level
             for run, history in histories.items():
                 if found := measure(history, outcome, until, level, run.environments):
-                    run.outcomes[outcome_key(name)] = found
+                    stale = outcome.of == FROZEN and _is_stale(run, history, outcome, until)
+                    run.outcomes[outcome_key(name)] = found._replace(doubt=_STALE) if stale else found

@@ -49,6 +49,8 @@ class Run:
         cpu, seconds = summary.get("cpu_seconds"), summary.get("seconds")
         summary["updates_per_second"] = _share(summary.get("updates"), seconds)
         summary["cpu_cores"] = cpu and _share(cpu["total"] - cpu["screening"] - cpu["confirming"], seconds)
+        for key in ("standard_error", "episodes"):
+            summary[f"eval_{key}"] = lookup(summary, f"evaluation.{key}")
         if summary.get("simulated_clock"):  # These were of one process on this machine.
             summary["cpu_cores"] = summary["memory_mb"] = None
         if planning := summary.get("planning"):
@@ -77,10 +79,13 @@ class Run:
         return self.outcomes[key].value if key in self.outcomes else lookup(self.summary, key)
 
     @functools.cached_property
+    def settings(self) -> dict[str, Any]:
+        return config_file.read(self.folder.config).settings
+
+    @property
     def environments(self) -> int:
         """How many its workers stepped at once."""
-        settings = config_file.read(self.folder.config).settings
-        return int(settings["workers"] * settings["envs_per_worker"])
+        return int(self.settings["workers"] * self.settings["envs_per_worker"])
 
     @property
     def cores(self) -> int:

@@ -154,11 +154,20 @@ def probes(results: Results) -> list[Table]:
     return _table("What sharing did to the updates", "", results.arms, columns)
 
 
+def _saved_policy(arm: Arm) -> Estimate | None:
+    found, runs = arm.estimate("eval_score"), arm.runs_with("eval_score")
+    if found and len(runs) == 1 and (error := runs[0].figure("eval_standard_error")) is not None:
+        return found._replace(low=found.least - 2 * error, high=found.least + 2 * error)
+    return found
+
+
 def outcomes(results: Results) -> list[Table]:
     saved = "The saved policy is the frozen one that first met the target, or else the best."
+    if any(len(arm.runs) == 1 for arm in results.arms):
+        saved += " For a single run, its interval is two standard errors over episodes, and says nothing of other seeds."
     scores = [
         _figure("last 100 episodes", "mean_score", note="The last 100 episodes' score is from training."),
-        _figure("saved policy", "eval_score", "plain", saved),
+        Column("saved policy", _saved_policy, note=saved),
     ]
     amounts = [] if results.has("steps_to_target") else [_figure("steps", "env_steps"), _figure("episodes", "episodes")]
     return _table("Outcomes", "", results.arms, [_RUNS, _REACHED, *_TO_TARGET, *amounts, _RATE, *scores])

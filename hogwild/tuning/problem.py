@@ -19,6 +19,7 @@ from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies.design import DEFAULTS, check_one_node
 from hogwild.studies.folder import as_begun
 from hogwild.studies.records import Run
+from hogwild.studies.statistics import Sample, difference
 from hogwild.tuning import manifest
 from hogwild.tuning import space as spaces
 
@@ -83,9 +84,17 @@ class Problem:
             for run, figure in zip(runs, figures, strict=True)
         )
 
+    def wins_clearly(self, runs: Sequence[Run], others: Sequence[Run]) -> bool:
+        """Whether a report's interval of the lead over runs of the same seeds would lie above 0."""
+        mine, theirs = (Sample.of([self.cost([run]) for run in side]) for side in (runs, others))
+        lead = difference(theirs, mine, paired=True)
+        return bool(lead and lead.low and lead.low > 0)
+
     def describe(self, runs: Sequence[Run]) -> str:
         form, unit = {"time": (".2f", " s"), "steps": (",.0f", " steps"), "score": (".1f", "")}[self.objective]
         figures = [self.figure(run) for run in runs]
+        if self.objective == "score" and all(abs(figure or 0) < 10 for figure in figures):
+            form = "#.3g"  # Or small scores would all look alike.
         each = "; ".join(
             format(figure, form) if figure is not None else "failed" if run.failed else "unsolved"
             for run, figure in zip(runs, figures, strict=True)

@@ -159,6 +159,8 @@ class _Search:
             lines = [f"On fresh seeds: {problem.describe(new)}.", f"The starting settings: {problem.describe(old)}."]
             if problem.cost(new) >= problem.cost(old):
                 lines.append("So its lead did not hold. Search with more --seeds, or keep the starting settings.")
+            elif not problem.wins_clearly(new, old):
+                lines.append("These seeds cannot tell that lead from luck. Repeat the command with a higher --confirm.")
         if "unsolved" in best.user_attrs["outcome"]:
             lines.append("No trial reached the target on every seed. Give a larger budget, or use --objective score.")
         self._write_trials()
@@ -172,7 +174,7 @@ class _Search:
         header = [
             f"{preset.settings['algo']} tuned for {preset.settings['env']}, by {aim}.",
             f"The best of {len(self.ended())} trials is trial {best.number}: {_named(point)}.",
-            f"On the search's seeds: {best.user_attrs['outcome']}.",
+            f"On the search's seeds, where it was picked partly for its luck: {best.user_attrs['outcome']}.",
             *remarks,
         ]
         content = "".join(f"# {line}\n" for line in header).encode() + preset.as_bytes()
