@@ -45,7 +45,7 @@ class A3CAgent:
         self.exclusive = context.exclusive(*self.model.blocks)
         self.share = 1 / (envs * length)
         lstm = cast(Recurrent, self.model.blocks[0].network)
-        self.memory = LSTMStates(lstm, envs, length) if settings.network.lstm else None
+        self.memory = LSTMStates(lstm, envs, length, self.model.anchor) if settings.network.lstm else None
 
     def advance(self, progress: Progress) -> None:
         pass

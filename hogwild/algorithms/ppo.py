@@ -195,7 +195,7 @@ class RecurrentPPOAgent(PPOAgent):
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         super().__init__(settings, context)
         shape = settings.envs_per_worker, settings.rollout_steps
-        self.memory = LSTMStates(cast(Recurrent, self.model.blocks[0].network), *shape)
+        self.memory = LSTMStates(cast(Recurrent, self.model.blocks[0].network), *shape, self.model.anchor)
         self.sequences = Sequences(*shape, settings.batch_size, context.seed("minibatches"))
 
     def observe(self, step: Transitions) -> None:

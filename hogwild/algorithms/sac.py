@@ -151,6 +151,8 @@ class SACAgent(OffPolicyLearner):
         entropy = draws.sample(outputs, self.random_state)
         slope = self.critics.slope(observation, draws.action, of_lower=True)
         squashed_gaussian_gradient.direct(outputs, draws.noise, draws.action, slope, temperature, self.doutputs)
+        if self.anchor:  # The deviations stay free, or the temperature would run away in pursuit of its target.
+            self.anchor.pull_outputs(observation, outputs[:, : self.bounds.size], self.doutputs, squashed=True)
         self.actor.backward(self.doutputs)
         self.parameters.apply(self.actor.gradient)
         if self.settings.temperature.tune:  # Its loss is log(temperature) × (entropy − target).

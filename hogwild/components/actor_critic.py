@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, cast
 
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hogwild.buffers.rollouts import RolloutBuffer, Rollouts, rollout_bytes
+from hogwild.components.anchor import ON_POLICY_UPDATES, Anchor, with_anchor
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.components.policies import Distribution, RecurrentActor, StochasticActor
 from hogwild.config.declarations import OUTDATES_REPLAY, POLICY_SHAPE, TIMED, Needs
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, SharedRMSprop
+from hogwild.envs.actions import continuous_part
 from hogwild.interfaces import Block, Blueprint, Context, Floats, Frozen, GradientAt, Network, Readout, Recurrent, Task
 from hogwild.kernels import randomness, returns
 from hogwild.kernels.distributions import CLIPPED, DIVERGENCE, ENTROPY
@@ -90,6 +93,9 @@ class ActorCritic:
         self.actor = _masked_actor(self.blocks[0].network, task, self.actions)
         # A shared network's last output is the value.
         self.critic = self.actor if shared else masked(self.blocks[1].network, task, per_action=False)
+        read = functools.partial(_masked_actor, task=task, actions=self.actions)
+        self._deviations = 0 if (box := continuous_part(task.action_space)) is None else box.low.size
+        self.anchor = Anchor(context, self.blocks[0], ON_POLICY_UPDATES, read) if settings.init_from else None
         envs, length = settings.envs_per_worker, settings.rollout_steps
         self.buffer = RolloutBuffer(envs, length, task.observation_size, self.actions.columns, settings.gamma)
         self._steps, self._random_state = self.buffer.rollouts.steps, randomness.seeded(context.seed("actions"))
@@ -162,6 +168,9 @@ class ActorCritic:
         self.actions.gradient(policy, steps, advantages, clip_range, bonus, penalty, share, dpolicy, self._tallies)
         loss = returns.value_loss.direct(steps, targets, values, value_weight * share, dvalues)
 
+        if self.anchor:  # On the logits and the means. A clone has learned no deviations, so they stay free.
+            held = self.actions.outputs - self._deviations
+            self.anchor.pull_outputs(self._observations, policy[:, :held], dpolicy)
         self.actor.backward(dpolicy)
         if self.blocks[0].probed and not self._settings.network.lstm:  # Its memory has moved on.
             self.blocks[0].compare_with(self._gradient_at(steps, advantages, targets, share, clip_range))
@@ -203,7 +212,7 @@ def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blue
     activations = 4 * (settings.rollout_steps + 1) * 5 * widths
     shares = network.lstm or (network.convolutions and settings.critic_hidden is None)
     each = rollout_bytes(settings.rollout_steps, task.observation_size, actions.columns)
-    return Blueprint(
+    plain = Blueprint(
         blocks,
         policy=("actor",),
         gauges=("loss", "entropy"),
@@ -212,6 +221,7 @@ def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blue
         kernels=("perceptron", "returns", "distributions", "bounds"),
         readout=Readout(actions.rule),
     )
+    return with_anchor(plain, settings, task)
 
 
 def stochastic_actor(settings: PolicyGradientSettings, task: Task, networks: Frozen) -> StochasticActor:

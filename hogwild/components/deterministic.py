@@ -96,6 +96,8 @@ class DeterministicLearner(OffPolicyLearner):
         squash.direct(outputs, self._noise, 0, 0, self._actions)
         slope = self.critics.slope(observation, self._actions, of_lower=False)
         squash_gradient.direct(outputs, self._actions, slope, self._settings.output_penalty, self._doutputs)
+        if self.anchor:
+            self.anchor.pull_outputs(observation, outputs, self._doutputs, squashed=True)
         self.actor.backward(self._doutputs)
         self.parameters.apply(self.actor.gradient)
 

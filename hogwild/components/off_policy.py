@@ -5,6 +5,7 @@ Actions are vectors within ±1 here. Only the environment sees them at another s
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ from gymnasium.spaces import Box
 from pydantic import Field
 
 from hogwild.components.advice import refusal
+from hogwild.components.anchor import OFF_POLICY_UPDATES, Anchor, with_anchor
 from hogwild.components.normalization import VALUE_EVERY, record_value
 from hogwild.components.quantiles import Loss
 from hogwild.components.replaying import ReplayingSettings, make_replay, warm_up_deadline, with_replay
@@ -26,6 +28,7 @@ from hogwild.kernels import randomness
 from hogwild.kernels.critics import critic_targets, keep_lower, pair, take_lower
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.q_learning import td_loss
+from hogwild.nets.masked import masked
 
 
 class SoftTargetSettings(TargetSettings):
@@ -168,6 +171,8 @@ class OffPolicyLearner(ABC):
         self.replay = make_replay(settings, context, self.measure, size)
         self.critics.weights = self.replay.weights
         self.random_state = randomness.seeded(context.seed("noise"))
+        read = functools.partial(masked, task=context.task, per_action=False)
+        self.anchor = Anchor(context, critics.blocks[0], OFF_POLICY_UPDATES, read) if settings.init_from else None
         self.updates, self._policy_delay, self._prioritized = 0, settings.policy_delay, settings.replay.prioritized
 
     @abstractmethod
@@ -234,4 +239,4 @@ def off_policy_blueprint(
         blocks[f"{name}_target"] = Block(critic, copy_of=name)
     kernels = ("perceptron", "q_learning", "critics", "squashing", "bounds", *(["quantiles"] if quantiles else []))
     plain = Blueprint(blocks, ("actor",), ("loss", "value", *gauges), kernels=kernels, readout=Readout("squashed"))
-    return with_replay(plain, settings, task, size)
+    return with_replay(with_anchor(plain, settings, task), settings, task, size)

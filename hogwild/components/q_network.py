@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from gymnasium.spaces import Discrete
 from pydantic import Field, model_validator
 
 from hogwild.components.advice import refusal
+from hogwild.components.anchor import OFF_POLICY_UPDATES, Anchor, with_anchor
 from hogwild.components.exploration import ExplorationSettings
 from hogwild.components.normalization import VALUE_EVERY, NormalizingSettings, record_value
 from hogwild.components.policies import BatchPolicy
@@ -142,6 +144,8 @@ class QRegression:
         self.exclusive = context.exclusive()
         self.q = _action_values(self.parameters.network, settings, context.task)
         self._backward: Callable[[Floats], None] = self.q.backward
+        read = functools.partial(_action_values, settings=settings, task=context.task)
+        self._anchor = Anchor(context, self.parameters, OFF_POLICY_UPDATES, read) if settings.init_from else None
         self.weights = np.ones(rows, np.float32)  # Of each row's loss.
         self.action_gap = 0.0  # As in DQN's settings.
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)
@@ -166,7 +170,10 @@ class QRegression:
 
     def descend(self, observation: Floats, action: Ints) -> int | None:
         """Step on the rows that were last compared, and return what `Parameters.apply` does."""
-        self._backward(self.dvalues[: len(self.values)])
+        dvalues = self.dvalues[: len(self.values)]
+        if self._anchor:
+            self._anchor.keep_best_action(observation, self.values, self.errors[: len(dvalues)], dvalues)
+        self._backward(dvalues)
         if self.parameters.probed:
             self.parameters.compare_with(self._gradient_at(observation.copy(), action.copy()))
         number = self.parameters.apply(self.q.gradient, self.counted)
@@ -222,7 +229,7 @@ def value_blueprint(settings: ValueSettings, task: Task) -> Blueprint:
     width = settings.quantile_count or 1
     outputs = width * (action_count(settings, task) + settings.dueling)
     shape = dataclasses.replace(task.network(settings, outputs), streams=settings.dueling_hidden, last_outputs=width)
-    return Blueprint(
+    plain = Blueprint(
         blocks={"q": Block(shape, settings.optimizer)},
         policy=("q",),
         gauges=("loss", "value", "exploration"),
@@ -230,6 +237,7 @@ def value_blueprint(settings: ValueSettings, task: Task) -> Blueprint:
         # With a dueling head too: the advantages come first, in the values' order.
         readout=Readout("highest", averaged=width),
     )
+    return with_anchor(plain, settings, task)
 
 
 def q_blueprint(settings: QSettings, task: Task) -> Blueprint:

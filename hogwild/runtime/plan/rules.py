@@ -14,6 +14,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from hogwild import algorithms
+from hogwild.components.exploration import ExplorationSettings
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys, owners
 from hogwild.config.layers import BUDGET_KEYS
@@ -34,6 +35,7 @@ DEFAULT_STEPS = 1_000_000
 MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than convolutions do.
 _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
 _SCALES = "reward.scale", "reward.clip", "rescale_observations", "network.module"
+_EXPLORING_FROM_A_POLICY = 0.2  # The most ε, or noise, to begin with.
 _EVALUATING = 0.25  # Of the training time.
 
 
@@ -254,6 +256,14 @@ def _many_workers(facts: Facts, draft: Draft) -> Chosen:
     return {key: value for key, value in chosen.items() if key not in fixed and value != plain[key]}
 
 
+def _starting_policy(facts: Facts, draft: Draft) -> Chosen:
+    """Values that are learned from random play would say little about the states that the policy reaches."""
+    exploration = getattr(draft.settings, "exploration", None)
+    if not (draft.settings.init_from and isinstance(exploration, ExplorationSettings)):
+        return {}
+    return {"exploration.start": min(exploration.start, max(_EXPLORING_FROM_A_POLICY, min(exploration.end, default=0)))}
+
+
 def _blueprint(facts: Facts, draft: Draft) -> Chosen:
     return layers.flat(facts.recipe(draft.settings).blueprint.defaults)
 
@@ -299,6 +309,7 @@ AFTER_PROBING: list[Rule[Facts]] = [
     ),
     Rule("budget", _budget, follows=[BUDGETED_CHANGE], adjusts=True, settles=["optimizer.schedule_steps"]),
     MANY_WORKERS,
+    Rule("starting policy", _starting_policy, follows=["init_from"], adjusts=True, optional=True),
     Rule("algorithm and task", _blueprint, follows=[ANY_CHANGE]),
     Rule("back end", _backend, follows=["backend", "device", "network.module"], settles=["backend"]),
 ]

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from hogwild import algorithms
+from hogwild.components.anchor import START_MOMENTS
+from hogwild.components.normalization import MOMENTS, pool_moments
 from hogwild.config import layers, sources
 from hogwild.config.declarations import INHERITED, Trait, keys, keys_with
 from hogwild.envs import factory
@@ -153,6 +155,8 @@ def fill(arrays: Arrays, new: Recipe, gathered: Arrays | None = None) -> None:
             regroup = blueprint.arrays[name.partition("/")[2]].regroup
             assert regroup
             regroup(saved, arrays[name])
+    if START_MOMENTS in blueprint.arrays:
+        arrays[f"arrays/{START_MOMENTS}"][:] = pool_moments(arrays[f"arrays/{MOMENTS}"])
     for name, block in blueprint.blocks.items():
         if block.copy_of:
             arrays[f"weights/{name}"][:] = arrays[f"weights/{block.copy_of}"]
