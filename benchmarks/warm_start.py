@@ -1,12 +1,8 @@
-"""What becomes of a policy that is given to `init_from`: its score, and the latest policy's after each budget.
-
-python -m benchmarks.warm_start --tasks price lander --algos sac ppo --starts clone flawed file folder
-"""
+"""What becomes of a policy that is given to `init_from`: its score, and the latest policy's after each budget."""
 
 from __future__ import annotations
 
-import argparse
-import functools
+import itertools
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,16 +19,24 @@ from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
 
 RULES: dict[str, tuple[str, Any]] = {
-    **{name: (TASKS[name].env, own_rule) for name in ("battery", "queue", "reservoir", "price")},
+    **{name: (TASKS[name].env, own_rule) for name in ("reservoir", "price")},
     "lander": ("LunarLander-v3", heuristic),
     "continuous-lander": ("LunarLanderContinuous-v3", heuristic),
-    "cart-pole": ("CartPole-v1", lambda env, seen: int(seen @ [0.1, 0.5, 10, 2] > 0)),
     "acrobot": ("Acrobot-v1", lambda env, seen: 2 * int(seen[5] > 0)),
-    "pendulum": ("Pendulum-v1", None),
-    "channels": ("ChannelScheduling-v0", None),
+    "channels": ("hogwild/ChannelScheduling-v0", None),
 }
 _PLAIN = {"serial": True, "workers": 1, "quiet": True, "target_score": None, "eval.every_steps": None}
-_EPISODES = 20
+_EPISODES, _SEEDS = 20, (11, 12, 13)
+# A task, its algorithms, their starts, the budgets, and the steps of the run behind a file or a folder.
+_CASES = [
+    ("price", "sac td3", "clone flawed", (4000, 20_000), 0),
+    ("lander", "dqn ppo a3c", "clone", (5000, 50_000), 0),
+    ("continuous-lander", "sac ddpg", "clone", (4000, 20_000), 0),
+    ("acrobot", "dqn vtrace n-step-q", "flawed", (5000, 50_000), 0),
+    ("reservoir", "sac ppo", "file folder", (4000, 20_000), 20_000),
+    ("lander", "dqn ppo", "flawed file", (5000, 50_000), 100_000),
+    ("channels", "wolpertinger", "file", (2000, 8000), 20_000),
+]
 
 
 def _train(out: Path, **settings: Any) -> Path:
@@ -74,20 +78,18 @@ def _clone(task: str, algo: str, flawed: bool, to: Path) -> None:
     torch.save(policy.state_dict(), to)
 
 
-def origin(task: str, algo: str, start: str, trained: int, cache: Path) -> Path:
+def origin(task: str, algo: str, start: str, trained: int, folder: Path) -> Path:
     """Return a `clone` of the task's rule, a `flawed` one, or the `file` or the `folder` of a trained policy."""
     if start in ("clone", "flawed"):
-        if not (path := cache / f"{task}-{algo}-{start}.pt").exists():
-            _clone(task, algo, start == "flawed", path)
-        return path
-    if not (path := cache / f"{task}-{algo}-{trained}").exists():
-        _train(path, env=RULES[task][0], algo=algo, steps=trained, seed=0)
+        _clone(task, algo, start == "flawed", folder / "clone.pt")
+        return folder / "clone.pt"
+    path = _train(folder, env=RULES[task][0], algo=algo, steps=trained, seed=0)
     return path if start == "folder" else checkpoints.best_path(RunFolder(path))
 
 
-def latest_score(start: Path, steps: int, seed: int, **settings: Any) -> float:
+def latest_score(start: Path, steps: int, seed: int) -> float:
     with tempfile.TemporaryDirectory() as out:
-        folder = RunFolder(_train(Path(out), init_from=start, steps=steps, seed=seed, **settings))
+        folder = RunFolder(_train(Path(out), init_from=start, steps=steps, seed=seed))
         shutil.copy(max(folder.checkpoints.glob("state-*")), checkpoints.best_path(folder))
         policy = hogwild.load(out)
     env, total = policy.make_env(), 0.0
@@ -100,23 +102,18 @@ def latest_score(start: Path, steps: int, seed: int, **settings: Any) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    several = functools.partial(parser.add_argument, nargs="+")
-    several("--tasks", choices=RULES, required=True)
-    several("--algos", required=True)
-    several("--starts", choices=("clone", "flawed", "file", "folder"), default=["clone"])
-    several("--budgets", type=int, default=[4000, 20_000])
-    several("--seeds", type=int, default=[11, 12, 13])
-    parser.add_argument("--trained", type=int, default=20_000, help="the steps of the run behind a file or a folder")
-    parser.add_argument("--cache", type=Path, default=Path("runs/warm-start"))
-    asked = parser.parse_args()
     torch.set_num_threads(1)
-    for task, algo, start in ((t, a, s) for t in asked.tasks for a in asked.algos for s in asked.starts):
-        path = origin(task, algo, start, asked.trained, asked.cache)
-        cells = [f"{latest_score(path, 1, 0):,.0f}"]
-        for steps in asked.budgets:
-            cells.append(f"{steps:,}: " + "; ".join(f"{latest_score(path, steps, seed):,.0f}" for seed in asked.seeds))
-        print(f"| {task} | {algo} | {start} |", " | ".join(cells), "|", flush=True)
+    print("| task | algorithm | start | its score | after a short run, by seed | after a longer one |")
+    print("|---" * 6 + "|")
+    for task, algos, starts, budgets, trained in _CASES:
+        for algo, start in itertools.product(algos.split(), starts.split()):
+            with tempfile.TemporaryDirectory() as folder:
+                path = origin(task, algo, start, trained, Path(folder))
+                cells = [task, algo, start, f"{latest_score(path, 1, 0):,.0f}"]
+                for steps in budgets:
+                    scores = "; ".join(f"{latest_score(path, steps, seed):,.0f}" for seed in _SEEDS)
+                    cells.append(f"{steps:,}: {scores}")
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -41,8 +41,8 @@ def test_observation_statistics_come_along_to_any_number_of_workers(train):
     first = train(algo="a3c", env="toy_envs:Aim-v0", normalize_observations=True, steps=400).path
     second = train(algo="ppo", init_from=first / "checkpoints" / "best.safetensors", workers=3, **STILL).path
     actions = [hogwild.load(path).predict([[999.5], [1000.5]], deterministic=True)[0] for path in (first, second)]
-    np.testing.assert_allclose(*actions, atol=0.05)  # The new run's one step is in the statistics too.
-    assert best(second).arrays["arrays/observation_moments"][:, 2, 0].sum() == 401
+    np.testing.assert_allclose(*actions, atol=1e-3)  # The new run's one step counts for little.
+    assert best(second).arrays["arrays/observation_moments"][:, 2, 0].sum() == pytest.approx(20_001)
 
 
 def test_environments_arguments_come_along_however_it_is_spelled_but_not_to_another(train):

@@ -108,7 +108,7 @@ def lines(axes: Axes, curves: Iterable[tuple[str, int, Curve | None]], level: tu
     for label, look, curve in curves:
         if curve:
             colour, dashes = colour_of(look), _DASHES[look // len(COLOURS) % len(_DASHES)]
-            live = max(1, np.count_nonzero(curve.x <= curve.held_from))
+            live = max(1, int(np.count_nonzero(curve.x <= curve.held_from)))
             (line,) = axes.plot(curve.x[:live], curve.y[:live], dashes, color=colour, marker="o" if live < 3 else "")
             if live < len(curve.x):
                 axes.plot(curve.x[live - 1 :], curve.y[live - 1 :], dashes, color=colour, alpha=0.4, linewidth=0.8)

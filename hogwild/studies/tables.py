@@ -164,7 +164,7 @@ def _saved_policy(arm: Arm) -> Estimate | None:
 def outcomes(results: Results) -> list[Table]:
     saved = "The saved policy is the frozen one that first met the target, or else the best."
     if any(len(arm.runs) == 1 for arm in results.arms):
-        saved += " For a single run, its interval is two standard errors over episodes, and says nothing of other seeds."
+        saved += " For a single run, the interval is two standard errors over episodes, and not over seeds."
     scores = [
         _figure("last 100 episodes", "mean_score", note="The last 100 episodes' score is from training."),
         Column("saved policy", _saved_policy, note=saved),

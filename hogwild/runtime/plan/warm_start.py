@@ -25,6 +25,9 @@ from hogwild.runs.checkpoints import Arrays, Checkpoint
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
 
+# The policy's statistics count as so many observations at least, or they would shift faster than learning can follow.
+_FEWEST_COUNTED = 20_000
+
 
 def warn_of_stale(key: str, change: str) -> None:
     warnings.warn(
@@ -156,7 +159,9 @@ def fill(arrays: Arrays, new: Recipe, gathered: Arrays | None = None) -> None:
             assert regroup
             regroup(saved, arrays[name])
     if START_MOMENTS in blueprint.arrays:
-        arrays[f"arrays/{START_MOMENTS}"][:] = pool_moments(arrays[f"arrays/{MOMENTS}"])
+        moments = arrays[f"arrays/{MOMENTS}"]
+        arrays[f"arrays/{START_MOMENTS}"][:] = pool_moments(moments)
+        moments[:, 2] *= max(1, _FEWEST_COUNTED / max(1, moments[:, 2, 0].sum()))
     for name, block in blueprint.blocks.items():
         if block.copy_of:
             arrays[f"weights/{name}"][:] = arrays[f"weights/{block.copy_of}"]
