@@ -21,6 +21,7 @@ START, START_MOMENTS = "start", "start_moments"  # The copy's block, and the sta
 # The updates over which an anchor fades. Values that bootstrap from a target network take longer to become right.
 OFF_POLICY_UPDATES, ON_POLICY_UPDATES = 16_000, 1600
 _LAST_WEIGHT = 1e-4
+_FIRST_FORCE = 10.0  # Of a whole margin's violation, against the rest of a Q-network's gradient.
 _FIRST_SHIFT = 1e-3  # Of an actor's outputs. It is so small because a tenth of an action's range can upset a balance.
 
 
@@ -79,4 +80,4 @@ class Anchor:
             excess = np.clip(values - values[best][:, None] + margins, 0, error) / error
             excess[best] = -excess.sum(1)
             width = dvalues.shape[1] // values.shape[1]
-            dvalues += weight * _root_mean_square(dvalues) / math.sqrt(width) * excess.repeat(width, 1)
+            dvalues += _FIRST_FORCE * weight * _root_mean_square(dvalues) / math.sqrt(width) * excess.repeat(width, 1)
