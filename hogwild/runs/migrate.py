@@ -18,6 +18,8 @@ from hogwild import algorithms
 from hogwild.buffers import frames
 from hogwild.buffers.uniform import row_bytes
 from hogwild.components import replaying
+from hogwild.components.anchor import START, START_MOMENTS
+from hogwild.components.normalization import MOMENTS, pool_moments
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
@@ -174,7 +176,16 @@ def checkpoint(
     first_release = about["format"] == 1 and "edition" not in about["settings"]
     if first_release and "arrays/replay" in arrays and (network.get("convolutions") or network.get("module")):
         arrays = {**arrays, "arrays/replay": _with_packed_images(arrays["arrays/replay"], Recipe.from_plain(upgraded))}
+    if about["settings"].get("init_from") and "worker_steps" in about and f"weights/{START}" not in arrays:
+        arrays = {**arrays, **_anchor(arrays)}
     return arrays, upgraded
+
+
+def _anchor(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """A run that kept no copy of the policy that it started from is anchored to its latest."""
+    found = {f"weights/{START}": arrays[name] for name in ("weights/q", "weights/actor") if name in arrays}
+    moments = arrays.get(f"arrays/{MOMENTS}")
+    return found if moments is None else found | {f"arrays/{START_MOMENTS}": pool_moments(moments)}
 
 
 def _with_packed_images(rings: NDArray[Any], saved: Recipe) -> NDArray[Any]:
