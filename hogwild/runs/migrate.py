@@ -18,6 +18,8 @@ from hogwild import algorithms
 from hogwild.buffers.packing import Packing
 from hogwild.buffers.storage import PLANES, ROWS, Piece
 from hogwild.components import replaying
+from hogwild.components.anchor import START, START_MOMENTS
+from hogwild.components.normalization import MOMENTS, pool_moments
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
@@ -176,6 +178,8 @@ def checkpoint(
     arrays: Mapping[str, NDArray[Any]], about: Mapping[str, Any], path: Path
 ) -> tuple[Mapping[str, NDArray[Any]], Plain]:
     upgraded = recipe(about, path)
+    if about["format"] == 1 and about["settings"].get("init_from") and "worker_steps" in about:
+        arrays = {**arrays, **_anchor(arrays)}
     parts = {key: _REPLAY_PARTS[key] for key in arrays if key in _REPLAY_PARTS and about["format"] == 1}
     if not parts:
         return arrays, upgraded
@@ -188,6 +192,13 @@ def checkpoint(
         rings = [_packed(piece, packing, as_floats) for piece in rings] if packing.changes else rings
     others = {key: array for key, array in arrays.items() if key not in parts}
     return others | dict(saved_replay.pieces(replaying.REPLAY, rings)), upgraded
+
+
+def _anchor(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """A run that kept no copy of the policy that it started from is anchored to its latest."""
+    found = {f"weights/{START}": arrays[name] for name in ("weights/q", "weights/actor") if name in arrays}
+    moments = arrays.get(f"arrays/{MOMENTS}")
+    return found if moments is None else found | {f"arrays/{START_MOMENTS}": pool_moments(moments)}
 
 
 def _pieces(parts: Mapping[str, NDArray[Any]]) -> list[Piece]:

@@ -46,10 +46,13 @@ class Screening:
         self._arena.arrays["prefers_sampling"][0] = samples
         if len(self._recent[not samples]) >= _FEWEST_RECENT:
             self._arena.arrays["recent_scores"][1] = means[not samples]
+        self.log(snapshot, scores)
+        return snapshot, scores
+
+    def log(self, snapshot: Snapshot, scores: Scores) -> None:
         self.latest_score = scores.mean
         when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
         self._log.append(when | {"score": scores.mean, "episodes": len(scores)})
-        return snapshot, scores
 
     def _play(self, snapshot: Snapshot, is_promising: Callable[[Scores], bool]) -> Generator[None, None, Scores]:
         """Most snapshots are far off, and a good one that is missed has successors. So one episode may be enough."""

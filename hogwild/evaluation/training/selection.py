@@ -227,8 +227,9 @@ class Selection:
             return
         most, budget = int(min(most, self._episodes_to_compare)), Budget(self._arena, self.dealer.steps)
         scores = yield from self._play_to_compare(Purpose.COMPARING, snapshot, earlier, most, budget)
-        self.screening.latest_score = scores.mean
         self._keep_if_better(snapshot, scores)
+        if self._is_last(snapshot) and (snapshot.deterministic or snapshot is self.best.snapshot):
+            self.screening.log(snapshot, scores)  # So that the curve of frozen scores reaches the run's end.
         self.dealer.finish()
 
     def _keep_if_better(self, snapshot: Snapshot, scores: Scores) -> None:

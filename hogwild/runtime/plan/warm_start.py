@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from hogwild import algorithms
+from hogwild.components.anchor import START_MOMENTS
+from hogwild.components.normalization import MOMENTS, pool_moments
 from hogwild.config import layers, sources
 from hogwild.config.declarations import INHERITED, Trait, keys, keys_with
 from hogwild.envs import factory
@@ -22,6 +24,9 @@ from hogwild.runs import checkpoints, private
 from hogwild.runs.checkpoints import Arrays, Checkpoint
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
+
+# The policy's statistics count as so many observations at least, or they would shift faster than learning can follow.
+_FEWEST_COUNTED = 20_000
 
 
 def warn_of_stale(key: str, change: str) -> None:
@@ -153,6 +158,10 @@ def fill(arrays: Arrays, new: Recipe, gathered: Arrays | None = None) -> None:
             regroup = blueprint.arrays[name.partition("/")[2]].regroup
             assert regroup
             regroup(saved, arrays[name])
+    if START_MOMENTS in blueprint.arrays:
+        moments = arrays[f"arrays/{MOMENTS}"]
+        arrays[f"arrays/{START_MOMENTS}"][:] = pool_moments(moments)
+        moments[:, 2] *= max(1, _FEWEST_COUNTED / max(1, moments[:, 2, 0].sum()))
     for name, block in blueprint.blocks.items():
         if block.copy_of:
             arrays[f"weights/{name}"][:] = arrays[f"weights/{block.copy_of}"]
