@@ -1,7 +1,5 @@
 """A run that starts from a good policy keeps it, and one that starts from a poor policy improves it."""
 
-import shutil
-
 import gymnasium as gym
 import numpy as np
 import pytest
