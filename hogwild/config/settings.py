@@ -79,8 +79,8 @@ def _storable(value: dict[str, Any]) -> dict[str, Any]:
             raise RecursionError
     except (TypeError, ValueError, RecursionError):
         raise ValueError(
-            "config.yaml can hold only numbers, text, lists and dicts. "
-            "For anything else, pass a function that makes the environment as env"
+            "config.yaml can hold only numbers, text, lists and dicts. An environment or a wrapper also takes arrays "
+            "and DataFrames. For anything else, pass a function that makes the environment as env"
         ) from None
     return value
 
@@ -348,7 +348,7 @@ class Settings(Section):
     env: Annotated[str, TASK, TIMED]
     """The environment is a Gymnasium id, or `module:Id`."""
     env_kwargs: Annotated[Keywords, TASK, TIMED, PRIVATE] = Field(default_factory=dict)
-    """These arguments are passed to `gym.make`."""
+    """These arguments are passed to `gym.make`. From Python they may hold [tables](own-problem.md#tables-of-data)."""
     simulator: Annotated[Literal["auto", "gymnasium", "gymnasium-loop", "envpool", "compiled"], TIMED] = "auto"
     """Training steps the environment with this [simulator](simulators.md): `auto`, `compiled`, `envpool`, `gymnasium`
     or `gymnasium-loop`."""

@@ -16,9 +16,10 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
+from hogwild.config import data
 from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
-from hogwild.envs import box2d, normalizers, pool, step_limits, suites, wrappers
+from hogwild.envs import box2d, captured, normalizers, pool, step_limits, suites, wrappers
 from hogwild.envs.checked_vector import CheckedVector, GymVectorEnv
 from hogwild.envs.lives import WithLives
 from hogwild.envs.patches import PLAIN_MODULES, Patches, portable
@@ -148,11 +149,12 @@ class EnvFactory:
         return make_next
 
     def _arguments(self, creator: Any, bound: Mapping[str, Any]) -> dict[str, Any]:
-        """Return `env_kwargs`, and `env_index` if the creator names it and the user has given it no value."""
+        """Return `env_kwargs` and any `bound` tables, and `env_index` if the creator names it and it has no value."""
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
         given = {*bound, *(creator.keywords if isinstance(creator, functools.partial) else ())}
         wanted = "env_index" in _parameters(creator) and "env_index" not in given
-        return ({"env_index": self.env_index} if wanted else {}) | self.settings.env_kwargs
+        held = {name: value for name, value in bound.items() if isinstance(value, data.Data)}
+        return data.copies(held | ({"env_index": self.env_index} if wanted else {}) | self.settings.env_kwargs)
 
     def _take_over(self, env: Env | GymVectorEnv) -> None:
         if not self.settings.keep_wrappers:
@@ -224,7 +226,7 @@ class EnvFactory:
 
     def _call(self, size: Mapping[str, int]) -> Any:
         assert not isinstance(self.source, EnvSpec)
-        return self.source(**{**size, **self._arguments(self.source, {})})
+        return captured.thawed(self.source)(**{**size, **self._arguments(self.source, {})})
 
     @property
     def vector_only(self) -> bool:
@@ -316,8 +318,13 @@ class EnvFactory:
         return all(_takes(self._vector_creator(), name) for name in self.source.kwargs | self.settings.env_kwargs)
 
     def for_evaluation(self, /, **more: Any) -> EnvFactory:
-        kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs | more
-        return dataclasses.replace(self, settings=self.settings.model_copy(update={"env_kwargs": kwargs}))
+        """One of the `more` arguments goes to a wrapper instead, if that lacks a table of this name."""
+        kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs
+        more = {name: data.held(value) for name, value in more.items()}
+        filled, taken = wrappers.with_tables(self.settings, more)
+        kwargs |= {name: value for name, value in more.items() if name in kwargs or name not in taken}
+        settings = self.settings.model_copy(update={"env_kwargs": kwargs, "wrappers": filled})
+        return dataclasses.replace(self, settings=settings, wrapping=None if taken else self.wrapping)
 
     def checked(self) -> Env:
         """Make the environment, and blame the input if that fails."""

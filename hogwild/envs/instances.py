@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import hashlib
 import io
-import pickle
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 
+from hogwild.config.frozen import Frozen
 from hogwild.envs import masks, spaces
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError
@@ -31,7 +32,7 @@ class Copies:
     def __init__(self, env: Any) -> None:
         self.__name__ = type(env.unwrapped).__name__
         try:
-            self._pickled, unproven = _pickled(env)
+            self._frozen, unproven = _frozen(env)
             self().close()
             differing = [type(part).__name__ for part in unproven if not _plays_like_its_copy(part)]
         except Exception as error:
@@ -46,30 +47,28 @@ class Copies:
             )
 
     def __call__(self) -> Any:
-        return pickle.loads(self._pickled)
+        return self._frozen.copy()
 
 
-def _pickled(env: Any) -> tuple[bytes, list[Any]]:
+def _frozen(env: Any) -> tuple[Frozen, list[Any]]:
     """Also return the environments in it whose copies only a trial can show to be right."""
-    file, unproven = io.BytesIO(), []
+    unproven = []
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, part: Any) -> Any:
-            if not _pickles_itself(part):
-                return super().reducer_override(part)
-            made_anew = cloudpickle.dumps(part)
-            with pickle.loads(made_anew) as first, pickle.loads(made_anew) as second:
-                own, fresh, again = map(_attributes, (part, first, second))
-            # What the constructor makes differently each time may be a handle, which a copy must not share.
-            carried = [name for name, value in own.items() if value and fresh.get(name) == again.get(name)]
-            changed = any(own[name] != fresh.get(name) for name in carried)
-            if changed or len(carried) < len(own):
-                unproven.append(part)
-            state = {name: vars(part)[name] for name in carried if changed}
-            return pickle.loads, (made_anew,), state, None, None, _restore
+    def reduce(part: Any) -> Any:
+        if not _pickles_itself(part):
+            return NotImplemented
+        made_anew = Frozen(part)
+        with made_anew.copy() as first, made_anew.copy() as second:
+            own, fresh, again = map(_attributes, (part, first, second))
+        # What the constructor makes differently each time may be a handle, which a copy must not share.
+        carried = [name for name, value in own.items() if value and fresh.get(name) == again.get(name)]
+        changed = any(own[name] != fresh.get(name) for name in carried)
+        if changed or len(carried) < len(own):
+            unproven.append(part)
+        state = {name: vars(part)[name] for name in carried if changed}
+        return Frozen.copy, (made_anew,), state, None, None, _restore
 
-    Pickler(file).dump(env)
-    return file.getvalue(), unproven
+    return Frozen(env, reduce), unproven
 
 
 def _pickles_itself(part: Any) -> bool:
@@ -83,7 +82,7 @@ def _state(env: Any) -> dict[str, Any]:
 
 
 def _attributes(env: Any) -> dict[str, bytes | None]:
-    """Return bytes by which to compare each attribute, or None for one that cannot be pickled."""
+    """Return a digest by which to compare each attribute, or None for one that cannot be pickled."""
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, part: Any) -> Any:
@@ -95,7 +94,7 @@ def _attributes(env: Any) -> dict[str, bytes | None]:
     for name in found:
         with contextlib.suppress(Exception), io.BytesIO() as file:
             Pickler(file).dump(vars(env)[name])
-            found[name] = file.getvalue()
+            found[name] = hashlib.sha256(file.getvalue()).digest()
     return found
 
 
@@ -106,7 +105,7 @@ def _restore(env: Any, state: dict[str, Any]) -> None:
 
 
 def _plays_like_its_copy(env: Any) -> bool:
-    with pickle.loads(_pickled(env)[0]) as other:
+    with _frozen(env)[0].copy() as other:
         own, theirs = _trial(env), _trial(other)
     return own.shape == theirs.shape and np.allclose(own, theirs, rtol=1e-4, atol=1e-4, equal_nan=True)
 

@@ -56,7 +56,8 @@ def of(env: Any) -> int | None:
         rows = [of(row) for row in inner.envs]
     elif isinstance(inner, AsyncVectorEnv) and all(inner.call("has_wrapper_attr", _OF_TIME_LIMIT)):
         rows = inner.get_attr(_OF_TIME_LIMIT)
-    return _finite(max(filter(None, rows))) if rows and all(rows) else _registered(env.spec)
+    # Asking a wrapper for its spec would copy all the arguments.
+    return _finite(max(filter(None, rows))) if rows and all(rows) else _registered(inner.spec)
 
 
 def time_limits(env: Any) -> list[int]:

@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
+from hogwild.envs import step_limits
 from hogwild.envs.factory import Env, EnvFactory
 from hogwild.envs.lives import WithLives
 from hogwild.envs.normalizers import wrappers_of
@@ -88,7 +89,7 @@ def registered_threshold(make_env: EnvFactory, env: Env) -> tuple[float | None, 
     if isinstance(make_env.source, EnvSpec):
         spec, variant = make_env.source, Variant.evaluated(make_env.source, settings)
     elif made and made.id in gym.registry:
-        spec, limit = gym.registry[made.id], settings.max_episode_steps or (env.spec or made).max_episode_steps
+        spec, limit = gym.registry[made.id], settings.max_episode_steps or step_limits.of(env)
         variant = Variant.of(spec, made.kwargs | settings.eval.env_kwargs, limit, _active_wrappers(env))
     else:
         return made.reward_threshold if made else None, None

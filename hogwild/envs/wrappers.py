@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 
+from hogwild.config import data
 from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
 from hogwild.envs.single_row import SingleRow
@@ -53,7 +55,20 @@ def _restore_in_rows(vector: Any, rows: Sequence[gym.Env[Any, Any]]) -> None:
 def find_all(settings: Settings) -> tuple[Wrap, ...]:
     """Innermost first."""
     named = (pair for entry in settings.wrappers for pair in entry.items())
-    return tuple(functools.partial(_find(name), **kwargs) for name, kwargs in named)
+    return tuple(functools.partial(_wrap, _find(name), kwargs) for name, kwargs in named)
+
+
+def _wrap(kind: Any, arguments: Mapping[str, Any], env: gym.Env[Any, Any]) -> Any:
+    return kind(env, **data.copies(arguments))
+
+
+def with_tables(settings: Settings, given: Mapping[str, Any]) -> tuple[Any, set[str]]:
+    """Return the wrappers with `given` values for the tables that a stored run lacks, and the names of those."""
+    filled, taken = copy.deepcopy(settings.wrappers), set()
+    for arguments in (each for entry in filled for each in entry.values()):
+        taken |= (lacking := {name for name in given if data.is_lost(arguments.get(name))})
+        arguments.update({name: given[name] for name in lacking})
+    return filled, taken
 
 
 def layers(env: Any) -> Iterator[Any]:

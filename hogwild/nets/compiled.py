@@ -107,7 +107,8 @@ class DenseStack:
         longest += -longest % (CACHE_LINE // 4)  # So that every row of the scratch starts on a cache line.
         allocate = aligned if self._learns else scratch
         inputs, hidden = allocate(rows, self._standardized_width), allocate(rows * sum(self._hidden_widths))
-        self._buffers[rows] = inputs, hidden, aligned(rows, self._outputs), scratch(3, longest), *self._passes(rows)
+        room = scratch(3, longest if self._learns else 0)  # For the backward pass.
+        self._buffers[rows] = inputs, hidden, aligned(rows, self._outputs), room, *self._passes(rows)
         return self._buffers[rows]
 
     def _passes(self, rows: int) -> tuple[Pass, Pass]:

@@ -13,7 +13,7 @@ import itertools
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -167,8 +167,21 @@ def examine(make: Callable[[], nn.Module], input_shape: tuple[int, ...], image: 
             "batch, so acting and learning would disagree. For memory, use a3c with network.lstm."
         )
     trunk = dataclasses.replace(trunk, features=first.shape[1], tensors=_listed(module), digest=_digest(module))
-    made(trunk, 0)
-    return trunk
+    return dataclasses.replace(trunk, kept=_numbers_kept(made(trunk, 0), trunk))
+
+
+def _numbers_kept(module: nn.Module, trunk: FeatureExtractor) -> int:
+    """Return how many float32 numbers the module's forward pass keeps, for each row, for its backward pass."""
+
+    def kept(rows: int) -> int:
+        saved: list[Tensor] = []
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: saved[0]):
+            saved.append(call(module, trunk, torch.zeros(rows, trunk.inputs)))
+        return sum({each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in saved}.values())
+
+    with suppress(RuntimeError):  # A sparse tensor, for one, has no storage.
+        return (kept(_ROWS) - kept(_ROWS - 1)) // 4
+    return trunk.features
 
 
 def _check_layers(module: nn.Module) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from hogwild import algorithms
-from hogwild.config import layers, sources
+from hogwild.config import data, layers, sources
 from hogwild.config.declarations import PRIVATE, keys_with
 from hogwild.errors import InputError
 
@@ -109,10 +109,16 @@ def missing(settings: Any) -> list[str]:
 
 
 def require(settings: Mapping[str, Any], way_out: str) -> None:
+    """Refuse settings that lack a withheld value, for which `way_out` is the advice, or a table."""
     if names := missing(settings):
         raise InputError(
             f"There is no value for {', '.join(names)}. Checkpoints and exports keep only such names, and the values "
             f"stay in the run's config.yaml. {way_out}"
+        )
+    if lost := [f"{name}, which was {value}" for name, value in _leaves(settings) if data.is_lost(value)]:
+        raise InputError(
+            f"There is no value for {', or for '.join(lost)}. A run stores only the description of an array or a "
+            "DataFrame. Give it again from Python, as the run was given it, or as a keyword of make_env."
         )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from hogwild.config.frozen import Frozen
 from hogwild.config.variables import ONE_THREAD
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, StorageError, TrainingError
@@ -23,7 +23,7 @@ from hogwild.kernels import jit
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.launch import signals
-from hogwild.runtime.launch.faults import Fault
+from hogwild.runtime.launch.faults import Fault, out_of_memory
 from hogwild.runtime.monitor.monitor import Monitor
 from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.topology import MONITOR
@@ -41,7 +41,7 @@ _NICENESS = 10
 class Orders(NamedTuple):
     """What the launcher gives every child."""
 
-    plan: bytes  # Pickled, since loading it may run the user's code, whose errors have to be reported.
+    plan: Frozen  # Still pickled, since loading it may run the user's code, whose errors have to be reported.
     memory: Any
     folder: RunFolder
     quiet: bool
@@ -56,7 +56,7 @@ def step_back() -> None:
         os.nice(_NICENESS)
 
 
-def make_orders(plan: bytes, arena: Arena, folder: RunFolder, quiet: bool) -> Orders:
+def make_orders(plan: Frozen, arena: Arena, folder: RunFolder, quiet: bool) -> Orders:
     start_method = multiprocessing.get_start_method(allow_none=True)
     return Orders(plan, arena.memory, folder, quiet, os.environ | ONE_THREAD, machine.allowed_cores(), start_method)
 
@@ -66,7 +66,7 @@ def settle(orders: Orders) -> Arena:
     os.environ.clear()
     os.environ.update(orders.environ)
     multiprocessing.set_start_method(orders.start_method, force=True)
-    plan = pickle.loads(orders.plan)
+    plan = orders.plan.copy()
     jit.load(plan.blueprint.kernels)
     if orders.cores:
         os.sched_setaffinity(0, orders.cores)
@@ -95,8 +95,9 @@ def main(orders: Orders, index: int, report: Connection) -> None:
         fault = Fault("was killed", "was ended by SIGTERM.")
     except (InputError, StorageError, TrainingError) as error:
         fault = Fault("fatal", str(error))
-    except BaseException:
-        fault = Fault("crashed", f"failed:\n{traceback.format_exc().rstrip()}")
+    except BaseException as error:
+        lack = out_of_memory(error)
+        fault = Fault("fatal", lack) if lack else Fault("crashed", f"failed:\n{traceback.format_exc().rstrip()}")
     life.closing = True
     with contextlib.suppress(OSError):
         report.send(fault)

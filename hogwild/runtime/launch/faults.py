@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import errno
+import os
+import traceback
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
@@ -23,6 +26,19 @@ _STALLS_BY_DEFAULT = 1  # Restarts in a row. Each costs twice the time of the on
 class Fault(NamedTuple):
     kind: Kind
     text: str  # What follows the process's name in a message.
+
+
+def out_of_memory(error: BaseException) -> str | None:
+    """Return a message for the error, if it is an allocation that failed. Another try would fail in the same way."""
+    in_torch = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    if not (in_torch or isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)):
+        return None
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"The run is out of memory, in {place.name} ({os.path.basename(place.filename)}, line {place.lineno}): "
+        f"{str(error).rstrip('.') or type(error).__name__}. Lower workers, the batch, the replay or the network, "
+        "or raise the limit on memory."
+    )
 
 
 class Faults:

@@ -3,53 +3,66 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import multiprocessing
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 
-import numpy as np
 import psutil
 
 from hogwild.errors import InputError
-from hogwild.interfaces import Array
-from hogwild.nets import layout
-from hogwild.runtime.plan import machine
+from hogwild.runtime.plan import footprint, machine
+from hogwild.runtime.plan.machine import Memory
 from hogwild.runtime.plan.plan import Plan
 
-_COPIES_PER_WORKER = 4  # Of a block: private weights, gradient, and up to two optimizer statistics.
-_BYTES_PER_PROCESS = {"compiled": 12e6, "torch": 58e6}  # As docs/performance.md has them.
-_COPIES_TO_SAVE = 4  # The array, a still copy, and two of the file.
 _DESCRIPTORS_PER_CHILD, _SPARE_DESCRIPTORS = 3, 20
-
-
-def _bytes(array: Array) -> int:
-    return math.prod(array.shape) * np.dtype(array.dtype).itemsize * (_COPIES_TO_SAVE if array.saved else 1)
+_LIMITS = {
+    "resident": "of memory, but the machine has {}",
+    "data": "of data in one process, but `ulimit -d` allows {}",
+    "addresses": "of address space in one process, but `ulimit -v` allows {}",
+}
+_WORTH_NAMING = 0.8  # Halving a setting has to leave at most this share of the part.
 
 
 def check_memory(plan: Plan) -> None:
-    blueprint, settings = plan.blueprint, plan.settings
-    weights = sum(layout.size(block.shape) for block in blueprint.blocks.values() if block.optimizer)
-    networks = 4 * weights * (_COPIES_PER_WORKER * len(plan.learners) + (settings.gradient_delay or 0))
-    buffers = blueprint.private_bytes + sum(_bytes(array) for array in blueprint.arrays.values())
-    buffers += sum(8 * q.width * q.capacity * plan.channels(q) for q in blueprint.queues.values())
-    processes = 0 if settings.serial else _BYTES_PER_PROCESS[settings.backend] * len(plan.learners)
-    memory = machine.usable_memory()
-    if networks + buffers + processes > memory:
-        causes = {
-            "network.hidden or workers": networks,
-            "replay.capacity, another capacity or workers": buffers,
-            "workers": processes,
-        }
-        whole_images = settings.checkpoint.replay and plan.task.trunk and plan.task.trunk.image
-        raise InputError(
-            f"This run needs about {networks / 1e9:,.1f} GB for networks, {buffers / 1e9:,.1f} GB for buffers and "
-            f"{processes / 1e9:,.1f} GB for processes, but the machine has {memory / 1e9:,.1f} GB. "
-            + ("checkpoint.replay keeps each image twice, so try without it. " if whole_images else "")
-            + f"Lower {max(causes, key=causes.__getitem__)}."
-        )
+    if any(plan.env_memory) and _excess(plan):
+        plan = measured_again(plan)
+    if not (excess := _excess(plan)):
+        return
+    kind, reason = excess
+    plan = footprint.as_filled(plan) if kind == "resident" else plan
+    parts = {name: getattr(memory, kind) for name, memory in footprint.estimate(plan).items()}
+    largest = max(parts, key=parts.__getitem__)
+    left = {key: getattr(each[largest], kind) / parts[largest] for key, each in footprint.halved(plan).items()}
+    helping = sorted((key for key in left if left[key] <= _WORTH_NAMING), key=left.__getitem__)
+    raise InputError(
+        f"This run needs about {_gigabytes(sum(parts.values()))} {reason}. The largest part is "
+        f"{_gigabytes(parts[largest])} for {largest}. "
+        + (f"Lower {' or '.join(helping)}." if helping else "No setting shrinks that, so raise the limit.")
+    )
+
+
+def measured_again(plan: Plan) -> Plan:
+    """Return the plan with what a second environment takes. The first also paid for imports, which happen once."""
+    before = machine.own_memory()
+    with plan.make_env.checked():
+        after = machine.own_memory()
+    return replace(plan, env_memory=after.since(before))
+
+
+def _excess(plan: Plan) -> tuple[str, str] | None:
+    """Return the field of `Memory` that is over its limit, if one is, and the words that say so."""
+    needed = Memory(*map(sum, zip(*footprint.estimate(plan).values(), strict=True)))
+    for kind, size, limit in zip(Memory._fields, needed, machine.memory_limits(), strict=True):
+        if size > limit:
+            return kind, _LIMITS[kind].format(_gigabytes(limit))
+    return None
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.{1 if size >= 1e9 else 2}f} GB"
 
 
 def check_shared_memory(size: int) -> None:

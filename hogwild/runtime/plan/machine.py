@@ -7,14 +7,17 @@ import contextlib
 import math
 import os
 import platform
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_ADDRESSES = 2**47  # That a 64-bit process has.
+_LEAST_GROWTH = 1.5e6  # Bytes.
 
 
 def _groups(membership: Path) -> set[Path]:
@@ -55,6 +58,35 @@ def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
             with contextlib.suppress(OSError, ValueError):
                 limits.append(int(path.read_text()))
     return min(limits)
+
+
+class Memory(NamedTuple):
+    """Bytes, in each of the ways that a limit may count them."""
+
+    resident: float = 0  # Pages that have been used.
+    data: float = 0  # Private, writable addresses, whether used or not.
+    addresses: float = 0  # All that is mapped.
+
+    def since(self, earlier: Memory) -> Memory:
+        """Return the growth. Allocators take memory in pieces, so one too small to tell from that counts as none."""
+        grown = (now - then for now, then in zip(self, earlier, strict=True))
+        return Memory(*(size if size > _LEAST_GROWTH else 0 for size in grown))
+
+
+def own_memory() -> Memory:
+    """Return this process's. What is `resident` leaves out the pages of files, which the system can take back."""
+    info = psutil.Process().memory_info()
+    return Memory(info.rss - getattr(info, "shared", 0), getattr(info, "data", 0), info.vms)
+
+
+def memory_limits() -> Memory:
+    """Return the limit on what all of a run's processes use, and those on what each one reserves."""
+    if sys.platform != "linux":  # No other system enforces the last two.
+        return Memory(usable_memory(), _ADDRESSES, _ADDRESSES)
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+    return Memory(usable_memory(), *(_ADDRESSES if limit == resource.RLIM_INFINITY else limit for limit in limits))
 
 
 def allowed_cores(root: Path = Path("/sys/devices/system/cpu")) -> list[int] | None:

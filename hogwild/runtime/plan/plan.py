@@ -18,6 +18,7 @@ from hogwild.runs import private, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
+from hogwild.runtime.plan.machine import Memory
 from hogwild.runtime.plan.profile import Profile
 from hogwild.runtime.plan.topology import MONITOR, Topology
 
@@ -43,6 +44,7 @@ class Plan(Recipe):
     profile: Profile | None = None  # For a simulated clock. Unless the user names one, the launcher measures it.
     values: sources.Values = field(default_factory=dict)  # Where each setting came from, unless it is a default.
     profiling: bool = False  # Whether the run's only purpose is to measure a profile.
+    env_memory: Memory = field(default_factory=Memory)  # What making one environment took.
 
     @property
     def given(self) -> frozenset[str]:

@@ -19,7 +19,7 @@ from hogwild.envs.observations import Layout
 from hogwild.envs.randomness import seeded_globals
 from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError
-from hogwild.runtime.plan import hindsight
+from hogwild.runtime.plan import hindsight, machine
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,13 @@ class Probe:
     first_observation: Any  # None if it was not needed, or if the reset failed.
     first_mask: Any
     goals: hindsight.Finding
+    memory: machine.Memory  # What making it took, with any modules that it was the first to import.
 
 
 def probe(make_env: factory.EnvFactory) -> Probe:
-    settings = make_env.settings
+    settings, before = make_env.settings, machine.own_memory()
     with patches.lookups() as looked_up, make_env.checked() as env:
+        memory = machine.own_memory().since(before)
         make_env = make_env.having_made(env)
         old_interface.check(settings.env, env.unwrapped if _only_builtin_wrappers(env) else env)
         catalog.check(env)
@@ -59,7 +61,7 @@ def probe(make_env: factory.EnvFactory) -> Probe:
         goals = hindsight.examine(env, settings)
     if make_env.returns_vector:
         _check_fresh(make_env, env)
-    return Probe(_with_patches(make_env, env, looked_up), env, seen, taken, observation, mask, goals)
+    return Probe(_with_patches(make_env, env, looked_up), env, seen, taken, observation, mask, goals, memory)
 
 
 def _with_patches(make_env: factory.EnvFactory, env: factory.Env, looked_up: list[EnvSpec]) -> factory.EnvFactory:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from hogwild import algorithms
-from hogwild.config import imports, layers, presets, sources
+from hogwild.config import data, imports, layers, presets, sources
 from hogwild.config.declarations import PER_TASK, Trait, keys, keys_with
 from hogwild.config.rules import ANY_CHANGE, BUDGETED_CHANGE, TASK_CHANGE, Draft
 from hogwild.config.sources import DEFAULT, UNKNOWN, USER, Stored, Value, Values
 from hogwild.config.validation import defaults_of, problems, refuse
-from hogwild.envs import factory, instances
+from hogwild.envs import captured, factory, instances
 from hogwild.envs.variants import Variant
 from hogwild.errors import InputError
 from hogwild.runs import config_file, migrate, private
@@ -128,7 +128,7 @@ def _environment(values: Values, cores: int) -> tuple[str, Any]:
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         env = instances.Copies(env)
     if callable(env):
-        return factory.function_name(env), env
+        return factory.function_name(env), captured.frozen(env)
     if not isinstance(env, str):
         raise InputError(
             f"env cannot be {env!r}. Give an id such as CartPole-v1 or, from Python, a gymnasium.Env or a function "
@@ -142,6 +142,8 @@ def _environment(values: Values, cores: int) -> tuple[str, Any]:
         # With no environment there are no actions to choose an algorithm, so any algorithm's settings may be right.
         refuse([str(error), *(other for other in others if is_named or "It belongs to" not in other)])
         raise
+    if data.has_table(spec.kwargs):
+        spec = replace(spec, kwargs={name: data.held(value) for name, value in spec.kwargs.items()})
     return env if ":" in env else spec.id, spec
 
 

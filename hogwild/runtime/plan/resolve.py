@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 
 from hogwild import algorithms
 from hogwild.components import advice
-from hogwild.config import imports, layers, sources
+from hogwild.config import data, imports, layers, sources
 from hogwild.config.declarations import FIXED, Trait, keys_with
 from hogwild.config.rules import TASK_CHANGE, Draft, Rule, apply
 from hogwild.config.settings import Settings
@@ -44,6 +44,7 @@ def make_plan(
 
     `cores` are those of the machine that the plan is for, if that is not this one.
     """
+    overrides = data.in_settings(overrides)
     written = config if isinstance(config, Stored) else read(config)
     request = gather(written, overrides, kept or {}, bool(resumed), cores)
     if request.changes is None and request.draft.values["algo"].source == BY_THE_ACTIONS:
@@ -137,6 +138,7 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
         ),
         classes={key: kind for key in settings.plug_ins if (kind := _plug_in(key, settings, request))},
         profile=Profile.read(settings.clock_profile, settings) if settings.clock_profile else None,
+        env_memory=found.memory,
     )
     checks.check(plan)
     if plan.settings.nodes == 1:  # Otherwise each node checks its own share.
