@@ -90,11 +90,12 @@ FITTED = {
         "dqn", 16_384, network__layer_norm=True, dueling_hidden=[256, 128]
     ),
     "sarsa, serial, 4 million weights": run("sarsa", 2500, serial=True, hidden=[2000, 2000], length=50),
-}
-HELD_OUT = {
     "ddpg, serial, 3 workers, layer norm": replaying(
         "ddpg", 16_384, ARM, workers=3, serial=True, hidden=[384, 384], network__layer_norm=True, **RARELY
     ),
+}
+HELD_OUT = {
+    "sac, images": replaying("sac", 512, ARM | FRAME, **STACKED, update_every=700, replay__capacity=10_000),
     "dqn, streams and 51 quantiles, torch": replaying(
         "dqn", 8192, {"actions": 18}, quantiles=51, dueling_hidden=[512], **RARELY, **TORCH
     ),

@@ -42,11 +42,32 @@ def room(monkeypatch):
     return lambda size: monkeypatch.setattr(machine, "usable_memory", lambda: machine.own_memory().resident + size)
 
 
+def allocated_by(run):
+    compiled.scratch.cache_clear()
+    tracemalloc.start()
+    try:
+        return run().summary, tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture(scope="module")
+def by_any_run(tmp_path_factory):
+    def run():
+        least = {"steps": 10, "serial": True, "workers": 1, "network.hidden": [2], "replay.capacity": 1000}
+        return hogwild.train(env="CartPole-v1", eval={"episodes": 2}, out=tmp_path_factory.mktemp("run"), **least)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hogwild.runs.curve.draw", lambda *given: b"")
+        run()  # A process's first run also imports modules.
+        return allocated_by(run)[1]
+
+
 @pytest.mark.parametrize(
     ("algo", "further"),
     [*((algo, {}) for algo in ALGORITHMS), ("dqn", {"quantiles": 200}), ("ppo", {"network.lstm": 64})],
 )
-def test_estimate_is_within_30_percent_of_what_the_algorithm_allocates(algo, further, train):
+def test_estimate_is_within_30_percent_of_what_the_algorithm_allocates(algo, further, train, by_any_run):
     """If this fails after a change to an algorithm's arrays, its blueprint's `private_bytes` has to follow."""
     fields = ALGORITHMS[algo].settings_class.model_fields
     sizes = {"rollout_steps": 32, "batch_size": 2048, "epochs": 1, "learning_starts": 2048, "update_every": 2048}
@@ -56,14 +77,8 @@ def test_estimate_is_within_30_percent_of_what_the_algorithm_allocates(algo, fur
     settings |= {"eval": {"episodes": 2, "every_steps": None}, "precision": "float32"}
     parts = footprint.estimate(make_plan(None, settings))
     expected = sum(part.data for name, part in parts.items() if name not in ("processes", "environments"))
-    compiled.scratch.cache_clear()
-    tracemalloc.start()
-    try:
-        assert train(**settings).summary["updates"]
-        allocated = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert expected == pytest.approx(allocated, rel=0.3)
+    summary, allocated = allocated_by(lambda: train(**settings))
+    assert summary["updates"] and expected == pytest.approx(allocated - by_any_run, rel=0.3)
 
 
 def test_own_modules_activations_are_counted():

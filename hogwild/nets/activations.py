@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 from hogwild.layers import LSTM, Dense, Layer, LayerNorm, NetworkSpec, OwnModule, Streams
 
@@ -28,7 +29,7 @@ def kept(spec: NetworkSpec, backend: str) -> int:
     if backend == "torch":
         return _inputs(spec, backend) + sum(_width(layer) * _TORCH.get(type(layer), 1) for layer in spec.layers)
     layers = spec.layers
-    # Dense layers in a row are one call, which keeps no gradient for the inputs of any but the first.
+    # Of dense layers in a row, only the first keeps the gradient of its inputs.
     after_another = (b for a, b in itertools.pairwise(layers) if not (isinstance(a, Dense) and isinstance(b, Dense)))
     gradients = sum(
         layer.inputs * _OF_INPUTS.get(type(layer), 1) for layer in after_another if not isinstance(layer, OwnModule)
@@ -40,8 +41,20 @@ def passing(spec: NetworkSpec, backend: str) -> int:
     """Return what an update takes on top of that. A worker's networks take turns, so only the largest counts."""
     if backend == "torch":  # The last pass is still held while the next is made, and then come the gradients.
         return max(3 * kept(spec, backend) // 2, 2 * max(map(_width, spec.layers)))
-    hidden = sorted(layer.outputs for layer in spec.layers[:-1] if isinstance(layer, Dense))
-    return sum(hidden[-2:])
+    return sum(sorted(_inside_calls(spec))[-2:])
+
+
+def of_targets(specs: Sequence[NetworkSpec], backend: str) -> tuple[int, int]:
+    """Return what networks that do not learn hold, and what they take in turns."""
+    if backend == "torch":
+        return 0, 0
+    shared = [sum(_inside_calls(spec)) + _inputs(spec, backend) for spec in specs]
+    return sum(forward(spec, backend) for spec in specs) - sum(shared), max(shared, default=0)
+
+
+def _inside_calls(spec: NetworkSpec) -> list[int]:
+    """Dense layers in a row are one compiled call. Return the widths between them."""
+    return [a.outputs for a, b in itertools.pairwise(spec.layers) if isinstance(a, Dense) and isinstance(b, Dense)]
 
 
 def _inputs(spec: NetworkSpec, backend: str) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 from hogwild.config import frozen, layers
 from hogwild.config.declarations import keys
 from hogwild.errors import InputError
-from hogwild.interfaces import Array, Blueprint, NetworkSpec
+from hogwild.interfaces import Array, Blueprint
 from hogwild.nets import activations, layout, optimizers
 from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.machine import Memory
@@ -91,10 +90,6 @@ def _batches(plan: Plan, blueprint: Blueprint) -> _Part:
     envs, backend, named = settings.envs_per_worker, settings.backend, vars(settings)
     learning = [block.shape for block in blueprint.blocks.values() if block.optimizer]
     targets = [block.shape for block in blueprint.blocks.values() if not block.optimizer]
-
-    def most(size: Callable[[NetworkSpec, str], int], shapes: list[NetworkSpec]) -> int:
-        return max((size(shape, backend) for shape in shapes), default=0)
-
     # An algorithm learns from its rollouts, from `batch_size` rows, or from so many rows of its rollouts.
     rollouts = envs + getattr(named.get("replay"), "rollouts", 0)
     in_rollouts = rollouts * (named["rollout_steps"] + 1) if "rollout_steps" in named else None
@@ -102,11 +97,13 @@ def _batches(plan: Plan, blueprint: Blueprint) -> _Part:
     # Each of these is in numbers for a row. A blueprint counts its rollouts itself.
     sample = 0 if in_rollouts else 2 * seen // (_FLOAT if image and image.is_bytes else 1)
     losses = sum(shape.outputs for shape in learning) * (4 if named.get("dueling") else 1)
-    kept = sum(activations.kept(shape, backend) for shape in learning)
-    passing = most(activations.passing, learning) + (0 if backend == "torch" else most(activations.forward, targets))
+    kept, passing = activations.of_targets(targets, backend)
+    kept += sum(activations.kept(shape, backend) for shape in learning)
+    passing += max((activations.passing(shape, backend) for shape in learning), default=0)
+    acting = max((activations.forward(shape, backend) for shape in learning), default=0)
     if settings.device != "cpu":
         kept = passing = 0
-    own = envs * (3 * seen + most(activations.forward, learning)) + rows * (sample + losses + kept)
+    own = envs * (3 * seen + acting) + rows * (sample + losses + kept)
     if settings.serial:  # Its learners take turns with the same room.
         return _Part(learner=_FLOAT * own, once=_FLOAT * rows * passing)
     return _Part(learner=_FLOAT * (own + rows * passing))
