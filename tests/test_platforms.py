@@ -27,7 +27,8 @@ PRIVATE = {
 def test_each_private_interface_is_used_in_one_file(home):
     sources = (ROOT / "hogwild").rglob("*.py")
     users = [path for path in sources if re.search(PRIVATE[home], path.read_text("utf-8"))]
-    assert users == [ROOT / "hogwild" / home]
+    also = {"runtime/shared/memory.py": ["config/frozen.py"]}.get(home, [])  # The arena's memory, and that of tables.
+    assert sorted(users) == [ROOT / "hogwild" / name for name in (*also, home)]
 
 
 @pytest.mark.parametrize("library", ["numba", "ray", "envpool"])

@@ -55,11 +55,13 @@ class _File:
     @classmethod
     def holding(cls, size: int, parts: Sequence[tuple[int, Any]]) -> _File:
         """Each part is an offset and the bytes that go there."""
-        if sys.platform == "linux":  # Unlike a file in /dev/shm, this needs no room there.
-            os.ftruncate(descriptor := os.memfd_create("hogwild"), size)
-            file = cls(heap.Arena(size, descriptor), descriptor)
-        else:
+        try:
+            descriptor = os.memfd_create("hogwild")  # Unlike a file in /dev/shm, this needs no room there.
+        except (AttributeError, OSError):
             file = cls(heap.Arena(size))
+        else:
+            os.ftruncate(descriptor, size)
+            file = cls(heap.Arena(size, descriptor), descriptor)
         _fill(file._arena.buffer, parts)
         return file
 
