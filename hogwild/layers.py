@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 Shapes = tuple[tuple[int, ...], ...]
@@ -171,6 +171,7 @@ class FeatureExtractor:
     strides: tuple[int, ...] = ()  # Of the convolutions, each of which has a kernel and a bias.
     build: Callable[[], Any] | None = None  # Makes the user's module.
     digest: int = 0  # Of that module's tensors that are not floats.
+    kept: int = field(default=0, compare=False)  # The numbers that it keeps for each row, for its backward pass.
 
     @property
     def inputs(self) -> int:

@@ -51,7 +51,8 @@ def test_shared_memory_with_no_room_anywhere_is_refused(train, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"workers": 100, "serial": False}, {"replay.capacity": 10**8}, {"network.hidden": [9000] * 2}]
+    "settings",
+    [{"workers": 100, "serial": False}, {"replay.capacity": 10**8, "steps": 10**8}, {"network.hidden": [9000] * 2}],
 )
 def test_request_past_the_control_groups_memory_is_refused_with_the_estimate(train, tmp_path, monkeypatch, settings):
     (tmp_path / "memory.max").write_text("1000000000\n")

@@ -261,6 +261,10 @@ class DynaQ:
             return Planner(settings, context, make_engine(settings, context))
 
         planners = Role(planning.planners, make_planner, finishes=planning.ratio is not None)
+        if not states and base.defaults["planning.model"] != "replay":  # Imagined rollouts, and a shuffled copy.
+            imagined = 2 * settings.planners * settings.batch_size * planning.rollout
+            size = base.private_bytes + imagined * 8 * items.width(task.observation_size)
+            base = dataclasses.replace(base, private_bytes=size)
         stacks = planning.queue.order == "newest-first"
         queues = {accounts.QUEUE: Queue(width, settings.lane_capacity, settings.lanes, newest_first=stacks)}
         if settings.planners and planning.model != "replay":

@@ -25,6 +25,7 @@ from hogwild.config.settings import Count, Fraction, NonNegative, OptimizerSetti
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.returns import LIVE
+from hogwild.nets import activations
 
 _SMALLEST_CUT = 32  # Steps. A rollout or a minibatch is cut no smaller for many workers.
 # For the general defaults with continuous actions. A round is one rollout in each of a worker's environments.
@@ -226,8 +227,15 @@ class PPO:
 
     def blueprint(self, settings: PPOSettings, task: Task) -> Blueprint:
         plain = actor_critic_blueprint(settings, task)
+        rows = settings.workers * settings.envs_per_worker * (settings.rollout_steps + 1)
+        critic = plain.blocks.get("critic", plain.blocks["actor"]).shape
+        # The critic values whole rollouts at once, and without an LSTM they are shuffled into a copy.
+        each = activations.forward(critic, settings.backend) + (0 if settings.network.lstm else task.observation_size)
+        if settings.network.lstm and settings.batch_size >= settings.envs_per_worker * settings.rollout_steps:
+            each = 0  # That pass uses the batch's own arrays.
         return dataclasses.replace(
             plain,
+            private_bytes=plain.private_bytes + 4 * rows * each,
             gauges=(*plain.gauges, "kl", "clipped", "epochs"),
             out_of_step="unless target_kl is null" if settings.target_kl and settings.epochs > 1 else None,
             bursts=settings.epochs > 1 or settings.batch_size < settings.rollout_steps * settings.envs_per_worker,

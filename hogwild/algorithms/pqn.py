@@ -125,7 +125,7 @@ class PQN:
     settings_class = PQNSettings
 
     def blueprint(self, settings: PQNSettings, task: Task) -> Blueprint:
-        each = 2 * rollout_bytes(settings.rollout_steps, task.observation_size, 1)
+        each = 3 * rollout_bytes(settings.rollout_steps, task.observation_size, 1) // 2  # With the minibatches.
         return dataclasses.replace(
             value_blueprint(settings, task),
             private_bytes=settings.workers * settings.envs_per_worker * each,

@@ -48,6 +48,7 @@ from hogwild.interfaces import (
 )
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.randomness import State
+from hogwild.nets import activations
 from hogwild.nets.masked import masked
 
 _TABLE = "embeddings"
@@ -185,12 +186,7 @@ class Wolpertinger:
         else:
             widths = [embeddings.built_in_width(settings.embeddings, size) for size in sizes]
         plain = deterministic_blueprint(settings, task, sum(widths))
-        # A row's input, and its activations in each critic.
-        row = (
-            task.features
-            + sum(widths)
-            + 4 * len(settings.critics) * sum(settings.critic_hidden or settings.network.hidden)
-        )
+        row = task.features + sum(widths) + activations.forward(plain.blocks["critic"].shape, settings.backend)
         searching = sum(sizes) * (2 * max(widths) + 4) + settings.batch_size * _k(settings, task) * row
         tables = _TABLE if settings.own_table else functools.partial(_built_in, settings, task)
         return dataclasses.replace(

@@ -199,15 +199,13 @@ def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blue
     if not network.shared:
         optimizer = _optimizer(settings, "critic_lr")
         blocks["critic"] = Block(task.network(settings, 1, hidden=settings.critic_hidden), optimizer, counted=False)
-    widths = max(sum(network.hidden), sum(settings.critic_hidden or ())) + 2 * (network.lstm or 0)
-    activations = 4 * (settings.rollout_steps + 1) * 5 * widths
     shares = network.lstm or (network.convolutions and settings.critic_hidden is None)
     each = rollout_bytes(settings.rollout_steps, task.observation_size, actions.columns)
     return Blueprint(
         blocks,
         policy=("actor",),
         gauges=("loss", "entropy"),
-        private_bytes=settings.workers * settings.envs_per_worker * (each + activations),
+        private_bytes=settings.workers * settings.envs_per_worker * each,
         defaults={"network.shared": True} if shares else {},
         kernels=("perceptron", "returns", "distributions", "bounds"),
         readout=Readout(actions.rule),

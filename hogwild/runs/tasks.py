@@ -7,7 +7,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from hogwild.config import layers
+from hogwild.config import data, layers
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
 from hogwild.envs import factory, step_limits, suites
@@ -26,6 +26,7 @@ def for_playing(saved: Settings, env: str | None, changes: Mapping[str, Any]) ->
             f"{others[0]} cannot be set for a saved policy. Only these can: {', '.join(_CHANGEABLE)}. "
             "An argument of the environment is set as in env_kwargs.part=test."
         )
+    changes = data.in_settings(changes)
     spec = factory.find(env or saved.env, saved.simulator)
     kwargs, limit = saved.env_kwargs | saved.eval.env_kwargs, saved.max_episode_steps
     is_another = env is not None and not _is_same_id(saved.env, env, spec)

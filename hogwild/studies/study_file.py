@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from hogwild.config import files, layers, presets, sources
+from hogwild.config import data, files, layers, presets, sources
 from hogwild.config.layers import dotted
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.config.validation import validate
@@ -146,6 +146,8 @@ def load(
     check_size(len(variations) * math.prod(map(len, axes.values())), wanted if isinstance(wanted, int) else len(wanted))
 
     base = sources.combined(DEFAULTS, given.base, given.budget.model_dump(exclude_none=True), overrides or {})
+    base, variations = data.in_settings(base), [data.in_settings(each) for each in variations]
+    axes = {key: [data.in_settings({key: value})[key] for value in each] for key, each in axes.items()}
     points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
     pairs = list(itertools.product(variations, points))
     varying = privacy.varying([sources.combined(base, *pair) for pair in pairs])

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
+from hogwild.config.frozen import Frozen
 from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, diagnosis, episode_info, logs
@@ -22,7 +22,7 @@ from hogwild.runs.folder import RunFolder, write_atomically, write_json
 from hogwild.runtime.launch import child, profiling, signals, starting, viewers
 from hogwild.runtime.launch.callbacks import Callback, Relay
 from hogwild.runtime.launch.compiling import compile_missing
-from hogwild.runtime.launch.faults import Faults
+from hogwild.runtime.launch.faults import Faults, out_of_memory
 from hogwild.runtime.launch.serial import run_serially
 from hogwild.runtime.launch.summary import summarize, versions
 from hogwild.runtime.launch.supervisor import Listing, Supervisor
@@ -57,7 +57,7 @@ def launch(
     return conduct(arena, pickled, new_folder(), quiet, began, callback)
 
 
-def prepare(plan: Plan) -> tuple[Arena, bytes]:
+def prepare(plan: Plan) -> tuple[Arena, Frozen]:
     """The arena, and the plan as the children get it."""
     starting.fill_standard_streams()
     plan.topology.check(plan.settings)
@@ -68,14 +68,17 @@ def prepare(plan: Plan) -> tuple[Arena, bytes]:
         limits.check_processes(plan)
     limits.check_shared_memory(Arena.size(plan))
     try:
-        pickled = b"" if alone else bytes(cloudpickle.dumps(plan))
+        pickled = Frozen(None if alone else plan, portable=True)
     except Exception as error:
         raise InputError(
             f"{plan.settings.env} cannot be sent to other processes: {error}. "
             "Create what it needs inside the function, or train with serial=True"
             + (" and no simulated_clock, whose profile takes real workers." if plan.profiling else ".")
         ) from error
-    return Arena(plan), pickled
+    try:
+        return Arena(plan), pickled
+    except (MemoryError, OSError) as error:
+        raise InputError(out_of_memory(error) or f"Cannot make the run's shared memory: {error}.") from error
 
 
 def _run_for_profile(plan: Plan) -> Arena:
@@ -92,7 +95,7 @@ def _run_for_profile(plan: Plan) -> Arena:
 
 def conduct(
     arena: Arena,
-    pickled: bytes,
+    pickled: Frozen,
     opening: contextlib.AbstractContextManager[RunFolder],
     quiet: bool,
     began: float,
@@ -135,7 +138,8 @@ def conduct(
         except (TrainingError, StorageError, InputError) as failed:
             failure, error = TrainingError(str(failed)), str(failed)
         except (Exception, SystemExit) as failed:
-            failure, error = failed, traceback.format_exc().rstrip()
+            lack = out_of_memory(failed)
+            failure, error = (TrainingError(lack), lack) if lack else (failed, traceback.format_exc().rstrip())
         training_here = False
         if relay.error and not failure:
             failure, error = _blame_callback(relay, arena, folder)
