@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from hogwild.config import layers
+from hogwild.config import data, layers
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
 from hogwild.envs import factory, instances, step_limits, suites
@@ -29,6 +29,7 @@ def for_playing(saved: Settings, env: Any, changes: Mapping[str, Any]) -> factor
             f"{others[0]} cannot be set for a saved policy. Only these can: {', '.join(_CHANGEABLE)}. "
             "An argument of the environment is set as in env_kwargs.part=test."
         )
+    changes = data.in_settings(changes)
     name, source = _source(saved.env if env is None else env, saved)
     kwargs, limit = saved.env_kwargs | saved.eval.env_kwargs, saved.max_episode_steps
     from_function = saved.env.startswith("<function ")
