@@ -17,7 +17,7 @@ from hogwild.runtime.launch import supervisor
 PRIVATE = {
     "kernels/numba_internals.py": r"numba\.core\.(compiler|registry|dispatcher|typing)|\b_nrt\b|\._(can_compile|defn)",
     "runtime/launch/multiprocessing_internals.py": r"resource_tracker\.|spawnv_passfds|import forkserver",
-    "runtime/shared/memory.py": r"import heap\b",
+    "shared_bytes.py": r"import heap\b",
     "cluster/connection.py": r"\bray\._",
     "envs/pool.py": r"_pool\._",
 }
@@ -27,8 +27,7 @@ PRIVATE = {
 def test_each_private_interface_is_used_in_one_file(home):
     sources = (ROOT / "hogwild").rglob("*.py")
     users = [path for path in sources if re.search(PRIVATE[home], path.read_text("utf-8"))]
-    also = {"runtime/shared/memory.py": ["config/frozen.py"]}.get(home, [])  # The arena's memory, and that of tables.
-    assert sorted(users) == [ROOT / "hogwild" / name for name in (*also, home)]
+    assert users == [ROOT / "hogwild" / home]
 
 
 @pytest.mark.parametrize("library", ["numba", "ray", "envpool"])

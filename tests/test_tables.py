@@ -14,7 +14,7 @@ import pytest
 
 import hogwild
 from hogwild.config import data
-from hogwild.config.frozen import Frozen
+from hogwild.config.prototypes import Prototype
 from hogwild.runtime.launch import starting
 from hogwild.runtime.plan.resolve import make_plan
 
@@ -132,15 +132,15 @@ def test_small_table_is_not_shared_between_environments_either(train):
 
 @linux
 def test_copies_take_no_memory_or_files_and_are_freed():
-    me, frozen = psutil.Process(), Frozen(pd.DataFrame({"time": np.arange(4_000_000).astype("M8[s]"), "x": 1.0}))
+    me, prototype = psutil.Process(), Prototype(pd.DataFrame({"time": np.arange(4_000_000).astype("M8[s]"), "x": 1.0}))
     gc.collect()
     files, before = me.num_fds(), me.memory_full_info()
-    copies = [frozen.copy() for _ in range(10)]
+    copies = [prototype.copy() for _ in range(10)]
     assert all(copy.x.sum() == 4_000_000 for copy in copies) and me.num_fds() == files
     assert me.memory_full_info().pss - before.pss < 64e6  # Which is the size of one.
     del copies
     assert me.memory_info().vms - before.vms < 200e6
-    del frozen
+    del prototype
     gc.collect()
     assert me.num_fds() < files
 
@@ -148,9 +148,9 @@ def test_copies_take_no_memory_or_files_and_are_freed():
 def test_views_stay_views_and_a_column_takes_only_its_own_room():
     whole = np.arange(200_000.0).reshape(-1, 4)
     views = whole, whole[::-1], whole[100:], np.lib.stride_tricks.sliding_window_view(whole, 50, 0), whole.T
-    frozen = Frozen(views)
-    assert frozen.array_bytes < whole.nbytes + 64 and Frozen(whole[:, 1]).array_bytes < whole.nbytes / 4 + 64
-    copies = pickle.loads(pickle.dumps(frozen)).copy()  # As it goes to another machine.
+    prototype = Prototype(views)
+    assert prototype.array_bytes < whole.nbytes + 64 and Prototype(whole[:, 1]).array_bytes < whole.nbytes / 4 + 64
+    copies = pickle.loads(pickle.dumps(prototype)).copy()  # As it goes to another machine.
     assert all(np.array_equal(*pair) for pair in zip(views, copies, strict=True))
     copies[0][100, 0] = -1
     assert copies[2][0, 0] == -1 and whole[100, 0] == 400

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from hogwild.cluster import connection
 from hogwild.cluster.member import Member
 from hogwild.cluster.messages import Report
-from hogwild.config.frozen import Frozen
+from hogwild.config.prototypes import Prototype
 from hogwild.errors import InputError, TrainingError
 from hogwild.kernels import jit
 from hogwild.runs.folder import RunFolder
@@ -66,7 +66,7 @@ class Node:
         self._thread.start()
         return self._answer(None)
 
-    def _supervise(self, pickled: Frozen) -> None:
+    def _supervise(self, pickled: Prototype) -> None:
         arena = self._arena
         try:
             compile_missing(arena.plan.blueprint.kernels, [arena.plan.make_env], quiet=True)

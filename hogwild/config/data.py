@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.config.frozen import Frozen
 from hogwild.config.layers import DEEPEST, plain_key
+from hogwild.config.prototypes import Prototype
 
 _DESCRIPTION = re.compile(r"<\w+ \([\d, ]*\), digest [0-9a-f]{16}>")
 _CHUNK = 2**18  # Numbers.
@@ -26,7 +26,7 @@ class Data(str):
     As text, it is stored and compared as any other setting is. Whatever is read back is the text alone.
     """
 
-    frozen: Frozen
+    prototype: Prototype
 
     def __deepcopy__(self, memo: Any) -> Data:
         return self
@@ -97,7 +97,7 @@ def held(value: Any) -> Any:
     if (data := _live.get(text)) is None:
         data = Data(text)
         try:
-            data.frozen = Frozen(value)
+            data.prototype = Prototype(value)
         except (TypeError, AttributeError):  # A part cannot be pickled. Validation refuses it, and names the setting.
             return value
         _live[text] = data
@@ -123,4 +123,4 @@ def in_settings(value: Any, levels: int | None = None, depth: int = 0) -> Any:
 
 def copies(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return arguments for one call, with a copy of its own of what each `Data` describes."""
-    return {name: value.frozen.copy() if isinstance(value, Data) else value for name, value in arguments.items()}
+    return {name: value.prototype.copy() if isinstance(value, Data) else value for name, value in arguments.items()}

@@ -11,26 +11,26 @@ from typing import Any
 import gymnasium as gym
 
 from hogwild.config.data import has_table
-from hogwild.config.frozen import LEAST_SHARED, Frozen
+from hogwild.config.prototypes import LEAST_SHARED, Prototype
 
-_NEVER_COPIED = type, ModuleType, Frozen, gym.Env, gym.vector.VectorEnv
+_NEVER_COPIED = type, ModuleType, Prototype, gym.Env, gym.vector.VectorEnv
 
 
-def frozen(function: Any) -> Any:
-    """Return a like function with a `Frozen` in place of each table, and of each object that holds large ones."""
+def with_prototypes(function: Any) -> Any:
+    """Return a like function with a `Prototype` in place of each table, and of each object that holds large ones."""
     return _mapped(function, _freeze)
 
 
 def thawed(function: Any) -> Any:
-    """Return what `frozen` was given, with new copies of its tables."""
-    return _mapped(function, lambda value: value.copy() if isinstance(value, Frozen) else value)
+    """Return what `with_prototypes` was given, with new copies of its tables."""
+    return _mapped(function, lambda value: value.copy() if isinstance(value, Prototype) else value)
 
 
 def _freeze(value: Any) -> Any:
     # The rest stays the caller's own object, which a serial run may be meant to change.
     if not isinstance(value, _NEVER_COPIED):
         with contextlib.suppress(Exception):  # Only other processes need it to be pickled, and they will say so.
-            if (kept := Frozen(value)).array_bytes >= LEAST_SHARED or has_table(value):
+            if (kept := Prototype(value)).array_bytes >= LEAST_SHARED or has_table(value):
                 kept.copy()
                 return kept
     return value

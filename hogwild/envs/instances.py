@@ -16,7 +16,7 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from hogwild.config.frozen import Frozen
+from hogwild.config.prototypes import Prototype
 from hogwild.envs import masks, spaces
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError
@@ -32,7 +32,7 @@ class Copies:
     def __init__(self, env: Any) -> None:
         self.__name__ = type(env.unwrapped).__name__
         try:
-            self._frozen, unproven = _frozen(env)
+            self._prototype, unproven = _prototype(env)
             self().close()
             differing = [type(part).__name__ for part in unproven if not _plays_like_its_copy(part)]
         except Exception as error:
@@ -47,17 +47,17 @@ class Copies:
             )
 
     def __call__(self) -> Any:
-        return self._frozen.copy()
+        return self._prototype.copy()
 
 
-def _frozen(env: Any) -> tuple[Frozen, list[Any]]:
+def _prototype(env: Any) -> tuple[Prototype, list[Any]]:
     """Also return the environments in it whose copies only a trial can show to be right."""
     unproven = []
 
     def reduce(part: Any) -> Any:
         if not _pickles_itself(part):
             return NotImplemented
-        made_anew = Frozen(part)
+        made_anew = Prototype(part)
         with made_anew.copy() as first, made_anew.copy() as second:
             own, fresh, again = map(_attributes, (part, first, second))
         # What the constructor makes differently each time may be a handle, which a copy must not share.
@@ -66,9 +66,9 @@ def _frozen(env: Any) -> tuple[Frozen, list[Any]]:
         if changed or len(carried) < len(own):
             unproven.append(part)
         state = {name: vars(part)[name] for name in carried if changed}
-        return Frozen.copy, (made_anew,), state, None, None, _restore
+        return Prototype.copy, (made_anew,), state, None, None, _restore
 
-    return Frozen(env, reduce), unproven
+    return Prototype(env, reduce), unproven
 
 
 def _pickles_itself(part: Any) -> bool:
@@ -105,7 +105,7 @@ def _restore(env: Any, state: dict[str, Any]) -> None:
 
 
 def _plays_like_its_copy(env: Any) -> bool:
-    with _frozen(env)[0].copy() as other:
+    with _prototype(env)[0].copy() as other:
         own, theirs = _trial(env), _trial(other)
     return own.shape == theirs.shape and np.allclose(own, theirs, rtol=1e-4, atol=1e-4, equal_nan=True)
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from hogwild.config.frozen import Frozen
+from hogwild.config.prototypes import Prototype
 from hogwild.config.variables import ONE_THREAD
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, StorageError, TrainingError
@@ -41,7 +41,7 @@ _NICENESS = 10
 class Orders(NamedTuple):
     """What the launcher gives every child."""
 
-    plan: Frozen  # Still pickled, since loading it may run the user's code, whose errors have to be reported.
+    plan: Prototype  # Still pickled, since loading it may run the user's code, whose errors have to be reported.
     memory: Any
     folder: RunFolder
     quiet: bool
@@ -56,7 +56,7 @@ def step_back() -> None:
         os.nice(_NICENESS)
 
 
-def make_orders(plan: Frozen, arena: Arena, folder: RunFolder, quiet: bool) -> Orders:
+def make_orders(plan: Prototype, arena: Arena, folder: RunFolder, quiet: bool) -> Orders:
     start_method = multiprocessing.get_start_method(allow_none=True)
     return Orders(plan, arena.memory, folder, quiet, os.environ | ONE_THREAD, machine.allowed_cores(), start_method)
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hogwild.config.frozen import Frozen
+from hogwild.config.prototypes import Prototype
 from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.evaluation import diagnosis
 from hogwild.kernels import jit
@@ -58,7 +58,7 @@ def launch(
     return conduct(arena, pickled, new_folder(), quiet, began, callback)
 
 
-def prepare(plan: Plan) -> tuple[Arena, Frozen]:
+def prepare(plan: Plan) -> tuple[Arena, Prototype]:
     """The arena, and the plan as the children get it."""
     starting.fill_standard_streams()
     plan.topology.check(plan.settings)
@@ -68,7 +68,7 @@ def prepare(plan: Plan) -> tuple[Arena, Frozen]:
     if not alone:
         limits.check_processes(plan)
     try:
-        pickled = Frozen(None if alone else plan, portable=True)
+        pickled = Prototype(None if alone else plan, portable=True)
     except Exception as error:
         raise InputError(
             f"{plan.settings.env} cannot be sent to other processes: {error}. "
@@ -95,7 +95,7 @@ def _run_for_profile(plan: Plan) -> Arena:
 
 def conduct(
     arena: Arena,
-    pickled: Frozen,
+    pickled: Prototype,
     opening: contextlib.AbstractContextManager[RunFolder],
     quiet: bool,
     began: float,

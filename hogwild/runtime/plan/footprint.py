@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hogwild.config import frozen, layers
+from hogwild.config import layers, prototypes
 from hogwild.config.declarations import keys
 from hogwild.errors import InputError
 from hogwild.interfaces import Array, Blueprint
@@ -20,7 +20,7 @@ from hogwild.runtime.plan.machine import Memory
 from hogwild.runtime.plan.plan import Plan
 
 _FLOAT = 4  # Bytes.
-_SNAPSHOTS = 2  # Copies of the policy that evaluation has in use at a time.
+_SNAPSHOTS = 3  # Evaluation's copies of the policy: the best, the one that it plays, and that one in its journal.
 _FILLED_BY_STEPS = "replay.capacity", "planning.memory"
 
 
@@ -119,7 +119,7 @@ def _environments(plan: Plan) -> Memory:
 
 def _processes(plan: Plan) -> Memory:
     """This process counts as it now is, with whatever its program holds."""
-    settings, here, tables = plan.settings, machine.own_memory(), frozen.shared_bytes()
+    settings, here, tables = plan.settings, machine.own_memory(), prototypes.shared_bytes()
     code, objects, child = _TORCH if settings.backend == "torch" else _COMPILED
     to_import = objects - _COMPILED.objects if "torch" not in sys.modules else 0
     resident = here.resident + to_import + tables + code + child.resident

@@ -128,7 +128,7 @@ def _environment(values: Values, cores: int) -> tuple[str, Any]:
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         env = instances.Copies(env)
     if callable(env):
-        return factory.function_name(env), captured.frozen(env)
+        return factory.function_name(env), captured.with_prototypes(env)
     if not isinstance(env, str):
         raise InputError(
             f"env cannot be {env!r}. Give an id such as CartPole-v1 or, from Python, a gymnasium.Env or a function "

@@ -25,8 +25,8 @@ from hogwild.runtime.plan.profile import MOST_EVENTS, events
 from hogwild.runtime.plan.topology import Shapes
 from hogwild.runtime.shared import clock
 from hogwild.runtime.shared.channels import Ring, Stack
-from hogwild.runtime.shared.memory import SharedBytes
 from hogwild.runtime.shared.pacing import Recorder, SimulatedClock
+from hogwild.shared_bytes import SharedBytes
 
 SCORES = "scores"  # The queue of finished episodes that every run has.
 OUTCOMES = "evaluation outcomes"  # The queue of the episodes that workers have played for the monitor.

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import io
-import mmap
-import os
 import pickle
-import sys
 import weakref
 from collections.abc import Callable, Sequence
-from multiprocessing import heap, reduction
+from multiprocessing import reduction
 from typing import Any
 
 import cloudpickle
@@ -19,23 +14,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
+from hogwild.shared_bytes import SharedBytes, memory_at
+
 LEAST_SHARED = 2**20  # Bytes. Less is not worth an open file.
 _LEAST_APART = 1024  # Bytes. A smaller array stays in the pickle.
 _ALIGNMENT = 64
 _files: weakref.WeakSet[_File] = weakref.WeakSet()
-
-
-@functools.cache
-def _libc() -> Any:
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.mmap.restype = ctypes.c_ssize_t
-    libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
-    libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
-    return libc
-
-
-def _memory_at(address: int, size: int) -> Any:
-    return (ctypes.c_uint8 * size).from_address(address)
 
 
 def shared_bytes() -> int:
@@ -46,45 +30,25 @@ def shared_bytes() -> int:
 class _File:
     """Shared bytes that never change. `multiprocessing` hands the file itself on, and any other pickler its content."""
 
-    def __init__(self, arena: Any, descriptor: int | None = None) -> None:
-        self._arena = arena
+    def __init__(self, memory: SharedBytes) -> None:
+        self.memory = memory
         _files.add(self)
-        if descriptor is not None:
-            weakref.finalize(self, os.close, descriptor)
 
     @classmethod
     def holding(cls, size: int, parts: Sequence[tuple[int, Any]]) -> _File:
         """Each part is an offset and the bytes that go there."""
-        try:
-            descriptor = os.memfd_create("hogwild")  # Unlike a file in /dev/shm, this needs no room there.
-        except (AttributeError, OSError):
-            file = cls(heap.Arena(size))
-        else:
-            os.ftruncate(descriptor, size)
-            file = cls(heap.Arena(size, descriptor), descriptor)
-        _fill(file._arena.buffer, parts)
+        file = cls(SharedBytes(size))
+        _fill(file.memory.view, parts)
         return file
 
     def __len__(self) -> int:
-        return int(self._arena.size)
+        return len(self.memory.view)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _File.holding, (len(self), [(0, self._arena.buffer[:])])
-
-    def mapped(self) -> Any:
-        """Return a new view, whose pages are copied only when they are written to."""
-        if sys.platform == "win32":
-            return mmap.mmap(-1, len(self), tagname=self._arena.name, access=mmap.ACCESS_COPY)
-        # Python's own mmap would keep a file open for each view, and a worker may have a thousand.
-        address = _libc().mmap(None, len(self), mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, self._arena.fd, 0)
-        if address == -1:
-            raise MemoryError(f"Unable to map {len(self):,} bytes of data: {os.strerror(ctypes.get_errno())}")
-        view = _memory_at(address, len(self))
-        weakref.finalize(view, _libc().munmap, address, len(self)).atexit = False
-        return view
+        return _File.holding, (len(self), [(0, bytes(self.memory.view))])
 
 
-reduction.register(_File, lambda file: (_File, (file._arena,)))
+reduction.register(_File, lambda file: (_File, (file.memory,)))
 
 
 def _fill(buffer: Any, parts: Sequence[tuple[int, Any]]) -> None:
@@ -105,10 +69,10 @@ def _laid_out(arrays: Sequence[NDArray[Any]], size: int) -> tuple[int, list[tupl
         offset, start, end = spans[-1]
         spans[-1][2] = end = max(end, high)
         size, offsets[number] = offset + end - start, offset + arrays[number].ctypes.data - start
-    return size, [(offset, _memory_at(start, end - start)) for offset, start, end in spans], offsets
+    return size, [(offset, memory_at(start, end - start)) for offset, start, end in spans], offsets
 
 
-class Frozen:
+class Prototype:
     """An object as it was when this was made. Each `copy` is independent of the others, and of the original."""
 
     def __init__(self, value: Any, reducer: Callable[[Any], Any] | None = None, portable: bool = False) -> None:
@@ -156,11 +120,11 @@ class Frozen:
         if isinstance(self._bytes, bytearray):
             _fill(self._bytes, parts)
 
-    def __deepcopy__(self, memo: Any) -> Frozen:
+    def __deepcopy__(self, memo: Any) -> Prototype:
         return self
 
     def copy(self) -> Any:
-        memory = self._bytes.mapped() if isinstance(self._bytes, _File) else self._bytes.copy()
+        memory = self._bytes.memory.copy_on_write() if isinstance(self._bytes, _File) else self._bytes.copy()
         arrays: list[Any] = [np.ndarray(shape, kind, memory, at, steps) for shape, kind, at, steps in self._arrays]
         file = io.BytesIO(memoryview(memory)[: self._pickle_size])
         unpickler = _Unpickler(file, buffers=[arrays[number].data for number in self._buffers])

@@ -6,6 +6,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import mmap
 import os
 import shutil
@@ -13,8 +15,22 @@ import sys
 import tempfile
 import weakref
 from multiprocessing import heap
+from typing import Any
 
 from hogwild.errors import InputError
+
+
+@functools.cache
+def _libc() -> Any:
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_ssize_t
+    libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
+    libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+    return libc
+
+
+def memory_at(address: int, size: int) -> Any:
+    return (ctypes.c_uint8 * size).from_address(address)
 
 
 class SharedBytes:
@@ -34,6 +50,19 @@ class SharedBytes:
     @property
     def view(self) -> memoryview:
         return memoryview(self._block.buffer)
+
+    def copy_on_write(self) -> Any:
+        """Return a new view, whose pages are copied only when they are written to."""
+        size = self._block.size
+        if sys.platform == "win32":
+            return mmap.mmap(-1, size, tagname=self._block.name, access=mmap.ACCESS_COPY)
+        # Python's own mmap would keep a file open for each view, and a worker may have a thousand.
+        address = _libc().mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, self._block.fd, 0)
+        if address == -1:
+            raise MemoryError(f"Unable to map {size:,} bytes of data: {os.strerror(ctypes.get_errno())}")
+        view = memory_at(address, size)
+        weakref.finalize(view, _libc().munmap, address, size).atexit = False
+        return view
 
     def unmap_pages(self) -> None:
         """Stop counting them as this process's memory, until it uses them again. Their contents stay."""
