@@ -131,7 +131,7 @@ def train(name: str) -> None:
     assert common.train(**settings)["updates"]
 
 
-def measure(name: str) -> tuple[dict[str, machine.Memory], machine.Memory]:
+def measure(name: str) -> tuple[dict[str, machine.MemorySize], machine.MemorySize]:
     """Return the estimate, and the peaks: of the PSS of all the processes, and of any one's data and addresses."""
     command = [sys.executable, "-W", "ignore", "-c", f"from benchmarks.memory_check import train; train({name!r})"]
     peak = np.zeros(3)
@@ -146,7 +146,7 @@ def measure(name: str) -> tuple[dict[str, machine.Memory], machine.Memory]:
             time.sleep(0.02)
         assert not launcher.returncode, f"{name} failed."
         parts = json.loads(launcher.stdout.read())
-    return {key: machine.Memory(*part) for key, part in parts.items()}, machine.Memory(*peak)
+    return {key: machine.MemorySize(*part) for key, part in parts.items()}, machine.MemorySize(*peak)
 
 
 def main() -> None:

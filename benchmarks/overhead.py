@@ -62,9 +62,9 @@ def watching_costs(settings: dict[str, Any]) -> list[float]:
     """
 
     def busy(watching: dict[str, Any]) -> float:
-        with mock.patch.object(launcher, "conduct", wraps=launcher.conduct) as conduct:
+        with mock.patch.object(launcher, "run_to_end", wraps=launcher.run_to_end) as run_to_end:
             seconds = common.train(**settings, **watching, seconds=2.2)["seconds"]
-        return float(conduct.call_args.args[0].counters[:2, Counter.CPU].sum()) / seconds
+        return float(run_to_end.call_args.args[0].counters[:2, Counter.CPU].sum()) / seconds
 
     unwatched = common.NO_EVALUATION | {"log.every_seconds": 1000}
     return [1 - busy(DEFAULTS | {"target_score": 1e9}) / busy(unwatched) for _ in range(6)]

@@ -20,12 +20,15 @@ LOG, BATCH, CUES = RunLog(__file__), 50, 4
 
 
 class Cues(gym.Env[Any, Any]):
-    """Naming the cue earns 1, and any other action `wrong`. The episode then lasts a random time, and ends in luck."""
+    """Naming the cue earns 1, and any other action `wrong`. Each further step earns 1, and the last has the luck."""
 
     observation_space, action_space = gym.spaces.Discrete(CUES), gym.spaces.Discrete(CUES)
 
-    def __init__(self, wrong: float, noise: float = 0, loss: float = 0, odds: float = 0, length: float = 1) -> None:
+    def __init__(
+        self, wrong: float, noise: float = 0, loss: float = 0, odds: float = 0, length: float = 1, varies: bool = False
+    ) -> None:
         self._wrong, self._noise, self._loss, self._odds, self._length = wrong, noise, loss, odds, length
+        self._varies = varies
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
@@ -35,7 +38,7 @@ class Cues(gym.Env[Any, Any]):
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         rng, self._steps = self.np_random, self._steps + 1
         reward = 1.0 if self._steps > 1 or action == self._cue else self._wrong
-        if ended := rng.random() * self._length < 1:
+        if ended := rng.random() * self._length < 1 if self._varies else self._steps == self._length:
             reward += self._noise * rng.normal() - self._loss * (rng.random() < self._odds)
         return self._cue, reward, ended, False, {}
 
@@ -48,9 +51,10 @@ class Cues(gym.Env[Any, Any]):
 # Each row's algorithm, task and target. Except in the last two, no policy meets the target.
 ROWS: dict[str, tuple[str, dict[str, float], float | None]] = {
     "noisy, no target": ("dqn", {"wrong": 0.5, "noise": 2}, None),
-    "long and short episodes, no target": ("dqn", {"wrong": 1, "length": 100}, None),
+    "long and short episodes, no target": ("dqn", {"wrong": 1, "length": 100, "varies": True}, None),
     "noisy, every policy just short": ("dqn", {"wrong": 1, "noise": 2}, 1.001),
     "a loss of 1,000 in 50 episodes": ("dqn", {"wrong": 1, "loss": 1000, "odds": 1 / 50}, 0),
+    "the same, in episodes of 100 steps": ("dqn", {"wrong": 1, "loss": 1000, "odds": 1 / 50, "length": 100}, 99),
     "a loss of 50 in 50 episodes, just short": ("dqn", {"wrong": 1, "loss": 50, "odds": 1 / 50}, 0.001),
     "a loss of 600 in 500 episodes": ("dqn", {"wrong": 1, "loss": 600, "odds": 1 / 500}, 0),
     "noisy, with a target to learn": ("dqn", {"wrong": 0, "noise": 2}, 0.76),

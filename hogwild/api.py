@@ -10,23 +10,23 @@ import secrets
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hogwild.config import data, layers
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
 from hogwild.evaluation import entrants, task, wording
 from hogwild.evaluation.results import Evaluation
 from hogwild.runs import checkpoints
-from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.policy import Policy
 from hogwild.runtime.launch import callbacks, resuming
 from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, launch
 from hogwild.runtime.launch.starting import as_found
 from hogwild.runtime.monitor.display import say
-from hogwild.runtime.plan import unused
+from hogwild.runtime.plan import unused, warm_start
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching import playing, video, window
 from hogwild.watching.stage import Stage
@@ -44,6 +44,13 @@ class Result:
     """Its folder."""
     summary: dict[str, Any]
     """What its summary.json holds."""
+    _given: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # What no file can hold.
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result, (self.path, self.summary)
 
 
 def train(
@@ -71,7 +78,7 @@ def train(
     """
     began = time.perf_counter()
     callbacks.check(callback)
-    return _result(start(config, settings, ray, out, quiet, began, callback), quiet)
+    return _result(start(config, settings, ray, out, quiet, began, callback), quiet, settings)
 
 
 def resume(
@@ -89,7 +96,7 @@ def resume(
     else it goes on here.
     """
     callbacks.check(callback)
-    return _result(go_on(path, settings, ray, quiet, time.perf_counter(), callback), quiet)
+    return _result(start_again(path, settings, ray, quiet, time.perf_counter(), callback), quiet, settings)
 
 
 def start(
@@ -113,7 +120,7 @@ def start(
         return launch(plan, out, quiet, began, callback)
 
 
-def go_on(
+def start_again(
     path: str | os.PathLike[str],
     settings: Mapping[str, Any],
     ray: str | None,
@@ -132,11 +139,14 @@ def go_on(
 
 def announce(outcome: Outcome) -> None:
     say(f"{wording.outcome(outcome.summary)}\nSaved in {outcome.folder.path}")
+    if outcome.summary["status"] == "interrupted" and (states := checkpoints.state_paths(outcome.folder)):
+        chosen = states[0] if checkpoints.prefers_latest(outcome.folder) else checkpoints.best_path(outcome.folder)
+        say(f"Its best policy so far is in {chosen.relative_to(outcome.folder.path)}, and is the one that it loads.")
     for finding in outcome.summary.get("diagnosis", ()):
         say(finding)
 
 
-def _result(outcome: Outcome, quiet: bool) -> Result:
+def _result(outcome: Outcome, quiet: bool, settings: Mapping[str, Any]) -> Result:
     if not (quiet or outcome.failure):
         announce(outcome)
     if outcome.signal:
@@ -145,23 +155,23 @@ def _result(outcome: Outcome, quiet: bool) -> Result:
         raise outcome.failure
     if outcome.failure:
         raise TrainingError(f"The run failed: {outcome.failure!r}") from outcome.failure
-    return Result(outcome.folder.path, outcome.summary)
+    return Result(outcome.folder.path, outcome.summary, settings)
 
 
 def load(path: str | os.PathLike[str], *, module: Any = None) -> Policy:
     """The best evaluated policy of a run folder, or if the run was stopped while it was gaining on that, its latest.
 
-    The path may also be a checkpoint's. `module` is the run's `network.module` again, if that cannot be imported by
-    its name.
+    The path may also be a checkpoint's or a torch export's. `module` is the run's `network.module` again, if that
+    cannot be imported by its name.
     """
-    return Policy(checkpoints.read_named(path), module)
+    return Policy(warm_start.read_policy(path), module)
 
 
 def export(
     path: str | os.PathLike[str], to: str | os.PathLike[str], *, format: str | None = None, module: Any = None
 ) -> str:
     """Write what `load` gives as a "torch" state_dict or as "onnx", by default as `to` ends. Returns a note on it."""
-    checkpoint = checkpoints.read_named(path)
+    checkpoint = warm_start.read_policy(path)
     from hogwild.exporting import files  # Importing torch takes seconds, so a wrong folder is refused first.
 
     return files.write(checkpoint, Path(to).expanduser(), format, module)
@@ -179,7 +189,8 @@ def evaluate(
     """Play a policy for so many episodes, in this process.
 
     `policy` is a run's folder, a checkpoint's file, a loaded policy, or any function from an observation to an action.
-    `env` is given as to `train`, and by default is the run's own. `env_kwargs` are laid over the run's.
+    `env` is given as to `train`, and by default is the run's own. For a function it may be a run, whose task it plays.
+    `env_kwargs` are laid over the run's.
     The same `seed` gives every policy the same episodes. By default a saved policy is as `deterministic` as it was
     when its run scored it.
     """
@@ -200,35 +211,51 @@ def compare(
         raise InputError(f"episodes can be at most {_MOST_EPISODES:,}, since each is kept in memory.")
     if deterministic not in (None, True, False):
         raise InputError(f"deterministic has to be True, False or None, not {deterministic!r}.")
+    if isinstance(run := getattr(env, "__self__", env), Result | Policy | os.PathLike):  # Or a policy's `make_env`.
+        if not all(map(callable, policies)):
+            raise InputError("env can be a run only for a policy that is a function. Give an id, or env_kwargs.")
+        stage, env = _saved(run, None, changes, None), None
+    else:
+        stage = None
     saved = {
-        place: entrants.Saved(*_checkpoint(policy), env, changes, deterministic)
-        for place, policy in enumerate(policies)
-        if not callable(policy)
+        place: _saved(each, env, changes, deterministic) for place, each in enumerate(policies) if not callable(each)
     }
-    first, *others = saved.values() or [None]
-    for other in others:
-        if first and other and (setting := task.difference(first.make_env, other.make_env)):
-            way_out = "--env" if setting == "env" else f"--set {setting}"
-            raise InputError(f"These policies' tasks differ in {setting}. To compare them, choose one with {way_out}.")
+    first = stage or next(iter(saved.values()), None)
+    for other in saved.values():
+        if first and (names := task.differences(first.task, other.task)):
+            way_out = "--env" if names == ["env"] else "--set"
+            raise InputError(
+                f"These policies' tasks differ in {', '.join(names)}. To compare them, choose one task with {way_out}."
+            )
     if not first and env is None:
-        raise InputError("A policy that is a function needs an environment to play in. Give env.")
-    if not first and deterministic is not None:
+        raise InputError("A policy that is a function needs an environment to play in. Give one as env, or --env.")
+    if not saved and deterministic is not None:
         raise InputError("deterministic is for a saved policy. A function chooses its own actions.")
     make_env = first.make_env if first else task.for_playing(task.NO_RUN, env, changes)
     everyone = [saved.get(place) or entrants.Function(policy, make_env) for place, policy in enumerate(policies)]
     return entrants.evaluate(everyone, int(episodes), int(seed))
 
 
-def _checkpoint(policy: Any) -> tuple[Checkpoint, Any]:
-    """Also return the user's module, if a loaded policy was given one."""
-    if isinstance(policy, Policy):
-        return policy.made_from
-    if not isinstance(policy, Result | str | os.PathLike):
+def _saved(policy: Any, env: Any, changes: Mapping[str, Any], deterministic: bool | None) -> entrants.Saved:
+    if not isinstance(policy, Policy | str | os.PathLike):
         raise InputError(
             f"A policy is a run's folder, a checkpoint, what load returns or a function, and not {policy!r}. "
             "For another library's model, pass a function that returns its action."
         )
-    return checkpoints.read_named(policy.path if isinstance(policy, Result) else policy), None
+    checkpoint, module = policy.made_from if isinstance(policy, Policy) else (warm_start.read_policy(policy), None)
+    if isinstance(policy, Result):  # It still has the objects that the run was given.
+        given = layers.merge(data.in_settings(policy._given))
+        tables = {key: value for key, value in _arguments(given).items() if isinstance(value, data.Data)}
+        changes = layers.merge({"env_kwargs": tables}, changes) if tables else changes
+        own = layers.lookup(given, "network.module")
+        module = None if isinstance(own, str) else own
+        if env is None and not isinstance(given.get("env", ""), str):
+            env = given["env"]
+    return entrants.Saved(checkpoint, module, env, changes, deterministic)
+
+
+def _arguments(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {**(given.get("env_kwargs") or {}), **(layers.lookup(given, "eval.env_kwargs") or {})}
 
 
 def play(
@@ -242,7 +269,7 @@ def play(
     changes: Mapping[str, Any] | None = None,
 ) -> None:
     """The episodes that `evaluate` would play, in a window, or as a video if there is a file to write it `to`."""
-    saved = entrants.Saved(*_checkpoint(path), env, changes or {}, None)
+    saved = _saved(path, env, changes or {}, None)
     if to:
         video.check("--video", to)
     elif frames:

@@ -144,7 +144,7 @@ def test_replay_of_a_million_small_frames_is_under_2500_mb_and_one_too_large_is_
     planes = plan_for(replay={"capacity": 10**6}).blueprint.arrays["replay.planes"]
     assert 42 * 42 * 10**6 < np.prod(planes.shape) < 2.5e9
     with pytest.raises(hogwild.InputError, match=r"GB for buffers.*replay\.capacity"):
-        plan_for(replay={"capacity": 10**9})
+        plan_for(replay={"capacity": 10**9}, steps=10**9)
 
 
 @pytest.mark.parametrize(

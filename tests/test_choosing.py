@@ -43,7 +43,7 @@ def test_chosen_algorithm_is_announced_and_gets_its_preset_and_its_own_settings(
     given = "--steps", "50", "--serial", "--set", "temperature.tune=false", "--set", "eval.episodes=2"
     assert main(["--env", "Pendulum-v1", "--out", str(tmp_path), *given]) == 0
     said = capsys.readouterr().err
-    assert "No --algo was given, and sac suits the actions" in said and "target -200" in said
+    assert "No --algo was given, and sac suits your settings and the actions" in said and "target -200" in said
 
 
 def test_settings_that_only_dqn_has_keep_it():
@@ -148,3 +148,8 @@ def test_clip_action_hides_no_bounds():
     for env in (lambda: gym.wrappers.RecordEpisodeStatistics(gym.wrappers.ClipAction(task("box")())), rows):
         plan = make_plan(None, {"env": env})
         assert (plan.settings.algo, plan.action_space) == ("sac", ACTIONS["box"])
+
+
+def test_conflict_in_the_usual_algorithms_settings_is_reported_and_no_other_takes_its_place():
+    with pytest.raises(hogwild.InputError, match="batch_size"):
+        make_plan(None, {"env": "CartPole-v1", "batch_size": 2_000_000})

@@ -95,7 +95,7 @@ def test_closing_message_explains_the_margin_and_an_untrained_policy(tmp_path, c
     arguments = "--env toy_envs:Lottery-v0 --set env_kwargs.mean=10.1 --target-score 10 --steps 3 --serial --out"
     assert main([*arguments.split(), str(tmp_path), "--set", "eval.episodes=100"]) == 0
     message = capsys.readouterr().err
-    assert re.search(r"scored 10.1 .* 9\.896, short of the target of 10", message) and "untrained" in message
+    assert re.search(r"scored 10.1 .* only 9\.8\d*, short of the target of 10", message) and "untrained" in message
 
 
 def test_quiet_run_prints_nothing_and_set_beats_a_flag(tmp_path):

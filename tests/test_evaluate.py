@@ -72,7 +72,7 @@ def test_table_has_each_episodes_info_and_arguments_may_be_any_object(train):
 
 
 def test_function_plays_long_episodes_whole_and_is_told_of_endless_ones(monkeypatch):
-    monkeypatch.setattr("hogwild.evaluation.entrants._TRIAL", 2)
+    monkeypatch.setattr("hogwild.evaluation.entrants.TRIAL", 2)
     env = "toy_envs:Constant-v0"
     assert hogwild.evaluate(lambda _: 0, env, env_kwargs={"length": 17_520}, episodes=2).mean == 17_520
     with pytest.warns(UserWarning, match="2 of 2 episodes had not ended after 10,000 steps"):
@@ -93,9 +93,33 @@ def test_command_compares_policies_on_the_same_seeds_with_a_paired_interval(run,
     assert "not clearly different from" in capsys.readouterr().out.splitlines()[-1]
 
 
+def test_function_is_compared_with_a_run_only_on_the_runs_task(train):
+    env = "toy_envs:Constant-v0"
+    result = train(env=env, env_kwargs={"reward": 2, "length": 9}, max_episode_steps=4, frame_stack=3, steps=10)
+    learned = hogwild.evaluate(result, env, seed=0)
+    with pytest.raises(hogwild.InputError, match=r"differ in max_episode_steps, env_kwargs\.reward"):
+        learned.difference(hogwild.evaluate(lambda observation: 0, env, seed=0))
+    for task in result, result.path, hogwild.load(result).make_env:
+        rule = hogwild.evaluate(lambda observation: observation.item() > 0, task, seed=0)
+        assert rule.mean == 8 and learned.difference(rule) == (0, 0, 0)
+
+
+def test_result_remembers_what_no_file_can_hold_and_an_export_is_scored_too(train, run, tmp_path):
+    result = train(env=Orders, env_kwargs={"prices": np.array([2.0])}, steps=10)
+    assert hogwild.evaluate(result, episodes=2).mean == 6
+    hogwild.export(run, tmp_path / "policy.pt")
+    own, exported = (hogwild.evaluate(each, episodes=5, seed=0) for each in (run, tmp_path / "policy.pt"))
+    assert own.scores.tolist() == exported.scores.tolist()
+
+
+def test_functions_numbers_are_clipped_to_the_bounds_as_a_learned_policys_are():
+    too_much, most = (hogwild.evaluate(lambda _, a=a: a, "Pendulum-v1", episodes=2, seed=0) for a in (50, [2]))
+    assert too_much.mean == most.mean
+
+
 def test_policies_of_different_tasks_are_compared_only_on_one(train, capsys):
     paths = [str(train(env="toy_envs:Constant-v0", env_kwargs={"reward": pay}, steps=10).path) for pay in (2, 3)]
-    assert main(["eval", *paths]) == 2 and "differ in env_kwargs" in capsys.readouterr().err
+    assert main(["eval", *paths]) == 2 and "differ in env_kwargs.reward" in capsys.readouterr().err
     assert main(["eval", *paths, "--set", "env_kwargs.reward=5", "--json"]) == 0
     assert [each["mean"] for each in json.loads(capsys.readouterr().out)] == [5, 5]
 
@@ -106,12 +130,16 @@ def test_policies_of_different_tasks_are_compared_only_on_one(train, capsys):
         ({"policy": lean, "env": None}, "needs an environment"),
         ({"policy": 3}, "A policy is a run's folder"),
         ({"policy": lambda observation: (1, None)}, "has to return an action"),
+        ({"policy": lambda observation: 2}, "has to return an action"),
+        ({"policy": lambda observation: 0.5}, "has to return an action"),
         ({"policy": lambda observation: None}, "has to return an action"),
         ({"policy": lean, "deterministic": True}, "is for a saved policy"),
         ({"episodes": 0}, "episodes has to be"),
         ({"episodes": 10**12}, "at most"),
         ({"seed": -1}, "seed has to be"),
         ({"env": "Acrobot-v1"}, "observation_space"),
+        ({"env": gym.make("CartPole-v1"), "env_kwargs": {"a": 1}}, "takes no env_kwargs"),
+        ({"policy": __file__}, "neither a checkpoint"),
         ({"env": 5}, "env cannot be"),
         ({"env_kwargs": {"colour": 1}}, "colour"),
     ],

@@ -42,7 +42,7 @@ def test_observation_statistics_come_along_to_any_number_of_workers(train):
     second = train(algo="ppo", init_from=first / "checkpoints" / "best.safetensors", workers=3, **STILL).path
     actions = [hogwild.load(path).predict([[999.5], [1000.5]], deterministic=True)[0] for path in (first, second)]
     np.testing.assert_allclose(*actions, atol=1e-3)  # The new run's one step counts for little.
-    assert best(second).arrays["arrays/observation_moments"][:, 2, 0].sum() == pytest.approx(20_001)
+    assert last_state(second).arrays["arrays/observation_moments"][:, 2, 0].sum() == pytest.approx(20_001)
 
 
 def test_environments_arguments_come_along_however_it_is_spelled_but_not_to_another(train):

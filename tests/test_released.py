@@ -6,7 +6,6 @@ The expected values are their own, from `fixtures/make_released.py`. The studies
 import collections
 import json
 import shutil
-import zlib
 
 import numpy as np
 import pytest
@@ -47,7 +46,7 @@ FUNCTIONS = {
 NOT_COMPARED = {"edition", "adapted", "observation_offsets", "pull_slack", "backend", "hogwild"}
 # The second release can turn these on by itself. What was stored without them has to go on without them.
 OFF_IF_UNSAID = "normalize_observations", "normalize_rewards", "advantage_memory", "replay.shared", "replay.hindsight"
-OFF_IF_UNSAID += "optimizer.whiten", "optimizer.look_ahead", "optimizer.warm_up", "network.layer_norm"
+OFF_IF_UNSAID += "anchor", "optimizer.whiten", "optimizer.look_ahead", "optimizer.warm_up", "network.layer_norm"
 FURTHER_STEPS = 1000  # The recorded changes are for a resumption with this many.
 
 every_run = pytest.mark.parametrize("name", RUNS)
@@ -311,21 +310,6 @@ def test_run_trains_on_with_its_history_and_its_own_settings(name, tmp_path):
     expected = with_schedules_refitted(expected, name)
     assert_keeps(settings_of(tmp_path), expected)
     assert_keeps(after.about["settings"], expected)
-
-
-@pytest.mark.parametrize(("name", "block"), [("quantiles", "q"), ("ppo-normalized", "actor")])
-def test_run_that_began_from_a_policy_goes_on_held_to_its_latest_weights(name, block, tmp_path):
-    """Those releases stored such a run like any other, but for the setting."""
-    path = shutil.copytree(RUNS[name], tmp_path / "run")
-    file = checkpoints.state_paths(RunFolder(path))[0]
-    arrays = safetensors.numpy.load_file(file)
-    with safetensors.safe_open(file, "numpy") as opened:
-        about = opened.metadata()["hogwild"].replace('"init_from": null', '"init_from": "gone.pt"')
-    checksum = zlib.crc32(b"".join([about.encode(), *(arrays[key].tobytes() for key in sorted(arrays))]))
-    safetensors.numpy.save_file(arrays, file, {"hogwild": about, "crc32": str(checksum)})
-    (config := path / "config.yaml").write_text(config.read_text().replace("init_from: null", "init_from: gone.pt"))
-    hogwild.resume(path, steps=2000, quiet=True)
-    np.testing.assert_array_equal(last_state(path).arrays["weights/start"], arrays[f"weights/{block}"])
 
 
 def test_outside_algorithm_has_the_same_episodes_and_weights(train):

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +20,21 @@ from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared.arena import Counter
 
 QUICK = {"workers": 1, "network": {"hidden": []}, "update_every": 50}
+
+
+def stopped(function, *given, at, **settings):
+    """Press Ctrl-C at that step."""
+
+    def stop(kind, row):
+        if kind == "episode" and row["env_steps"] >= at and not sent:
+            sent.append(os.kill(os.getpid(), signal.SIGINT))
+
+    sent, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            function(*given, callback=stop, **settings)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 class Noise(toy_envs.Constant):
@@ -196,19 +212,18 @@ def test_replay_is_dropped_when_the_environments_code_is_edited_but_not_for_a_co
 
 @pytest.mark.parametrize(("pay", "action"), [("[1, 20]", 1), ("[10, 0]", 0)], ids=["it gains", "it does not"])
 def test_stopped_run_gives_its_latest_policy_only_if_that_has_outgrown_the_best(train, tmp_path, pay, action):
-    def stop(kind, row):
-        if row["env_steps"] == 7000:
-            os.kill(os.getpid(), signal.SIGINT)
-
     (file := tmp_path / "pay.json").write_text("[10, 0]")
     once = {"episodes": 5, "every_steps": None}
     path = train(env="test/Pick-v0", env_kwargs={"file": str(file)}, steps=2000, workers=1, eval=once).path
     file.write_text(pay)
-    with pytest.raises(KeyboardInterrupt):
-        hogwild.resume(path, steps=20_000, quiet=True, callback=stop)
+    stopped(hogwild.resume, path, steps=20_000, quiet=True, at=9000)
     assert hogwild.load(path).predict(np.ones(1, np.float32))[0] == action
     assert ("evaluation" in checkpoints.read_policy(RunFolder(path)).about) == (action == 0)
     assert summary(path)["eval_score"] is None
+    # A resume saves a state at once, and may be killed just after.
+    with mock.patch("hogwild.runtime.launch.launcher.run_serially", side_effect=OSError), pytest.raises(Exception):  # noqa: B017
+        hogwild.resume(path, quiet=True)
+    assert hogwild.load(path).predict(np.ones(1, np.float32))[0] == action
 
 
 @pytest.mark.parametrize("serial", [True, False])
@@ -217,7 +232,14 @@ def test_starting_policy_is_kept_if_training_does_worse(train, tmp_path, serial)
     files["good"].write_text("[10, 0]"), files["misleading"].write_text("[0, 10]")
     start = train(env="test/Pick-v0", env_kwargs={"file": str(files["good"])}, steps=2000, workers=1).path
     tested = {"episodes": 5, "every_steps": None, "env_kwargs": {"file": str(files["good"])}}
-    run = train(init_from=start, env_kwargs={"file": str(files["misleading"])}, steps=8000, eval=tested, serial=serial)
+    run = train(
+        init_from=start,
+        env_kwargs={"file": str(files["misleading"])},
+        steps=8000,
+        eval=tested,
+        serial=serial,
+        anchor=False,
+    )
     assert run.summary["mean_score"] > 5  # It has learned the other action.
     assert (run.summary["eval_score"], run.summary["evaluation"]["env_steps"]) == (10, 0)
 
@@ -226,6 +248,66 @@ def test_solved_run_is_still_solved_by_the_same_snapshot_after_a_resume_with_oth
     first = train(env="toy_envs:Corridor-v0", target_score=1, stop_at_target=False, steps=6000)
     again = hogwild.resume(first.path, steps=7000, workers=3, quiet=True).summary
     assert again["steps_to_target"] == first.summary["steps_to_target"] < 6000 and again["eval_score"] == 1
+
+
+class Tilted(Noise):
+    def __init__(self, file):
+        super().__init__()
+        self.lift = float(file and open(file).read())  # noqa: SIM115
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + self.lift, *rest
+
+
+@pytest.mark.parametrize("settings", [{}, {"stop_clock": True}, {"own_env": False}], ids=str)
+def test_solved_run_has_to_pass_again_when_it_is_resumed(train, tmp_path, settings):
+    (file := tmp_path / "lift").write_text("3")
+    task = {"env": Tilted, "env_kwargs": {"file": str(file)}}
+    first = train(**task, target_score=1, steps=3000, eval={"episodes": 20, **settings}, **QUICK)
+    assert first.summary["status"] == "solved"
+    file.write_text("0.9")  # Too near the target for a few episodes to show that it is below.
+    assert hogwild.resume(first, env=Tilted, quiet=True).summary["status"] == "finished"
+
+
+def test_solved_is_withdrawn_if_the_reported_episodes_do_not_bear_it_out(train, capsys):
+    class Fading(toy_envs.Constant):
+        played = 0
+
+        def step(self, action):
+            self.played += 1
+            self.reward = -1000 if self.is_tested and self.played == 15 else 10
+            return super().step(action)
+
+    def make(tested=False):
+        env = Fading()
+        env.is_tested = tested
+        return env
+
+    evaluation = {"episodes": 8, "env_kwargs": {"tested": True}}  # 5 are screened, and 8 confirm.
+    run = train(env=make, target_score=9, steps=9000, eval=evaluation, quiet=False, **QUICK).summary
+    assert (run["status"], run["steps_to_target"]) == ("finished", None) and "do not bear" in capsys.readouterr().err
+
+
+def test_score_is_of_whole_episodes_even_if_none_ended_in_training(train):
+    run = train(
+        env="toy_envs:Constant-v0", env_kwargs={"length": 700}, steps=100, eval={"episodes": 2, "max_episode_steps": 50}
+    )
+    assert (run.summary["eval_score"], run.summary["evaluation"]["cut_off"]) == (700, 0)
+
+
+def test_random_policy_that_is_stopped_before_any_evaluation_loads_as_it_was_trained(train, tmp_path):
+    stopped(train, env="test/Guesser-v0", algo="ppo", steps=9000, eval={"every_steps": None}, out=tmp_path, at=500)
+    assert hogwild.evaluate(tmp_path, episodes=10, seed=0).mean > 5
+
+
+def test_replay_is_dropped_if_the_data_of_a_stopped_run_is_edited(train, tmp_path):
+    (file := tmp_path / "pay.json").write_text("[10, 10]")
+    task = {"env": "test/Pick-v0", "env_kwargs": {"file": str(file)}, "out": tmp_path / "run", "workers": 1}
+    stopped(train, **task, steps=9000, eval={"episodes": 10, "every_steps": 100}, at=1000)
+    file.write_text("[-10, -10]")
+    with pytest.warns(UserWarning, match="goes on without the saved replay"):
+        hogwild.resume(tmp_path / "run", steps=1500, quiet=True)
 
 
 def test_train_prints_its_outcome_and_diagnosis_as_the_command_does(train, capsys, tmp_path):

@@ -35,7 +35,8 @@ SHORT = {"steps": 400, "max_episode_steps": 20, "workers": 2, "seed": 0, "serial
 SHORT["eval"] = {"episodes": 2, "every_steps": 100}
 # These act in making the plan, in a kind of run that they themselves bring about, or once a task is solved.
 OF_THE_PLAN = """algo simulator wrappers defaults clock_profile update_rule update_rule_kwargs pin init_from
-network.module planning.model_kwargs planning.order_kwargs stop_at_target standardize_each_column device probe_every"""
+network.module planning.model_kwargs planning.order_kwargs stop_at_target standardize_each_column device probe_every
+critic_hidden"""
 
 
 def warnings_of(call):

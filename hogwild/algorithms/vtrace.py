@@ -18,6 +18,7 @@ from hogwild.components.actor_critic import (
     stochastic_actor,
 )
 from hogwild.components.policies import Distribution
+from hogwild.components.replaying import REPLAY
 from hogwild.config.declarations import DIVIDED, when_on
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
@@ -66,7 +67,7 @@ class VTraceAgent:
         self.model = ActorCritic(settings, context, count)
         self.exclusive = context.exclusive(*self.model.blocks)
         self.share = 1 / (count * length)
-        kept = [storage.Storage.of(context, "replay", context.rank, part) for part in Rollouts._fields]
+        kept = [storage.Storage.of(context, REPLAY, context.rank, part) for part in Rollouts._fields]
         like = self.model.buffer.rollouts
         self.replay = RolloutReplay(settings.rollouts_kept, length, like, context.seed("replay"), kept)
 
@@ -104,7 +105,7 @@ class VTrace:
         )
         widths = task.observation_size, task.observation_size, ACTION + Distribution(settings, task).columns
         parts = {part: (length + 1) * width for part, width in zip(Rollouts._fields, widths, strict=True)}
-        arrays = {**plain.arrays, **storage.declare("replay", settings.workers, settings.rollouts_kept, parts)}
+        arrays = {**plain.arrays, **storage.declare(REPLAY, settings.workers, settings.rollouts_kept, parts)}
         return dataclasses.replace(plain, arrays=arrays, private_bytes=batches)
 
     def agent(self, settings: VTraceSettings, context: Context) -> VTraceAgent:

@@ -51,7 +51,7 @@ def resume(arguments: argparse.Namespace, began: float) -> int:
     from hogwild import api
 
     given = arguments.folder, overrides(arguments), arguments.ray
-    return _conclude(api.go_on(*given, arguments.quiet, began), arguments)
+    return _conclude(api.start_again(*given, arguments.quiet, began), arguments)
 
 
 def _conclude(outcome: Outcome, arguments: argparse.Namespace) -> int:

@@ -144,7 +144,7 @@ def _add_resume(parser: _Parser) -> None:
 def _add_episodes(parser: _Parser, usual: int) -> None:
     parser.add_argument("--episodes", type=_at_least(1), default=usual, metavar="N", help=f"(default: {usual})")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(default: 0)")
-    parser.add_argument("--env", metavar="ID", help="play in this id as it is registered, and not in the run's own")
+    parser.add_argument("--env", metavar="ID", help="play in another id than the run's own, as that is registered")
     changes = "change env_kwargs, max_episode_steps or wrappers, as in env_kwargs.part=test"
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=changes)
 

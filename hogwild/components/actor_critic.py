@@ -95,7 +95,7 @@ class ActorCritic:
         self.critic = self.actor if shared else masked(self.blocks[1].network, task, per_action=False)
         read = functools.partial(_masked_actor, task=task, actions=self.actions)
         self._deviations = 0 if (box := continuous_part(task.action_space)) is None else box.low.size
-        self.anchor = Anchor(context, self.blocks[0], ON_POLICY_UPDATES, read) if settings.init_from else None
+        self.anchor = Anchor(context, self.blocks[0], ON_POLICY_UPDATES, read) if settings.is_anchored else None
         envs, length = settings.envs_per_worker, settings.rollout_steps
         self.buffer = RolloutBuffer(envs, length, task.observation_size, self.actions.columns, settings.gamma)
         self._steps, self._random_state = self.buffer.rollouts.steps, randomness.seeded(context.seed("actions"))

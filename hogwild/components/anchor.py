@@ -27,7 +27,7 @@ _FIRST_SHIFT = 1e-3  # Of an actor's outputs. It is so small because a tenth of 
 
 def with_anchor(plain: Blueprint, settings: Settings, task: Task) -> Blueprint:
     """Add the copy, if the run starts from a policy."""
-    if not settings.init_from:
+    if not settings.is_anchored:
         return plain
     policy = plain.policy[0]
     blocks = {**plain.blocks, START: Block(plain.blocks[policy].shape, copy_of=policy)}

@@ -172,7 +172,7 @@ class OffPolicyLearner(ABC):
         self.critics.weights = self.replay.weights
         self.random_state = randomness.seeded(context.seed("noise"))
         read = functools.partial(masked, task=context.task, per_action=False)
-        self.anchor = Anchor(context, critics.blocks[0], OFF_POLICY_UPDATES, read) if settings.init_from else None
+        self.anchor = Anchor(context, critics.blocks[0], OFF_POLICY_UPDATES, read) if settings.is_anchored else None
         self.updates, self._policy_delay, self._prioritized = 0, settings.policy_delay, settings.replay.prioritized
 
     @abstractmethod

@@ -145,7 +145,7 @@ class QRegression:
         self.q = _action_values(self.parameters.network, settings, context.task)
         self._backward: Callable[[Floats], None] = self.q.backward
         read = functools.partial(_action_values, settings=settings, task=context.task)
-        self._anchor = Anchor(context, self.parameters, OFF_POLICY_UPDATES, read) if settings.init_from else None
+        self._anchor = Anchor(context, self.parameters, OFF_POLICY_UPDATES, read) if settings.is_anchored else None
         self.weights = np.ones(rows, np.float32)  # Of each row's loss.
         self.action_gap = 0.0  # As in DQN's settings.
         self.dvalues = np.zeros((rows, action_count(settings, context.task)), np.float32)

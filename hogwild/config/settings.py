@@ -377,6 +377,8 @@ class Settings(Section):
     """Every other seed derives from this one, which is random by default."""
     init_from: Annotated[str | None, FIXED, PRIVATE] = None
     """The run [starts from this saved policy](export.md#starting-from-a-saved-policy)."""
+    anchor: Annotated[bool, FIXED, when_on("init_from")] = True
+    """The policy is [held near the starting one](export.md#starting-from-a-saved-policy) at first."""
     serial: bool = False
     """All the roles take turns in one process."""
     sync: Literal["hogwild", "locked", "synchronous", "independent"] = "hogwild"
@@ -530,6 +532,10 @@ class Settings(Section):
             if "envs_per_worker" in fixed
             else max(1, FEW_WORKERS * self.envs_per_worker // self.workers)
         )
+
+    @property
+    def is_anchored(self) -> bool:
+        return bool(self.init_from) and self.anchor
 
     @property
     def at_barrier(self) -> bool:

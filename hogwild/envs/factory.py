@@ -66,8 +66,8 @@ def find(name: str, simulator: object = None) -> EnvSpec:
     """The registered environment that `name`, or `module:name`, stands for. The simulator `envpool` adds its own."""
     if name.startswith("<function "):
         raise InputError(
-            f"This run's environment came from a Python function, {name}, which a file cannot hold. "
-            "Name a registered one with --env, or pass the function again from Python."
+            f"This run's environment came from Python, as {name}, which a file cannot hold. "
+            "Name a registered one with --env, or from Python pass it again as env."
         )
     module, _, env_id = name.rpartition(":")
     if module:

@@ -76,7 +76,7 @@ def _may_change_the_score(kind: Any) -> bool:
     return not (passes_steps_on or issubclass(kind, _KEEP_THE_SCORE))
 
 
-def _active_wrappers(env: Env) -> Iterator[Any]:
+def active_wrappers(env: Env) -> Iterator[Any]:
     inner = env.unwrapped
     for wrapper in (*wrappers_of(inner.vector.env if isinstance(inner, SingleRow) else None), *wrappers_of(env)):
         if "step" not in vars(wrapper):  # One that the run has turned off has its inner environment's.
@@ -90,7 +90,7 @@ def registered_threshold(make_env: EnvFactory, env: Env) -> tuple[float | None, 
         spec, variant = make_env.source, Variant.evaluated(make_env.source, settings)
     elif made and made.id in gym.registry:
         spec, limit = gym.registry[made.id], settings.max_episode_steps or step_limits.of(env)
-        variant = Variant.of(spec, made.kwargs | settings.eval.env_kwargs, limit, _active_wrappers(env))
+        variant = Variant.of(spec, made.kwargs | settings.eval.env_kwargs, limit, active_wrappers(env))
     else:
         return made.reward_threshold if made else None, None
     if make_env.patches.code:

@@ -131,7 +131,8 @@ def _no_gain(recipe: Recipe, scores: Doubles, episodes: int, evaluation: Mapping
     memory = ["--set frame_stack=4 if one observation does not show enough"]
     if settings.frame_stack > 1 or settings.relabels_goals:
         memory = []
+    how = "worse" if evaluation["mean"] < first.mean() - 2 * error else "not clearly better"
     return (
-        f"The saved policy's {spelled(evaluation['mean'])} is not clearly better than the {spelled(first.mean())} of "
+        f"The saved policy's {spelled(evaluation['mean'])} is {how} than the {spelled(first.mean())} of "
         f"the first {len(first)} training episodes. " + _to_try(recipe, "more --steps", *others, *memory)
     )

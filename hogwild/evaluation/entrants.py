@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 import math
 import warnings
@@ -17,7 +18,7 @@ from hogwild.envs.factory import Env, EnvFactory
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError
 from hogwild.evaluation import task
-from hogwild.evaluation.playing import Evaluator, as_played, seeds_from, step_limit
+from hogwild.evaluation.playing import TRIAL, Evaluator, as_played, seeds_from, step_limit
 from hogwild.evaluation.results import Evaluation
 from hogwild.evaluation.scores import Played, Scores
 from hogwild.interfaces import Actor
@@ -27,8 +28,6 @@ from hogwild.runs import episode_info
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.policy import require_arguments
 from hogwild.runs.recipe import Recipe
-
-_TRIAL = 20  # Times the usual limit of 10,000 steps. A year in steps of five minutes is 105,120.
 
 
 class Saved:
@@ -45,6 +44,7 @@ class Saved:
         require_arguments(make_env, "Name the run's folder, or give them as env_kwargs or --set env_kwargs.NAME=VALUE.")
         with make_env.checked() as made:
             self.make_env, self.limited = make_env.having_made(made), bool(step_limits.of(made))
+            self.task = task.described(make_env, made)
             for name in ("observation_space", "action_space"):
                 if spaces.describe(getattr(made, name)) != checkpoint.about[name]:
                     raise InputError(
@@ -74,9 +74,11 @@ class Function:
     deterministic, longest = None, 0
 
     def __init__(self, function: Callable[[Any], Any], make_env: EnvFactory) -> None:
-        self._function, self.make_env = function, make_env
-        with make_env.checked() as made:
-            self.limited = bool(step_limits.of(made))
+        # A stack of frames is there for a network, and is no part of the task.
+        unstacked = make_env.settings.model_copy(update={"frame_stack": 1})
+        self._function, self.make_env = function, dataclasses.replace(make_env, settings=unstacked)
+        with self.make_env.checked() as made:
+            self.limited, self.task = bool(step_limits.of(made)), task.described(make_env, made)
 
     def play(self, seeds: Sequence[int], limit: int) -> Scores:
         with contextlib.closing(self.make_env.checked()) as env:
@@ -87,9 +89,11 @@ class Function:
         observation, _ = env.reset(seed=seed)
         score, length = 0.0, 0
         while length < limit:
-            action = self._function(observation)
-            if action is None or (isinstance(action, tuple) and _is_prediction(action, env.action_space)):
-                raise InputError(f"The policy has to return an action in {env.action_space}, but it gave {action!r}.")
+            given = self._function(observation)
+            try:
+                action = _in_space(given, env.action_space)
+            except (LookupError, TypeError, ValueError):
+                raise InputError(f"The policy has to return an action in {env.action_space}, not {given!r}.") from None
             observation, reward, terminated, truncated, info = env.step(action)
             score, length = score + float(np.asarray(reward).item()), length + 1
             if not math.isfinite(score):
@@ -99,9 +103,22 @@ class Function:
         return Played(seed, score, length, True, {})
 
 
-def _is_prediction(action: tuple[Any, ...], space: gym.Space[Any]) -> bool:
-    """`predict` returns the action and a state."""
-    return len(action) == 2 and (action[1] is None or isinstance(space, gym.spaces.Discrete))
+def _in_space(action: Any, space: gym.Space[Any]) -> Any:
+    """Return it in the space's own types. Numbers are clipped to a Box's bounds, as a learned policy's are."""
+    if isinstance(space, gym.spaces.Dict):
+        return {name: _in_space(action[name], part) for name, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(_in_space(*pair) for pair in zip(action, space.spaces, strict=True))
+    if space.shape is not None:
+        numbers = np.asarray(action, np.float64).reshape(space.shape)
+        if isinstance(space, gym.spaces.Box):
+            numbers = numbers.clip(space.low, space.high)
+        if not np.isfinite(numbers).all() or (np.dtype(space.dtype).kind != "f" and (numbers % 1).any()):
+            raise ValueError
+        action = numbers.astype(space.dtype)[() if isinstance(space, gym.spaces.Discrete) else ...]
+    if not space.contains(action):
+        raise ValueError
+    return action
 
 
 def evaluate(entrants: Sequence[Saved | Function], episodes: int, seed: int) -> list[Evaluation]:
@@ -119,7 +136,7 @@ def evaluate(entrants: Sequence[Saved | Function], episodes: int, seed: int) -> 
                 "scores are of those steps alone. To choose the length, give the task a max_episode_steps.",
                 stacklevel=4,
             )
-        results.append(Evaluation(scores, seed, each.deterministic, each.make_env.settings.target_score))
+        results.append(Evaluation(scores, seed, each.deterministic, each.make_env.settings.target_score, each.task))
     return results
 
 
@@ -127,5 +144,5 @@ def _longest(entrant: Saved | Function, seed: int) -> int:
     """Return the length of its longest training episode, or failing that of a trial, and 0 if none ended."""
     if entrant.limited or entrant.longest:
         return entrant.longest
-    (trial,) = entrant.play([seed], _TRIAL * entrant.make_env.settings.eval.max_episode_steps).episodes
+    (trial,) = entrant.play([seed], TRIAL * entrant.make_env.settings.eval.max_episode_steps).episodes
     return 0 if trial.cut_off else trial.length

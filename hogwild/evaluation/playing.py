@@ -20,6 +20,8 @@ from hogwild.runs import episode_info
 from hogwild.runs.episode_info import Numbers
 
 SEEDS = 2**32
+# An episode that is to show whether episodes end may be so many times the usual limit of 10,000 steps.
+TRIAL = 20  # A year in steps of five minutes is 105,120.
 _STEPS_PER_PAUSE, _SECONDS_PER_PAUSE = 32, 0.2
 _SAME_ACTION = 0.01  # Of half a Box's width. Actions that differ by less count as the same.
 

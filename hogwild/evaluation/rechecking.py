@@ -23,7 +23,7 @@ class Recheck(NamedTuple):
 
 
 def recheck(recipe: Recipe, make_env: EnvFactory, best: Checkpoint | None) -> Recheck:
-    """Play the saved policy's worst and best episodes again, if it has been reported on."""
+    """Play the saved policy's worst and best episodes again."""
     if not (best and (extremes := best.about["evaluation"].get("extremes"))):
         return Recheck()
     jit.load(recipe.blueprint.kernels)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hogwild.errors import InputError, require
-from hogwild.evaluation import wording
+from hogwild.evaluation import task, wording
 from hogwild.evaluation.scores import Played, Scores, Spread, student
 from hogwild.interfaces import Doubles
 
@@ -37,6 +38,7 @@ class Evaluation:
     """Whether the policy took its best actions, or None if it was a function."""
     target: float | None
     """The run's target, if this was the run's own task."""
+    _task: Mapping[str, Any]
 
     @property
     def scores(self) -> Doubles:
@@ -58,6 +60,11 @@ class Evaluation:
 
     def difference(self, other: Evaluation) -> Difference:
         """Compare it with an evaluation that had the same seed, episode by episode."""
+        if names := task.differences(self._task, other._task):
+            raise InputError(
+                f"These evaluations are of different tasks: they differ in {', '.join(names)}. To play a function in a "
+                "run's task, give the run as its env."
+            )
         count = len(self._played)
         if (self.seed, count) != (other.seed, len(other._played)) or count < 2:
             raise InputError("To compare two evaluations, give both the same seed, and the same 2 or more episodes.")

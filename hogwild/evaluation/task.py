@@ -9,10 +9,11 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from hogwild.config import data, layers
+from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
-from hogwild.envs import factory, instances, step_limits, suites
-from hogwild.envs.variants import Variant
+from hogwild.envs import factory, instances, step_limits, suites, variants
+from hogwild.envs.single_row import SingleRow
 from hogwild.errors import InputError
 
 _CHANGEABLE = "env_kwargs", "max_episode_steps", "wrappers"
@@ -35,6 +36,7 @@ def for_playing(saved: Settings, env: Any, changes: Mapping[str, Any]) -> factor
     from_function = saved.env.startswith("<function ")
     if not isinstance(source, EnvSpec):  # Nothing shows whether it is the run's own.
         is_another, kwargs = True, kwargs if from_function and not isinstance(source, instances.Copies) else {}
+        changes = _for_a_function(changes, source)
     elif not (is_another := env is not None and not _is_same_id(saved.env, name, source)):
         pass
     elif from_function:  # The id stands in for it, and may need its arguments.
@@ -57,6 +59,16 @@ def for_playing(saved: Settings, env: Any, changes: Mapping[str, Any]) -> factor
     return factory.EnvFactory(source, settings)
 
 
+def _for_a_function(changes: Mapping[str, Any], source: Any) -> Mapping[str, Any]:
+    """As for an id, the arguments may hold a step limit."""
+    if not isinstance(kwargs := changes.get("env_kwargs"), Mapping):
+        return changes
+    others = {key: value for key, value in kwargs.items() if key != step_limits.KEY}
+    if others and isinstance(source, instances.Copies):
+        raise InputError("env is an environment that has been made, so it takes no env_kwargs. Give its class or id.")
+    return {**changes, "env_kwargs": others} | {key: kwargs[key] for key in kwargs.keys() - others.keys()}
+
+
 def _source(env: Any, saved: Settings) -> tuple[str, Any]:
     if isinstance(env, str):
         return env, factory.find(env, saved.simulator)
@@ -73,9 +85,22 @@ def _is_same_id(saved: str, given: str, spec: EnvSpec) -> bool:
     return name in (spec.id, spec.id.rsplit("-v", 1)[0]) and (module == other or not (module and other))
 
 
-def difference(one: factory.EnvFactory, other: factory.EnvFactory) -> str | None:
-    """Return a setting that gives two registered tasks different scores, if there is one."""
-    assert isinstance(one.source, EnvSpec) and isinstance(other.source, EnvSpec)
-    if one.source.id != other.source.id:
-        return "env"
-    return Variant.evaluated(one.source, one.settings).difference(Variant.evaluated(other.source, other.settings))
+def described(make_env: factory.EnvFactory, env: factory.Env) -> dict[str, Any]:
+    """Return what decides the scores in an environment that has been made, by the names of the settings."""
+    inner, settings = env.unwrapped, make_env.settings
+    creator: Any = type(inner)
+    spec = inner.spec or EnvSpec("Own-v0", creator)
+    named = [(find_named(name), kwargs) for entry in settings.wrappers for name, kwargs in entry.items()]
+    others = (each for each in variants.active_wrappers(env) if each[0] not in dict(named))
+    variant = variants.Variant.of(spec, settings.env_kwargs, None, [*named, *others])
+    return {
+        "env": settings.env if isinstance(inner, SingleRow) else type(inner).__qualname__,
+        "max_episode_steps": step_limits.of(env),
+        "wrappers": [(kind.__qualname__, kwargs) for kind, kwargs in variant.wrappers],
+        **{f"env_kwargs.{name}": value for name, value in variant.env_kwargs.items()},
+    }
+
+
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    names = [name for name in {**one, **other} if one.get(name) != other.get(name)]
+    return ["env"] if "env" in names else names

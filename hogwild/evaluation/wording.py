@@ -60,10 +60,17 @@ def _against(target: float | None, status: str, evaluation: Mapping[str, Any]) -
     if status == "solved":
         is_lower = evaluation["mean"] < target
         return f" Its confirmation, on other episodes, had shown a mean of at least {bound}." if is_lower else ""
+    if evaluation.get("withdrawn"):
+        return (
+            f" It had passed a confirmation against the target of {target:g}, which these further episodes do not bear "
+            "out. Resume the run to train on."
+        )
+    error = evaluation["standard_error"] or 0
+    unclear = f" To tell more surely, set eval.episodes={10 * evaluation['episodes']}." if error else ""
     if evaluation["mean"] < target:
-        return f" That is short of the target of {target:g}."
+        return f" That is short of the target of {target:g}.{unclear * (evaluation['mean'] + error >= target)}"
     if evaluation["cut_off"]:
         return f" An episode that was cut off cannot meet the target of {target:g}."
     if evaluation["lower_bound"] >= target:
         return f" That is too little to show that it meets the target of {target:g}."
-    return f" Allowing for luck, that shows a mean of only {bound}, short of the target of {target:g}."
+    return f" Allowing for luck, that shows a mean of only {bound}, short of the target of {target:g}.{unclear}"

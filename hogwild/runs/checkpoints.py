@@ -138,14 +138,18 @@ def _has_outgrown(state: Mapping[str, Any], best: Mapping[str, Any]) -> bool:
     return not (is_settled and known.get("resumes") == state["resumes"]) and recent > known["mean"]
 
 
+def prefers_latest(folder: RunFolder) -> bool:
+    best, states = _header(best_path(folder)), state_paths(folder)
+    return bool(states) and (not best_path(folder).exists() or _has_outgrown(_header(states[0]), best))
+
+
 def read_policy(folder: RunFolder) -> Checkpoint:
     """The best evaluated policy. A run that was stopped gives its latest state, if that is likely to be better."""
     if not folder.path.is_dir():
         raise InputError(f"There is no run folder at {folder.path}.")
     best, states = best_path(folder), state_paths(folder)
-    latest_first = bool(states) and _has_outgrown(_header(states[0]), _header(best))
     damage: list[str] = []
-    for path in filter(Path.exists, [states[0], best, *states[1:]] if latest_first else [best, *states]):
+    for path in filter(Path.exists, [states[0], best, *states[1:]] if prefers_latest(folder) else [best, *states]):
         try:
             checkpoint = read(path)
         except Damaged as error:

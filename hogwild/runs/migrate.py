@@ -18,8 +18,6 @@ from hogwild import algorithms
 from hogwild.buffers.packing import Packing
 from hogwild.buffers.storage import PLANES, ROWS, Piece
 from hogwild.components import replaying
-from hogwild.components.anchor import START, START_MOMENTS
-from hogwild.components.normalization import MOMENTS, pool_moments
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
@@ -53,12 +51,13 @@ _ABSENT: Plain = {
     # Since the second.
     "defaults": "auto",
     "precision": "float32",
+    "anchor": False,
     **dict.fromkeys(("joint_actions", "standardize_each_column", "keep_wrappers"), False),
     **dict.fromkeys(("optimizer.budget_share", "learning_starts_share", "replay.beta_share"), None),
 }
 _ABSENT_COUNTERS: Plain = {"resumes": 0, "restarts": 0, "logged": 0, "peak_memory": 0}
 _ABSENT_COUNTERS |= {"learners_seconds": {}, "monitors_seconds": {}, "failed_confirmations": 0, "recent_score": None}
-_ABSENT_COUNTERS |= {"environment_code": {}}
+_ABSENT_COUNTERS |= {"environment_code": {}, "task_changed": False}
 _ABSENT_OF_A_POLICY: Plain = {"deterministic": True, "longest_episode": 0}
 # A file that has nearly all of these was written by a run, and not by a person.
 _OF_EVERY_RUN = {"algo", "env", "env_kwargs", "max_episode_steps", "rescale_observations", "workers", "seed", "serial"}
@@ -178,8 +177,6 @@ def checkpoint(
     arrays: Mapping[str, NDArray[Any]], about: Mapping[str, Any], path: Path
 ) -> tuple[Mapping[str, NDArray[Any]], Plain]:
     upgraded = recipe(about, path)
-    if about["format"] == 1 and about["settings"].get("init_from") and "worker_steps" in about:
-        arrays = {**arrays, **_anchor(arrays)}
     parts = {key: _REPLAY_PARTS[key] for key in arrays if key in _REPLAY_PARTS and about["format"] == 1}
     if not parts:
         return arrays, upgraded
@@ -192,13 +189,6 @@ def checkpoint(
         rings = [_packed(piece, packing, as_floats) for piece in rings] if packing.changes else rings
     others = {key: array for key, array in arrays.items() if key not in parts}
     return others | dict(saved_replay.pieces(replaying.REPLAY, rings)), upgraded
-
-
-def _anchor(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """A run that kept no copy of the policy that it started from is anchored to its latest."""
-    found = {f"weights/{START}": arrays[name] for name in ("weights/q", "weights/actor") if name in arrays}
-    moments = arrays.get(f"arrays/{MOMENTS}")
-    return found if moments is None else found | {f"arrays/{START_MOMENTS}": pool_moments(moments)}
 
 
 def _pieces(parts: Mapping[str, NDArray[Any]]) -> list[Piece]:

@@ -118,7 +118,7 @@ def require(settings: Mapping[str, Any], way_out: str) -> None:
     if lost := [f"{name}, which was {value}" for name, value in _leaves(settings) if data.is_lost(value)]:
         raise InputError(
             f"There is no value for {', or for '.join(lost)}. A run stores only the description of an array or a "
-            "DataFrame. Give it again from Python, as the run was given it, or as a keyword of make_env."
+            "DataFrame. Give it again from Python, in env_kwargs as the run was given it, or as a keyword of make_env."
         )
 
 

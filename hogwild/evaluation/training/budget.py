@@ -33,6 +33,9 @@ class Budget:
         """The share of it that has been used, which is 0 if there is no limit."""
         return (self._read() - self._began) / self._limit if self._share else 0.0
 
+    def is_spent(self, episodes: int) -> bool:
+        return episodes >= self._fewest and self.used > 1
+
     def limit(self, playing: Generator[None, None, None], scores: Scores) -> Iterator[None]:
         """Go on playing until it is spent.
 
@@ -41,7 +44,7 @@ class Budget:
         """
         in_time = len(scores)
         for _ in playing:
-            if len(scores) >= self._fewest and self.used > 1:
+            if self.is_spent(len(scores)):
                 playing.close()
                 if in_time >= self._fewest:
                     del scores.episodes[in_time:]

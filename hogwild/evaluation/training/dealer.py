@@ -61,6 +61,11 @@ class Dealer:
         return self._twin is not None
 
     @property
+    def may_cut_off(self) -> bool:
+        """Whether it has an environment of its own, with no step limit."""
+        return isinstance(self._player, Evaluator) and not self._player.env.limited
+
+    @property
     def waiting(self) -> bool:
         """Whether it can do nothing until a worker has."""
         return isinstance(self._player, Borrower) and self._player.waiting

@@ -8,12 +8,14 @@ import time
 from collections.abc import Collection, Generator, Iterator
 from typing import Any
 
-from hogwild.evaluation.claims import Confirmation
+from hogwild.evaluation.confirmation import Confirmation
+from hogwild.evaluation.playing import TRIAL
 from hogwild.evaluation.scores import Scores
 from hogwild.evaluation.training.best import Best
 from hogwild.evaluation.training.budget import Budget
 from hogwild.evaluation.training.dealer import Dealer
 from hogwild.evaluation.training.journal import Purpose
+from hogwild.evaluation.training.sampling import SamplingChoice
 from hogwild.evaluation.training.screening import Screening
 from hogwild.evaluation.training.snapshot import Snapshot
 from hogwild.runs import checkpoints
@@ -25,6 +27,7 @@ _EPISODES_TO_GIVE_UP = 10
 _ERRORS_TO_GIVE_UP = 2
 _RARER_WITH_TARGET = 3
 _MOST_OVERRUN = 3
+_AS_LONG_AS_TRAINING = 4  # Usual budgets.
 # A confirmation can be half of a short run's cost, so the score that follows it gets less than other evaluations.
 _SOLVED_BUDGET, _SOLVED_EPISODES, _SOLVED_SECONDS = 0.4, 0.25, 0.05
 
@@ -49,10 +52,9 @@ class Selection:
         self._outlasts_target = settings.eval.stop_clock and not settings.stop_at_target
         self._counters = arena.counters[-1].data
         self.best = Best(arena, folder)
-        if settings.init_from and not (self.best.snapshot or arena.steps() or arena.plan.profiling):
-            self.best.save(Snapshot.take(arena), None)
         self.dealer = Dealer(arena, with_workers)
-        self.screening = Screening(arena, self.dealer, training)
+        self._sampling = SamplingChoice(arena, self.dealer, training)
+        self.screening = Screening(arena, self.dealer, self._sampling)
         # What screening has cost, in steps of training. A resumed run begins with its share spent.
         self.screening_steps = (settings.eval.screen_share or 0) * arena.steps()
         self._cost = self.dealer.cost()
@@ -62,9 +64,22 @@ class Selection:
             self._note_solved(self.best.record["env_steps"], for_certain=not self.best.needs_scores)
         unfinished = self.dealer.journal.take_over(arena.seed(-1, "spare episode"))
         self._job: Iterator[Any] | None = None
-        if not self._closing and (unfinished or self.best.needs_scores):
-            self.urgent = True
-            self._job = self._go_on_with(*unfinished) if unfinished else self._rescore()
+        if not self._closing:
+            start = self._starting_snapshot()
+            if start and not self.best.snapshot:
+                self.best.save(start, None)
+            if unfinished or self.best.needs_scores:
+                self.urgent = True
+                self._job = self._finish(*unfinished) if unfinished else self._open(start)
+
+    def _starting_snapshot(self) -> Snapshot | None:
+        """Return the weights that training is about to change, if they may be good and have not been compared."""
+        arena, record = self._arena, self.best.record
+        if self._counters[Counter.RESTARTS] or not (arena.plan.settings.init_from or arena.steps()):
+            return None
+        if record.get("reported", "mean" in record) or record.get("env_steps") == arena.steps():
+            return None
+        return self._sampling.latest(Snapshot.take(arena))
 
     @property
     def done(self) -> bool:
@@ -103,7 +118,7 @@ class Selection:
             self.screening_steps += self._cost - before
         return not self.dealer.waiting
 
-    def _go_on_with(self, purpose: Purpose, snapshot: Snapshot, scores: Scores) -> Iterator[Any]:
+    def _finish(self, purpose: Purpose, snapshot: Snapshot, scores: Scores) -> Iterator[Any]:
         """Finish what an earlier monitor began."""
         if purpose is Purpose.REPORTING:
             self._closing = True
@@ -129,32 +144,67 @@ class Selection:
         # A comparison holds up the screening, which with a target to find is the more urgent.
         rarity = 1 if self._target is None or self.dealer.has_twin else _RARER_WITH_TARGET
         if self.screening.episodes >= self._settings.episodes * rarity:
-            yield from self._compare_runner_up()
+            yield from self._compare_challenger()
+
+    def _open(self, start: Snapshot | None) -> Iterator[None]:
+        yield from self._rescore()
+        if start and self.best.snapshot and start.weights is not self.best.snapshot.weights:
+            yield from self._compare(start)
 
     def _close(self) -> Iterator[None]:
-        """Compare the last snapshot and the runner-up with the saved policy, and then report on the winner."""
+        """Compare the last snapshot and the challenger with the saved policy, and then report on the winner."""
         if not self.solved:
-            last, enters = Snapshot.take(self._arena), self.dealer.journal.enters
-            budget, samples = Budget(self._arena, self.dealer.steps), self.screening.may_sample(last)
-            runner_up = self.screening.runner_up
-            if self.best.snapshot or samples or (runner_up and runner_up[1].env_steps < last.env_steps):
-                if enters(1):
-                    yield from self._compare(last)
-                if samples and not self.solved and enters(2):
-                    yield from self._compare(last.sampled)
-                # Where even the fewest episodes went far past the budget, another policy is not worth as much again.
-                if budget.used < _MOST_OVERRUN and runner_up and runner_up[1].env_steps < last.env_steps:
-                    yield from self._compare_runner_up()
-            elif self._target is not None and self._settings.time_share:  # Only to see whether it may be solved.
-                yield from self._compare(last, most=_EPISODES_TO_GIVE_UP)
-            else:
-                self.best.save(last, None)
+            yield from self._choose_finally()
         if self.best.needs_scores or not self.best.record["reported"]:
             yield from self._report()
 
-    def _confirmation(self) -> Confirmation:
+    def _choose_finally(self) -> Iterator[None]:
+        """A stage that an earlier monitor began is not begun again, in case it was what crashed that one."""
+        last, enters = Snapshot.take(self._arena), self.dealer.journal.enters
+        budget, challenger = Budget(self._arena, self.dealer.steps), self.screening.challenger
+        has_challenger = challenger is not None and challenger[1].env_steps < last.env_steps
+        if self._sampling.is_open and enters(1):
+            yield from self._sampling.choose(last)
+        last = self._sampling.latest(last)
+        if not self._arena.longest_episode() and self.dealer.may_cut_off and enters(2):
+            yield from self._find_length(last)
+        if self.best.snapshot or has_challenger:
+            if enters(3) or self.dealer.has_twin or not self.best.snapshot:  # A twin's episodes are in no journal.
+                yield from self._compare(last)
+            # Where even the fewest episodes went far past the budget, another policy is not worth as much again.
+            if has_challenger and budget.used < _MOST_OVERRUN:
+                yield from self._compare_challenger()
+        elif self._target is not None and self._settings.time_share:  # Only to see whether it may be solved.
+            yield from self._compare(last, most=_EPISODES_TO_GIVE_UP)
+        else:
+            self.best.save(last, None)
+
+    def _find_length(self, snapshot: Snapshot) -> Iterator[None]:
+        """No training episode has ended. So play one far past the usual limit, to see whether episodes do."""
+        longest, scores = self._arena.arrays["longest_episode"], Scores()
+        budget = Budget(self._arena, self.dealer.steps, part=_AS_LONG_AS_TRAINING)
+        longest[0] = TRIAL * self._settings.max_episode_steps // 2
+        try:
+            for _ in self.dealer.play(snapshot, scores, 1):
+                if budget.used > 1 and not self._arena.plan.settings.serial:
+                    break
+                yield
+        finally:
+            longest[0] = sum(episode.length for episode in scores.episodes if not episode.cut_off)
+
+    def _confirmation(self, rehearsed: int = 0) -> Confirmation:
         failures = int(self._arena.arrays["failed_confirmations"][0])
-        return Confirmation(self._target, self._settings.episodes, failures, self._training, self._failed)
+        return Confirmation(self._target, self._settings.episodes, failures, self._training, self._failed, rehearsed)
+
+    def _decide(self, test: Confirmation, snapshot: Snapshot, scores: Scores) -> Iterator[None]:
+        """Play on until the test is decided. Once the run's budget is used, that may take as long as training did."""
+        arena, budget = self._arena, Budget(self._arena, self.dealer.steps, _AS_LONG_AS_TRAINING, test.fewest)
+
+        def is_over(scores: Scores) -> bool:
+            is_late = arena.flags[Flag.STOP] or arena.seconds_left() <= 0
+            return test.is_decided(scores) or bool(is_late and budget.is_spent(len(scores)))
+
+        return self.dealer.play(snapshot, scores, test.most, is_over, alone=0)
 
     def _may_solve(self, scores: Scores) -> bool:
         return self._target is None or Confirmation(self._target, self._settings.episodes).may_pass(scores)
@@ -166,7 +216,8 @@ class Selection:
 
     def _confirm(self, snapshot: Snapshot, earlier: Scores | None = None) -> Generator[None, None, Scores]:
         """Test it against the target, after a rehearsal on any twin. Giving up early can only delay "solved"."""
-        test, scores, first = self._confirmation(), Scores(), _EPISODES_TO_GIVE_UP
+        test = self._confirmation(rehearsed=self._settings.episodes if self.dealer.has_twin else 0)
+        scores, first = Scores(), _EPISODES_TO_GIVE_UP
         rehearses = self.dealer.has_twin and earlier is None
         if rehearses:
             yield from self.dealer.play(snapshot, scores, test.most, test.is_decided, first=first, on_twin=True)
@@ -175,7 +226,7 @@ class Selection:
             # Most confirmations that fail do so at the first chance, so until then training goes on.
             alone = 0 if self.dealer.has_twin else first
             yield from self.dealer.play(snapshot, scores, test.fewest, test.is_decided, first=first, alone=alone)
-            yield from self.dealer.play(snapshot, scores, test.most, test.is_decided, alone=0)
+            yield from self._decide(test, snapshot, scores)
             if test.passes(scores):
                 self.best.save(snapshot, scores, lower_bound=test.lower_bound(scores), complete=True)
                 self._note_solved(snapshot.env_steps)
@@ -204,8 +255,8 @@ class Selection:
         self, purpose: Purpose, snapshot: Snapshot, earlier: Scores | None, most: int, budget: Budget
     ) -> Generator[None, None, Scores]:
         def is_lost(scores: Scores) -> bool:
-            lead = self.best.lead_over(snapshot, scores, self._is_last(snapshot))
-            return lead > _ERRORS_TO_GIVE_UP * scores.standard_error
+            lead = self.best.lead_over(scores, self._is_last(snapshot))
+            return purpose is Purpose.COMPARING and lead > _ERRORS_TO_GIVE_UP * scores.standard_error
 
         on_twin = self.dealer.has_twin
         scores = Scores() if on_twin else self._begin(purpose, snapshot, earlier)
@@ -227,47 +278,42 @@ class Selection:
             return
         most, budget = int(min(most, self._episodes_to_compare)), Budget(self._arena, self.dealer.steps)
         scores = yield from self._play_to_compare(Purpose.COMPARING, snapshot, earlier, most, budget)
-        self._keep_if_better(snapshot, scores)
-        if self._is_last(snapshot) and (snapshot.deterministic or snapshot is self.best.snapshot):
+        if self._is_last(snapshot):
             self.screening.log(snapshot, scores)  # So that the curve of frozen scores reaches the run's end.
+        if self.best.needs_scores:  # The step limit has risen meanwhile.
+            self.dealer.finish()
+            yield from self._rescore()
+        if not self.solved:
+            self._keep_if_better(snapshot, scores)
         self.dealer.finish()
 
     def _keep_if_better(self, snapshot: Snapshot, scores: Scores) -> None:
         is_last = self._is_last(snapshot)
-        lead = self.best.lead_over(snapshot, scores, is_last)
+        lead = self.best.lead_over(scores, is_last)
         if len(scores) < min(self.best.record.get("episodes", 0), self._episodes_to_compare):
             lead += scores.standard_error  # With fewer episodes, a higher mean is more likely luck.
-        if lead < 0 or (lead == 0 and is_last and snapshot.deterministic):
+        if lead < 0 or (lead == 0 and is_last):
             self.best.save(snapshot, scores, promising=self._may_solve(scores))
 
-    def _compare_runner_up(self) -> Iterator[None]:
-        score, snapshot = self.screening.take_runner_up()
+    def _compare_challenger(self) -> Iterator[None]:
+        score, snapshot = self.screening.take_challenger()
         if self.best.mean is None or score > self.best.mean:
             yield from self._compare(snapshot)
 
     def _rescore(self, earlier: Scores | None = None) -> Iterator[None]:
-        """Score the saved policy on today's task. It may be the one that the run began from."""
-        snapshot, record, target = self.best.snapshot, self.best.record, self._target
+        """Score the saved policy on today's task, and confirm it again if it may still solve that."""
+        snapshot, had_solved = self.best.snapshot, checkpoints.solves(self.best.record, self._target)
         assert snapshot
-        budget = Budget(self._arena, self.dealer.steps, part=0)
-        scores = yield from self._play_to_compare(
-            Purpose.RESCORING, snapshot, earlier, self._episodes_to_compare, budget
-        )
-        self.best.note_if_changed(scores)
-        # Its confirmation stands unless these scores speak against it.
-        highest = scores.mean + _ERRORS_TO_GIVE_UP * scores.standard_error
-        if target is not None and checkpoints.solves(record, target) and highest >= target and not scores.cut_off:
-            self.best.save(snapshot, scores, lower_bound=record["lower_bound"], complete=True)
-            self._note_solved(snapshot.env_steps)
-        else:
-            self._arena.arrays["solved_at"][0] = 0
-            self.best.save(snapshot, scores, promising=self._may_solve(scores))
+        if "mean" not in self.best.record and self._sampling.is_open and earlier is None:
+            snapshot, _ = yield from self._sampling.choose(snapshot)
+        budget, most = Budget(self._arena, self.dealer.steps, part=0), self._episodes_to_compare
+        scores = yield from self._play_to_compare(Purpose.RESCORING, snapshot, earlier, most, budget)
+        self.best.save(snapshot, scores, promising=self._may_solve(scores))
         self.dealer.finish()
-        if "mean" not in record and self.screening.may_sample(snapshot):
-            yield from self._compare(snapshot.sampled)
-        if target is not None and not self.solved and self.best.record["mean"] >= target:
-            assert self.best.snapshot
-            yield from self._confirm(self.best.snapshot)
+        if self._target is not None and (had_solved or scores.mean >= self._target):
+            yield from self._confirm(snapshot)
+        if not self.solved:
+            self._arena.arrays["solved_at"][0] = 0
 
     def _report(self, earlier: Scores | None = None) -> Iterator[None]:
         """Play the episodes whose mean is the run's score. Neither the policy nor their number depends on them."""
@@ -286,24 +332,21 @@ class Selection:
         only_action = self.dealer.only_action if earlier is None else None
         self.screening.latest_score = scores.mean
 
-        tested = Scores(list(scores.episodes))
-        if target is not None and not self.solved and test.applies_to(scores):
-            # They are a confirmation too, which may need more episodes than are reported.
-            yield from self.dealer.play(snapshot, tested, test.most, test.is_decided, alone=0)
-        bound = chosen["lower_bound"] if self.solved else test.lower_bound(tested)
-        complete = not scores.cut_off if self.solved else test.applies_to(tested)
-        extremes = (pick(scores.episodes, key=lambda episode: episode.score) for pick in (min, max))
-        self.best.save(
-            snapshot,
-            scores,
-            lower_bound=bound,
-            complete=complete,
-            reported=True,
-            only_action=only_action,
-            extremes=[[episode.seed, episode.score] for episode in extremes],
-        )
+        if self.solved:
+            # Together with the confirmation's, they must still be above the target.
+            total = chosen["mean"] * chosen["episodes"] + scores.mean * len(scores)
+            together = total / (chosen["episodes"] + len(scores))
+            withdrawn = bool(scores.cut_off) or (target is not None and together < target)
+            verdict = {"lower_bound": min(chosen["lower_bound"], together), "complete": not withdrawn}
+            verdict |= {"withdrawn": True} if withdrawn else {}
+        else:  # They are a confirmation too, which may need more episodes than are reported.
+            tested = Scores(list(scores.episodes))
+            if target is not None and len(scores) >= test.fewest:
+                yield from self._decide(test, snapshot, tested)
+            verdict = {"lower_bound": test.lower_bound(tested), "complete": test.applies_to(tested)}
+            if verdict["complete"] and not test.passes(tested) and test.was_a_chance(tested):
+                self._arena.arrays["failed_confirmations"][0] += 1
+        self.best.save(snapshot, scores, reported=True, only_action=only_action, **verdict)
         if checkpoints.solves(self.best.record, target):
             self._note_solved(snapshot.env_steps)
-        elif complete and test.was_a_chance(tested):
-            self._arena.arrays["failed_confirmations"][0] += 1
         self.dealer.finish()

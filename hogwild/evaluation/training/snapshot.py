@@ -26,9 +26,5 @@ class Snapshot(NamedTuple):
         seconds = arena.seconds_trained() if between_turns else arena.seconds()
         return cls(weights, arena.steps(), seconds)
 
-    @property
-    def sampled(self) -> Snapshot:
-        return self._replace(deterministic=False)
-
     def actor(self, recipe: Recipe) -> Actor:
         return as_played(recipe.actor(self.weights), self.deterministic)

@@ -55,7 +55,7 @@ def launch(
 
     arena, pickled = prepare(plan)
     warm_start.fill(arena.arrays, plan, plan.brought)
-    return conduct(arena, pickled, new_folder(), quiet, began, callback)
+    return run_to_end(arena, pickled, new_folder(), quiet, began, callback)
 
 
 def prepare(plan: Plan) -> tuple[Arena, Prototype]:
@@ -85,7 +85,7 @@ def _run_for_profile(plan: Plan) -> Arena:
     arena, pickled = prepare(plan)
     with tempfile.TemporaryDirectory(prefix="hogwild-") as out:
         folder = contextlib.nullcontext(plan.create_folder(out))
-        outcome = conduct(arena, pickled, folder, True, 0.0, None)
+        outcome = run_to_end(arena, pickled, folder, True, 0.0, None)
     if outcome.signal:
         raise KeyboardInterrupt
     if outcome.failure:
@@ -93,7 +93,7 @@ def _run_for_profile(plan: Plan) -> Arena:
     return arena
 
 
-def conduct(
+def run_to_end(
     arena: Arena,
     pickled: Prototype,
     opening: contextlib.AbstractContextManager[RunFolder],

@@ -26,7 +26,7 @@ from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runs.recipe import Recipe
 from hogwild.runtime.launch import changes, starting
 from hogwild.runtime.launch.callbacks import Callback
-from hogwild.runtime.launch.launcher import Outcome, conduct, prepare
+from hogwild.runtime.launch.launcher import Outcome, prepare, run_to_end
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import unused, warm_start
 from hogwild.runtime.plan.plan import Plan
@@ -58,12 +58,11 @@ def resume(
         state, damaged = checkpoints.read_state(folder)
         plan, typed, state = _plan(folder, state, overrides, on_cluster=bool(spread))
         reason = summary and _why_nothing_is_left(folder, plan.settings, summary, state, overrides)
-        edited, again = bool(state and changes.code_was_edited(plan, state)), Recheck()
-        if not edited and (reason or (plan.code and folder.replay.exists())):
-            again = recheck(plan, plan.for_evaluation(), checkpoints.read_best(folder))
-        if state and (edited or again.has_changed):
+        found = _recheck(folder, plan, state, has_ended=bool(reason))
+        if state and found.has_changed:
             state = changes.without_old_rewards(plan, state)
-        elif summary and reason and not again.differs:
+            plan = dataclasses.replace(plan, earlier=dataclasses.replace(plan.earlier, task_changed=True))
+        elif summary and reason and not found.differs:
             if not quiet:
                 say(f"{reason} Its settings are left as they were." if typed else reason)
             return Outcome(folder, summary, None, None)
@@ -76,7 +75,7 @@ def resume(
             else:
                 warm_start.fill(arena.arrays, plan)
             del state  # It is as large as the networks and their optimizers.
-            return conduct(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began, callback)
+            return run_to_end(arena, pickled, _rewound(folder, arena, damaged, quiet), quiet, began, callback)
 
 
 def _await_orphans(folder: RunFolder) -> None:
@@ -167,6 +166,15 @@ def _why_nothing_is_left(
     if any(limit and amount >= limit for amount, limit in zip(used, limits, strict=True)):
         return "The run has used up its budget. To go on, give more --steps, or --seconds."
     return None
+
+
+def _recheck(folder: RunFolder, plan: Plan, state: Checkpoint | None, has_ended: bool) -> Recheck:
+    """It plays episodes only if a score or a replay would otherwise be taken on trust."""
+    if state and changes.code_was_edited(plan, state):
+        return Recheck(differs=True, has_changed=True)
+    if has_ended or (plan.code and folder.replay.exists()):
+        return recheck(plan, plan.for_evaluation(), checkpoints.read_best(folder))
+    return Recheck()
 
 
 @contextlib.contextmanager

@@ -51,6 +51,7 @@ def summarize(
     if best and is_current and known["reported"]:
         evaluation = {key: value for key, value in known.items() if key not in ("resumes", "reported", "extremes")}
         evaluation |= {"deterministic": best.about["deterministic"], "solved": solution is not None}
+        evaluation |= {"task_changed": True} if arena.plan.earlier.task_changed else {}
     reports = {name: (report, arena.report_totals(name)) for name, report in arena.plan.blueprint.reports.items()}
     steps, seconds, first_step = arena.steps(), arena.seconds(), arena.first_step()
     return {

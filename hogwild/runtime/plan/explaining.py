@@ -20,7 +20,9 @@ def headline(plan: Plan) -> str:
     """Return a run's first lines."""
     settings, lines = plan.settings, []
     if plan.values["algo"].source == BY_THE_ACTIONS and settings.algo != DEFAULT_ALGO and not plan.earlier.resumes:
-        lines.append(f"No --algo was given, and {settings.algo} suits the actions, {plan.action_space}.")
+        lines.append(
+            f"No --algo was given, and {settings.algo} suits your settings and the actions, {plan.action_space}."
+        )
     algo = f"{settings.algo} with hindsight replay" if settings.relabels_goals else settings.algo
     kind = "simulated " if settings.simulated_clock else "serial " * settings.serial
     workers = f"{settings.workers} {kind}worker{'s' * (settings.workers > 1)}"

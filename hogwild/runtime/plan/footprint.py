@@ -16,7 +16,7 @@ from hogwild.errors import InputError
 from hogwild.interfaces import Array, Blueprint
 from hogwild.nets import activations, layout, optimizers
 from hogwild.runtime.plan import machine
-from hogwild.runtime.plan.machine import Memory
+from hogwild.runtime.plan.machine import MemorySize
 from hogwild.runtime.plan.plan import Plan
 
 _FLOAT = 4  # Bytes.
@@ -29,11 +29,11 @@ class _Libraries(NamedTuple):
 
     code: float  # All the processes share its pages.
     objects: float  # In the launcher, and again in the fork server, whose children share those.
-    child: Memory
+    child: MemorySize
 
 
-_COMPILED = _Libraries(70e6, 60e6, Memory(11e6, 110e6, 410e6))
-_TORCH = _Libraries(170e6, 190e6, Memory(50e6, 270e6, 940e6))
+_COMPILED = _Libraries(70e6, 60e6, MemorySize(11e6, 110e6, 410e6))
+_TORCH = _Libraries(170e6, 190e6, MemorySize(50e6, 270e6, 940e6))
 
 
 class _Part(NamedTuple):
@@ -44,13 +44,13 @@ class _Part(NamedTuple):
     once: float = 0
 
 
-def estimate(plan: Plan) -> dict[str, Memory]:
+def estimate(plan: Plan) -> dict[str, MemorySize]:
     """Return the run's memory by purpose. What is `resident` is over all processes, and the rest is in the largest."""
     learners, serial = len(plan.learners), plan.settings.serial
     used, reserved, found = _parts(as_filled(plan)), _parts(plan), {}
     for (name, part), whole in zip(used.items(), reserved.values(), strict=True):
         own = learners * whole.learner + whole.once if serial else whole.learner
-        found[name] = Memory(part.shared + learners * part.learner + part.once, own, own + whole.shared)
+        found[name] = MemorySize(part.shared + learners * part.learner + part.once, own, own + whole.shared)
     return found | {"environments": _environments(plan), "processes": _processes(plan)}
 
 
@@ -109,23 +109,23 @@ def _batches(plan: Plan, blueprint: Blueprint) -> _Part:
     return _Part(learner=_FLOAT * (own + rows * passing))
 
 
-def _environments(plan: Plan) -> Memory:
+def _environments(plan: Plan) -> MemorySize:
     settings, each = plan.settings, plan.env_memory
     in_worker = 1 if plan.make_env.vector_only else settings.envs_per_worker
     in_all = settings.workers * in_worker + settings.eval.own_env
     together = in_all if settings.serial else in_worker
-    return Memory(in_all * each.resident, together * each.data, together * each.addresses)
+    return MemorySize(in_all * each.resident, together * each.data, together * each.addresses)
 
 
-def _processes(plan: Plan) -> Memory:
+def _processes(plan: Plan) -> MemorySize:
     """This process counts as it now is, with whatever its program holds."""
     settings, here, tables = plan.settings, machine.own_memory(), prototypes.shared_bytes()
     code, objects, child = _TORCH if settings.backend == "torch" else _COMPILED
     to_import = objects - _COMPILED.objects if "torch" not in sys.modules else 0
     resident = here.resident + to_import + tables + code + child.resident
     if settings.serial:
-        return Memory(resident, max(here.data, child.data), max(here.addresses, child.addresses))
-    return Memory(resident + objects + len(plan.learners) * child.resident, child.data, child.addresses + tables)
+        return MemorySize(resident, max(here.data, child.data), max(here.addresses, child.addresses))
+    return MemorySize(resident + objects + len(plan.learners) * child.resident, child.data, child.addresses + tables)
 
 
 def _with(plan: Plan, key: str, value: Any) -> Plan:
@@ -145,7 +145,7 @@ def as_filled(plan: Plan) -> Plan:
     return plan
 
 
-def halved(plan: Plan) -> dict[str, dict[str, Memory]]:
+def halved(plan: Plan) -> dict[str, dict[str, MemorySize]]:
     """Return, for each setting that is a count or a list of counts, the estimate with half as many."""
     plain, found = plan.settings.as_plain(), {}
     for key in keys(type(plan.settings)):

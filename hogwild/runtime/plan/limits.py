@@ -12,7 +12,7 @@ import psutil
 
 from hogwild.errors import InputError
 from hogwild.runtime.plan import footprint, machine
-from hogwild.runtime.plan.machine import Memory
+from hogwild.runtime.plan.machine import MemorySize
 from hogwild.runtime.plan.plan import Plan
 
 _DESCRIPTORS_PER_CHILD, _SPARE_DESCRIPTORS = 3, 20
@@ -51,9 +51,9 @@ def measured_again(plan: Plan) -> Plan:
 
 
 def _excess(plan: Plan) -> tuple[str, str] | None:
-    """Return the field of `Memory` that is over its limit, if one is, and the words that say so."""
-    needed = Memory(*map(sum, zip(*footprint.estimate(plan).values(), strict=True)))
-    for kind, size, limit in zip(Memory._fields, needed, machine.memory_limits(), strict=True):
+    """Return the field of `MemorySize` that is over its limit, if one is, and the words that say so."""
+    needed = MemorySize(*map(sum, zip(*footprint.estimate(plan).values(), strict=True)))
+    for kind, size, limit in zip(MemorySize._fields, needed, machine.memory_limits(), strict=True):
         if size > limit:
             return kind, _LIMITS[kind].format(_gigabytes(limit))
     return None

@@ -60,33 +60,33 @@ def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     return min(limits)
 
 
-class Memory(NamedTuple):
+class MemorySize(NamedTuple):
     """Bytes, in each of the ways that a limit may count them."""
 
     resident: float = 0  # Pages that have been used.
     data: float = 0  # Private, writable addresses, whether used or not.
     addresses: float = 0  # All that is mapped.
 
-    def since(self, earlier: Memory) -> Memory:
+    def since(self, earlier: MemorySize) -> MemorySize:
         """Return the growth. Allocators take memory in pieces, so one too small to tell from that counts as none."""
         grown = (now - then for now, then in zip(self, earlier, strict=True))
-        return Memory(*(size if size > _LEAST_GROWTH else 0 for size in grown))
+        return MemorySize(*(size if size > _LEAST_GROWTH else 0 for size in grown))
 
 
-def own_memory() -> Memory:
+def own_memory() -> MemorySize:
     """Return this process's. What is `resident` leaves out the pages of files, which the system can take back."""
     info = psutil.Process().memory_info()
-    return Memory(info.rss - getattr(info, "shared", 0), getattr(info, "data", 0), info.vms)
+    return MemorySize(info.rss - getattr(info, "shared", 0), getattr(info, "data", 0), info.vms)
 
 
-def memory_limits() -> Memory:
+def memory_limits() -> MemorySize:
     """Return the limit on what all of a run's processes use, and those on what each one reserves."""
     if sys.platform != "linux":  # No other system enforces the last two.
-        return Memory(usable_memory(), _ADDRESSES, _ADDRESSES)
+        return MemorySize(usable_memory(), _ADDRESSES, _ADDRESSES)
     import resource
 
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
-    return Memory(usable_memory(), *(_ADDRESSES if limit == resource.RLIM_INFINITY else limit for limit in limits))
+    return MemorySize(usable_memory(), *(_ADDRESSES if limit == resource.RLIM_INFINITY else limit for limit in limits))
 
 
 def allowed_cores(root: Path = Path("/sys/devices/system/cpu")) -> list[int] | None:

@@ -18,7 +18,7 @@ from hogwild.runs import private, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
-from hogwild.runtime.plan.machine import Memory
+from hogwild.runtime.plan.machine import MemorySize
 from hogwild.runtime.plan.profile import Profile
 from hogwild.runtime.plan.topology import MONITOR, Topology
 
@@ -31,6 +31,7 @@ class Earlier:
     restarts: int = 0
     seconds: float = 0.0
     reports: Mapping[str, Totals] = field(default_factory=dict)
+    task_changed: bool = False  # Whether the environment has been edited, so that the logs begin with another task.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Plan(Recipe):
     values: sources.Values = field(default_factory=dict)  # Where each setting came from, unless it is a default.
     code: Mapping[str, int] = field(default_factory=dict)  # Checksums of the user's classes in the environment.
     profiling: bool = False  # Whether the run's only purpose is to measure a profile.
-    env_memory: Memory = field(default_factory=Memory)  # What making one environment took.
+    env_memory: MemorySize = field(default_factory=MemorySize)  # What making one environment took.
 
     @property
     def given(self) -> frozenset[str]:

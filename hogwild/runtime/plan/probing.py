@@ -31,7 +31,7 @@ class Probe:
     first_observation: Any  # None if it was not needed, or if the reset failed.
     first_mask: Any
     goals: hindsight.Finding
-    memory: machine.Memory  # What making it took, with any modules that it was the first to import.
+    memory: machine.MemorySize  # What making it took, with any modules that it was the first to import.
 
 
 def probe(make_env: factory.EnvFactory) -> Probe:

@@ -15,7 +15,7 @@ from gymnasium.spaces import Box
 from hogwild import algorithms
 from hogwild.components import advice
 from hogwild.config import data, imports, layers, sources
-from hogwild.config.declarations import FIXED, Trait, keys_with
+from hogwild.config.declarations import FIXED, Trait, keys, keys_with
 from hogwild.config.rules import TASK_CHANGE, Draft, Rule, apply
 from hogwild.config.settings import Settings
 from hogwild.config.sources import Stored, Value, Values
@@ -104,7 +104,11 @@ def _choose_algorithm(default: Request, under: Callable[[str], Request]) -> tupl
     suitable = advice.suitable(found.action_space)
     best = "ppo" if len(parts) > 1 and math.prod(parts) > _MOST_FOR_DQN else suitable[0]
     # The user's settings may be for another algorithm that takes these actions. If none has them, the best one objects.
-    chosen = next(filter(None, map(if_valid, (best, *suitable))), None) or _ready_to_probe(under(best))
+    kind: Any = algorithms.find(best).settings_class
+    has_all = sources.keys_from(default.draft.values, sources.USER) <= set(keys(kind))
+    chosen = next(filter(None, map(if_valid, [best] if has_all else [best, *suitable])), None) or _ready_to_probe(
+        under(best)
+    )
     return chosen, found if chosen is if_valid(usual) else _probe(chosen)
 
 

@@ -259,7 +259,7 @@ def _many_workers(facts: Facts, draft: Draft) -> Chosen:
 def _starting_policy(facts: Facts, draft: Draft) -> Chosen:
     """Values that are learned from random play would say little about the states that the policy reaches."""
     exploration = getattr(draft.settings, "exploration", None)
-    if not (draft.settings.init_from and isinstance(exploration, ExplorationSettings)):
+    if not (draft.settings.is_anchored and isinstance(exploration, ExplorationSettings)):
         return {}
     return {"exploration.start": min(exploration.start, max(_EXPLORING_FROM_A_POLICY, min(exploration.end, default=0)))}
 
@@ -309,7 +309,7 @@ AFTER_PROBING: list[Rule[Facts]] = [
     ),
     Rule("budget", _budget, follows=[BUDGETED_CHANGE], adjusts=True, settles=["optimizer.schedule_steps"]),
     MANY_WORKERS,
-    Rule("starting policy", _starting_policy, follows=["init_from"], adjusts=True, optional=True),
+    Rule("starting policy", _starting_policy, follows=["init_from", "anchor"], adjusts=True, optional=True),
     Rule("algorithm and task", _blueprint, follows=[ANY_CHANGE]),
     Rule("back end", _backend, follows=["backend", "device", "network.module"], settles=["backend"]),
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -125,11 +126,19 @@ def read(named: object) -> Origin | None:
     if named is None:
         return None
     path = Path(os.fspath(named) if isinstance(named, os.PathLike) else str(named)).expanduser().absolute()
+    return Origin(path, read_policy(path))
+
+
+def read_policy(named: str | os.PathLike[str]) -> Checkpoint:
+    """From a run folder, a checkpoint or a torch export."""
+    path = Path(named).expanduser()
     if not path.is_file() or path.suffix == ".safetensors":
-        return Origin(path, checkpoints.read_named(path))
+        return checkpoints.read_named(path)
+    if not zipfile.is_zipfile(path):  # As torch's files are.
+        raise InputError(f"{path} is neither a checkpoint nor a whole export with --format torch.")
     from hogwild.exporting import files  # Importing torch takes seconds.
 
-    return Origin(path, files.read_back(path))
+    return files.read_back(path)
 
 
 def _policy(new: Recipe) -> dict[str, Any]:

@@ -75,6 +75,7 @@ def capture(arena: Arena) -> Checkpoint:
         "sources": arena.plan.config.record,
         "peak_memory": int(arena.arrays["peak_memory"][0]),
         "environment_code": dict(arena.plan.code),
+        "task_changed": arena.plan.earlier.task_changed,
         "longest_episode": arena.longest_episode(),
         "failed_confirmations": int(arena.arrays["failed_confirmations"][0]),
         # Both lag behind the weights, and training explores, so the higher is the nearer to the latest policy's score.
@@ -104,7 +105,13 @@ def earlier(state: Checkpoint) -> Earlier:
         if name.startswith("reports/"):
             _, report, key = name.split("/")
             reports.setdefault(report, {})[key] = array
-    return Earlier(state.about["resumes"] + 1, state.about["restarts"], state.about["seconds"], reports)
+    return Earlier(
+        state.about["resumes"] + 1,
+        state.about["restarts"],
+        state.about["seconds"],
+        reports,
+        state.about["task_changed"],
+    )
 
 
 def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int]]) -> None:
@@ -117,7 +124,7 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
         array = array[:, 0] if kind == "optimizer_steps" else array
         regroup = declared[name.partition("/")[2]].regroup if kind == "arrays" else None
         if saved is not None and kind.startswith("optimizer") and len(saved) == len(saved_learners):
-            saved = saved[_heirs(saved_learners, arena.plan)][: len(array)]
+            saved = saved[_optimizer_sources(saved_learners, arena.plan)][: len(array)]
         if saved is not None and saved.shape == array.shape:
             array[:] = saved
         elif saved is not None and regroup:
@@ -136,6 +143,9 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
     arena.arrays["logged"][:] = about["logged"]
     for name in ("peak_memory", "longest_episode", "failed_confirmations"):
         arena.arrays[name][0] = about[name]
+    arena.arrays["prefers_sampling"][0] = not about["deterministic"]
+    if about["recent_score"] is not None:  # It goes where this run will soonest replace it.
+        arena.arrays["recent_scores"][int(bool(arena.plan.settings.eval.every_steps))] = about["recent_score"]
     arena.arrays["staleness"][0] = state.arrays.get("staleness", 0)
 
 
@@ -144,7 +154,7 @@ def restore_replay(arena: Arena, state: Checkpoint, folder: RunFolder) -> None:
     arena.memory.unmap_pages()
 
 
-def _heirs(saved: list[tuple[str, int]], plan: Plan) -> list[int]:
+def _optimizer_sources(saved: list[tuple[str, int]], plan: Plan) -> list[int]:
     """For each learner, the saved one whose optimizer it takes over: those of its role, in turn."""
     chosen = []
     for role, rank in plan.learners:

@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import pytest
 
-from hogwild.evaluation.claims import Confirmation
+from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.scores import Played, Scores, Spread, student
 
 
@@ -27,11 +27,13 @@ def test_spread_of_a_rare_loss_is_that_of_a_bernoulli_variable_at_any_scale():
 
 def test_first_margin_is_about_two_standard_errors():
     scores = scores_of([9, 11] * 50)  # The standard error is 0.1005, and Student's t makes 2.026 of 2.
-    assert Confirmation(9.796, 100).passes(scores) and not Confirmation(9.797, 100).passes(scores)
+    assert Confirmation(9.796, 100, rehearsed=100).passes(scores) and not Confirmation(
+        9.797, 100, rehearsed=100
+    ).passes(scores)
 
 
 def test_too_few_episodes_or_one_that_was_cut_off_never_pass():
-    test = Confirmation(0, 100)
+    test = Confirmation(0, 100, training=[5] * 100)
     assert test.passes(scores_of([5] * 100))
     assert not test.passes(scores_of([5] * 99))
     assert not test.passes(Scores(scores_of([5] * 200).episodes + scores_of([5], cut_off=True).episodes))
@@ -39,10 +41,19 @@ def test_too_few_episodes_or_one_that_was_cut_off_never_pass():
 
 @pytest.mark.parametrize("where", ["training", "failed"])
 def test_rare_losses_that_were_seen_have_to_be_ruled_out(where):
-    seen = {where: [10] * 49 + [-990]}
+    seen = {where: ([10] * 49 + [-990]) * 2}
     assert not Confirmation(9, 100, **seen).passes(scores_of([10] * 400))
     assert Confirmation(9, 100, **seen).passes(scores_of([10] * 500))
     assert Confirmation(-100, 100, **seen).passes(scores_of([10] * 100))  # They could not matter to this target.
+
+
+def test_young_run_makes_up_for_the_episodes_that_training_has_not_seen():
+    test = Confirmation(9, 100, training=[10] * 20)  # A loss in 1 of 50 is missing from 200 episodes 2% of the time.
+    assert not test.passes(scores_of([10] * 179)) and test.passes(scores_of([10] * 180))
+
+
+def test_one_outlier_asks_for_at_most_twenty_times_the_episodes():
+    assert Confirmation(1, 5, training=[1] * 1999 + [0]).passes(scores_of([1] * 100))
 
 
 def is_ever_confirmed(draw, target, rng, tries=8):

@@ -10,6 +10,7 @@ from hogwild.evaluation.scores import Scores, Spread, student
 _FIRST_ERRORS = 2.0  # A policy that is just short of the target clears so many standard errors 2.3% of the time.
 _ERRORS_TO_END_EARLY = 1.0  # Further ones, which pay for looking after every episode.
 _FAR_BELOW = 3.0  # Standard errors.
+_LONGEST = 20  # Times `eval.episodes`, however rare the losses are.
 _LOSSES = 10  # A loss in one episode of n makes the skew about −√n. A test is long enough to expect so many of them.
 
 
@@ -23,25 +24,32 @@ class Confirmation:
         failures: int = 0,
         training: Collection[float] = (),
         failed: Collection[float] = (),
+        rehearsed: int = 0,
     ) -> None:
-        """It has at least so many `episodes`. The scores are the latest of training, and of `failed` confirmations."""
+        """It has at least so many `episodes`. The scores are the latest of training, and of `failed` confirmations.
+
+        The policy also has to pass so many episodes that are `rehearsed` on a twin.
+        """
         self._target, self.fewest = math.inf if target is None else target, episodes
         # The chance of a false pass then falls faster than 1 / (1 + failures)², whose sum is finite.
         self._errors = _FIRST_ERRORS * math.sqrt(1 + math.log(1 + failures))
         longer = (self._errors / _FIRST_ERRORS) ** 2  # It keeps the margin the same in points.
         spreads = Spread.of(training), Spread.of(failed)
-        self.for_a_mean = max(episodes, *(math.ceil(_LOSSES * min(0, each.skew) ** 2) for each in spreads))
+        needed = [min(_LOSSES * min(0, each.skew) ** 2, _LONGEST * episodes) for each in spreads]
+        self.for_a_mean = math.ceil(max(episodes, *needed))
         # The episodes that it takes to rule out such losses as have been seen, and the deviation that they caused.
-        self._risks = [(longer * _LOSSES * min(0, each.skew) ** 2, each.std) for each in spreads]
-        self.most = math.ceil(longer * self.for_a_mean)
+        self._risks = [(longer * count, each.std) for count, each in zip(needed, spreads, strict=True)]
+        # A young run has had little chance to meet a rare loss, and makes up for that here.
+        self._fewest_to_pass = max(episodes, 2 * episodes - len(training) - len(failed) - rehearsed)
+        self.most = max(self._fewest_to_pass, math.ceil(longer * self.for_a_mean))
         # Policies that were above the target, but too narrowly to show it, call for enough episodes to show it.
         if failed and (lead := math.fsum(failed) / len(failed) - self._target) > spreads[1].std / len(failed) ** 0.5:
             enough = ((self._errors + 1) * spreads[1].std / lead) ** 2
-            self.most = max(self.most, math.ceil(min(enough, 2 * len(failed))))
+            self.most = max(self.most, math.ceil(min(enough, 2 * len(failed), _LONGEST * episodes)))
 
     def applies_to(self, scores: Scores) -> bool:
         """Whether these scores can support any claim. A score that was cut off is not its episode's."""
-        return len(scores) >= self.fewest and not scores.cut_off
+        return len(scores) >= self._fewest_to_pass and not scores.cut_off
 
     def lower_bound(self, scores: Scores) -> float:
         """Return the highest target that these scores show to be met."""
