@@ -45,8 +45,10 @@ class SamplingChoice:
         self._deterministic.extend(screened.values)
         drawn = list(self._training)[-_ROUNDS[-1] :]
         lead, margin = _lead(drawn, self._deterministic) if self.is_open and len(drawn) >= _FEWEST else (0, 0)
-        if lead <= margin:
-            self._note(samples=False)
+        target = self._arena.plan.settings.target_score
+        # A trial would hold up the search for a target that drawing does not meet either.
+        if lead <= margin or (target is not None and math.fsum(drawn) / len(drawn) < target):
+            self._note(samples=lead > margin)
             return False
         self._to_skip -= 1
         return self._to_skip < 0
