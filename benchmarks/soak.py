@@ -29,25 +29,25 @@ from hogwild.runs.folder import RunFolder
 from tests.support import group_members
 
 LOG, KILLS, PATIENCE = RunLog(__file__), 10, 90.0
-SAVED = "--set checkpoint.replay=true --set replay.capacity=20000"
+SMALL = "--set replay.capacity=20000"
 ROWS = {
-    "dqn": f"--algo dqn --env CartPole-v1 {SAVED}",
+    "dqn": f"--algo dqn --env CartPole-v1 {SMALL}",
     "dqn-locked": "--algo dqn --env LunarLander-v3 --set sync=locked --set replay.prioritized=true",
-    "dqn-atari": "--algo dqn --env ALE/Pong-v5 --set checkpoint.replay=true --set replay.capacity=4000",
+    "dqn-atari": "--algo dqn --env ALE/Pong-v5 --set replay.capacity=4000",
     "dqn-hindsight": "--algo dqn --env hogwild/BitFlipping-v0",
     "dqn-torch": "--algo dqn --env CartPole-v1 --set backend=torch",
-    "dyna-q": f"--algo dyna-q --env CartPole-v1 {SAVED}",
+    "dyna-q": f"--algo dyna-q --env CartPole-v1 {SMALL}",
     "dyna-q-table": "--algo dyna-q --env FrozenLake-v1 --set planning.order=predecessors --set planning.planners=2",
     "a3c": "--algo a3c --env CartPole-v1 --simulator gymnasium --set envs_per_worker=8",
     "a3c-synchronous": "--algo a3c --env Acrobot-v1 --set sync=synchronous --set eval.stop_clock=true",
     "actor-critic": "--algo actor-critic --env CartPole-v1 --simulator gymnasium-loop",
-    "vtrace": "--algo vtrace --env Acrobot-v1 --set checkpoint.replay=true",
+    "vtrace": "--algo vtrace --env Acrobot-v1",
     "n-step-q": "--algo n-step-q --env CartPole-v1 --simulator envpool",
     "sarsa": "--algo sarsa --env Acrobot-v1 --simulator gymnasium-loop",
     "pqn": "--algo pqn --env MinAtar/Breakout-v1",
     "ppo": "--algo ppo --env LunarLander-v3 --simulator gymnasium-loop",
     "ppo-lstm": "--algo ppo --env CartPole-v1 --set network.lstm=32",
-    "sac": f"--algo sac --env Hopper-v5 {SAVED}",
+    "sac": f"--algo sac --env Hopper-v5 {SMALL}",
     "td3": "--algo td3 --env Pendulum-v1",
     "ddpg": "--algo ddpg --env Pendulum-v1 --simulator gymnasium-loop",
     "wolpertinger": "--algo wolpertinger --env hogwild/ChannelScheduling-v0",
