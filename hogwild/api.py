@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import numbers
 import os
 import secrets
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hogwild.config import data, layers
+from hogwild import comparing
 from hogwild.envs.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
-from hogwild.evaluation import entrants, task, wording
+from hogwild.evaluation import wording
 from hogwild.evaluation.results import Evaluation
 from hogwild.runs import checkpoints
 from hogwild.runs.policy import Policy
@@ -31,8 +30,6 @@ from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching import playing, video, window
 from hogwild.watching.stage import Stage
 
-_MOST_EPISODES = 10_000_000
-
 __all__ = ["Evaluation", "Policy", "Result", "evaluate", "export", "load", "play", "resume", "train"]
 
 
@@ -44,7 +41,8 @@ class Result:
     """Its folder."""
     summary: dict[str, Any]
     """What its summary.json holds."""
-    _given: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # What no file can hold.
+    given: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """The settings that it was given, with the objects that no file can hold."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -141,7 +139,7 @@ def announce(outcome: Outcome) -> None:
     say(f"{wording.outcome(outcome.summary)}\nSaved in {outcome.folder.path}")
     if outcome.summary["status"] == "interrupted" and (states := checkpoints.state_paths(outcome.folder)):
         chosen = states[0] if checkpoints.prefers_latest(outcome.folder) else checkpoints.best_path(outcome.folder)
-        say(f"Its best policy so far is in {chosen.relative_to(outcome.folder.path)}, and is the one that it loads.")
+        say(f"Its best policy so far is {chosen.relative_to(outcome.folder.path)}, which eval, export and load use.")
     for finding in outcome.summary.get("diagnosis", ()):
         say(finding)
 
@@ -197,65 +195,8 @@ def evaluate(
     if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
         raise InputError(f"env_kwargs has to be a dict, not {env_kwargs!r}.")
     changes = {"env_kwargs": env_kwargs} if env_kwargs else {}
-    return compare([policy], env, changes, episodes, secrets.randbits(32) if seed is None else seed, deterministic)[0]
-
-
-def compare(
-    policies: Sequence[Any], env: Any, changes: Mapping[str, Any], episodes: int, seed: int, deterministic: bool | None
-) -> list[Evaluation]:
-    """Evaluate each on the same episodes. With no `env`, a function plays in the first saved policy's environment."""
-    for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0)):
-        if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) < 2**63:
-            raise InputError(f"{name} has to be a whole number of at least {least}, not {value!r}.")
-    if episodes > _MOST_EPISODES:
-        raise InputError(f"episodes can be at most {_MOST_EPISODES:,}, since each is kept in memory.")
-    if deterministic not in (None, True, False):
-        raise InputError(f"deterministic has to be True, False or None, not {deterministic!r}.")
-    if isinstance(run := getattr(env, "__self__", env), Result | Policy | os.PathLike):  # Or a policy's `make_env`.
-        if not all(map(callable, policies)):
-            raise InputError("env can be a run only for a policy that is a function. Give an id, or env_kwargs.")
-        stage, env = _saved(run, None, changes, None), None
-    else:
-        stage = None
-    saved = {
-        place: _saved(each, env, changes, deterministic) for place, each in enumerate(policies) if not callable(each)
-    }
-    first = stage or next(iter(saved.values()), None)
-    for other in saved.values():
-        if first and (names := task.differences(first.task, other.task)):
-            way_out = "--env" if names == ["env"] else "--set"
-            raise InputError(
-                f"These policies' tasks differ in {', '.join(names)}. To compare them, choose one task with {way_out}."
-            )
-    if not first and env is None:
-        raise InputError("A policy that is a function needs an environment to play in. Give one as env, or --env.")
-    if not saved and deterministic is not None:
-        raise InputError("deterministic is for a saved policy. A function chooses its own actions.")
-    make_env = first.make_env if first else task.for_playing(task.NO_RUN, env, changes)
-    everyone = [saved.get(place) or entrants.Function(policy, make_env) for place, policy in enumerate(policies)]
-    return entrants.evaluate(everyone, int(episodes), int(seed))
-
-
-def _saved(policy: Any, env: Any, changes: Mapping[str, Any], deterministic: bool | None) -> entrants.Saved:
-    if not isinstance(policy, Policy | str | os.PathLike):
-        raise InputError(
-            f"A policy is a run's folder, a checkpoint, what load returns or a function, and not {policy!r}. "
-            "For another library's model, pass a function that returns its action."
-        )
-    checkpoint, module = policy.made_from if isinstance(policy, Policy) else (warm_start.read_policy(policy), None)
-    if isinstance(policy, Result):  # It still has the objects that the run was given.
-        given = layers.merge(data.in_settings(policy._given))
-        tables = {key: value for key, value in _arguments(given).items() if isinstance(value, data.Data)}
-        changes = layers.merge({"env_kwargs": tables}, changes) if tables else changes
-        own = layers.lookup(given, "network.module")
-        module = None if isinstance(own, str) else own
-        if env is None and not isinstance(given.get("env", ""), str):
-            env = given["env"]
-    return entrants.Saved(checkpoint, module, env, changes, deterministic)
-
-
-def _arguments(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {**(given.get("env_kwargs") or {}), **(layers.lookup(given, "eval.env_kwargs") or {})}
+    seed = secrets.randbits(32) if seed is None else seed
+    return comparing.compare([policy], env, changes, episodes, seed, deterministic)[0]
 
 
 def play(
@@ -269,7 +210,7 @@ def play(
     changes: Mapping[str, Any] | None = None,
 ) -> None:
     """The episodes that `evaluate` would play, in a window, or as a video if there is a file to write it `to`."""
-    saved = _saved(path, env, changes or {}, None)
+    saved = comparing.opened(path, env, changes or {}, None)
     if to:
         video.check("--video", to)
     elif frames:

@@ -99,7 +99,7 @@ def test_function_is_compared_with_a_run_only_on_the_runs_task(train):
     learned = hogwild.evaluate(result, env, seed=0)
     with pytest.raises(hogwild.InputError, match=r"differ in max_episode_steps, env_kwargs\.reward"):
         learned.difference(hogwild.evaluate(lambda observation: 0, env, seed=0))
-    for task in result, result.path, hogwild.load(result).make_env:
+    for task in result, str(result.path), hogwild.load(result).make_env:
         rule = hogwild.evaluate(lambda observation: observation.item() > 0, task, seed=0)
         assert rule.mean == 8 and learned.difference(rule) == (0, 0, 0)
 

@@ -99,14 +99,14 @@ def _policy(name: str) -> Any:
 
 
 def evaluate(arguments: argparse.Namespace) -> int:
-    from hogwild import api
+    from hogwild import comparing
     from hogwild.evaluation import wording
     from hogwild.evaluation.scores import spelled
 
     names, given = arguments.policies, (arguments.episodes, arguments.seed, arguments.deterministic)
     if len(names) > 1 and arguments.episodes < 2:
         raise InputError("Comparing policies takes at least 2 episodes.")
-    results = api.compare(list(map(_policy, names)), arguments.env, _changes(arguments), *given)
+    results = comparing.compare(list(map(_policy, names)), arguments.env, _changes(arguments), *given)
     first, figures = results[0], [result.as_dict() for result in results]
     if len(results) == 1:
         aim = "" if first.target is None else f" The target is {first.target:g}."
