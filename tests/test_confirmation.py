@@ -47,6 +47,13 @@ def test_rare_losses_that_were_seen_have_to_be_ruled_out(where):
     assert Confirmation(-100, 100, **seen).passes(scores_of([10] * 100))  # They could not matter to this target.
 
 
+def test_few_scores_without_the_losses_that_training_had_are_marked():
+    test = Confirmation(None, 100, training=([10] * 49 + [-990]) * 2)
+    assert test.may_have_missed_losses(scores_of([10] * 25))
+    assert not test.may_have_missed_losses(scores_of([10] * 24 + [-990]))
+    assert not test.may_have_missed_losses(scores_of([10] * 500))
+
+
 def test_young_run_makes_up_for_the_episodes_that_training_has_not_seen():
     test = Confirmation(9, 100, training=[10] * 20)  # A loss in 1 of 50 is missing from 200 episodes 2% of the time.
     assert not test.passes(scores_of([10] * 179)) and test.passes(scores_of([10] * 180))

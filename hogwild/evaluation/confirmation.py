@@ -75,6 +75,10 @@ class Confirmation:
     def is_decided(self, scores: Scores) -> bool:
         return len(scores) >= self.most or not self.may_pass(scores) or self.passes(scores)
 
+    def may_have_missed_losses(self, scores: Scores) -> bool:
+        """Whether the run has seen rare losses that these scores lack, and are too few to rule out."""
+        return any(needed > max(len(scores), self.fewest) and other > 2 * scores.std for needed, other in self._risks)
+
     def was_a_chance(self, scores: Scores) -> bool:
         """Whether a policy that failed may have been near the target. One that was far below it had no chance."""
         return not scores.cut_off and scores.mean + _FAR_BELOW * scores.standard_error >= self._target

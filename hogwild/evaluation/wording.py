@@ -40,9 +40,8 @@ def outcome(summary: Mapping[str, Any]) -> str:
     if summary.get("simulated_clock"):
         text += " That time is simulated, for a core to each worker."
     if evaluation:
-        text += (
-            f" The saved policy scored {scores(evaluation)}.{_against(target, status, evaluation)}{info(evaluation)}"
-        )
+        text += f" The saved policy scored {scores(evaluation)}.{_caveat(evaluation)}"
+        text += _against(target, status, evaluation) + info(evaluation)
     elif status == "interrupted":
         text += " The saved policy has no score yet. `hogwild eval` gives it one."
     if not summary["updates"] and not summary.get("diagnosis") and status != "solved":
@@ -51,6 +50,12 @@ def outcome(summary: Mapping[str, Any]) -> str:
         figures = (f"{name} {value:,.4g}" for name, value in probes.items() if value is not None)
         text += f"\nProbes: {', '.join(figures)}"
     return text
+
+
+def _caveat(evaluation: Mapping[str, Any]) -> str:
+    if not evaluation.get("may_have_missed_losses"):
+        return ""
+    return " Training had rare large losses, which so few episodes can miss. `hogwild eval --episodes N` plays more."
 
 
 def _against(target: float | None, status: str, evaluation: Mapping[str, Any]) -> str:

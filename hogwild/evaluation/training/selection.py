@@ -344,6 +344,7 @@ class Selection:
             if target is not None and len(scores) >= test.fewest:
                 yield from self._decide(test, snapshot, tested)
             verdict = {"lower_bound": test.lower_bound(tested), "complete": test.applies_to(tested)}
+            verdict |= {"may_have_missed_losses": True} if test.may_have_missed_losses(scores) else {}
             if verdict["complete"] and not test.passes(tested) and test.was_a_chance(tested):
                 self._arena.arrays["failed_confirmations"][0] += 1
         self.best.save(snapshot, scores, reported=True, only_action=only_action, **verdict)
