@@ -48,7 +48,6 @@ class Cues(gym.Env[Any, Any]):
         return right + (1 - right) * self._wrong + self._length - 1 - self._loss * self._odds
 
 
-_USUAL = "the same, with the default screening"
 # Each row's algorithm, task and target. Except in the last two, no policy meets the target.
 ROWS: dict[str, tuple[str, dict[str, float], float | None]] = {
     "noisy, no target": ("dqn", {"wrong": 0.5, "noise": 2}, None),
@@ -58,7 +57,6 @@ ROWS: dict[str, tuple[str, dict[str, float], float | None]] = {
     "the same, in episodes of 100 steps": ("dqn", {"wrong": 1, "loss": 1000, "odds": 1 / 50, "length": 100}, 99),
     "a loss of 50 in 50 episodes, just short": ("dqn", {"wrong": 1, "loss": 50, "odds": 1 / 50}, 0.001),
     "a loss of 600 in 500 episodes": ("dqn", {"wrong": 1, "loss": 600, "odds": 1 / 500}, 0),
-    _USUAL: ("dqn", {"wrong": 1, "loss": 600, "odds": 1 / 500}, 0),
     "noisy, with a target to learn": ("dqn", {"wrong": 0, "noise": 2}, 0.76),
     "the same with `ppo`": ("ppo", {"wrong": 0, "noise": 2}, 0.76),
 }
@@ -67,7 +65,7 @@ ROWS: dict[str, tuple[str, dict[str, float], float | None]] = {
 def attempt(given: dict[str, Any]) -> list[float]:
     """Return the reported score, its standard error, the true mean, and whether the run was called solved."""
     algo, task, target = ROWS[given["row"]]
-    often = {} if given["row"] == _USUAL else {"every_steps": 250, "screen_share": None}  # 40 snapshots get a chance.
+    often = {"every_steps": 250, "screen_share": None}  # 40 snapshots get a chance.
     with tempfile.TemporaryDirectory() as out:
         run = {"algo": algo, "env": Cues, "env_kwargs": task, "target_score": target, "seed": given["seed"]}
         summary = hogwild.train(**run, steps=10_000, eval=often, workers=1, serial=True, out=out, quiet=True).summary

@@ -64,6 +64,19 @@ def test_rare_loss_is_not_solved_by_a_confirmation_that_misses_it(train):
     assert abs(run["eval_score"] + 20) < 3 * run["evaluation"]["standard_error"]
 
 
+def test_early_snapshot_with_short_episodes_is_confirmed_on_enough_of_them_to_meet_a_rare_loss(train):
+    class Late(toy_envs.Constant):
+        played = 0
+
+        def step(self, action):
+            self.played += 1
+            self.reward = 1 - 1000 * (self.played % 500 == 0)
+            return super().step(action)
+
+    run = train(env=Late, target_score=0, steps=400, eval={"every_steps": 100, "time_share": 9}, **QUICK).summary
+    assert run["status"] == "finished"
+
+
 def test_budget_does_not_favour_long_episodes():
     arena, rng, means = make_arena(serial=True), np.random.default_rng(0), []
     arena.workers[0, Counter.STEPS] = 4 * 150  # A quarter of it is for about 15 episodes.

@@ -25,10 +25,12 @@ class Confirmation:
         training: Collection[float] = (),
         failed: Collection[float] = (),
         rehearsed: int = 0,
+        to_see: int = 0,
     ) -> None:
         """It has at least so many `episodes`. The scores are the latest of training, and of `failed` confirmations.
 
-        The policy also has to pass so many episodes that are `rehearsed` on a twin.
+        The policy also has to pass so many episodes that are `rehearsed` on a twin. By the end, the run must have
+        seen twice `episodes` in all, or `to_see` if that is more.
         """
         self._target, self.fewest = math.inf if target is None else target, episodes
         # The chance of a false pass then falls faster than 1 / (1 + failures)², whose sum is finite.
@@ -40,7 +42,7 @@ class Confirmation:
         # The episodes that it takes to rule out such losses as have been seen, and the deviation that they caused.
         self._risks = [(longer * count, each.std) for count, each in zip(needed, spreads, strict=True)]
         # A young run has had little chance to meet a rare loss, and makes up for that here.
-        self._fewest_to_pass = max(episodes, 2 * episodes - len(training) - len(failed) - rehearsed)
+        self._fewest_to_pass = max(episodes, max(2 * episodes, to_see) - len(training) - len(failed) - rehearsed)
         self.most = max(self._fewest_to_pass, math.ceil(longer * self.for_a_mean))
         # Policies that were above the target, but too narrowly to show it, call for enough episodes to show it.
         if failed and (lead := math.fsum(failed) / len(failed) - self._target) > spreads[1].std / len(failed) ** 0.5:

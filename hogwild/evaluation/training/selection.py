@@ -23,6 +23,7 @@ from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 
 REMEMBERED_EPISODES = 2000  # Of training, and of failed confirmations. Their spread sizes a confirmation.
+_STEPS_TO_SEE = 2000  # Before "solved". Short episodes are cheap, so a run can afford to look for rare losses in more.
 _EPISODES_TO_GIVE_UP = 10
 _ERRORS_TO_GIVE_UP = 2
 _RARER_WITH_TARGET = 3
@@ -193,8 +194,10 @@ class Selection:
             longest[0] = sum(episode.length for episode in scores.episodes if not episode.cut_off)
 
     def _confirmation(self, rehearsed: int = 0) -> Confirmation:
-        failures = int(self._arena.arrays["failed_confirmations"][0])
-        return Confirmation(self._target, self._settings.episodes, failures, self._training, self._failed, rehearsed)
+        arena, training = self._arena, self._training
+        failures = int(arena.arrays["failed_confirmations"][0])
+        to_see = _STEPS_TO_SEE * len(training) // max(1, arena.steps()) if self._settings.time_share else 0
+        return Confirmation(self._target, self._settings.episodes, failures, training, self._failed, rehearsed, to_see)
 
     def _decide(self, test: Confirmation, snapshot: Snapshot, scores: Scores) -> Iterator[None]:
         """Play on until the test is decided. Once the run's budget is used, that may take as long as training did."""
