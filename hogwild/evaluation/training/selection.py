@@ -28,6 +28,7 @@ _EPISODES_TO_GIVE_UP = 10
 _ERRORS_TO_GIVE_UP = 2
 _RARER_WITH_TARGET = 3
 _MOST_OVERRUN = 3
+_TRIAL_SECONDS = 2.0  # For an episode that may never end, or else as long as training took.
 _AS_LONG_AS_TRAINING = 4  # Usual budgets.
 # A confirmation can be half of a short run's cost, so the score that follows it gets less than other evaluations.
 _SOLVED_BUDGET, _SOLVED_EPISODES, _SOLVED_SECONDS = 0.4, 0.25, 0.05
@@ -183,11 +184,12 @@ class Selection:
     def _find_length(self, snapshot: Snapshot) -> Iterator[None]:
         """No training episode has ended. So play one far past the usual limit, to see whether episodes do."""
         longest, scores = self._arena.arrays["longest_episode"], Scores()
-        budget = Budget(self._arena, self.dealer.steps, part=_AS_LONG_AS_TRAINING)
+        patience = math.inf if self._arena.plan.settings.serial else max(_TRIAL_SECONDS, self._arena.seconds())
+        deadline = time.monotonic() + patience
         longest[0] = TRIAL * self._settings.max_episode_steps // 2
         try:
             for _ in self.dealer.play(snapshot, scores, 1):
-                if budget.used > 1 and not self._arena.plan.settings.serial:
+                if time.monotonic() > deadline:
                     break
                 yield
         finally:
