@@ -49,6 +49,7 @@ class Selection:
         self.waiting: collections.deque[Snapshot] = collections.deque()
         self._arena, self._settings, self._target = arena, settings.eval, settings.target_score
         self._training = training
+        self._undecided = 0  # Rehearsals that were too short to pass or fail.
         self._failed: collections.deque[float] = collections.deque(maxlen=REMEMBERED_EPISODES)
         # With the clock stopped, screening a solved run's later snapshots costs it nothing, and completes its curve.
         self._outlasts_target = settings.eval.stop_clock and not settings.stop_at_target
@@ -225,7 +226,11 @@ class Selection:
         scores, first = Scores(), _EPISODES_TO_GIVE_UP
         rehearses = self.dealer.has_twin and earlier is None
         if rehearses:
-            yield from self.dealer.play(snapshot, scores, test.most, test.is_decided, first=first, on_twin=True)
+            # A policy that needs many episodes here would need them in the real one too. Training on is often quicker,
+            # so rehearsals grow longer only as that fails to help.
+            most = min(test.most, test.fewest + self._undecided * test.fewest // 2)
+            yield from self.dealer.play(snapshot, scores, most, test.is_decided, first=first, on_twin=True)
+            self._undecided += not test.is_decided(scores)
         if not rehearses or test.passes(scores):
             scores = self._begin(Purpose.CONFIRMING, snapshot, earlier)
             # Most confirmations that fail do so at the first chance, so until then training goes on.
