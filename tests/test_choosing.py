@@ -151,5 +151,5 @@ def test_clip_action_hides_no_bounds():
 
 
 def test_conflict_in_the_usual_algorithms_settings_is_reported_and_no_other_takes_its_place():
-    with pytest.raises(hogwild.InputError, match="batch_size"):
+    with pytest.raises(hogwild.InputError, match="room for a batch"):
         make_plan(None, {"env": "CartPole-v1", "batch_size": 2_000_000})

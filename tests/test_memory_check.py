@@ -1,6 +1,7 @@
 """The estimate of a run's memory, the refusal of one that would not fit, and the end of one that runs out."""
 
 import json
+import mmap
 import re
 import subprocess
 import sys
@@ -19,13 +20,20 @@ from hogwild.runtime.plan import footprint, machine
 from hogwild.runtime.plan.resolve import make_plan
 
 
+def fresh_pages(size):
+    """NumPy might reuse memory that earlier tests have freed, and this process would then not grow."""
+    pages = np.frombuffer(mmap.mmap(-1, size or 1), np.uint8)
+    pages[:] = 1
+    return pages
+
+
 class Heavy(gym.Env):
     """It holds so many bytes. Its steps ask NumPy or torch for more than any machine has, if they are `greedy`."""
 
     observation_space = gym.spaces.Box(0, 1, (5,))
 
     def __init__(self, size=0, actions=2, greedy=None):
-        self.ballast, self.action_space, self.greedy = np.ones(size, np.uint8), gym.spaces.Discrete(actions), greedy
+        self.ballast, self.action_space, self.greedy = fresh_pages(size), gym.spaces.Discrete(actions), greedy
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(5, np.float32), {}
@@ -111,7 +119,7 @@ def test_replay_counts_only_as_far_as_the_budget_fills_it(room, train):
 
 def test_what_only_the_first_environment_takes_is_not_counted_for_all(room):
     def make():
-        loaded.setdefault("once", np.ones(0 if loaded else 40_000_000, np.uint8))
+        loaded.setdefault("once", fresh_pages(0 if loaded else 40_000_000))
         return Heavy()
 
     loaded = {}

@@ -203,7 +203,7 @@ def test_change_that_cannot_work_is_refused_and_touches_nothing(train, settings,
 
 def test_environment_from_a_function_has_to_be_given_again(train):
     path = train(env=toy_envs.Corridor, steps=100).path
-    with pytest.raises(hogwild.InputError, match="pass the function again"):
+    with pytest.raises(hogwild.InputError, match="pass it again as env"):
         resume(path, steps=200)
     assert resume(path, steps=200, env=toy_envs.Corridor)["env_steps"] == files.read(path / "config.yaml")["steps"]
 

@@ -60,7 +60,8 @@ class Best:
         if "mean" not in self.record:
             return -math.inf
         # It was the highest of several, so it owes something to luck, and training usually gains.
-        return float(self.record["mean"] - scores.mean - is_last * (self.record["standard_error"] or 0.0))
+        luck = self.record["std"] / math.sqrt(self.record["episodes"]) if is_last else 0.0
+        return float(self.record["mean"] - luck - scores.mean)
 
     def save(self, snapshot: Snapshot, scores: Scores | None, **more: Any) -> None:
         record: dict[str, Any] = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
