@@ -22,7 +22,7 @@ from hogwild.runtime.plan.resolve import make_plan
 
 def fresh_pages(size):
     """NumPy might reuse memory that earlier tests have freed, and this process would then not grow."""
-    pages = np.frombuffer(mmap.mmap(-1, size or 1), np.uint8)
+    pages = np.frombuffer(mmap.mmap(-1, size or 1, access=mmap.ACCESS_COPY), np.uint8)
     pages[:] = 1
     return pages
 

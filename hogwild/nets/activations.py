@@ -9,7 +9,7 @@ from hogwild.layers import LSTM, Dense, Layer, LayerNorm, NetworkSpec, OwnModule
 
 # How many times its outputs a layer takes: in a forward pass alone, and on each back end with the backward pass.
 _FORWARD = {LSTM: 8, Streams: 2}
-_COMPILED = {LSTM: 12, Streams: 3}
+_COMPILED = {LSTM: 14, Streams: 3}
 _TORCH = {Dense: 2, LSTM: 11, Streams: 2}
 _OF_INPUTS = {LayerNorm: 0, Streams: 3}  # The same of its inputs, for a compiled layer's gradient and any copies.
 
