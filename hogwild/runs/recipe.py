@@ -126,6 +126,15 @@ class Recipe:
         blueprint = self.blueprint
         return [f"{'weights' if name in blueprint.blocks else 'arrays'}/{name}" for name in blueprint.policy]
 
+    def fill(self, name: str, saved: NDArray[Any], out: NDArray[Any]) -> None:
+        """Copy a saved array. It may have a row for each worker, and its run may have had another number of them."""
+        if saved.shape == out.shape:
+            out[:] = saved
+        else:
+            regroup = self.blueprint.arrays[name.partition("/")[2]].regroup
+            assert regroup
+            regroup(saved, out)
+
     def actor(self, arrays: Mapping[str, NDArray[Any]]) -> Actor:
         """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
         blueprint, backend = self.blueprint, self.settings.backend

@@ -24,19 +24,11 @@ class Best:
         self.record: dict[str, Any] = {}
         if saved := checkpoints.read_best(folder):  # From before a restart or a resume.
             self.record = saved.about["evaluation"]
-            weights = {name: self._fitted(name, saved.arrays[name]) for name in arena.plan.policy_names}
+            weights = {name: np.zeros_like(arena.arrays[name]) for name in arena.plan.policy_names}
+            for name, array in weights.items():
+                arena.plan.fill(name, saved.arrays[name], array)
             when = self.record["env_steps"], self.record["seconds"]
             self.snapshot = Snapshot(weights, *when, saved.about["deterministic"])
-
-    def _fitted(self, name: str, saved: Any) -> Any:
-        """An array may have a row for each worker, and the run may have had another number of them."""
-        if saved.shape == self._arena.arrays[name].shape:
-            return saved
-        fitted = np.zeros_like(self._arena.arrays[name])
-        regroup = self._arena.plan.blueprint.arrays[name.partition("/")[2]].regroup
-        assert regroup
-        regroup(saved, fitted)
-        return fitted
 
     @property
     def needs_scores(self) -> bool:

@@ -161,12 +161,7 @@ def fill(arrays: Arrays, new: Recipe, gathered: Arrays | None = None) -> None:
     if not found:
         return
     for name, saved in found.items():
-        if saved.shape == arrays[name].shape:
-            arrays[name][:] = saved
-        else:
-            regroup = blueprint.arrays[name.partition("/")[2]].regroup
-            assert regroup
-            regroup(saved, arrays[name])
+        new.fill(name, saved, arrays[name])
     if START_MOMENTS in blueprint.arrays:
         moments = arrays[f"arrays/{MOMENTS}"]
         arrays[f"arrays/{START_MOMENTS}"][:] = pool_moments(moments)
