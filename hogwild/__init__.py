@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hogwild.envs import registration as _registration
+from hogwild.envs.tasks import registration as _registration
 from hogwild.errors import InputError, TrainingError
 from hogwild.version import __version__ as __version__
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from hogwild import comparing
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.randomness import seeded_globals
 from hogwild.errors import InputError, TrainingError
 from hogwild.evaluation import wording
 from hogwild.evaluation.results import Evaluation

@@ -46,7 +46,7 @@ class Task:
     action_parts: tuple[int, ...] = ()  # How many values each discrete part of an action has.
     mask_size: int = 0
     trunk: FeatureExtractor | None = None
-    # Which features are standardized together, as `envs.observations.Layout.groups` has it. With None, each is alone.
+    # Which features are standardized together, as `Layout.groups` has it. With None, each is alone.
     groups: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)
     # The columns of the desired goal, if the observation is that of a goal environment.
     goal_columns: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)

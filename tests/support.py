@@ -16,8 +16,8 @@ import pytest
 
 from hogwild.config.settings import Settings
 from hogwild.config.variables import ONE_THREAD
-from hogwild.envs.actions import empty_actions
-from hogwild.envs.observations import Layout
+from hogwild.envs.spaces.actions import empty_actions
+from hogwild.envs.spaces.observations import Layout
 from hogwild.interfaces import Transitions
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder

@@ -10,7 +10,7 @@ import hogwild
 from hogwild import InputError
 from hogwild.components import policies
 from hogwild.components.normalization import pool_moments
-from hogwild.envs.actions import action_parts, for_agents
+from hogwild.envs.spaces.actions import action_parts, for_agents
 from hogwild.interfaces import Task
 from hogwild.kernels import randomness, returns
 from hogwild.runtime.plan.resolve import make_plan

@@ -9,7 +9,7 @@ from support import SerialRun, episodes, make_arena, python
 
 import hogwild
 from hogwild.components.normalization import ObservationScaling
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.runtime.plan.resolve import make_plan
 
 BREAKOUT = "ALE/Breakout-v5"
@@ -23,7 +23,7 @@ def plan_for(env=BREAKOUT, config=None, **settings):
 def idle(plan, steps):
     """Return the steps at which an agent that never moves saw a termination, and those at which its game ended."""
     terminations, endings = [], []
-    with contextlib.closing(simulators.for_training(plan.make_env, 2)) as env:
+    with contextlib.closing(building.for_training(plan.make_env, 2)) as env:
         env.reset([0, 1])
         for step in range(steps):
             rows = env.ended(env.step()[1])

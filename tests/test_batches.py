@@ -9,7 +9,7 @@ from support import CONTINUOUS_ONLY, SerialRun, last_state, make_arena, plain_ar
 import hogwild
 from hogwild.algorithms import ALGORITHMS
 from hogwild.algorithms.dqn import DQNAgent
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.evaluation.playing import Evaluator
 from hogwild.runtime.shared.arena import Counter
 from hogwild.runtime.worker.adapter import SingleTransitions
@@ -115,10 +115,10 @@ def test_episodes_played_side_by_side_score_as_they_do_one_at_a_time(settings):
     arena = make_arena(envs_per_worker=4, **settings)
     scramble(arena, 0.5)
     actor = arena.plan.actor(arena.policy_weights())
-    evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
+    evaluator = Evaluator(building.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
     assert evaluator.rows(actor) > evaluator.rows(Single(actor)) == 1
     together, apart = (
-        Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0).score(player, range(11)).values
+        Evaluator(building.for_scoring(arena.plan.make_env), arena.plan.settings, 0).score(player, range(11)).values
         for player in (actor, Single(actor))
     )
     assert len(set(apart)) > 1 and together == pytest.approx(apart, rel=1e-4)
@@ -133,7 +133,7 @@ def test_best_action_that_an_outside_algorithm_replaces_is_the_one_that_is_score
         actor.__class__ = type("Quitter", (type(actor),), {"best": lambda self, observation: 0})
     else:
         actor.best = lambda observation: 0  # This quits, for 0.1.
-    evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
+    evaluator = Evaluator(building.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
     assert evaluator.score(actor, [0, 1]).values == [0.1, 0.1]
 
 

@@ -17,9 +17,9 @@ from support import ENVIRON, python
 import hogwild
 from hogwild import InputError
 from hogwild.config.settings import Settings
-from hogwild.envs import factory
 from hogwild.envs.compiled import catalog, draws
-from hogwild.envs.loop import GymnasiumLoop
+from hogwild.envs.making import factory
+from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.runtime.plan.resolve import make_plan
 
 # Each twin's arguments, and a box of states that reaches its walls, its speed limits and its goal.

@@ -2,7 +2,7 @@ import pytest
 
 from hogwild import InputError
 from hogwild.config import files, layers, presets
-from hogwild.envs import factory, suites
+from hogwild.envs.making import factory, suites
 from hogwild.runtime.plan import machine
 from hogwild.runtime.plan.resolve import make_plan
 

@@ -4,8 +4,8 @@ import pytest
 import toy_envs
 from support import make_arena, plain_arena
 
-from hogwild.envs import simulators
-from hogwild.envs.loop import GymnasiumLoop
+from hogwild.envs.simulators import building
+from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.evaluation.training.schedules import make_schedule
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
@@ -122,8 +122,8 @@ def test_twin_picks_the_snapshots_to_confirm_and_never_scores_them(
     def rows(make, count):
         return lambda make_env: GymnasiumLoop(make, count, make_env.settings)
 
-    monkeypatch.setattr(simulators, "for_screening", rows(lambda: toy_envs.Lottery(mean=on_twin), 1))
-    monkeypatch.setattr(simulators, "for_scoring", rows(lambda: Counted(toy_envs.Lottery(mean=real)), 1))
+    monkeypatch.setattr(building, "for_screening", rows(lambda: toy_envs.Lottery(mean=on_twin), 1))
+    monkeypatch.setattr(building, "for_scoring", rows(lambda: Counted(toy_envs.Lottery(mean=real)), 1))
     evaluation = {"every_steps": 2000, "screen_episodes": 4, "screen_share": None, "episodes": 100}
     summary = train(env="toy_envs:Lottery-v0", target_score=10, steps=3000, eval=evaluation).summary
     assert (summary["status"], summary["eval_score"]) == (status, pytest.approx(real))

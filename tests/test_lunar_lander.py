@@ -10,9 +10,9 @@ import pytest
 from scipy import stats
 
 from hogwild.config.settings import Settings
-from hogwild.envs import factory
 from hogwild.envs.compiled import catalog
 from hogwild.envs.compiled.lunar_lander import ContinuousLunarLander, LunarLander
+from hogwild.envs.making import factory
 from hogwild.kernels import randomness
 
 pytest.importorskip("Box2D")

@@ -11,7 +11,7 @@ from support import SerialRun, last_state, make_agent, make_arena, plain_arena, 
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
-from hogwild.envs.masks import Masker
+from hogwild.envs.spaces.masks import Masker
 from hogwild.interfaces import Batch
 from hogwild.kernels import distributions, randomness
 from hogwild.runs import checkpoints

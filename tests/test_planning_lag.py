@@ -13,7 +13,7 @@ from test_queues import OVERFLOWS, TASKS, ledger_of, metrics
 
 import hogwild
 from hogwild.config.settings import RewardSettings
-from hogwild.envs.listings import ListedTask
+from hogwild.envs.tasks.listings import ListedTask
 from hogwild.interfaces import Ledger
 from hogwild.kernels import broadcast
 from hogwild.planning import accounts

@@ -19,7 +19,7 @@ PRIVATE = {
     "runtime/launch/multiprocessing_internals.py": r"resource_tracker\.|spawnv_passfds|import forkserver",
     "shared_bytes.py": r"import heap\b",
     "cluster/connection.py": r"\bray\._",
-    "envs/pool.py": r"_pool\._",
+    "envs/simulators/pool.py": r"_pool\._",
 }
 
 

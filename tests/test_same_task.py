@@ -18,8 +18,9 @@ from support import episodes
 
 import hogwild
 from hogwild.cli import commands, parser
-from hogwild.envs import simulators, wrappers
-from hogwild.envs.factory import Simulator
+from hogwild.envs.making.factory import Simulator
+from hogwild.envs.simulators import building
+from hogwild.envs.wrappers import configured
 from hogwild.runtime.plan.resolve import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run has no target")
@@ -207,9 +208,9 @@ def test_no_other_simulator_takes_the_place_of_a_changed_environment(monkeypatch
 
 def test_fork_server_loads_no_environment_that_imports_jax():
     make_env = dataclasses.replace(plan_of(env="Blackjack-v1").make_env, simulator=Simulator.LOOP)
-    assert simulators.modules(make_env) == ["gymnasium.envs.toy_text.blackjack"]
+    assert building.modules(make_env) == ["gymnasium.envs.toy_text.blackjack"]
     for name in ("tabular/Blackjack-v0", "phys2d/CartPole-v1"):
-        assert not simulators.modules(dataclasses.replace(make_env, source=gym.spec(name)))
+        assert not building.modules(dataclasses.replace(make_env, source=gym.spec(name)))
 
 
 class LateMask(Pays):
@@ -289,8 +290,8 @@ def truncated_at(plan, most=40):
     """The steps after which training and evaluation truncate an episode. None is later than `most`."""
     found = set()
     for env in (
-        simulators.for_training(plan.make_env, plan.settings.envs_per_worker),
-        simulators.for_scoring(plan.for_evaluation()),
+        building.for_training(plan.make_env, plan.settings.envs_per_worker),
+        building.for_scoring(plan.for_evaluation()),
     ):
         env.reset(range(len(env)))
         steps = next((n for n in range(1, most) if env.step()[1] and env.transitions.truncated[0]), None)
@@ -326,7 +327,7 @@ def test_minus_one_is_no_limit_for_a_vector_entry_point(register, single):
     name = register("Rows-v0", single, vector_entry_point=rows, max_episode_steps=5)
     plan = plan_of(env=name, envs_per_worker=2, env_kwargs={"max_episode_steps": -1})
     assert plan.make_env.simulator is Simulator.VECTOR and truncated_at(plan) == {None}
-    assert not simulators.for_scoring(plan.for_evaluation()).limited  # Or evaluation would never end.
+    assert not building.for_scoring(plan.for_evaluation()).limited  # Or evaluation would never end.
 
 
 @pytest.mark.parametrize("env", [lambda: limited(30), lambda: SyncVectorEnv([lambda: limited(30)] * 2)])
@@ -353,7 +354,7 @@ def test_run_whose_rows_hid_their_bounds_resumes_without_them(train, monkeypatch
         return SyncVectorEnv([lambda: gym.wrappers.ClipAction(gym.make("Pendulum-v1", max_episode_steps=5))])
 
     with monkeypatch.context() as patch:
-        patch.setattr(wrappers, "_restore_in_rows", lambda *given: None)
+        patch.setattr(configured, "_restore_in_rows", lambda *given: None)
         path = train(env=rows, **BRIEF).path
     assert hogwild.resume(path, env=rows, steps=80, quiet=True).summary["env_steps"] == 80
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import finish, listed, make_arena, summary, wait_until
 
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.evaluation.playing import Evaluator
 from hogwild.evaluation.scores import Scores
 from hogwild.evaluation.training import coordinator, player
@@ -51,7 +51,7 @@ class Table:
     def __init__(self, **settings):
         self.arena = arena = make_arena(**{"env": "CartPole-v1", "workers": 3, "network": {"hidden": []}} | settings)
         self.shared = SharedEvaluation.of(arena)
-        evaluator = Evaluator(simulators.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
+        evaluator = Evaluator(building.for_scoring(arena.plan.make_env), arena.plan.settings, 0)
         self.coordinator = coordinator.Coordinator(arena, self.shared, evaluator, Journal(arena), cores=3)
         self.players = [Player(arena, rank, cores=3) for rank in range(3)]
 

@@ -16,9 +16,9 @@ from toy_vectors import Counter, Faulty, Sampled, counters
 
 import hogwild
 from hogwild import api
-from hogwild.envs import simulators
-from hogwild.envs.factory import Simulator
-from hogwild.envs.loop import GymnasiumLoop
+from hogwild.envs.making.factory import Simulator
+from hogwild.envs.simulators import building
+from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.errors import InputError
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.watching.stage import Stage
@@ -34,7 +34,7 @@ def plan(**settings):
 
 def training(**settings):
     make_env = plan(**settings).make_env
-    return contextlib.closing(simulators.for_training(make_env, make_env.settings.envs_per_worker))
+    return contextlib.closing(building.for_training(make_env, make_env.settings.envs_per_worker))
 
 
 def roll(env, steps, policy, seed=10):
@@ -142,7 +142,7 @@ def test_workers_solve_a_vector_only_id_whose_policy_can_then_be_scored_and_watc
 
 def test_different_seeds_share_no_episodes():
     make_env = plan(env=COUNTERS, envs_per_worker=4).make_env
-    with contextlib.closing(simulators.for_scoring(make_env)) as env:
+    with contextlib.closing(building.for_scoring(make_env)) as env:
         tags = set()
         for seeds in np.random.default_rng(0).integers(2**32, size=(5, 4)).tolist():
             env.reset(seeds)
@@ -154,7 +154,7 @@ def test_different_seeds_share_no_episodes():
 def test_a_function_that_cannot_be_told_a_size_sets_envs_per_worker(mode):
     made = plan(env=lambda: counters(3, mode))
     assert made.settings.envs_per_worker == 3
-    with contextlib.closing(simulators.for_training(made.make_env, 1)) as env:
+    with contextlib.closing(building.for_training(made.make_env, 1)) as env:
         (row,) = roll(env, 12, lambda *_: 0)
     assert [each[3][1] for each in row] == [1, 2, 3, 4] * 3
 
@@ -246,11 +246,11 @@ def test_auto_warns_of_a_broken_vector_entry_point_and_takes_the_plain_one():
 
 def test_a_compiled_twin_only_screens_and_gymnasium_scores():
     make_env = plan(env="CartPole-v1").make_env
-    assert isinstance(simulators.for_scoring(make_env), GymnasiumLoop)
-    assert len(simulators.for_screening(make_env)) >= 16
-    assert simulators.for_screening(make_env.for_evaluation(render_mode="rgb_array")) is None
-    assert simulators.for_screening(plan(env="CartPole-v1", simulator="gymnasium").make_env) is None
-    assert len(simulators.for_scoring(plan(env=Counter).make_env)) == 1
+    assert isinstance(building.for_scoring(make_env), GymnasiumLoop)
+    assert len(building.for_screening(make_env)) >= 16
+    assert building.for_screening(make_env.for_evaluation(render_mode="rgb_array")) is None
+    assert building.for_screening(plan(env="CartPole-v1", simulator="gymnasium").make_env) is None
+    assert len(building.for_scoring(plan(env=Counter).make_env)) == 1
 
 
 def test_the_summary_names_the_simulator_and_the_config_keeps_the_setting(tmp_path):
@@ -280,7 +280,7 @@ def test_ales_vector_environment_plays_the_preprocessed_game(game, steps, settin
 
 def test_ale_has_sticky_actions_and_its_frames_are_shared_in_replay():
     made = plan(env="ALE/Pong-v5", envs_per_worker=2, **{"atari.noop_max": 0, "replay.capacity": 5000})
-    with contextlib.closing(simulators.for_training(made.make_env, 2)) as env:
+    with contextlib.closing(building.for_training(made.make_env, 2)) as env:
         rows = roll(env, 60, lambda _, count: 2 + count % 2)
     assert not np.array_equal(rows[0][-1][3], rows[1][-1][3])
     for before, _, _, after, _, _ in rows[0]:  # Replay keeps a frame once if it is equal to one of the last stack's.
@@ -297,8 +297,8 @@ def test_asking_for_a_missing_envpool_names_the_extra(monkeypatch):
 @needs_envpool
 def test_envpool_is_preloaded_and_only_trains():
     make_env = plan(env="LunarLander-v3", simulator="envpool").make_env
-    assert "envpool" in simulators.modules(make_env)
-    assert isinstance(simulators.for_scoring(make_env), GymnasiumLoop)
+    assert "envpool" in building.modules(make_env)
+    assert isinstance(building.for_scoring(make_env), GymnasiumLoop)
 
 
 @needs_envpool

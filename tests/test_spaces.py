@@ -15,8 +15,8 @@ from torch.distributions import Categorical, Normal
 
 import hogwild
 from hogwild.components.policies import Distribution
-from hogwild.envs import actions
-from hogwild.envs.masks import Masker
+from hogwild.envs.spaces import actions
+from hogwild.envs.spaces.masks import Masker
 from hogwild.kernels import randomness, returns
 from hogwild.runtime.plan.resolve import make_plan
 

@@ -9,8 +9,8 @@ import pytest
 from support import cli
 
 from hogwild.config.settings import RewardSettings
-from hogwild.envs import pool
-from hogwild.envs.listings import ListedTask
+from hogwild.envs.simulators import pool
+from hogwild.envs.tasks.listings import ListedTask
 from hogwild.runtime.plan.resolve import make_plan
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))

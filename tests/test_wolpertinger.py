@@ -12,7 +12,7 @@ from support import act, make_agent, observe, plain_arena, scramble, twins
 
 import hogwild
 from hogwild.components.embeddings import Neighbourhood
-from hogwild.envs.masks import Masker
+from hogwild.envs.spaces.masks import Masker
 
 SCHEDULING = "hogwild/ChannelScheduling-v0"
 

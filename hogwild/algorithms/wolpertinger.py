@@ -32,7 +32,7 @@ from hogwild.components.policies import BatchPolicy
 from hogwild.components.replaying import UpdateSchedule
 from hogwild.config.declarations import INHERITED, POLICY_MEANING, POLICY_SHAPE, PRIVATE
 from hogwild.config.settings import Count, Fraction
-from hogwild.envs.actions import continuous_part
+from hogwild.envs.spaces.actions import continuous_part
 from hogwild.interfaces import (
     Array,
     Blueprint,

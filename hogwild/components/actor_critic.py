@@ -16,7 +16,7 @@ from hogwild.components.normalization import NormalizingSettings
 from hogwild.components.policies import Distribution, RecurrentActor, StochasticActor
 from hogwild.config.declarations import OUTDATES_REPLAY, POLICY_SHAPE, TIMED, Needs
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, SharedRMSprop
-from hogwild.envs.actions import continuous_part
+from hogwild.envs.spaces.actions import continuous_part
 from hogwild.interfaces import Block, Blueprint, Context, Floats, Frozen, GradientAt, Network, Readout, Recurrent, Task
 from hogwild.kernels import randomness, returns
 from hogwild.kernels.distributions import CLIPPED, DIVERGENCE, ENTROPY

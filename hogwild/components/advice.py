@@ -8,8 +8,8 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, Tuple
 
 from hogwild.config.settings import Settings
-from hogwild.envs.actions import for_agents
 from hogwild.envs.spaces import is_bounded
+from hogwild.envs.spaces.actions import for_agents
 from hogwild.errors import InputError
 from hogwild.interfaces import Task
 

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from hogwild.config.declarations import NETWORK, POLICY_MEANING
 from hogwild.config.settings import Real, Settings, Whole
-from hogwild.envs.observations import AS_IT_IS
+from hogwild.envs.spaces.observations import AS_IT_IS
 from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Task
 from hogwild.kernels import scaling
 from hogwild.kernels.moments import TINY

@@ -13,8 +13,8 @@ from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
-from hogwild.envs.actions import continuous_part, empty_actions
 from hogwild.envs.spaces import middle_and_half_width
+from hogwild.envs.spaces.actions import continuous_part, empty_actions
 from hogwild.interfaces import Doubles, Floats, Network, Recurrent, Task
 from hogwild.kernels import distributions, randomness
 from hogwild.kernels.bounds import to_bounds

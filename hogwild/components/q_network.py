@@ -21,7 +21,7 @@ from hogwild.components.replaying import ReplayingSettings
 from hogwild.components.targets import TargetSettings, TargetUpdater
 from hogwild.config.declarations import NETWORK, PER_TASK, POLICY_MEANING, POLICY_SHAPE, TIMED
 from hogwild.config.settings import Count, Real, Settings
-from hogwild.envs.actions import MOST_JOINT_ACTIONS, continuous_part
+from hogwild.envs.spaces.actions import MOST_JOINT_ACTIONS, continuous_part
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Progress, Readout, Task
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.q_learning import epsilon_greedy, q_targets, td_loss, widen_gaps

@@ -20,7 +20,7 @@ from hogwild.components.normalization import NormalizingSettings
 from hogwild.config.declarations import DIVIDED, NETWORK, TIMED
 from hogwild.config.settings import FEW_WORKERS, BudgetShare, Count, Schedule, Whole
 from hogwild.envs import spaces
-from hogwild.envs.observations import Layout, Part
+from hogwild.envs.spaces.observations import Layout, Part
 from hogwild.interfaces import Batch, Blueprint, Context, Floats, Task
 from hogwild.kernels.packing import LONGEST_RUN
 

@@ -12,8 +12,8 @@ from gymnasium.spaces import Box
 from hogwild.components import advice
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.config.settings import Settings
-from hogwild.envs.actions import continuous_part
 from hogwild.envs.spaces import is_bounded
+from hogwild.envs.spaces.actions import continuous_part
 from hogwild.evaluation.scores import spelled
 from hogwild.interfaces import Doubles
 from hogwild.runs.recipe import Recipe

@@ -13,9 +13,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from hogwild.envs import simulators, spaces, step_limits
-from hogwild.envs.factory import Env, EnvFactory
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs import spaces
+from hogwild.envs.making.factory import Env, EnvFactory
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.simulators import building
+from hogwild.envs.wrappers import step_limits
 from hogwild.errors import InputError
 from hogwild.evaluation import task
 from hogwild.evaluation.playing import TRIAL, Evaluator, as_played, seeds_from, step_limit
@@ -64,7 +66,7 @@ class Saved:
 def play_actor(make_env: EnvFactory, actor: Actor, seeds: Sequence[int], limit: int) -> Scores:
     settings = make_env.settings
     settings = settings.model_copy(update={"eval": settings.eval.model_copy(update={step_limits.KEY: limit})})
-    with one_thread(settings.backend), contextlib.closing(simulators.for_scoring(make_env)) as env:
+    with one_thread(settings.backend), contextlib.closing(building.for_scoring(make_env)) as env:
         return Evaluator(env, settings, 0).score(actor, seeds)
 
 

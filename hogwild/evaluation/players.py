@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from hogwild.envs import simulators
-from hogwild.envs.factory import EnvFactory
+from hogwild.envs.making.factory import EnvFactory
+from hogwild.envs.simulators import building
 from hogwild.nets import layout
 from hogwild.runs.recipe import Recipe
 
@@ -18,13 +18,13 @@ _MOST_BYTES_IN_TRAINING, _MOST_BYTES = 500_000, 50_000_000
 def help_at_the_end(recipe: Recipe, make_env: EnvFactory) -> bool:
     """A user's environment may work through its data in order, and then each player would play the same episodes."""
     fits = not recipe.settings.serial and _policy_bytes(recipe) <= _MOST_BYTES
-    return fits and simulators.is_known(make_env.for_evaluation()) and not recipe.settings.wrappers
+    return fits and building.is_known(make_env.for_evaluation()) and not recipe.settings.wrappers
 
 
 def help_in_training(recipe: Recipe, make_env: EnvFactory) -> bool:
     """Return whether one more environment and one more policy in each worker are also known to be small."""
     small = not recipe.own_trunk and _policy_bytes(recipe) <= _MOST_BYTES_IN_TRAINING
-    return small and simulators.is_cheap(make_env.for_evaluation())
+    return small and building.is_cheap(make_env.for_evaluation())
 
 
 def _policy_bytes(recipe: Recipe) -> int:

@@ -11,9 +11,8 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions
-from hogwild.envs.spaces import middle_and_half_width
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.simulators.vector import VectorEnv
+from hogwild.envs.spaces import actions, middle_and_half_width
 from hogwild.evaluation.scores import Played, Scores
 from hogwild.interfaces import Actor, BatchActor, Floats, Remembering
 from hogwild.runs import episode_info

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.envs.factory import EnvFactory
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.factory import EnvFactory
+from hogwild.envs.making.randomness import seeded_globals
 from hogwild.evaluation.entrants import play_actor
 from hogwild.evaluation.playing import as_played, step_limit
 from hogwild.kernels import jit

@@ -12,8 +12,9 @@ from hogwild.config import data, layers
 from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
-from hogwild.envs import factory, instances, step_limits, suites, variants
-from hogwild.envs.single_row import SingleRow
+from hogwild.envs.making import factory, instances, suites, variants
+from hogwild.envs.simulators.single_row import SingleRow
+from hogwild.envs.wrappers import step_limits
 from hogwild.errors import InputError
 
 _CHANGEABLE = "env_kwargs", "max_episode_steps", "wrappers"

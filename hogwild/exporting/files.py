@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hogwild.envs import spaces
-from hogwild.envs.actions import action_parts
+from hogwild.envs.spaces.actions import action_parts
 from hogwild.errors import InputError, require
 from hogwild.exporting.module import TorchPolicy, description
 from hogwild.runs.checkpoints import Checkpoint

@@ -11,8 +11,8 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from hogwild.components.normalization import ObservationScaling
-from hogwild.envs.observations import Layout
 from hogwild.envs.spaces import discrete_parts
+from hogwild.envs.spaces.observations import Layout
 from hogwild.interfaces import Task
 from hogwild.kernels.scaling import LIMIT
 

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from hogwild.components import normalization
-from hogwild.envs import actions, masks, spaces
-from hogwild.envs.observations import part_of
+from hogwild.envs import spaces
+from hogwild.envs.spaces import actions, masks
+from hogwild.envs.spaces.observations import part_of
 from hogwild.errors import InputError
 from hogwild.exporting import rules
 from hogwild.exporting.inputs import Encoder, Standardizer

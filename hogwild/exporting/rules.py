@@ -13,8 +13,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from hogwild.envs import actions
-from hogwild.envs.spaces import discrete_parts, middle_and_half_width
+from hogwild.envs.spaces import actions, discrete_parts, middle_and_half_width
 from hogwild.exporting.inputs import constant
 from hogwild.exporting.networks import Layers
 from hogwild.interfaces import Floats

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from hogwild.envs.listings import ListedTask, Listing
+from hogwild.envs.tasks.listings import ListedTask, Listing
 from hogwild.interfaces import Context
 from hogwild.planning.accounts import TRUE_VALUES
 from hogwild.planning.settings import DynaSettings

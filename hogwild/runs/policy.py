@@ -9,7 +9,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from hogwild.envs import actions, factory, masks, spaces
+from hogwild.envs import spaces
+from hogwild.envs.making import factory
+from hogwild.envs.spaces import actions, masks
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats, Remembering
 from hogwild.kernels import jit

@@ -14,8 +14,9 @@ from hogwild import algorithms
 from hogwild.components import normalization
 from hogwild.config.settings import Settings
 from hogwild.config.validation import validate
-from hogwild.envs import actions, masks, spaces
-from hogwild.envs.observations import DESIRED, Layout, has_goals
+from hogwild.envs import spaces
+from hogwild.envs.spaces import actions, masks
+from hogwild.envs.spaces.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
 from hogwild.nets import convolutions, layered, precision

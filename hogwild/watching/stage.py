@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.config.variables import exported
-from hogwild.envs.factory import Env, EnvFactory
-from hogwild.envs.loop import GymnasiumLoop
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.factory import Env, EnvFactory
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.errors import InputError
 from hogwild.evaluation.playing import Evaluator
 from hogwild.evaluation.scores import Scores

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from hogwild.envs.factory import Env, EnvFactory, Simulator
+from hogwild.envs.making.factory import Env, EnvFactory, Simulator
 
 if TYPE_CHECKING:
     from hogwild.envs.compiled.env import CompiledEnv
@@ -44,7 +44,7 @@ TWINS = {
     "Pendulum-v1": Twin("classic_control.pendulum:PendulumEnv", "pendulum:Pendulum", ("g",)),
 }
 # The modules of the project's own compiled environments, each with a class that has the module's one program.
-_OWN = {"hogwild.envs.mazes": "DynaMaze", "hogwild.envs.changing": "ChangingPole"}
+_OWN = {"hogwild.envs.tasks.mazes": "DynaMaze", "hogwild.envs.tasks.changing": "ChangingPole"}
 _CHECKERS = gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker  # They change no transition.
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, flatdim
 from numpy.typing import ArrayLike, NDArray
 
-from hogwild.envs import actions
 from hogwild.envs.compiled import compiler, loops, rows
 from hogwild.envs.compiled.draws import Random
+from hogwild.envs.spaces import actions
 from hogwild.errors import InputError
 from hogwild.interfaces import Doubles, Transitions
 

@@ -10,8 +10,9 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, flatdim, flatten_space
 
-from hogwild.envs import actions, spaces
+from hogwild.envs import spaces
 from hogwild.envs.compiled import compiler, loops
+from hogwild.envs.spaces import actions
 from hogwild.interfaces import Bools, Doubles, Floats, Transitions
 
 

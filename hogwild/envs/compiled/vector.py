@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 from hogwild.config.settings import Settings
 from hogwild.envs.compiled.env import CompiledEnv
 from hogwild.envs.compiled.rows import Rows
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.errors import InputError
 from hogwild.interfaces import Doubles, Transitions
 

@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable, Generator
 
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.evaluation.playing import Evaluator
 from hogwild.evaluation.scores import Scores
 from hogwild.evaluation.training.borrower import Borrower
@@ -43,9 +43,9 @@ class Dealer:
 
     def _open(self, opened: contextlib.ExitStack, with_workers: bool) -> Evaluator:
         arena, settings, make_env = self._arena, self._arena.plan.settings, self._arena.plan.for_evaluation()
-        env = opened.enter_context(contextlib.closing(simulators.for_scoring(make_env)))
+        env = opened.enter_context(contextlib.closing(building.for_scoring(make_env)))
         evaluator = Evaluator(env, settings, arena.seed(-1, "evaluation"), arena.longest_episode, self._beat)
-        if settings.eval.every_steps and (twin := simulators.for_screening(make_env)) is not None:
+        if settings.eval.every_steps and (twin := building.for_screening(make_env)) is not None:
             opened.callback(twin.close)
             self._twin = Evaluator(twin, settings, arena.seed(-1, "screening"), arena.longest_episode, self._beat)
         if with_workers and (shared := SharedEvaluation.of(arena)):

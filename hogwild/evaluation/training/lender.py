@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-from hogwild.envs.factory import Env
-from hogwild.envs.loop import GymnasiumLoop
+from hogwild.envs.making.factory import Env
+from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.evaluation.playing import Evaluator
 from hogwild.evaluation.training.player import play_claims
 from hogwild.evaluation.training.sharing import SharedEvaluation

@@ -6,7 +6,7 @@ import dataclasses
 import time
 from collections.abc import Iterator
 
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.evaluation.playing import Evaluator
 from hogwild.evaluation.training.sharing import SharedEvaluation
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
@@ -87,7 +87,7 @@ class Player:
     def _make_evaluator(self) -> Evaluator:
         make_env = self._arena.plan.make_env.for_evaluation()
         settings = make_env.settings.model_copy(update={"envs_per_worker": 1})  # Large ones are slow to make.
-        env = simulators.for_scoring(dataclasses.replace(make_env, settings=settings))
+        env = building.for_scoring(dataclasses.replace(make_env, settings=settings))
         # Every episode's seed comes with its claim.
         return Evaluator(env, settings, 0, self._arena.longest_episode, self._count_step)
 

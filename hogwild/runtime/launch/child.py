@@ -17,7 +17,7 @@ import psutil
 
 from hogwild.config.prototypes import Prototype
 from hogwild.config.variables import ONE_THREAD
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.randomness import seeded_globals
 from hogwild.errors import InputError, StorageError, TrainingError
 from hogwild.evaluation.training.player import Player
 from hogwild.kernels import jit

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hogwild.envs import simulators
-from hogwild.envs.factory import EnvFactory
+from hogwild.envs.making.factory import EnvFactory
+from hogwild.envs.simulators import building
 from hogwild.kernels import jit
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import machine
@@ -42,7 +42,7 @@ def compile_missing(
         report("Compiling the kernels. Later runs reuse them." if jit.cache_folder() else "Compiling the kernels.")
     with _helpers(missing):
         for make_env in environments:
-            simulators.prepare(make_env, partial(report, "Compiling the environment."))
+            building.prepare(make_env, partial(report, "Compiling the environment."))
         reported = time.monotonic()
         for done, total in jit.load_stepwise(kernels) if missing else ():
             if should_stop():

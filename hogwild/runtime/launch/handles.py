@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.runtime.launch import child
 from hogwild.runtime.launch.descendants import Descendants
 from hogwild.runtime.launch.faults import Fault
@@ -36,7 +36,7 @@ class Handle:
         self._system = self._descendants = None
         with contextlib.suppress(psutil.Error):
             self._system = psutil.Process(self.process.pid)
-            if not simulators.is_cheap(arena.plan.make_env):
+            if not building.is_cheap(arena.plan.make_env):
                 self._descendants = Descendants(self._system)
 
     @property

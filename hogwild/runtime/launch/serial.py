@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.randomness import seeded_globals
 from hogwild.nets.backends import one_thread
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.monitor import Monitor

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hogwild.config.variables import ONE_THREAD, exported
-from hogwild.envs import simulators
+from hogwild.envs.simulators import building
 from hogwild.runs import trust
 from hogwild.runtime.launch import cloning, signals
 from hogwild.runtime.launch import multiprocessing_internals as internals
@@ -72,7 +72,7 @@ def _ready_to_start(plans: Sequence[Plan]) -> Iterator[None]:
 
 def _to_preload(plans: Sequence[Plan]) -> dict[str, str]:
     backend = ["hogwild.nets.autograd"] if any(plan.settings.backend == "torch" for plan in plans) else []
-    environments = sorted({name for plan in plans for name in simulators.modules(plan.make_env)})
+    environments = sorted({name for plan in plans for name in building.modules(plan.make_env)})
     algorithms = {type(plan.algorithm).__module__ for plan in plans}
     modules = [*backend, *environments, *sorted(name for name in algorithms if name.startswith("hogwild."))]
     kernels = {name for plan in plans for name in plan.blueprint.kernels or ()}

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.randomness import seeded_globals
 from hogwild.evaluation.playing import as_played
 from hogwild.interfaces import Actor
 from hogwild.nets.backends import one_thread

@@ -9,10 +9,10 @@ import gymnasium as gym
 
 from hogwild.components.replaying import ReplayingSettings
 from hogwild.config.settings import Settings
-from hogwild.envs import goals
-from hogwild.envs.factory import Env
-from hogwild.envs.observations import ACHIEVED, DESIRED, has_goals
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.factory import Env
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.spaces.observations import ACHIEVED, DESIRED, has_goals
+from hogwild.envs.wrappers import goals
 from hogwild.errors import InputError
 
 _COPIES = 4  # As in Andrychowicz et al. 2017.

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.config import sources
-from hogwild.envs import factory, simulators
+from hogwild.envs.making import factory
+from hogwild.envs.simulators import building
 from hogwild.interfaces import Queue, Totals, UpdateRule
 from hogwild.runs import private, trust
 from hogwild.runs.config_file import Config
@@ -93,7 +94,7 @@ class Plan(Recipe):
         return self.for_worker(self.settings.nodes * self.settings.workers).for_evaluation()
 
     def for_viewer(self, number: int) -> factory.EnvFactory:
-        return self.for_evaluation().shifted(simulators.evaluation_rows(self.make_env) + number)
+        return self.for_evaluation().shifted(building.evaluation_rows(self.make_env) + number)
 
     def channels(self, queue: Queue) -> int:
         return self.settings.workers if queue.count is None else queue.count

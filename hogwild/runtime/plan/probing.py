@@ -13,11 +13,14 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, factory, images, masks, normalizers, old_interface, patches, spaces, wrappers
+from hogwild.envs import spaces
 from hogwild.envs.compiled import catalog
-from hogwild.envs.observations import Layout
-from hogwild.envs.randomness import seeded_globals
-from hogwild.envs.single_row import SingleRow
+from hogwild.envs.making import factory, old_interface, patches
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.simulators.single_row import SingleRow
+from hogwild.envs.spaces import actions, images, masks
+from hogwild.envs.spaces.observations import Layout
+from hogwild.envs.wrappers import configured, normalizers
 from hogwild.errors import InputError
 from hogwild.runtime.plan import hindsight, machine
 
@@ -57,7 +60,7 @@ def probe(make_env: factory.EnvFactory) -> Probe:
                 mask = masks.finder(env, settings.frame_stack)(observation, info, False)
                 if mask is None and wants_mask:
                     observation = copy.deepcopy(observation)  # The steps may write into the same array.
-                    mask = masks.first_from_steps(env, wrappers.layers(env))
+                    mask = masks.first_from_steps(env, configured.layers(env))
         goals = hindsight.examine(env, settings)
     if make_env.returns_vector:
         _check_fresh(make_env, env)
@@ -70,7 +73,7 @@ def _with_patches(make_env: factory.EnvFactory, env: factory.Env, looked_up: lis
         creator = creator.entry_point or creator.vector_entry_point
     elif (made := env.unwrapped.spec) and made.id in gym.registry:  # The function may have passed the spec itself.
         looked_up = [*looked_up, gym.registry[made.id]]
-    return replace(make_env, patches=patches.find(looked_up, creator, wrappers.layers(env)))
+    return replace(make_env, patches=patches.find(looked_up, creator, configured.layers(env)))
 
 
 def _has_wide_numbers(space: gym.Space[Any]) -> bool:

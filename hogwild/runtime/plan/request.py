@@ -17,8 +17,8 @@ from hogwild.config.declarations import PER_TASK, Trait, keys, keys_with
 from hogwild.config.rules import ANY_CHANGE, BUDGETED_CHANGE, TASK_CHANGE, Draft
 from hogwild.config.sources import DEFAULT, UNKNOWN, USER, Stored, Value, Values
 from hogwild.config.validation import defaults_of, problems, refuse
-from hogwild.envs import captured, factory, instances
-from hogwild.envs.variants import Variant
+from hogwild.envs.making import captured, factory, instances
+from hogwild.envs.making.variants import Variant
 from hogwild.errors import InputError
 from hogwild.runs import config_file, migrate, private
 from hogwild.runs.folder import RunFolder

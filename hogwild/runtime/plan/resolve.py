@@ -20,7 +20,9 @@ from hogwild.config.rules import TASK_CHANGE, Draft, Rule, apply
 from hogwild.config.settings import Settings
 from hogwild.config.sources import Stored, Value, Values
 from hogwild.config.validation import defaults_of
-from hogwild.envs import actions, choice, edits, factory
+from hogwild.envs.making import edits, factory
+from hogwild.envs.simulators import choice
+from hogwild.envs.spaces import actions
 from hogwild.errors import InputError
 from hogwild.nets import backends, update_rules
 from hogwild.runs.recipe import Recipe

@@ -22,8 +22,9 @@ from hogwild.config.rules import ANY_CHANGE, BUDGETED_CHANGE, TASK_CHANGE, Draft
 from hogwild.config.settings import FEW_WORKERS, Settings
 from hogwild.config.sources import DEFAULT, USER, Value, Values
 from hogwild.config.validation import defaults_of, sections
-from hogwild.envs import actions, images, masks, suites
-from hogwild.envs.normalizers import OBSERVATIONS, REWARDS
+from hogwild.envs.making import suites
+from hogwild.envs.spaces import actions, images, masks
+from hogwild.envs.wrappers.normalizers import OBSERVATIONS, REWARDS
 from hogwild.interfaces import FeatureExtractor
 from hogwild.nets import backends, convolutions
 from hogwild.runs.recipe import Recipe, examine_module

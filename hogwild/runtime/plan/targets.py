@@ -7,8 +7,9 @@ import warnings
 from typing import Any
 
 from hogwild.config.settings import Settings
-from hogwild.envs import step_limits, variants
-from hogwild.envs.listings import ListedTask
+from hogwild.envs.making import variants
+from hogwild.envs.tasks.listings import ListedTask
+from hogwild.envs.wrappers import step_limits
 from hogwild.runtime.plan.probing import Probe
 
 # "Solved" takes two standard errors off the mean, and the mean is above the next 2.33 in 99 evaluations of 100.

@@ -7,8 +7,8 @@ import contextlib
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from hogwild.envs import simulators
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.simulators import building
 from hogwild.interfaces import Transitions
 from hogwild.kernels import jit, masks
 from hogwild.runtime.plan.plan import Plan
@@ -25,7 +25,7 @@ class PlanTrial:
         task, rng, steps = self._plan.task, np.random.default_rng(0), []
         assert isinstance(task.action_space, Discrete)
         jit.load(["masks"] if task.mask_size else [])
-        with seeded_globals(0), contextlib.closing(simulators.for_training(self._plan.make_env, 1)) as env:
+        with seeded_globals(0), contextlib.closing(building.for_training(self._plan.make_env, 1)) as env:
             env.reset([0])
             for _ in range(count):
                 draws = rng.random((1, task.action_space.n), np.float32)

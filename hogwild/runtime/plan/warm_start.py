@@ -17,7 +17,7 @@ from hogwild.components.anchor import START_MOMENTS
 from hogwild.components.normalization import MOMENTS, pool_moments
 from hogwild.config import layers, sources
 from hogwild.config.declarations import INHERITED, Trait, keys, keys_with
-from hogwild.envs import factory
+from hogwild.envs.making import factory
 from hogwild.errors import InputError
 from hogwild.interfaces import NetworkSpec
 from hogwild.nets import layout

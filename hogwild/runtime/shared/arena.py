@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.envs.compiled import catalog
-from hogwild.envs.factory import Simulator
+from hogwild.envs.making.factory import Simulator
 from hogwild.evaluation import players
 from hogwild.evaluation.scores import PLAYED_CELLS
 from hogwild.interfaces import Floats, Progress, Queue, Totals

@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 from numpy.typing import NDArray
 
-from hogwild.envs.actions import write_action
+from hogwild.envs.spaces.actions import write_action
 from hogwild.errors import InputError
 from hogwild.interfaces import Agent, BatchAgent, Floats, Task, Transitions
 

@@ -11,9 +11,9 @@ import gymnasium as gym
 from numpy.typing import NDArray
 
 from hogwild.envs.compiled import catalog
-from hogwild.envs.goals import GoalRecorder
-from hogwild.envs.loop import GymnasiumLoop
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.simulators.loop import GymnasiumLoop
+from hogwild.envs.simulators.vector import VectorEnv
+from hogwild.envs.wrappers.goals import GoalRecorder
 from hogwild.interfaces import Channel, GoalHistory, Parameters, Progress, Transitions
 from hogwild.nets.backends import Standardizing
 from hogwild.runtime.shared.arena import Arena, Counter, Flag

@@ -16,9 +16,9 @@ from typing import Any, cast
 import numpy as np
 
 from hogwild.config.settings import Settings
-from hogwild.envs import simulators
-from hogwild.envs.loop import GymnasiumLoop
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.simulators import building
+from hogwild.envs.simulators.loop import GymnasiumLoop
+from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.errors import InputError
 from hogwild.evaluation.training.lender import Lender
 from hogwild.interfaces import Doubles, Updating
@@ -65,7 +65,7 @@ class Worker:
             envs = []
             for first in range(0, len(seeds), width):
                 make_env = plan.for_worker(learner).shifted(first)
-                envs.append(opened.enter_context(contextlib.closing(simulators.for_training(make_env, width))))
+                envs.append(opened.enter_context(contextlib.closing(building.for_training(make_env, width))))
                 envs[-1].reset(seeds[first : first + width])
                 self._context.scales.gather_from(envs[-1])
             self.close = opened.pop_all().close  # Of every environment, even if one raises.

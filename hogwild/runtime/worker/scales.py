@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.components import normalization
 from hogwild.components.normalization import MOMENTS, REWARDS
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.kernels.scaling import STATISTICS
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.sync.parameters import Arrays

@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import Env, Space
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, masks
-from hogwild.envs.observations import Layout
+from hogwild.envs.spaces import actions, masks
+from hogwild.envs.spaces.observations import Layout
 from hogwild.interfaces import Doubles, Transitions
 from hogwild.kernels import episodes
 

@@ -21,7 +21,7 @@ _ENVIRONMENTS = {
 def _register(gym: Any) -> None:
     for name, (module, limit) in _ENVIRONMENTS.items():
         if f"hogwild/{name}-v0" not in gym.registry:
-            gym.register(f"hogwild/{name}-v0", f"hogwild.envs.{module}:{name}", max_episode_steps=limit)
+            gym.register(f"hogwild/{name}-v0", f"hogwild.envs.tasks.{module}:{name}", max_episode_steps=limit)
 
 
 class _Watcher:

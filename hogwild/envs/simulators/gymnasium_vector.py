@@ -11,10 +11,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, masks, step_limits
-from hogwild.envs.checked_vector import CheckedVector, Info, entry_of, info_of, observation_of
-from hogwild.envs.pool import Pool
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.simulators.checked_vector import CheckedVector, Info, entry_of, info_of, observation_of
+from hogwild.envs.simulators.pool import Pool
+from hogwild.envs.simulators.vector import VectorEnv
+from hogwild.envs.spaces import actions, masks
+from hogwild.envs.wrappers import step_limits
 from hogwild.interfaces import Floats
 
 _MASK_CHECKS = 5  # Of an environment's first partial resets.

@@ -12,11 +12,12 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode
 
 from hogwild.config.settings import NetworkSettings
-from hogwild.envs import atari, pool, simulators, spaces
+from hogwild.envs import spaces
 from hogwild.envs.compiled import catalog
-from hogwild.envs.factory import Env, EnvFactory, Simulator
-from hogwild.envs.gymnasium_vector import GymnasiumVector
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs.making.factory import Env, EnvFactory, Simulator
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.simulators import atari, building, pool
+from hogwild.envs.simulators.gymnasium_vector import GymnasiumVector
 from hogwild.errors import InputError
 
 _FEWEST_NUMPY_ROWS = 8  # With fewer, the loop is faster than Gymnasium's own vector environments.
@@ -77,7 +78,7 @@ def _check_envpool(make_env: EnvFactory, run_spaces: _Spaces) -> None:
         return  # The plan has made it already.
     pool.load()
     try:
-        theirs = simulators.make_pool(make_env, 1)
+        theirs = building.make_pool(make_env, 1)
     except (TypeError, ValueError) as error:
         raise _refusal("envpool", str(error)) from None
     for ours, other in zip(run_spaces, (theirs.single_observation_space, theirs.single_action_space), strict=True):

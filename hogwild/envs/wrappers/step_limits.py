@@ -12,8 +12,8 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from hogwild.config.settings import Settings
-from hogwild.envs.normalizers import wrappers_of
-from hogwild.envs.single_row import SingleRow
+from hogwild.envs.simulators.single_row import SingleRow
+from hogwild.envs.wrappers.normalizers import wrappers_of
 from hogwild.errors import InputError
 
 KEY = "max_episode_steps"

@@ -19,11 +19,13 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 from hogwild.config import data
 from hogwild.config.imports import import_for
 from hogwild.config.settings import Settings
-from hogwild.envs import box2d, captured, normalizers, pool, step_limits, suites, wrappers
-from hogwild.envs.checked_vector import CheckedVector, GymVectorEnv
-from hogwild.envs.lives import WithLives
-from hogwild.envs.patches import PLAIN_MODULES, Patches, portable
-from hogwild.envs.single_row import SingleRow
+from hogwild.envs.making import captured, suites
+from hogwild.envs.making.patches import PLAIN_MODULES, Patches, portable
+from hogwild.envs.simulators import box2d, pool
+from hogwild.envs.simulators.checked_vector import CheckedVector, GymVectorEnv
+from hogwild.envs.simulators.single_row import SingleRow
+from hogwild.envs.wrappers import configured, normalizers, step_limits
+from hogwild.envs.wrappers.lives import WithLives
 from hogwild.errors import InputError, needs_extra, suggest
 
 Env = gym.Env[Any, Any]
@@ -102,7 +104,7 @@ class EnvFactory:
     source: EnvSpec | EnvFunction
     settings: Settings
     patches: Patches = dataclasses.field(default_factory=Patches)  # What the user's program has changed.
-    wrapping: tuple[wrappers.Wrap, ...] | None = None  # Found once, since a script's own are found only here.
+    wrapping: tuple[configured.Wrap, ...] | None = None  # Found once, since a script's own are found only here.
     simulator: Simulator = Simulator.LOOP  # What the workers step, once the plan has chosen it.
     returns_vector: bool = False  # Whether the function is known to return a vector environment.
     fixed_rows: int | None = None  # That environment's size, if the function cannot be told one.
@@ -113,7 +115,7 @@ class EnvFactory:
 
     def __post_init__(self) -> None:
         if self.wrapping is None:
-            object.__setattr__(self, "wrapping", wrappers.find_all(self.settings))
+            object.__setattr__(self, "wrapping", configured.find_all(self.settings))
 
     def __call__(self) -> Env:
         env, stack, atari = self._make(), self.settings.frame_stack, self.settings.atari
@@ -158,7 +160,7 @@ class EnvFactory:
 
     def _take_over(self, env: Env | GymVectorEnv) -> None:
         if not self.settings.keep_wrappers:
-            wrappers.restore_action_bounds(env, in_rows=not self.unbounded_policy)
+            configured.restore_action_bounds(env, in_rows=not self.unbounded_policy)
         self.replaced_by.update(
             normalizers.turn_off(env) if self.settings.has_own_statistics else normalizers.find(env)
         )
@@ -321,7 +323,7 @@ class EnvFactory:
         """One of the `more` arguments goes to a wrapper instead, if that lacks a table of this name."""
         kwargs = self.settings.env_kwargs | self.settings.eval.env_kwargs
         more = {name: data.held(value) for name, value in more.items()}
-        filled, taken = wrappers.with_tables(self.settings, more)
+        filled, taken = configured.with_tables(self.settings, more)
         kwargs |= {name: value for name, value in more.items() if name in kwargs or name not in taken}
         settings = self.settings.model_copy(update={"env_kwargs": kwargs, "wrappers": filled})
         return dataclasses.replace(self, settings=settings, wrapping=None if taken else self.wrapping)

@@ -10,8 +10,8 @@ import sysconfig
 import textwrap
 import zlib
 
-from hogwild.envs import wrappers
-from hogwild.envs.factory import Env
+from hogwild.envs.making.factory import Env
+from hogwild.envs.wrappers import configured
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -22,7 +22,7 @@ def checksums(env: Env) -> dict[str, int]:
     It covers the class's whole module, but not a script, whose other lines change from one run to the next.
     """
     found = {}
-    for kind in {kind for layer in wrappers.layers(env) for kind in type(layer).__mro__}:
+    for kind in {kind for layer in configured.layers(env) for kind in type(layer).__mro__}:
         module = sys.modules.get(kind.__module__)
         file = getattr(module, "__file__", None)
         if module and file and not file.startswith(_LIBRARIES) and not kind.__module__.startswith("hogwild."):

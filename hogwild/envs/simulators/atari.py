@@ -12,12 +12,13 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from hogwild.config.settings import Settings
-from hogwild.envs import step_limits, suites
-from hogwild.envs.checked_vector import CheckedVector
-from hogwild.envs.factory import Env
-from hogwild.envs.gymnasium_vector import GymnasiumVector
-from hogwild.envs.lives import FIRE, Lives
-from hogwild.envs.loop import GymnasiumLoop
+from hogwild.envs.making import suites
+from hogwild.envs.making.factory import Env
+from hogwild.envs.simulators.checked_vector import CheckedVector
+from hogwild.envs.simulators.gymnasium_vector import GymnasiumVector
+from hogwild.envs.simulators.loop import GymnasiumLoop
+from hogwild.envs.wrappers import step_limits
+from hogwild.envs.wrappers.lives import FIRE, Lives
 
 # A game's other arguments, such as its mode and difficulty, exist only for a single environment.
 _HONOURED = {"game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}

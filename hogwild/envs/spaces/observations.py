@@ -12,7 +12,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, flatdim, flatte
 from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
-from hogwild.envs import images, spaces
+from hogwild.envs import spaces
+from hogwild.envs.spaces import images
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats
 

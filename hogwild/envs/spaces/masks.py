@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
 from hogwild.envs import spaces
-from hogwild.envs.actions import action_parts, decoder, empty_actions
+from hogwild.envs.spaces.actions import action_parts, decoder, empty_actions
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats
 from hogwild.kernels.masks import BITS, pack

@@ -9,8 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from hogwild.envs import masks
-from hogwild.envs.spaces import children, is_text
+from hogwild.envs.spaces import children, is_text, masks
 from hogwild.errors import InputError
 from hogwild.interfaces import Bools
 

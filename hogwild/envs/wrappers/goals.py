@@ -11,8 +11,8 @@ import gymnasium as gym
 import numpy as np
 
 from hogwild.config.settings import Settings
-from hogwild.envs.factory import Env
-from hogwild.envs.observations import ACHIEVED, DESIRED, Layout
+from hogwild.envs.making.factory import Env
+from hogwild.envs.spaces.observations import ACHIEVED, DESIRED, Layout
 from hogwild.interfaces import Floats
 
 

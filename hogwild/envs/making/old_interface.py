@@ -14,7 +14,7 @@ import gymnasium as gym
 
 from hogwild.errors import InputError
 
-_LOOP = f"{__package__}.loop"
+_LOOP = "hogwild.envs.simulators.loop"
 _SYMPTOMS = re.compile(r"\(expected 5, got 4\)|reset\(\) got an unexpected keyword argument '(seed|options)'")
 _FIXES = {
     "step": "must return five values, (observation, reward, terminated, truncated, info), and not four",

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from hogwild.envs.changing import moment_of_change
 from hogwild.envs.compiled.draws import Random
 from hogwild.envs.compiled.env import CompiledEnv
+from hogwild.envs.tasks.changing import moment_of_change
 from hogwild.interfaces import Doubles
 
 Cell = tuple[int, int]

@@ -12,7 +12,7 @@ import gymnasium as gym
 from hogwild.config import data
 from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
-from hogwild.envs.single_row import SingleRow
+from hogwild.envs.simulators.single_row import SingleRow
 from hogwild.errors import InputError
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]

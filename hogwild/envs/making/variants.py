@@ -12,11 +12,11 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from hogwild.config.imports import find_named
 from hogwild.config.settings import Settings
-from hogwild.envs import step_limits
-from hogwild.envs.factory import Env, EnvFactory
-from hogwild.envs.lives import WithLives
-from hogwild.envs.normalizers import wrappers_of
-from hogwild.envs.single_row import SingleRow
+from hogwild.envs.making.factory import Env, EnvFactory
+from hogwild.envs.simulators.single_row import SingleRow
+from hogwild.envs.wrappers import step_limits
+from hogwild.envs.wrappers.lives import WithLives
+from hogwild.envs.wrappers.normalizers import wrappers_of
 
 _NOT_OF_THE_TASK = ("render_mode", "env_index", "num_envs", "vectorization_mode", "vector_kwargs")  # Arguments.
 _KEEP_THE_SCORE = (

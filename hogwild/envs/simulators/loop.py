@@ -10,9 +10,11 @@ import numpy as np
 from gymnasium import wrappers
 
 from hogwild.config.settings import Settings
-from hogwild.envs import actions, masks, old_interface, step_limits
-from hogwild.envs.factory import Env
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.making import old_interface
+from hogwild.envs.making.factory import Env
+from hogwild.envs.simulators.vector import VectorEnv
+from hogwild.envs.spaces import actions, masks
+from hogwild.envs.wrappers import step_limits
 
 _HARMLESS = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
 

@@ -17,8 +17,9 @@ import gymnasium as gym
 import numpy as np
 
 from hogwild.config.prototypes import Prototype
-from hogwild.envs import masks, spaces
-from hogwild.envs.randomness import seeded_globals
+from hogwild.envs import spaces
+from hogwild.envs.making.randomness import seeded_globals
+from hogwild.envs.spaces import masks
 from hogwild.errors import InputError
 
 _ADVICE = "Pass a function that makes it, with any changes, as in env=lambda: MyEnv(...)."

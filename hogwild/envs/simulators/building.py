@@ -7,14 +7,14 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from hogwild.envs import atari, pool
-from hogwild.envs.checked_vector import CheckedVector
 from hogwild.envs.compiled import catalog
-from hogwild.envs.factory import EnvFactory, Simulator
-from hogwild.envs.goals import GoalRecorder
-from hogwild.envs.gymnasium_vector import GymnasiumVector
-from hogwild.envs.loop import GymnasiumLoop
-from hogwild.envs.vector import VectorEnv
+from hogwild.envs.making.factory import EnvFactory, Simulator
+from hogwild.envs.simulators import atari, pool
+from hogwild.envs.simulators.checked_vector import CheckedVector
+from hogwild.envs.simulators.gymnasium_vector import GymnasiumVector
+from hogwild.envs.simulators.loop import GymnasiumLoop
+from hogwild.envs.simulators.vector import VectorEnv
+from hogwild.envs.wrappers.goals import GoalRecorder
 
 _SCORING_ROWS, _COMPILED_ROWS = 10, 16
 _KNOWN = "gymnasium.", "ale_py.", "minatar.", "hogwild."

@@ -8,8 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from hogwild.envs import actions, masks, spaces
-from hogwild.envs.checked_vector import CheckedVector, entry_of, info_of, observation_of
+from hogwild.envs import spaces
+from hogwild.envs.simulators.checked_vector import CheckedVector, entry_of, info_of, observation_of
+from hogwild.envs.spaces import actions, masks
 
 
 class SingleRow(gym.Env[Any, Any]):

@@ -1,0 +1,1 @@
+"""Finding the user's environment, and making the same one again in any process."""
