@@ -28,11 +28,12 @@ def main() -> None:
 
         jit.load()
         modules = [importlib.import_module(f"hogwild.kernels.{m.name}") for m in pkgutil.iter_modules(kernels.__path__)]
-        functions = {value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)}
+        members = [getattr(value, "dispatcher", value) for module in modules for value in vars(module).values()]
+        functions = {value for value in members if isinstance(value, Dispatcher)}
         for twin in catalog.TWINS.values():
             module, _, name = twin.entry_point.partition(":")
             kind = getattr(importlib.import_module(f"hogwild.envs.compiled.{module}"), name)
-            functions.update(compiler.load(kind().program).owners)
+            functions.update(loop.dispatcher for loop in compiler.load(kind().program))
 
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()

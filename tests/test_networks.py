@@ -178,14 +178,13 @@ UNFIT = {
 
 @pytest.mark.parametrize("unfit", UNFIT.values(), ids=UNFIT)
 def test_kernel_refuses_an_array_that_it_would_misread(unfit):
-    for call in (optimizers.blend, optimizers.blend.direct):
-        with pytest.raises(TypeError):
-            call(target := np.zeros(4, np.float32), unfit, 1)
-        assert not target.any()
+    with pytest.raises(TypeError):
+        optimizers.blend(target := np.zeros(4, np.float32), unfit, 1)
+    assert not target.any()
 
 
-def test_direct_call_takes_every_array_that_fits():
+def test_kernel_takes_every_array_that_fits():
     subclass = type("Subclass", (np.ndarray,), {})
     for source in (ONES.view(subclass), pickle.loads(pickle.dumps(ONES)), np.ones((3, 4), np.float32)[1]):
-        optimizers.blend.direct(target := np.zeros(4, np.float32), source, np.float64(0.25))
+        optimizers.blend(target := np.zeros(4, np.float32), source, np.float64(0.25))
         assert target.tolist() == [0.25] * 4

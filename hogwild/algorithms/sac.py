@@ -83,8 +83,8 @@ class SquashedGaussianActor(BatchPolicy):
 
     def sample_actions(self, observation: Floats, random_state: randomness.State, out: Doubles) -> None:
         noise, action = np.zeros((2, *out.shape), np.float32)
-        fill_normal.direct(random_state, noise)
-        squashed_gaussian.direct(self._network.infer(observation), noise, action, np.zeros(len(out), np.float32))
+        fill_normal(random_state, noise)
+        squashed_gaussian(self._network.infer(observation), noise, action, np.zeros(len(out), np.float32))
         self._bounds.scale(action, out)
 
 
@@ -97,8 +97,8 @@ class Draws:
 
     def sample(self, outputs: Floats, random_state: randomness.State) -> float:
         """Draw anew, and return the entropy that the draws suggest."""
-        fill_normal.direct(random_state, self.noise)
-        return -squashed_gaussian.direct(outputs, self.noise, self.action, self.log_probs)
+        fill_normal(random_state, self.noise)
+        return -squashed_gaussian(outputs, self.noise, self.action, self.log_probs)
 
 
 class SACAgent(OffPolicyLearner):
@@ -143,7 +143,7 @@ class SACAgent(OffPolicyLearner):
         """The soft value, min Q′(s, a) − α log π(a | s), or its quantiles, for an action drawn from the policy."""
         self.learning.sample(self.actor.forward(observation), self.random_state)
         values = self.critics.target_values(self.critics.pair(observation, self.learning.action))
-        add_entropy.direct(values, self.temperature, self.learning.log_probs)
+        add_entropy(values, self.temperature, self.learning.log_probs)
         return values
 
     def improve(self, observation: Floats) -> None:
@@ -152,7 +152,7 @@ class SACAgent(OffPolicyLearner):
         outputs, temperature, draws = self.actor.forward(observation), self.temperature, self.learning
         entropy = draws.sample(outputs, self.random_state)
         slope = self.critics.slope(observation, draws.action, of_lower=True)
-        squashed_gaussian_gradient.direct(outputs, draws.noise, draws.action, slope, temperature, self.doutputs)
+        squashed_gaussian_gradient(outputs, draws.noise, draws.action, slope, temperature, self.doutputs)
         if self.anchor:  # The deviations stay free, or the temperature would run away in pursuit of its target.
             self.anchor.pull_outputs(observation, outputs[:, : self.bounds.size], self.doutputs, squashed=True)
         self.actor.backward(self.doutputs)

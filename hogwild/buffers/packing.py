@@ -31,12 +31,12 @@ class Packing(NamedTuple):
 
     def narrow(self, observation: Floats, out: Floats) -> None:
         """Pack all but the image."""
-        if not kernels.narrow.direct(self.sizes, self.image.size if self.image else 0, self.off, observation, out):
+        if not kernels.narrow(self.sizes, self.image.size if self.image else 0, self.off, observation, out):
             raise InputError("An observation has numbers that are not 0 or 1, though its space's dtype is bool.")
 
     def widen(self, packed: Floats, out: Floats) -> None:
         """Unpack all but the image."""
-        kernels.widen.direct(self.sizes, self.image.size if self.image else 0, self.off, packed, out)
+        kernels.widen(self.sizes, self.image.size if self.image else 0, self.off, packed, out)
 
 
 class Packer:

@@ -41,7 +41,7 @@ class RolloutBuffer:
         observations, finals, steps = self.rollouts
         observation, _, reward, following, terminated, truncated, valid = step
         time = self.time
-        record.direct(
+        record(
             observations, finals, steps, time, self._gamma, observation, reward, following, terminated, truncated, valid
         )
         self.time = (time + 1) % self._length

@@ -79,7 +79,7 @@ class UniformReplay:
             observation, next_observation = self._packer.pack(self.added, step)
         taken = taken if action is None else action
         rows, added, trails, gamma = self.rows, self.added, self._trails, self._gamma
-        count = self._store.direct(
+        count = self._store(
             rows, added, trails, gamma, observation, taken, reward, next_observation, terminated, truncated, valid
         )
         self.added += count
@@ -108,7 +108,7 @@ class UniformReplay:
         """Follow the run's schedules."""
 
     def sample(self) -> Batch:
-        draw.direct(len(self), self._random_state, self.chosen)
+        draw(len(self), self._random_state, self.chosen)
         return self._fetch(self.rows, self.chosen)
 
     def update_priorities(self, errors: Floats) -> None:
@@ -122,5 +122,5 @@ class UniformReplay:
         return batch if count == len(self._in_order) else Batch(*(part[:count] for part in batch))
 
     def _fetch(self, rows: Floats, chosen: Ints, rings: Ints | None = None) -> Batch:
-        self._gather.direct(rows, chosen, *self._batch)
+        self._gather(rows, chosen, *self._batch)
         return self._packer.unpack(self._batch, rings) if self._packer else self._batch

@@ -136,7 +136,7 @@ class ActorCritic:
         `before_final` is called with a row whose episode was truncated, before its final observation is valued.
         """
         steps = rollouts.steps
-        count = returns.split_values.direct(steps, values, self._values, self._next_values, self._truncated)
+        count = returns.split_values(steps, values, self._values, self._next_values, self._truncated)
         for row in self._truncated[:count].tolist():
             if before_final:
                 before_final(row)
@@ -146,7 +146,7 @@ class ActorCritic:
             self.actions.log_probs(policy, steps, log_probs)
         estimates = self._values, self._next_values, log_probs
         rewards, trace_decay = self._context.reward_scaling, self._settings.gae_lambda
-        returns.v_trace.direct(rewards, steps, *estimates, trace_decay, *limits, self.targets, self.advantages)
+        returns.v_trace(rewards, steps, *estimates, trace_decay, *limits, self.targets, self.advantages)
 
     def descend(
         self,
@@ -166,7 +166,7 @@ class ActorCritic:
             self._slopes = self._dpolicy[: len(steps)], self._dvalues[: len(steps)]
         (dpolicy, dvalues), (bonus, penalty, value_weight) = self._slopes, self._loss_weights
         self.actions.gradient(policy, steps, advantages, clip_range, bonus, penalty, share, dpolicy, self._tallies)
-        loss = returns.value_loss.direct(steps, targets, values, value_weight * share, dvalues)
+        loss = returns.value_loss(steps, targets, values, value_weight * share, dvalues)
 
         if self.anchor:  # On the logits and the means. A clone has learned no deviations, so they stay free.
             held = self.actions.outputs - self._deviations
@@ -194,7 +194,7 @@ class ActorCritic:
             policy, weights = actor.forward(observations), (settings.entropy_bonus, settings.output_penalty, share)
             self.actions.gradient(policy, steps, advantages, clip_range, *weights, dpolicy, np.zeros(3))
             if settings.network.shared:
-                returns.value_loss.direct(steps, targets, policy, settings.value_weight * share, dpolicy)
+                returns.value_loss(steps, targets, policy, settings.value_weight * share, dpolicy)
             actor.backward(dpolicy)
             return actor.gradient
 

@@ -57,10 +57,10 @@ class ActionNoise:
 
     def explore(self, outputs: Floats, random_state: randomness.State, action: Floats) -> None:
         noise = self._draw
-        fill_normal.direct(random_state, noise)
+        fill_normal(random_state, noise)
         if self._memory:
             noise = self._drift = self._memory * self._drift + noise
-        squash.direct(outputs, noise, self._deviation, math.inf, action)
+        squash(outputs, noise, self._deviation, math.inf, action)
 
     def observe(self, step: Transitions) -> None:
         if self._memory:
@@ -82,9 +82,9 @@ class DeterministicLearner(OffPolicyLearner):
         """The target actor's, smoothed by any `target_noise`."""
         settings = self._settings
         if settings.target_noise:
-            fill_normal.direct(self.random_state, self._noise)
+            fill_normal(self.random_state, self._noise)
         outputs = self._target_actor.forward(observation)
-        squash.direct(outputs, self._noise, settings.target_noise, settings.target_noise_clip, self._actions)
+        squash(outputs, self._noise, settings.target_noise, settings.target_noise_clip, self._actions)
         return self._actions
 
     def bootstrap(self, observation: Floats) -> Floats:
@@ -93,9 +93,9 @@ class DeterministicLearner(OffPolicyLearner):
     def improve(self, observation: Floats) -> None:
         """The deterministic policy gradient: move the actor's actions up the first critic's slope."""
         outputs = self.actor.forward(observation)
-        squash.direct(outputs, self._noise, 0, 0, self._actions)
+        squash(outputs, self._noise, 0, 0, self._actions)
         slope = self.critics.slope(observation, self._actions, of_lower=False)
-        squash_gradient.direct(outputs, self._actions, slope, self._settings.output_penalty, self._doutputs)
+        squash_gradient(outputs, self._actions, slope, self._settings.output_penalty, self._doutputs)
         if self.anchor:
             self.anchor.pull_outputs(observation, outputs, self._doutputs, squashed=True)
         self.actor.backward(self._doutputs)
@@ -109,8 +109,8 @@ def propose(
     outputs = actor.infer(observation)
     noise, action = np.zeros((2, *outputs.shape), np.float32)
     if random_state is not None:
-        fill_normal.direct(random_state, noise)
-    squash.direct(outputs, noise, min(settings.exploration.end), math.inf, action)
+        fill_normal(random_state, noise)
+    squash(outputs, noise, min(settings.exploration.end), math.inf, action)
     proposed: Floats = action
     return proposed
 

@@ -70,7 +70,7 @@ def bounded_box(settings: OffPolicySettings, task: Task) -> Box:
 
 
 def _squared_loss(values: Floats, action: Ints, targets: Floats, weights: Floats, errors: Floats, dy: Floats) -> float:
-    return td_loss.direct(values, action, targets, weights, False, errors, dy)
+    return td_loss(values, action, targets, weights, False, errors, dy)
 
 
 class Critics:
@@ -94,14 +94,14 @@ class Critics:
 
     def pair(self, observation: Floats, action: Floats) -> Floats:
         inputs = self._inputs[: len(observation)]
-        pair.direct(observation, action, inputs)
+        pair(observation, action, inputs)
         return inputs
 
     def target_values(self, inputs: Floats) -> Floats:
         """[rows, 1]: the lower of the targets' values, against overestimation (Fujimoto, van Hoof and Meger 2018)."""
         values = self.target_networks[0].forward(inputs)
         for twin in self.target_networks[1:]:
-            keep_lower.direct(values, twin.forward(inputs))
+            keep_lower(values, twin.forward(inputs))
         return values
 
     def measure(self, batch: Batch, next_values: Floats) -> None:
@@ -115,7 +115,7 @@ class Critics:
         self.loss, self._rows = total / len(self.blocks), len(inputs)
 
     def _set_targets(self, batch: Batch, next_values: Floats) -> None:
-        critic_targets.direct(self._rewards, batch.reward, batch.discount, next_values, self._targets)
+        critic_targets(self._rewards, batch.reward, batch.discount, next_values, self._targets)
 
     def mean_errors(self) -> Floats:
         sizes: Floats = np.abs(self.errors).mean(axis=0)
@@ -153,7 +153,7 @@ class Critics:
             values.append(block.network.forward(inputs))
             block.network.backward_to_inputs(self._ones, slope)
         if len(values) > 1:
-            take_lower.direct(values[0], values[1], self._slopes[0], self._slopes[1])
+            take_lower(values[0], values[1], self._slopes[0], self._slopes[1])
         return self._slopes[0]
 
 

@@ -59,7 +59,7 @@ class Bounds:
         self._table = np.array([*middle_and_half_width(space), space.low.ravel(), space.high.ravel()], np.float64)
 
     def scale(self, action: Floats, out: Doubles) -> None:
-        to_bounds.direct(action, self._table, out)
+        to_bounds(action, self._table, out)
 
 
 class Distribution:
@@ -104,9 +104,7 @@ class Distribution:
         if len(self._drawn) != len(out):
             self._allocate(len(out))
         combinations = out if self._listed else self._combinations
-        distributions.sample.direct(
-            outputs, self._sizes, self._scratch, random_state, steps, time, combinations, self._drawn
-        )
+        distributions.sample(outputs, self._sizes, self._scratch, random_state, steps, time, combinations, self._drawn)
         if self._bounds and not self._logits:
             self._bounds.scale(self._drawn, out)
         elif not self._listed:
@@ -123,7 +121,7 @@ class Distribution:
             out[:, len(self._sizes) :] = scaled
 
     def log_probs(self, outputs: Floats, steps: Floats, out: Floats) -> None:
-        distributions.log_probs.direct(outputs, self._sizes, self._scratch, steps, out)
+        distributions.log_probs(outputs, self._sizes, self._scratch, steps, out)
 
     def gradient(
         self,
@@ -139,7 +137,7 @@ class Distribution:
     ) -> None:
         """The arguments are those of `kernels.distributions.gradient`."""
         sizes, scratch = self._sizes, self._scratch
-        distributions.gradient.direct(
+        distributions.gradient(
             outputs, sizes, scratch, steps, advantages, clip_range, bonus, penalty, share, doutputs, tallies
         )
 

@@ -123,16 +123,16 @@ class EpsilonGreedy(BatchPolicy):
         if random_state is not self._random_state or len(out) != len(self._draws):
             self._random_state, self._draws = random_state, np.zeros(len(out))
             self._no_values = np.zeros((len(out), self.actions), np.float32)
-            self._highest_draw = epsilon_greedy.direct(self._no_values, _FORBIDDEN, 0.0, self._draws, random_state, out)
+            self._highest_draw = epsilon_greedy(self._no_values, _FORBIDDEN, 0.0, self._draws, random_state, out)
         values = self.q.infer(observation) if self._highest_draw >= self.epsilon or self._masked else self._no_values
-        self._highest_draw = epsilon_greedy.direct(values, _FORBIDDEN, self.epsilon, self._draws, random_state, out)
+        self._highest_draw = epsilon_greedy(values, _FORBIDDEN, self.epsilon, self._draws, random_state, out)
 
     def sample_from(self, values: Floats, random_state: State, out: Ints) -> None:
         """As `sample_actions`, for a caller that has the values already."""
         if len(out) != len(self._draws):
             self._draws = np.zeros(len(out))
-            epsilon_greedy.direct(values, _FORBIDDEN, 0.0, self._draws, random_state, out)
-        epsilon_greedy.direct(values, _FORBIDDEN, self.epsilon, self._draws, random_state, out)
+            epsilon_greedy(values, _FORBIDDEN, 0.0, self._draws, random_state, out)
+        epsilon_greedy(values, _FORBIDDEN, self.epsilon, self._draws, random_state, out)
 
 
 class QRegression:
@@ -163,7 +163,7 @@ class QRegression:
         self.values = values = self.q.forward(observation)
         if self.action_gap:
             widen_gaps(values, action, self.action_gap, self.targets)
-        self.loss = td_loss.direct(values, action, self.targets, self.weights, self.huber, self.errors, self.dvalues)
+        self.loss = td_loss(values, action, self.targets, self.weights, self.huber, self.errors, self.dvalues)
 
     def _cut_off_targets(self, ceiling: float) -> None:
         np.minimum(self.targets, self._cells[GAIN] * (ceiling - self._cells[BASELINE]), out=self.targets)
@@ -186,7 +186,7 @@ class QRegression:
 
         def gradient_at(network: Network) -> Floats:
             q = _action_values(network, self._settings, self._context.task)
-            td_loss.direct(q.forward(observation), action, targets, weights, self.huber, errors, dvalues)
+            td_loss(q.forward(observation), action, targets, weights, self.huber, errors, dvalues)
             q.backward(dvalues[: len(observation)])
             return q.gradient
 
@@ -213,7 +213,7 @@ class QLearner(QRegression):
         return self.errors
 
     def _set_targets(self, batch: Batch, chooser: Floats, next_values: Floats) -> None:
-        q_targets.direct(self._rewards, batch.reward, batch.discount, chooser, next_values, self.targets)
+        q_targets(self._rewards, batch.reward, batch.discount, chooser, next_values, self.targets)
 
     def update(self, batch: Batch, chooser: Floats | None = None) -> bool:
         """Learn from up to `rows` transitions. Returns False if the gradient was dropped."""

@@ -1,4 +1,4 @@
-"""How a kernel's own machine code checks and unpacks its arrays, so that `Kernel.direct` is as safe as Numba's call.
+"""How a kernel's own machine code checks and unpacks its arrays, so that a `Kernel` is as safe as Numba's own call.
 
 Numba looks up each argument's type, searches the signatures for a match, and then unpacks. For a small network that
 takes longer than some kernels do. The fields that are read here are part of NumPy's stable binary interface.

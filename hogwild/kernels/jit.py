@@ -12,7 +12,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 import llvmlite.binding
 import numba
@@ -24,9 +24,11 @@ from hogwild.kernels.numba_internals import (
     ChecksArguments,
     DiskCache,
     LinkOnly,
+    Thunk,
     forbid_compiling,
     runtime,
     target_features,
+    thunk_of,
 )
 
 if numba.config.DISABLE_JIT:
@@ -38,7 +40,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result", covariant=True)
+Result = TypeVar("Result")
 
 # Only AMD's cores have sse4a. They run the instruction as often as a float32 multiply-add, so it doubles their rate.
 # Intel's have it too, but no gain has been measured there.
@@ -58,17 +60,57 @@ _SHORT_TYPES = {
     "bools": "boolean[::1]",
     "real": "float32",
     "int": "int64",
+    "int_cell": "Array(int64,0,'C')",
+    "float_cell": "Array(float64,0,'C')",
 }
-_ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling")
+_ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling", "playback")
 _declared: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
+_kernels: list[Kernel[..., Any]] = []
 _unsaved: set[str] = set()  # The modules with a kernel that could not be cached.
 
 
-class Kernel(Protocol[Arguments, Result]):
-    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+class Kernel(functools.partial[Result], Generic[Arguments, Result]):
+    """A compiled function. A call takes no keywords, and skips Numba's search for a signature.
 
-    def direct(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        """Make the same call in less time, for code that runs at every step or update. It takes no keywords."""
+    It is a `partial` because that passes a call on with no Python, and can be pointed elsewhere by `diverted`.
+    """
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+
+    def __init__(self, dispatcher: Any) -> None:
+        self.dispatcher = self.entry = dispatcher  # Until it is compiled, every call is refused.
+        forbid_compiling(dispatcher)
+        _kernels.append(self)
+
+    def __repr__(self) -> str:
+        return f"The kernel {self.dispatcher.py_func.__name__}"
+
+    def compile(self, signature: Any) -> None:
+        self.dispatcher.disable_compile(False)
+        self.entry = self.dispatcher.compile(signature)
+        self.dispatcher.disable_compile()
+        self._point_at(self.entry)
+
+    @functools.cached_property
+    def thunk(self) -> Thunk:
+        return thunk_of(self.dispatcher)
+
+    def _point_at(self, function: Callable[..., Any], *first: Any) -> None:
+        cast(Any, self).__setstate__((function, first, None, self.__dict__))
+
+
+@contextlib.contextmanager
+def diverted(function: Callable[..., Any]) -> Iterator[None]:
+    """Turn every call of a kernel into one of `function`, with that kernel as its first argument."""
+    for each in _kernels:
+        each._point_at(function, each)
+    try:
+        yield
+    finally:
+        for each in _kernels:
+            each._point_at(each.entry)
 
 
 @functools.cache
@@ -111,12 +153,10 @@ def kernel(
     """Declare a function that Python calls, with its argument types as words, such as "vector real"."""
 
     def declare(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
-        dispatcher = _jit(function, no_cfunc_wrapper=True, nogil=releases_gil, pipeline_class=ChecksArguments)
-        dispatcher.direct = dispatcher  # Until it is loaded.
+        declared: Kernel[Arguments, Result] = Kernel(_jit(function, nogil=releases_gil, pipeline_class=ChecksArguments))
         types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
-        forbid_compiling(dispatcher)  # A call before `load` would compile for whatever types it passed.
-        _declared[function.__module__].append((dispatcher, f"({types})"))
-        return cast(Kernel[Arguments, Result], dispatcher)
+        _declared[function.__module__].append((declared, f"({types})"))
+        return declared
 
     return declare
 
@@ -139,12 +179,9 @@ def _load_each(names: Sequence[str]) -> Iterator[tuple[int, int]]:
     done, total = 0, sum(map(len, pending.values()))
     for name, waiting in pending.items():
         while waiting:
-            dispatcher, signature = waiting[0]
-            cache = DiskCache(dispatcher, folder, lean=True)
-            dispatcher.disable_compile(False)
-            dispatcher.direct = dispatcher.compile(signature)
-            # From here on Python numbers are converted to the declared types, and wrong arrays are refused.
-            dispatcher.disable_compile()
+            declared, signature = waiting[0]
+            cache = DiskCache(declared.dispatcher, folder, lean=True)
+            declared.compile(signature)
             if not cache.works:
                 _unsaved.add(name)
             del waiting[0]

@@ -7,10 +7,11 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from numba.core import pythonapi
 from numba.core.caching import IndexDataCacheFile
 from numba.core.codegen import get_host_cpu_features
@@ -20,7 +21,7 @@ from numba.core.dispatcher import Dispatcher as Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import builtin_registry
 
-from hogwild.kernels import arguments
+from hogwild.kernels import arguments, thunks
 
 
 def runtime(wanted: bool) -> dict[str, bool]:
@@ -158,8 +159,38 @@ class LinkOnly(Compiler):  # type: ignore[misc]
         return result
 
 
-class ChecksArguments(Compiler):  # type: ignore[misc]
-    """This pipeline's code checks the arrays that Python gives it, and does not count on Numba's having done so."""
+class Thunk(NamedTuple):
+    """How a tape calls a kernel, as `thunks` has it."""
+
+    address: int
+    arrays: list[tuple[np.dtype[Any], int] | None]  # Each argument's type and dimensions, or None for a number.
+    results: list[type]
+
+
+def thunk_of(dispatcher: Any) -> Thunk:
+    if not dispatcher.overloads:
+        raise TypeError(f"The kernel {dispatcher.py_func.__name__} is not loaded.")
+    (code,) = dispatcher.overloads.values()
+    kinds, returned = code.signature.args, thunks.result_types(code.signature.return_type)
+    return Thunk(
+        code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name),
+        [(np.dtype(str(kind.dtype)), kind.ndim) if isinstance(kind, numba.types.Array) else None for kind in kinds],
+        [np.float64 if isinstance(kind, numba.types.Float) else np.int64 for kind in returned],
+    )
+
+
+class HasThunk(Compiler):  # type: ignore[misc]
+    """This pipeline emits a thunk in place of Numba's C wrapper."""
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx = self.state.targetctx.subtarget()
+        context.create_cfunc_wrapper = functools.partial(thunks.emit, context)
+        self.state.flags.no_cfunc_wrapper = False
+        return super().compile_extra(function)
+
+
+class ChecksArguments(HasThunk):
+    """This pipeline's code also checks the arrays that Python gives it, since Numba's own check is skipped."""
 
     def compile_extra(self, function: Any) -> Any:
         def unbox(kind: Any, instance: Any, c: Any) -> Any:

@@ -70,12 +70,12 @@ class DenseStack:
         self._acting: dict[int, tuple[Floats, Floats, Floats]] = {}
 
     def predict(self, x: Floats) -> Floats:
-        forward_one.direct(self._weights, self._table, self.scaling, x, self._one_inputs, self._one_hidden, self._one_y)
+        forward_one(self._weights, self._table, self.scaling, x, self._one_inputs, self._one_hidden, self._one_y)
         return self._one_y
 
     def infer(self, x: Floats) -> Floats:
         inputs, hidden, y = self._acting.get(len(x)) or self._allocate_for_acting(len(x))
-        forward.direct(self._weights, self._table, self.scaling, x, inputs, hidden, y)
+        forward(self._weights, self._table, self.scaling, x, inputs, hidden, y)
         return y
 
     def forward(self, x: Floats) -> Floats:
@@ -114,11 +114,11 @@ class DenseStack:
     def _passes(self, rows: int) -> tuple[Pass, Pass]:
         rounded = self._table[self._table[:, ROUNDED] != 0]
         if not len(rounded) or rows < MIN_ROWS:
-            return forward.direct, backward.direct
+            return forward, backward
         pairs = scratch_for_pairs(room_for_pairs(rows, int(rounded[:, [INPUTS, OUTPUTS]].max())))
         return (
-            functools.partial(perceptron_bfloat16.forward.direct, pairs),
-            functools.partial(perceptron_bfloat16.backward.direct, pairs),
+            functools.partial(perceptron_bfloat16.forward, pairs),
+            functools.partial(perceptron_bfloat16.backward, pairs),
         )
 
 

@@ -30,10 +30,10 @@ class Dueling:
 
     def backward(self, dy: Floats) -> None:
         dheads = np.empty((len(dy), dy.shape[1] + self._width), np.float32)
-        dueling_backward.direct(dy, dheads)
+        dueling_backward(dy, dheads)
         self._heads.backward(dheads)
 
     def _combine(self, heads: Floats) -> Floats:
         values = np.empty((len(heads), heads.shape[1] - self._width), np.float32)
-        dueling.direct(heads, values)
+        dueling(heads, values)
         return values

@@ -66,7 +66,7 @@ class Optimizer:
 
     def step(self, gradient: Floats, count: int) -> int:
         """Take this learner's step number `count`, from 1, and return its number among all the learners' steps."""
-        if number := step.direct(self._weights, gradient, self._state, self._rules, count, self._version):
+        if number := step(self._weights, gradient, self._state, self._rules, count, self._version):
             return number
         raise FloatingPointError(
             "A gradient is not finite, so it was kept from the shared weights. Learning has diverged: "

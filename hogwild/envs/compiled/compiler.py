@@ -18,7 +18,7 @@ from numba import types
 from hogwild.envs.compiled import loops, sources
 from hogwild.errors import InputError
 from hogwild.kernels import jit
-from hogwild.kernels.numba_internals import DiskCache, own_subroutines, runtime
+from hogwild.kernels.numba_internals import DiskCache, HasThunk, own_subroutines, runtime
 
 _DOUBLES, _RANDOM = types.float64[::1], types.uint64[::1]
 _MARKS = b"lean", b"allocates"  # What the marker of complete code says, by whether the code needs Numba's runtime.
@@ -41,9 +41,8 @@ class Program(NamedTuple):
 class Kernels(NamedTuple):
     """These are the compiled `loops`. They check no types, so only `Rows` calls them."""
 
-    reset_rows: Callable[..., None]
-    step_rows: Callable[..., None]
-    owners: object  # The code lives as long as its dispatchers do.
+    reset_rows: jit.Kernel[..., None]
+    step_rows: jit.Kernel[..., None]
 
 
 @functools.cache
@@ -169,15 +168,16 @@ class _Build:
         records, table, matrix = types.float64[:, ::1], types.int64[:, ::1], types.float32[:, ::1]
         bools, number = types.boolean[::1], self._number
         shared = records, records, types.uint64[:, ::1], table, self._out, self._flat, types.int64[::1], matrix, matrix
-        reset = self._loop(loops.reset_rows)
-        step = self._loop(loops.step_rows)
         stepping = *shared, number[:, ::1], table, number[::1], bools, _DOUBLES, bools, bools
-        return Kernels(reset.compile((*shared, bools)), step.compile(stepping), (reset, step))
+        return Kernels(self._loop(loops.reset_rows, *shared, bools), self._loop(loops.step_rows, *stepping))
 
-    def _loop(self, loop: Callable[..., None]) -> Any:
-        dispatcher = self._copier.function(loop, self._program._asdict(), no_cpython_wrapper=False)
+    def _loop(self, loop: Callable[..., None], *signature: Any) -> jit.Kernel[..., None]:
+        functions = self._program._asdict()
+        dispatcher = self._copier.function(loop, functions, no_cpython_wrapper=False, pipeline_class=HasThunk)
         self._caches.append(DiskCache(dispatcher, self._folder, lean=not self.allocates))
-        return dispatcher
+        made: jit.Kernel[..., None] = jit.Kernel(dispatcher)
+        made.compile(signature)
+        return made
 
 
 def _rebound_array(function: Any, arguments: str) -> str | None:

@@ -80,7 +80,7 @@ class VectorEnv(ABC):
     def step(self) -> tuple[int, int]:
         """Fill `transitions`. Returns how many of its rows are valid, and how many of those ended an episode."""
         self._step()
-        counts = episodes.account.direct(*self._accounts)
+        counts = episodes.account(*self._accounts)
         if counts[0] < 0:
             self._check_observations([counts[1]])
             raise FloatingPointError(

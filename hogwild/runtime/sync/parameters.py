@@ -93,7 +93,7 @@ class SharedParameters:
                 version, source = self._stepped_to, self._as_stepped
             self._stepped_to = 0
         self._pulled, self._pulls = version, self._pulls + 1
-        blend.direct(self._private, source, 1.0)
+        blend(self._private, source, 1.0)
 
     @property
     def probed(self) -> bool:
@@ -112,7 +112,7 @@ class SharedParameters:
             number = self._step(gradient)
         if self._slack and number:  # The step has just brought every line into this core's cache, so this is cheap.
             self._stepped_to = number
-            blend.direct(self._as_stepped, self.shared, 1.0)
+            blend(self._as_stepped, self.shared, 1.0)
         self._pulled += number is not None  # Staleness counts only the updates of others.
         return number
 
@@ -183,6 +183,6 @@ class SharedTarget:
         self.network = make_network(settings.backend, shape, self._shared, False, settings.device, stamp, rounded)
 
     def polyak_update(self, parameters: Parameters, tau: float) -> None:
-        blend.direct(self._shared, parameters.shared, tau)
+        blend(self._shared, parameters.shared, tau)
         if self._moves is not None:
             fetch_add(self._moves, 1)

@@ -1,0 +1,184 @@
+"""Recording a function's kernel calls once, and playing them from machine code, as a CUDA graph does for a GPU.
+
+While a function is recorded, no kernel runs. Its Python runs that once and never again, so code that may be recorded
+keeps to these rules. It then does the same, to the bit, when it is called as ordinary Python.
+
+- Its arrays stay where they are. Only kernels read and write them, and not NumPy.
+- A number that changes lives in a `cell`, which a kernel takes in place of a number.
+- What a kernel returns goes only to kernels and to the functions of this module. Any other use raises an error.
+- A choice that the settings make is an `if`. One that depends on data is a `when`, a `repeat` or a `repeat_while`.
+- Anything else goes in a function that is marked `in_python`, for which the tape returns to Python each time.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hogwild.kernels import jit
+from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, assign, count_up, play
+from hogwild.kernels.thunks import IS_FLOAT
+
+# An int64 or a float64 with no dimensions. A kernel takes one where its annotation says int or float.
+Cell = Any
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+_HEAD = 2  # The words of an instruction before its operands.
+
+
+def cell(value: float) -> Cell:
+    """Make a cell of the value's type. Python writes it as `cell[()] = value`."""
+    return np.array(value, np.float64 if isinstance(value, float) else np.int64)
+
+
+class Pending:
+    """What a call returns while it is recorded: the cell that its result will be in."""
+
+    def __init__(self, result: Cell) -> None:
+        self.cell = result
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("A recorded call has no result yet. Pass it to a kernel, to `when`, or to code `in_python`.")
+
+    __bool__ = __eq__ = __int__ = __float__ = _refuse
+
+
+class _Recording(threading.local):
+    tape: Tape | None = None
+
+
+_recording, _one_at_a_time = _Recording(), threading.Lock()
+
+
+def _call_or_record(kernel: jit.Kernel[..., Any], *arguments: Any) -> Any:
+    """Another thread may call a kernel while this one records."""
+    return _recording.tape._add_call(kernel, arguments) if _recording.tape else kernel.entry(*arguments)
+
+
+class Tape:
+    """Calling it does what calling `function` would."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        self._words: list[int] = []
+        self._arrays: list[NDArray[Any]] = []  # Holding them keeps each at its address.
+        self._python: dict[int, Callable[[], object]] = {}  # By the position of its instruction.
+        with _one_at_a_time, jit.diverted(_call_or_record):
+            _recording.tape = self
+            try:
+                function()
+            finally:
+                _recording.tape = None
+        self._add(END)
+        self._code = np.array(self._words, np.int64)
+
+    def __call__(self) -> None:
+        code, python = self._code, self._python
+        position = play(code, 0)
+        while position >= 0:
+            python[position]()
+            position = play(code, position + _HEAD)
+
+    def _add(self, kind: int, *operands: int) -> int:
+        """Append an instruction, and return where it begins."""
+        position = len(self._words)
+        self._words += kind, position + _HEAD + len(operands), *operands
+        return position
+
+    def _address(self, array: NDArray[Any]) -> int:
+        self._arrays.append(array)
+        return array.ctypes.data
+
+    def _number(self, given: Any) -> int:
+        """Return the address of a cell, a pending result or a constant."""
+        given = given.cell if isinstance(given, Pending) else given
+        if not isinstance(given, np.ndarray):
+            given = cell(float(given) if isinstance(given, float | np.floating) else int(given))
+        if given.ndim or given.dtype not in (np.int64, np.float64):
+            raise TypeError(f"A number or a cell was expected, and not {given.dtype} with the shape {given.shape}.")
+        return self._address(given) | (IS_FLOAT if given.dtype == np.float64 else 0)
+
+    def _add_call(self, kernel: jit.Kernel[..., Any], arguments: tuple[Any, ...]) -> Any:
+        thunk = kernel.thunk
+        words = [thunk.address]
+        for wanted, given in zip(thunk.arrays, arguments, strict=True):
+            if wanted is None:
+                words.append(self._number(given))
+            elif isinstance(given, np.ndarray) and (given.dtype, given.ndim) == wanted and given.flags.carray:
+                words += self._address(given), *given.shape
+            else:
+                dtype, dimensions = wanted
+                raise TypeError(f"{kernel} takes a contiguous, writable {dimensions}-dimensional array of {dtype}.")
+        room = np.zeros(len(thunk.results), np.int64)
+        self._add(CALL, *words, self._address(room))
+        results = tuple(Pending(room[n, ...].view(dtype)) for n, dtype in enumerate(thunk.results))
+        return results[0] if len(results) == 1 else results or None
+
+    def _add_branch(self, condition: Any, body: Callable[[], object], then: int | None = None) -> None:
+        """After the body the tape goes to the position `then`, or else on."""
+        branch = self._add(BRANCH, self._number(condition), 0)
+        body()
+        if then is not None:
+            self._add(BRANCH, self._number(0), then)
+        self._words[branch + _HEAD + 1] = len(self._words)
+
+    def _add_python(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Pending:
+        result = cell(0.0)
+        pending = [(n, each.cell) for n, each in enumerate(arguments) if isinstance(each, Pending)]
+        values = list(arguments)
+
+        def call() -> None:
+            for n, place in pending:
+                values[n] = place.item()
+            result[()] = function(*values) or 0
+
+        self._python[self._add(PYTHON)] = call
+        return Pending(result)
+
+
+def when(condition: Any, body: Callable[..., object], *arguments: Any) -> None:
+    """Call `body` if the condition is above 0."""
+    if (tape := _recording.tape) and isinstance(condition, Pending | np.ndarray):
+        tape._add_branch(condition, functools.partial(body, *arguments))
+    elif condition > 0:
+        body(*arguments)
+
+
+def repeat_while(test: Callable[[], Any], body: Callable[[], object]) -> None:
+    """Call `body` for as long as what `test` returns is above 0."""
+    if tape := _recording.tape:
+        start = len(tape._words)
+        tape._add_branch(test(), body, then=start)
+    else:
+        while test() > 0:
+            body()
+
+
+def repeat(count: Any, body: Callable[[Cell], object]) -> None:
+    """Call `body` so many times, with a number that counts them from 0."""
+    if _recording.tape:
+        number, end = cell(0), cell(0)
+        assign(number, -1)
+        assign(end, count)
+        repeat_while(functools.partial(count_up, number, end), functools.partial(body, Pending(number)))
+    else:
+        for each in range(count):
+            body(each)
+
+
+def in_python(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a function that a tape calls as Python. It takes no keywords, and returns a number or None.
+
+    On a tape its result is a float, and 0 for None.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        tape = _recording.tape
+        return tape._add_python(function, arguments) if tape else cast(Any, function)(*arguments)
+
+    return cast(Callable[Arguments, Result], call)
