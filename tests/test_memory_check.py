@@ -15,7 +15,7 @@ from support import COMMAND, ENVIRON
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
-from hogwild.nets import compiled, own_module
+from hogwild.nets import compiled_layers, own_module
 from hogwild.runtime.plan import footprint, machine
 from hogwild.runtime.plan.resolve import make_plan
 
@@ -51,7 +51,7 @@ def room(monkeypatch):
 
 
 def allocated_by(run):
-    compiled.scratch.cache_clear()
+    compiled_layers.scratch.cache_clear()
     tracemalloc.start()
     try:
         return run().summary, tracemalloc.get_traced_memory()[1]

@@ -12,7 +12,7 @@ from hogwild import InputError
 from hogwild.config.settings import Settings
 from hogwild.kernels import optimizers, perceptron
 from hogwild.layers import LSTM, Convolution, Dense, FeatureExtractor, Image, NetworkSpec
-from hogwild.nets import compiled, convolutions, layout
+from hogwild.nets import compiled_layers, convolutions, layout
 from hogwild.nets.backends import choose, make_network
 from hogwild.nets.dueling import Dueling
 
@@ -86,7 +86,7 @@ def test_dueling_head_equals_autograds(backend, actions, rows):
 
 @given(shape=shapes, rows=widths)
 def test_kernels_write_nothing_past_their_arrays(shape, rows):
-    weights, table = weights_for(shape), compiled.table(shape.layers)
+    weights, table = weights_for(shape), compiled_layers.table(shape.layers)
     buffers = make_network("compiled", dataclasses.replace(shape, standardized=True), weights)._allocate(rows)
     sizes = [*(buffer.size for buffer in buffers[:4]), len(weights), rows * shape.inputs]
     fenced = [np.full(size + 64, 7, np.float32) for size in sizes]

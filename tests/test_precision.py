@@ -85,8 +85,7 @@ def fenced_pairs(monkeypatch):
         made.append(np.full(size + 2048, nans))
         return made[-1][1024:-1024].view(np.float32)
 
-    for module in ("compiled", "compiled_layers"):
-        monkeypatch.setattr(f"hogwild.nets.{module}.scratch_for_pairs", make)
+    monkeypatch.setattr("hogwild.nets.compiled_layers.scratch_for_pairs", make)
     yield
     assert made and all((room[:1024] == nans).all() and (room[-1024:] == nans).all() for room in made)
 

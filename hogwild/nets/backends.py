@@ -10,7 +10,7 @@ from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, NetworkSpec
 from hogwild.layers import Dense
-from hogwild.nets import compiled, layered, layout
+from hogwild.nets import compiled, layout
 
 
 class Standardizing(Differentiable, Protocol):
@@ -21,7 +21,7 @@ class Standardizing(Differentiable, Protocol):
 def choose(settings: Settings, specs: Iterable[NetworkSpec]) -> str:
     """Return the back end for a run with these networks. `auto` is the compiled one if that has all their layers."""
     layers = [layer for spec in specs for layer in spec.layers]
-    missing = next((layer for layer in layers if not layered.implements(layer)), None)
+    missing = next((layer for layer in layers if not compiled.implements(layer)), None)
     if missing and settings.backend == "compiled":
         raise InputError(f"backend cannot be compiled: {missing.setting} needs torch. Set it to auto.")
     if settings.backend != "auto":
@@ -50,7 +50,7 @@ def make_network(
         return (RecurrentNetwork if shape.lstm_size else AutogradNetwork)(shape, weights, learns, device, stamp)
     if all(isinstance(layer, Dense) for layer in shape.layers):
         return compiled.CompiledNetwork(shape, weights, learns, rounded)
-    kind = layered.RecurrentLayeredNetwork if shape.lstm_size else layered.LayeredNetwork
+    kind = compiled.RecurrentLayeredNetwork if shape.lstm_size else compiled.LayeredNetwork
     return kind(shape, weights, learns, rounded)
 
 

@@ -1,128 +1,132 @@
-"""The compiled `Network` of dense layers alone. A pass is one call, whose kernel walks a table of the layers."""
+"""The compiled `Network`."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Collection, Sequence
-from typing import cast
+import itertools
+from collections.abc import Collection, Sequence
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hogwild.interfaces import Floats
-from hogwild.kernels import perceptron_bfloat16
-from hogwild.kernels.activations import ACTIVATIONS
-from hogwild.kernels.jit import Ints
-from hogwild.kernels.matmul import NARROW, room_for_pairs
-from hogwild.kernels.perceptron import INPUTS, OUTPUTS, ROUNDED, backward, forward, forward_one
-from hogwild.layers import Dense, NetworkSpec, weight_count
-from hogwild.nets.layout import CACHE_LINE, aligned
-from hogwild.nets.precision import MIN_ROWS
-
-_NO_WEIGHTS, NO_INPUTS = aligned(0), aligned(0, 0)
-Pass = Callable[..., None]
-
-
-def table(layers: Sequence[Dense], rounded: Collection[int] = ()) -> Ints:
-    """Return layers whose weights lie one after another, as the kernels read them."""
-    rows, start = [], 0
-    for number, layer in enumerate(layers):
-        bias = start + layer.inputs * layer.outputs
-        rows.append((layer.inputs, layer.outputs, start, bias, ACTIVATIONS[layer.activation], number in rounded))
-        start += weight_count(layer)
-    return np.array(rows, np.int64)
+from hogwild.kernels.scaling import standardize
+from hogwild.layers import Convolution, Dense, Layer, NetworkSpec, weight_count
+from hogwild.nets import layout
+from hogwild.nets.compiled_layers import (
+    KINDS,
+    NO_INPUTS,
+    CompiledConvolution,
+    CompiledDense,
+    CompiledLayer,
+    CompiledLSTM,
+    DenseStack,
+)
+from hogwild.nets.memory import Memory
 
 
-@functools.lru_cache(maxsize=16)
-def scratch(*shape: int) -> Floats:
-    """For what outlives no kernel's call. Networks share it, or an update's several would not fit in the cache."""
-    return aligned(*shape)
+def implements(layer: Layer) -> bool:
+    return isinstance(layer, Dense) or type(layer) in KINDS
 
 
-@functools.lru_cache(maxsize=16)
-def scratch_for_pairs(size: int) -> Floats:
-    """For a product's rounded factors. The same call uses `scratch`, which would give one array for equal sizes."""
-    return aligned(size)
-
-
-class DenseStack:
-    def __init__(
-        self,
-        layers: Sequence[Dense],
-        weights: Floats,
-        gradient: Floats,
-        learns: bool,
-        standardized: bool = False,
-        rounded: Collection[int] = (),
-    ) -> None:
-        """The layers whose numbers are `rounded` make the products of `forward` and `backward` in bfloat16."""
-        self._learns = learns
-        self.gradient = gradient
-        self._inputs, self._outputs = layers[0].inputs, layers[-1].outputs
-        self._weights = weights
-        self._table = table(layers, rounded)
-        self._hidden_widths: list[int] = self._table[:-1, OUTPUTS].tolist()
-        self._one_hidden = aligned(sum(self._hidden_widths))
-        self._one_y = aligned(self._outputs)
-        self.scaling = NO_INPUTS
-        self._standardized_width = self._inputs if standardized else 0
-        self._one_inputs = aligned(self._standardized_width)
-        self._buffers: dict[int, tuple[Floats, Floats, Floats, Floats, Pass, Pass]] = {}
-        self._acting: dict[int, tuple[Floats, Floats, Floats]] = {}
-
-    def predict(self, x: Floats) -> Floats:
-        forward_one(self._weights, self._table, self.scaling, x, self._one_inputs, self._one_hidden, self._one_y)
-        return self._one_y
-
-    def infer(self, x: Floats) -> Floats:
-        inputs, hidden, y = self._acting.get(len(x)) or self._allocate_for_acting(len(x))
-        forward(self._weights, self._table, self.scaling, x, inputs, hidden, y)
-        return y
-
-    def forward(self, x: Floats) -> Floats:
-        buffers = self._buffers.get(len(x)) or self._allocate(len(x))
-        inputs, hidden, y, _, forward_pass, _ = buffers
-        forward_pass(self._weights, self._table, self.scaling, x, inputs, hidden, y)
-        self._x = x if self.scaling is NO_INPUTS else inputs
-        self._last = buffers
-        return y
-
-    def backward(self, dy: Floats, dx: Floats = NO_INPUTS) -> None:
-        """`dy` is the gradient before any last activation. Unless `dx` is empty, it gets that of the inputs."""
-        _, hidden, _, room, _, backward_pass = self._last
-        backward_pass(self._weights, self._table, self._x, hidden, dy, room, self.gradient, dx)
-
-    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
-        if len(dx) != len(dy) or dx.shape[1] > self._inputs:
-            raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
-        _, hidden, _, room, _, backward_pass = self._last
-        backward_pass(self._weights, self._table, self._x, hidden, dy, room, _NO_WEIGHTS, dx)
-
-    def _allocate_for_acting(self, rows: int) -> tuple[Floats, Floats, Floats]:
-        inputs, hidden = scratch(rows, self._standardized_width), scratch(rows * sum(self._hidden_widths))
-        self._acting[rows] = inputs, hidden, aligned(rows, self._outputs)
-        return self._acting[rows]
-
-    def _allocate(self, rows: int) -> tuple[Floats, Floats, Floats, Floats, Pass, Pass]:
-        longest = max(1, NARROW * int(self._table[:, INPUTS].max()), *(rows * width for width in self._hidden_widths))
-        longest += -longest % (CACHE_LINE // 4)  # So that every row of the scratch starts on a cache line.
-        allocate = aligned if self._learns else scratch
-        inputs, hidden = allocate(rows, self._standardized_width), allocate(rows * sum(self._hidden_widths))
-        room = scratch(3, longest if self._learns else 0)  # For the backward pass.
-        self._buffers[rows] = inputs, hidden, aligned(rows, self._outputs), room, *self._passes(rows)
-        return self._buffers[rows]
-
-    def _passes(self, rows: int) -> tuple[Pass, Pass]:
-        rounded = self._table[self._table[:, ROUNDED] != 0]
-        if not len(rounded) or rows < MIN_ROWS:
-            return forward, backward
-        pairs = scratch_for_pairs(room_for_pairs(rows, int(rounded[:, [INPUTS, OUTPUTS]].max())))
-        return (
-            functools.partial(perceptron_bfloat16.forward, pairs),
-            functools.partial(perceptron_bfloat16.backward, pairs),
-        )
+def kernels(spec: NetworkSpec) -> set[str]:
+    """Return the modules of kernels that a network calls, unless it has only dense layers."""
+    own = {KINDS[type(layer)][1] for layer in spec.layers if type(layer) in KINDS}
+    return own | {"activations", "perceptron"} if own else own
 
 
 class CompiledNetwork(DenseStack):
     def __init__(self, shape: NetworkSpec, weights: Floats, learns: bool = True, rounded: Collection[int] = ()) -> None:
         layers = cast(Sequence[Dense], shape.layers)
-        super().__init__(layers, weights, aligned(len(weights)), learns, shape.standardized, rounded)
+        super().__init__(layers, weights, layout.aligned(len(weights)), learns, shape.standardized, rounded)
+
+
+class LayeredNetwork:
+    """An observation that is all one image of bytes may be given as bytes."""
+
+    def __init__(self, spec: NetworkSpec, weights: Floats, learns: bool, rounded: Collection[int] = ()) -> None:
+        if missing := [type(layer).__name__ for layer in spec.layers if not implements(layer)]:
+            raise ValueError(f"The compiled back end has no {missing[0]} layer. Use the torch back end.")
+        self.gradient = layout.aligned(len(weights))
+        self.scaling = NO_INPUTS
+        self._seen, self._features = (spec.trunk.inputs, spec.trunk.features) if spec.trunk else (0, 0)
+        self._further = spec.inputs - self._features  # How many inputs go around the trunk.
+        self._outputs = spec.outputs
+        made: list[CompiledLayer] = []
+        every, offsets = spec.layers, layout.offsets(spec)
+        for kind, run in itertools.groupby(range(len(every)), key=lambda number: type(every[number])):
+            numbers = list(run)
+            for together in [numbers] if kind is Dense else [[number] for number in numbers]:
+                layers, start = [every[number] for number in together], offsets[together[0]][0]
+                place = slice(start, start + sum(map(weight_count, layers)))
+                parts = weights[place], self.gradient[place], learns
+                own = [i for i, number in enumerate(together) if number in rounded]
+                if kind is Dense:
+                    made.append(CompiledDense(cast(list[Dense], layers), *parts, own))
+                elif own:
+                    made.append(CompiledConvolution(cast(Convolution, layers[0]), *parts, rounded=True))
+                else:
+                    made.append(KINDS[kind][0](layers[0], *parts))
+        self._trunk, self._rest = made[: len(spec.trunk_layers)], made[len(spec.trunk_layers) :]
+
+    def predict(self, x: Floats) -> Floats:
+        y: Floats = self.infer(x[None])[0]
+        return y
+
+    def infer(self, x: Floats) -> Floats:
+        y = self._pass(x, True)
+        return y.copy() if len(y) == 1 else y  # `predict` uses the same buffers for its one row.
+
+    def forward(self, x: Floats) -> Floats:
+        self._rows = len(x)
+        return self._pass(x, False)
+
+    def backward(self, dy: Floats) -> None:
+        dy = self._back_to_the_trunk(dy, True, bool(self._trunk))
+        if self._trunk and self._further:
+            dy = dy[:, : self._features].copy()
+        for layer in reversed(self._trunk):
+            dy = layer.backward(dy, True, layer is not self._trunk[0])
+
+    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
+        if len(dx) != len(dy) or dx.shape[1] > self._further:
+            raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
+        dx[:] = self._back_to_the_trunk(dy, False, True)[:, -dx.shape[1] :]
+
+    def _back_to_the_trunk(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
+        if dy.shape != (self._rows, self._outputs):
+            raise ValueError("The output's gradient does not have the shape of the last forward pass.")
+        dy = np.ascontiguousarray(dy, np.float32)
+        for layer in reversed(self._rest):  # The last has no activation, so it leaves the caller's array alone.
+            dy = layer.backward(dy, to_weights, to_inputs or layer is not self._rest[0])
+        return dy
+
+    def _pass(self, x: NDArray[Any], acting: bool) -> Floats:
+        if x.shape[1] != self._seen + self._further or self.scaling.shape[1] > x.shape[1]:
+            raise ValueError("The input's width is not the network's.")
+        values = x = np.ascontiguousarray(x)
+        if self._trunk:
+            cast(CompiledConvolution, self._trunk[0]).scaling = self.scaling
+            for layer in self._trunk:
+                values = layer.forward(values, acting)
+            if self._further:
+                values = np.concatenate([values, self._standardized(x[:, self._seen :].astype(np.float32))], 1)
+        else:
+            values = self._standardized(x)
+        for layer in self._rest:
+            values = layer.forward(values, acting)
+        return values
+
+    def _standardized(self, further: Floats) -> Floats:
+        if self.scaling.shape[1] <= self._seen:
+            return further
+        out = np.empty_like(further)
+        standardize(np.ascontiguousarray(self.scaling[:, self._seen :]), further, out)
+        return out
+
+
+class RecurrentLayeredNetwork(Memory, LayeredNetwork):
+    def __init__(self, spec: NetworkSpec, weights: Floats, learns: bool, rounded: Collection[int] = ()) -> None:
+        LayeredNetwork.__init__(self, spec, weights, learns, rounded)
+        (lstm,) = (layer for layer in self._rest if isinstance(layer, CompiledLSTM))
+        Memory.__init__(self, lstm, spec.lstm_size, super(Memory, self).infer)

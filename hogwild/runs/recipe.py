@@ -19,7 +19,7 @@ from hogwild.envs.spaces import actions, masks
 from hogwild.envs.spaces.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
 from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
-from hogwild.nets import convolutions, layered, precision
+from hogwild.nets import compiled, convolutions, precision
 from hogwild.nets.backends import make_network
 
 
@@ -111,7 +111,7 @@ class Recipe:
         further = {"masks": self.settings.action_masks, "whitening": whitens}
         needed = {name for name, wanted in further.items() if wanted}
         if self.settings.backend != "torch":
-            needed = needed.union(*(layered.kernels(block.shape) for block in declared.blocks.values()))
+            needed = needed.union(*(compiled.kernels(block.shape) for block in declared.blocks.values()))
         needed |= precision.kernels(self.settings, declared)
         return replace(declared, kernels=(*declared.kernels, *sorted(needed)))
 
