@@ -140,6 +140,11 @@ class Tape:
         return Pending(result)
 
 
+def is_recording() -> bool:
+    """Return whether this thread records. Code that a tape could not repeat asks, so as to raise an error."""
+    return _recording.tape is not None
+
+
 def when(condition: Any, body: Callable[..., object], *arguments: Any) -> None:
     """Call `body` if the condition is above 0."""
     if (tape := _recording.tape) and isinstance(condition, Pending | np.ndarray):

@@ -13,6 +13,7 @@ from hogwild.config.settings import Settings
 from hogwild.kernels import optimizers, perceptron
 from hogwild.layers import LSTM, Convolution, Dense, FeatureExtractor, Image, NetworkSpec
 from hogwild.nets import compiled_layers, convolutions, layout
+from hogwild.nets.arrays import FORWARD
 from hogwild.nets.backends import choose, make_network
 from hogwild.nets.dueling import Dueling
 
@@ -87,7 +88,11 @@ def test_dueling_head_equals_autograds(backend, actions, rows):
 @given(shape=shapes, rows=widths)
 def test_kernels_write_nothing_past_their_arrays(shape, rows):
     weights, table = weights_for(shape), compiled_layers.table(shape.layers)
-    buffers = make_network("compiled", dataclasses.replace(shape, standardized=True), weights)._allocate(rows)
+    buffers = (
+        make_network("compiled", dataclasses.replace(shape, standardized=True), weights)
+        .layers[0]
+        ._allocate(rows, FORWARD)
+    )
     sizes = [*(buffer.size for buffer in buffers[:4]), len(weights), rows * shape.inputs]
     fenced = [np.full(size + 64, 7, np.float32) for size in sizes]
     inputs, hidden, y, scratch, gradient, dx = (array[32:-32] for array in fenced)

@@ -12,6 +12,7 @@ import hogwild
 from hogwild.kernels import jit
 from hogwild.layers import Convolution, Dense, Image, NetworkSpec, weight_count
 from hogwild.nets import convolutions, layout, precision
+from hogwild.nets.arrays import FORWARD
 from hogwild.nets.backends import make_network
 from hogwild.nets.compiled_layers import CompiledConvolution, CompiledDense
 from hogwild.runtime.plan.resolve import make_plan
@@ -100,7 +101,7 @@ def test_layer_sums_the_products_of_rounded_factors(layer, rows, fenced_pairs):
     ours, gradient = compiled(layer, weights)
     narrow = isinstance(layer, Dense) and layer.outputs <= 8 < layer.inputs  # Its gradient is not rounded.
     for _ in range(2):  # Nothing of one pass may be left in the next.
-        assert error(ours.forward(x, False), expected) < 1e-6
+        assert error(ours.forward(x, FORWARD), expected) < 1e-6
         assert error(ours.backward(dy.copy(), True, True), inputs.grad) < 1e-6
         assert error(gradient, block.grad) < (1e-2 if narrow else 1e-6)
 
@@ -111,7 +112,7 @@ def test_ties_round_to_even():
     even = 1 + np.array([0, 4, 4, 8, 8, 12, 12, 16, 16, 20, 20, 24, 24, 28, 28, 32]) / 256
     for x, matrix in [(np.diag(ties), np.eye(16)), (np.eye(16), np.diag(ties))]:
         ours, _ = compiled(Dense(16, 16), np.append(matrix, np.zeros(16)).astype(np.float32))
-        assert np.array_equal(ours.forward(x.astype(np.float32), False), np.diag(even))
+        assert np.array_equal(ours.forward(x.astype(np.float32), FORWARD), np.diag(even))
 
 
 @needs_bfloat16
@@ -125,7 +126,7 @@ def test_number_that_is_not_finite_reaches_the_same_results_as_in_float32(layer,
     expected = apply(layer, block, inputs, rounds=False)
     expected.backward(torch.tensor(dy).double())
     ours, gradient = compiled(layer, weights)
-    found = ours.forward(x, False), ours.backward(dy.copy(), True, True), gradient
+    found = ours.forward(x, FORWARD), ours.backward(dy.copy(), True, True), gradient
     for mine, theirs in zip(found, (expected.detach(), inputs.grad, block.grad), strict=True):
         np.testing.assert_allclose(mine, theirs, atol=1)
 

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from hogwild import tape
 from hogwild.interfaces import Floats
 from hogwild.kernels.scaling import standardize
 from hogwild.layers import NetworkSpec
 from hogwild.nets.layout import split
-from hogwild.nets.memory import Memory
 from hogwild.nets.placement import InPlace, Mirrored, host_block
-from hogwild.nets.torch_layers import TorchLSTM, as_array, implement
+from hogwild.nets.torch_layers import as_array, implement
 
 
 class AutogradNetwork:
@@ -29,9 +28,9 @@ class AutogradNetwork:
         self._place = place
         self._learns = learns
         parts = zip(spec.layers, split(spec, place.weights), split(spec, place.gradient), strict=True)
-        self._layers = [implement(*part, place) for part in parts]
-        self._acting = [layer.infer for layer in self._layers]
-        self._learning = [layer.forward for layer in self._layers]
+        self.layers = [implement(*part, place) for part in parts]
+        self._acting = [layer.infer for layer in self.layers]
+        self._learning = [layer.forward for layer in self.layers]
         self._trunk_layers = len(spec.trunk_layers)
         self._seen = spec.trunk.inputs if spec.trunk else 0  # How many of the inputs are the trunk's.
         self._as_bytes = bool(spec.trunk and spec.trunk.image and spec.trunk.image.is_bytes and not spec.standardized)
@@ -51,9 +50,9 @@ class AutogradNetwork:
         return as_array(self._y)
 
     def backward(self, dy: Floats) -> None:
-        variables = [variable for layer in self._layers for variable in layer.variables]
+        variables = [variable for layer in self.layers for variable in layer.variables]
         found = iter(torch.autograd.grad(self._y, variables, self._place.send("dy", dy), allow_unused=True))
-        for layer in self._layers:
+        for layer in self.layers:
             layer.store_gradient(found)
         self._place.hand_back()
 
@@ -63,6 +62,8 @@ class AutogradNetwork:
 
     def _pass(self, x: Floats, layers: Sequence[Callable[[Tensor], Tensor]]) -> tuple[Tensor, Tensor | None]:
         """Return the outputs, and the inputs that went around the trunk."""
+        if tape.is_recording():
+            raise TypeError("A tape cannot record the torch back end. Call the network from code that is `in_python`.")
         self._place.refresh()
         if self.scaling.size:
             raw, x = np.ascontiguousarray(x, np.float32), np.empty(x.shape, np.float32)
@@ -78,10 +79,3 @@ class AutogradNetwork:
         for layer in layers[self._trunk_layers :]:
             values = layer(values)
         return values, direct
-
-
-class RecurrentNetwork(Memory, AutogradNetwork):
-    def __init__(self, spec: NetworkSpec, *rest: Any) -> None:
-        AutogradNetwork.__init__(self, spec, *rest)
-        (lstm,) = (layer for layer in self._layers if isinstance(layer, TorchLSTM))
-        Memory.__init__(self, lstm, spec.lstm_size, super(Memory, self).infer)

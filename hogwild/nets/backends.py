@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Protocol
+from typing import Protocol, cast
 
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, NetworkSpec
-from hogwild.layers import Dense
 from hogwild.nets import compiled, layout
+from hogwild.nets.memory import LSTMLayer, Memory
 
 
 class Standardizing(Differentiable, Protocol):
@@ -44,14 +44,16 @@ def make_network(
     """
     if len(weights) != layout.size(shape):
         raise ValueError(f"{shape} has {layout.size(shape)} weights, not {len(weights)}.")
+    network: AutogradNetwork | compiled.CompiledNetwork
     if backend == "torch":
-        from hogwild.nets.autograd import AutogradNetwork, RecurrentNetwork  # Importing torch takes seconds.
+        from hogwild.nets.autograd import AutogradNetwork  # Importing torch takes seconds.
 
-        return (RecurrentNetwork if shape.lstm_size else AutogradNetwork)(shape, weights, learns, device, stamp)
-    if all(isinstance(layer, Dense) for layer in shape.layers):
-        return compiled.CompiledNetwork(shape, weights, learns, rounded)
-    kind = compiled.RecurrentLayeredNetwork if shape.lstm_size else compiled.LayeredNetwork
-    return kind(shape, weights, learns, rounded)
+        network = AutogradNetwork(shape, weights, learns, device, stamp)
+    else:
+        network = compiled.CompiledNetwork(shape, weights, learns, rounded)
+    if not shape.lstm_size:
+        return network
+    return Memory(network, cast(LSTMLayer, network.layers[-2]), shape.lstm_size)  # Only the linear layer follows it.
 
 
 def private_block(size: int, device: str) -> Floats:

@@ -10,19 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.interfaces import Floats
-from hogwild.kernels import activations, convolution, convolution_bfloat16, layer_norm, lstm, perceptron_bfloat16
+from hogwild.kernels import (
+    activations,
+    convolution,
+    convolution_bfloat16,
+    layer_norm,
+    lstm,
+    perceptron,
+    perceptron_bfloat16,
+)
 from hogwild.kernels.activations import ACTIVATIONS
+from hogwild.kernels.columns import copy_columns
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.matmul import NARROW, room_for_pairs
-from hogwild.kernels.perceptron import INPUTS, OUTPUTS, ROUNDED, backward, forward, forward_one
+from hogwild.kernels.perceptron import INPUTS, OUTPUTS, ROUNDED
 from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, Streams, weight_count
+from hogwild.nets.arrays import EMPTY, FORWARD, METHODS, Buffers
 from hogwild.nets.layout import CACHE_LINE, aligned
 from hogwild.nets.precision import MIN_ROWS
 
 _NO_FRAMES = np.zeros((0, 0), np.uint8)
 _GROUP_FLOATS = 24_000  # Of a group's images and outputs together, which then stay in the second cache.
-_NO_WEIGHTS, NO_INPUTS = aligned(0), aligned(0, 0)
+_NO_WEIGHTS = aligned(0)
 Pass = Callable[..., None]
+# The standardized inputs, the hidden layers' outputs, the last one's, room for the backward pass, and the two kernels.
+_DensePass = tuple[Floats, Floats, Floats, Floats, Pass, Pass]
 
 
 def table(layers: Sequence[Dense], rounded: Collection[int] = ()) -> Ints:
@@ -47,77 +59,78 @@ def scratch_for_pairs(size: int) -> Floats:
     return aligned(size)
 
 
-class DenseStack:
+class CompiledLayer(Protocol):
+    def forward(self, x: Floats, method: int) -> Floats:
+        """Compute the outputs for one of the network's `METHODS`, and leave the others' last passes as they were."""
+
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
+        """Fill the layer's gradient and return its inputs', each if it is wanted. It may overwrite `dy`."""
+
+
+class CompiledDense:
+    """Dense layers in a row. A pass is one call, whose kernel walks a table of them."""
+
     def __init__(
         self,
         layers: Sequence[Dense],
         weights: Floats,
         gradient: Floats,
         learns: bool,
-        standardized: bool = False,
         rounded: Collection[int] = (),
+        standardized: bool = False,
     ) -> None:
-        """The layers whose numbers are `rounded` make the products of `forward` and `backward` in bfloat16."""
-        self._learns = learns
-        self.gradient = gradient
-        self._inputs, self._outputs = layers[0].inputs, layers[-1].outputs
-        self._weights = weights
+        """The layers whose numbers are `rounded` learn with bfloat16 products."""
+        self.scaling = EMPTY  # The network's, if the layers are `standardized`.
+        self._weights, self._gradient, self._learns = weights, gradient, learns
         self._table = table(layers, rounded)
-        self._hidden_widths: list[int] = self._table[:-1, OUTPUTS].tolist()
-        self._one_hidden = aligned(sum(self._hidden_widths))
-        self._one_y = aligned(self._outputs)
-        self.scaling = NO_INPUTS
+        self._inputs, self._outputs = layers[0].inputs, layers[-1].outputs
+        self._hidden_widths = [layer.outputs for layer in layers[:-1]]
         self._standardized_width = self._inputs if standardized else 0
-        self._one_inputs = aligned(self._standardized_width)
-        self._buffers: dict[int, tuple[Floats, Floats, Floats, Floats, Pass, Pass]] = {}
-        self._acting: dict[int, tuple[Floats, Floats, Floats]] = {}
+        self._activation = ACTIVATIONS[layers[-1].activation]
+        self._passes: list[dict[int, _DensePass]] = [{} for _ in METHODS]  # By the number of rows.
+        self._buffer = Buffers()
 
-    def predict(self, x: Floats) -> Floats:
-        forward_one(self._weights, self._table, self.scaling, x, self._one_inputs, self._one_hidden, self._one_y)
-        return self._one_y
-
-    def infer(self, x: Floats) -> Floats:
-        inputs, hidden, y = self._acting.get(len(x)) or self._allocate_for_acting(len(x))
+    def forward(self, x: Floats, method: int) -> Floats:
+        made = self._passes[method].get(len(x)) or self._allocate(len(x), method)
+        inputs, hidden, y, _, forward, _ = made
         forward(self._weights, self._table, self.scaling, x, inputs, hidden, y)
+        if method == FORWARD:
+            self._x, self._last = inputs if self.scaling.size else x, made
         return y
 
-    def forward(self, x: Floats) -> Floats:
-        buffers = self._buffers.get(len(x)) or self._allocate(len(x))
-        inputs, hidden, y, _, forward_pass, _ = buffers
-        forward_pass(self._weights, self._table, self.scaling, x, inputs, hidden, y)
-        self._x = x if self.scaling is NO_INPUTS else inputs
-        self._last = buffers
-        return y
+    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
+        dx = self._buffer("dx", len(dy), self._inputs) if to_inputs else EMPTY
+        self.backward_into(dy, to_weights, dx)
+        return dx
 
-    def backward(self, dy: Floats, dx: Floats = NO_INPUTS) -> None:
-        """`dy` is the gradient before any last activation. Unless `dx` is empty, it gets that of the inputs."""
-        _, hidden, _, room, _, backward_pass = self._last
-        backward_pass(self._weights, self._table, self._x, hidden, dy, room, self.gradient, dx)
+    def backward_into(self, dy: Floats, to_weights: bool, dx: Floats) -> None:
+        """Do as `backward` does, for as many of the last inputs as `dx` has columns."""
+        _, hidden, y, room, _, backward = self._last
+        if self._activation != activations.LINEAR:
+            activations.backward(self._activation, y, dy)
+        gradient = self._gradient if to_weights else _NO_WEIGHTS
+        backward(self._weights, self._table, self._x, hidden, dy, room, gradient, dx)
 
-    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
-        if len(dx) != len(dy) or dx.shape[1] > self._inputs:
-            raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
-        _, hidden, _, room, _, backward_pass = self._last
-        backward_pass(self._weights, self._table, self._x, hidden, dy, room, _NO_WEIGHTS, dx)
-
-    def _allocate_for_acting(self, rows: int) -> tuple[Floats, Floats, Floats]:
-        inputs, hidden = scratch(rows, self._standardized_width), scratch(rows * sum(self._hidden_widths))
-        self._acting[rows] = inputs, hidden, aligned(rows, self._outputs)
-        return self._acting[rows]
-
-    def _allocate(self, rows: int) -> tuple[Floats, Floats, Floats, Floats, Pass, Pass]:
+    def _allocate(self, rows: int, method: int) -> _DensePass:
+        goes_back = self._learns and method == FORWARD
         longest = max(1, NARROW * int(self._table[:, INPUTS].max()), *(rows * width for width in self._hidden_widths))
         longest += -longest % (CACHE_LINE // 4)  # So that every row of the scratch starts on a cache line.
-        allocate = aligned if self._learns else scratch
+        allocate = aligned if goes_back else scratch
         inputs, hidden = allocate(rows, self._standardized_width), allocate(rows * sum(self._hidden_widths))
-        room = scratch(3, longest if self._learns else 0)  # For the backward pass.
-        self._buffers[rows] = inputs, hidden, aligned(rows, self._outputs), room, *self._passes(rows)
-        return self._buffers[rows]
+        room = scratch(3, longest) if goes_back else EMPTY
+        made = self._passes[method][rows] = (
+            inputs,
+            hidden,
+            aligned(rows, self._outputs),
+            room,
+            *self._kernels(rows, method),
+        )
+        return made
 
-    def _passes(self, rows: int) -> tuple[Pass, Pass]:
+    def _kernels(self, rows: int, method: int) -> tuple[Pass, Pass]:
         rounded = self._table[self._table[:, ROUNDED] != 0]
-        if not len(rounded) or rows < MIN_ROWS:
-            return forward, backward
+        if not len(rounded) or rows < MIN_ROWS or method != FORWARD:
+            return perceptron.forward, perceptron.backward
         pairs = scratch_for_pairs(room_for_pairs(rows, int(rounded[:, [INPUTS, OUTPUTS]].max())))
         return (
             functools.partial(perceptron_bfloat16.forward, pairs),
@@ -125,69 +138,32 @@ class DenseStack:
         )
 
 
-class CompiledLayer(Protocol):
-    def forward(self, x: Floats, acting: bool) -> Floats:
-        """Compute the outputs. A pass for `acting` leaves the last other one as it was."""
-
-    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
-        """Fill the layer's gradient and return its inputs', each if it is wanted. It may overwrite `dy`."""
-
-
-class _Buffers:
-    """Arrays that are made when they are first asked for, and then kept."""
-
-    def __init__(self) -> None:
-        self._made: dict[tuple[Any, ...], Floats] = {}
-
-    def __call__(self, purpose: object, *shape: int) -> Floats:
-        if (found := self._made.get((purpose, shape))) is None:
-            found = self._made[purpose, shape] = aligned(*shape)
-        return found
-
-
-class CompiledDense:
-    """Several dense layers in a row, which take one call."""
-
-    def __init__(
-        self, layers: Sequence[Dense], weights: Floats, gradient: Floats, learns: bool, rounded: Collection[int] = ()
-    ) -> None:
-        self._stack = DenseStack(layers, weights, gradient, learns, rounded=rounded)
-        self._inputs, self._activation = layers[0].inputs, ACTIVATIONS[layers[-1].activation]
-        self._buffer = _Buffers()
-
-    def forward(self, x: Floats, acting: bool) -> Floats:
-        if acting:
-            return self._stack.infer(x)
-        self._y = self._stack.forward(x)
-        return self._y
-
-    def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
-        if self._activation != activations.LINEAR:
-            activations.backward(self._activation, self._y, dy)
-        dx = self._buffer("dx", len(dy), self._inputs) if to_inputs else NO_INPUTS
-        if to_weights:
-            self._stack.backward(dy, dx)
-        else:
-            self._stack.backward_to_inputs(dy, dx)
-        return dx
-
-
 class CompiledStreams:
     def __init__(self, layer: Streams, weights: Floats, gradient: Floats, learns: bool) -> None:
         self._layer, middle = layer, [weight_count(layer.parts[0])]
         parts = zip(layer.parts, np.split(weights, middle), np.split(gradient, middle), strict=True)
-        self._first, self._second = (CompiledDense([part], own, change, learns) for part, own, change in parts)
+        first, second = (CompiledDense([part], own, change, learns) for part, own, change in parts)
+        # Each stream, its first input, its first output, and the number of its outputs.
+        self._streams = (first, 0, 0, layer.sizes[0]), (second, layer.width, *layer.sizes)
+        self._buffer = Buffers()
 
-    def forward(self, x: Floats, acting: bool) -> Floats:
-        width = self._layer.width
-        halves = self._first.forward(x[:, :width].copy(), acting), self._second.forward(x[:, width:].copy(), acting)
-        return np.concatenate(halves, 1)
+    def forward(self, x: Floats, method: int) -> Floats:
+        width, y = self._layer.width, self._buffer(method, len(x), self._layer.outputs)
+        for stream, first_input, first_output, size in self._streams:
+            half = self._buffer((method, first_input), len(x), width)
+            copy_columns(x, first_input, half, 0, width)
+            copy_columns(stream.forward(half, method), 0, y, first_output, size)
+        return y
 
     def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
-        size = self._layer.sizes[0]
-        first = self._first.backward(dy[:, :size].copy(), to_weights, True)
-        second = self._second.backward(dy[:, size:].copy(), to_weights, True)
-        return np.concatenate([first, second], 1)
+        if dy.shape[1] != self._layer.outputs:
+            raise ValueError("The output's gradient does not have the shape of the last forward pass.")
+        width, dx = self._layer.width, self._buffer("dx", len(dy), self._layer.inputs)
+        for stream, first_input, first_output, size in self._streams:
+            part = self._buffer("dy", len(dy), size)
+            copy_columns(dy, first_output, part, 0, size)
+            copy_columns(stream.backward(part, to_weights, True), 0, dx, first_input, width)
+        return dx
 
 
 @functools.cache
@@ -223,13 +199,13 @@ class CompiledConvolution:
         self, layer: Convolution, weights: Floats, gradient: Floats, learns: bool, rounded: bool = False
     ) -> None:
         self._layer, self._gradient = layer, gradient
-        self.scaling = NO_INPUTS  # The network's, for the layer that sees the observation.
+        self.scaling = EMPTY  # The network's, for the layer that sees the observation.
         shape, places = _geometry(layer, rounded)
         self._fixed = weights, shape, places
         self._room = scratch(shape[convolution.GROUP] * layer.inputs)
         padded = layer.filters * max(8, shape[convolution.TALL] * (shape[convolution.RUN] + convolution.PADDING))
         self._spare = scratch(3, padded + -padded % convolution.PADDING)
-        self._buffer = _Buffers()
+        self._buffer = Buffers()
         self._forward: Pass = convolution.forward
         self._backward: Pass = convolution.backward
         if rounded:
@@ -238,17 +214,17 @@ class CompiledConvolution:
             self._forward = functools.partial(convolution_bfloat16.forward, pairs)
             self._backward = functools.partial(convolution_bfloat16.backward, pairs)
 
-    def forward(self, x: NDArray[Any], acting: bool) -> Floats:
-        y = self._buffer(acting, len(x), self._layer.outputs)
-        floats, frames = (NO_INPUTS, x) if x.dtype == np.uint8 else (x, _NO_FRAMES)
+    def forward(self, x: NDArray[Any], method: int) -> Floats:
+        y = self._buffer(method, len(x), self._layer.outputs)
+        floats, frames = (EMPTY, x) if x.dtype == np.uint8 else (x, _NO_FRAMES)
         images: tuple[Any, Any, Any, Any, Any] = floats, frames, self.scaling, self._layer.gain, self._room
-        (convolution.forward if acting else self._forward)(*self._fixed, *images, self._spare[0], y)
-        if not acting:
+        (self._forward if method == FORWARD else convolution.forward)(*self._fixed, *images, self._spare[0], y)
+        if method == FORWARD:
             self._images, self._y = images, y
         return y
 
     def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
-        dx = self._buffer("dx", len(dy), self._layer.inputs) if to_inputs else NO_INPUTS
+        dx = self._buffer("dx", len(dy), self._layer.inputs) if to_inputs else EMPTY
         self._backward(*self._fixed, *self._images, self._spare, self._y, dy, self._gradient, dx)
         return dx
 
@@ -256,12 +232,12 @@ class CompiledConvolution:
 class CompiledLayerNorm:
     def __init__(self, layer: LayerNorm, weights: Floats, gradient: Floats, learns: bool) -> None:
         self._weights, self._gradient, self._activation = weights, gradient, ACTIVATIONS[layer.activation]
-        self._buffer = _Buffers()
+        self._buffer = Buffers()
 
-    def forward(self, x: Floats, acting: bool) -> Floats:
-        moments, y = self._buffer(("moments", acting), len(x), 2), self._buffer(acting, *x.shape)
+    def forward(self, x: Floats, method: int) -> Floats:
+        moments, y = self._buffer(("moments", method), len(x), 2), self._buffer(method, *x.shape)
         layer_norm.forward(self._weights, self._activation, x, moments, y)
-        if not acting:
+        if method == FORWARD:
             self._last = x, moments, y
         return y
 
@@ -279,30 +255,38 @@ class CompiledLSTM:
 
     def __init__(self, layer: LSTM, weights: Floats, gradient: Floats, learns: bool) -> None:
         self._weights, self._gradient, self._width = weights, gradient, layer.outputs
-        self._buffer = _Buffers()
-        self._for_acting: dict[int, tuple[Floats, ...]] = {}
+        self._buffer = Buffers()
+        self._passes: dict[tuple[int, int, int], tuple[Floats, ...]] = {}
 
-    def forward(self, x: Floats, acting: bool) -> Floats:
-        rows = len(x)
-        if acting:
-            if rows not in self._for_acting:
-                self._for_acting[rows] = np.ones((rows, 1), np.float32), *self._arrays(True, rows, rows)
-            kept, gates, trace, spare, y = self._for_acting[rows]
-            lstm.forward(self._weights, x, kept, self.acting_states, gates, trace, spare, y)
-            return y
-        gates, trace, spare, y = self._arrays(False, rows, len(self.kept))
-        lstm.forward(self._weights, x, self.kept, self.first_states.copy(), gates, trace, spare, y)
-        self._last = x, self.kept, gates, trace
+    def forward(self, x: Floats, method: int) -> Floats:
+        rows, states = len(x), self.acting_states if method != FORWARD else self._copy_of_first_states()
+        made = self._passes.get((method, rows, len(states))) or self._allocate(method, rows, len(states))
+        ones, gates, trace, spare, y = made
+        lstm.forward(self._weights, x, self.kept if method == FORWARD else ones, states, gates, trace, spare, y)
+        if method == FORWARD:
+            self._last = x, self.kept, gates, trace
         return y
 
-    def _arrays(self, acting: bool, rows: int, sequences: int) -> tuple[Floats, Floats, Floats, Floats]:
-        width = self._width
-        gates, trace = self._buffer(("gates", acting), rows, 4 * width), self._buffer(acting, 3, rows, width)
-        return gates, trace, self._buffer("spare", sequences, 4 * width), self._buffer(acting, rows, width)
+    def _copy_of_first_states(self) -> Floats:
+        """The kernel overwrites the states that it starts from."""
+        first = self.first_states.reshape(1, -1)
+        copy = self._buffer("states", *first.shape)
+        copy_columns(first, 0, copy, 0, first.size)
+        return copy.reshape(self.first_states.shape)
+
+    def _allocate(self, method: int, rows: int, sequences: int) -> tuple[Floats, ...]:
+        width, ones = self._width, np.ones((rows, 1), np.float32)  # In acting, each row is a sequence of one step.
+        gates, trace, spare = (
+            aligned(rows, 4 * width),
+            aligned(3, rows, width),
+            self._buffer("spare", sequences, 4 * width),
+        )
+        made = self._passes[method, rows, sequences] = ones, gates, trace, spare, aligned(rows, width)
+        return made
 
     def backward(self, dy: Floats, to_weights: bool, to_inputs: bool) -> Floats:
         (x, kept, gates, _), width = self._last, self._width
-        dx = self._buffer("dx", *x.shape) if to_inputs else NO_INPUTS
+        dx = self._buffer("dx", *x.shape) if to_inputs else EMPTY
         room = self._buffer("dstates", 2, len(kept), width), self._buffer("dgates", *gates.shape)
         gradient = self._gradient if to_weights else self._buffer("unwanted", len(self._gradient))
         lstm.backward(self._weights, *self._last, dy, *room, scratch(4 * width * width), gradient, dx)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from hogwild.interfaces import Floats, Network
 from hogwild.kernels.q_learning import dueling, dueling_backward
+from hogwild.nets.arrays import FORWARD, INFER, PREDICT, Buffers
 
 
 class Dueling:
@@ -17,23 +16,24 @@ class Dueling:
     def __init__(self, heads: Network, width: int = 1) -> None:
         self.gradient = heads.gradient
         self._heads, self._width = heads, width
+        self._buffer = Buffers()
 
     def predict(self, x: Floats) -> Floats:
-        values: Floats = self._combine(self._heads.predict(x)[None])[0]
+        values: Floats = self._combine(self._heads.predict(x)[None], PREDICT)[0]
         return values
 
     def infer(self, x: Floats) -> Floats:
-        return self._combine(self._heads.infer(x))
+        return self._combine(self._heads.infer(x), INFER)
 
     def forward(self, x: Floats) -> Floats:
-        return self._combine(self._heads.forward(x))
+        return self._combine(self._heads.forward(x), FORWARD)
 
     def backward(self, dy: Floats) -> None:
-        dheads = np.empty((len(dy), dy.shape[1] + self._width), np.float32)
+        dheads = self._buffer("dheads", len(dy), dy.shape[1] + self._width)
         dueling_backward(dy, dheads)
         self._heads.backward(dheads)
 
-    def _combine(self, heads: Floats) -> Floats:
-        values = np.empty((len(heads), heads.shape[1] - self._width), np.float32)
+    def _combine(self, heads: Floats, method: int) -> Floats:
+        values = self._buffer(method, len(heads), heads.shape[1] - self._width)
         dueling(heads, values)
         return values

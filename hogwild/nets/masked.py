@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.interfaces import Floats, Network, Task
+from hogwild.kernels.columns import copy_columns
 from hogwild.kernels.masks import hide
+from hogwild.nets.arrays import FORWARD, INFER, Buffers
 
 # Lower than any value or logit. With −∞ an action's share of the entropy would be 0 × ∞.
 FORBIDDEN = np.float32(-1e30)
@@ -21,6 +23,7 @@ class Masked:
         self.gradient = network.gradient
         self._network, self._features = network, task.features
         self._sizes = np.array(sizes, np.int64)
+        self._buffer = Buffers()
 
     def predict(self, x: Floats) -> Floats:
         y = self._network.predict(x[: self._features])
@@ -28,19 +31,24 @@ class Masked:
         return y
 
     def infer(self, x: Floats) -> Floats:
-        y = self._network.infer(np.ascontiguousarray(x[:, : self._features]))
+        y = self._network.infer(self._without_mask(x, INFER))
         hide(x, self._features, self._sizes, float(FORBIDDEN), y)
         return y
 
     def forward(self, x: Floats) -> Floats:
         self._x = x
-        y = self._network.forward(np.ascontiguousarray(x[:, : self._features]))
+        y = self._network.forward(self._without_mask(x, FORWARD))
         hide(x, self._features, self._sizes, float(FORBIDDEN), y)
         return y
 
     def backward(self, dy: Floats) -> None:
         hide(self._x, self._features, self._sizes, 0, dy)
         self._network.backward(dy)
+
+    def _without_mask(self, x: Floats, method: int) -> Floats:
+        features = self._buffer(method, len(x), self._features)
+        copy_columns(x, 0, features, 0, self._features)
+        return features
 
 
 def masked(network: Network, task: Task, per_action: bool) -> Network:

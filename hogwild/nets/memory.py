@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from hogwild.interfaces import Floats
+from hogwild.nets.arrays import contiguous
+
+if TYPE_CHECKING:
+    from hogwild.nets.backends import Standardizing
 
 
-class _LSTM(Protocol):
+class LSTMLayer(Protocol):
     """A state is [2, outputs]: the last output, and the cell."""
 
     acting_states: Floats  # What acting starts from and overwrites, with a state for each row.
@@ -19,21 +22,39 @@ class _LSTM(Protocol):
 
 
 class Memory:
-    def __init__(self, lstm: _LSTM, width: int, infer: Callable[[Floats], Floats]) -> None:
-        """`infer` is the network's own."""
-        self._lstm, self._infer = lstm, infer
+    """It holds the caller's arrays themselves, so a pass on a tape reads what they contain when it is played."""
+
+    def __init__(self, network: Standardizing, lstm: LSTMLayer, width: int) -> None:
+        self.gradient = network.gradient
+        self._network, self._lstm = network, lstm
         self.state = np.zeros((2, width), np.float32)
         self.states = self.state[None]
 
+    @property
+    def scaling(self) -> Floats:
+        return self._network.scaling
+
+    @scaling.setter
+    def scaling(self, scaling: Floats) -> None:
+        self._network.scaling = scaling
+
     def unroll(self, states: Floats, kept: Floats) -> None:
-        self._lstm.first_states = np.ascontiguousarray(states, np.float32)
-        self._lstm.kept = np.ascontiguousarray(kept, np.float32)
+        self._unrolled = states, kept
 
     def predict(self, x: Floats) -> Floats:
         self._lstm.acting_states = self.state[None]
-        y: Floats = self._infer(x[None])[0]
-        return y
+        return self._network.predict(x)
 
     def infer(self, x: Floats) -> Floats:
         self._lstm.acting_states = self.states
-        return self._infer(x)
+        return self._network.infer(x)
+
+    def forward(self, x: Floats) -> Floats:
+        self._lstm.first_states, self._lstm.kept = map(contiguous, self._unrolled)
+        return self._network.forward(x)
+
+    def backward(self, dy: Floats) -> None:
+        self._network.backward(dy)
+
+    def backward_to_inputs(self, dy: Floats, dx: Floats) -> None:
+        self._network.backward_to_inputs(dy, dx)
