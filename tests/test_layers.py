@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from hogwild.exporting.networks import Layers
 from hogwild.layers import Image, NetworkSpec
 from hogwild.nets import convolutions, layout
 from hogwild.nets.backends import make_network
+from hogwild.nets.torch_modules import Layers
 
 
 def oracle(spec, weights, x, first=None, kept=None):

@@ -18,9 +18,9 @@ from hogwild.envs.spaces.observations import part_of
 from hogwild.errors import InputError
 from hogwild.exporting import rules
 from hogwild.exporting.inputs import Encoder, Standardizer
-from hogwild.exporting.networks import Layers
 from hogwild.kernels.scaling import STATISTICS
 from hogwild.nets import layout
+from hogwild.nets.torch_modules import Layers
 from hogwild.runs import migrate, private, trust
 from hogwild.runs.checkpoints import Arrays, Checkpoint
 from hogwild.runs.folder import FORMAT

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from hogwild.envs.spaces import actions, discrete_parts, middle_and_half_width
 from hogwild.exporting.inputs import constant
-from hogwild.exporting.networks import Layers
 from hogwild.interfaces import Floats
 from hogwild.kernels.distributions import LEAST_STD
 from hogwild.kernels.squashing import HIGHEST_LOG_STD, LOWEST_LOG_STD
 from hogwild.nets.masked import FORBIDDEN
+from hogwild.nets.torch_modules import Layers
 
 
 class Highest(nn.Module):
