@@ -144,7 +144,7 @@ def test_acting_and_the_export_step_by_step_equal_the_whole_sequence(spec, steps
     expected = oracle(spec, torch.tensor(weights).double(), torch.tensor(x).double(), first, kept)
     network, exported, state = make_network("compiled", spec, weights, learns=False), Layers(spec), None
     with torch.no_grad():
-        for tensor, view in exported.pairs(weights):
+        for tensor, view in exported.pairs(torch.from_numpy(weights)):
             tensor.copy_(view)
         for row, wanted in zip(x, expected, strict=True):
             assert_close(network.predict(row), wanted)

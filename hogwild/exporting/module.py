@@ -128,7 +128,7 @@ class TorchPolicy(nn.Module):
         networks = self.network, getattr(self.rule, "critic", None)
         for name, network in zip(self._policy, networks, strict=False):
             if isinstance(network, Layers):
-                yield from network.pairs(arrays[f"weights/{name}"])
+                yield from network.pairs(torch.from_numpy(arrays[f"weights/{name}"]))
         yield from ((tensor, torch.from_numpy(arrays[name])) for name, tensor in self._plain().items())
 
     def _plain(self) -> dict[str, Tensor]:

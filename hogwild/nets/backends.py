@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Protocol, cast
+from typing import Any, Protocol
 
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 from hogwild.interfaces import Differentiable, Floats, NetworkSpec
 from hogwild.nets import compiled, layout
-from hogwild.nets.memory import LSTMLayer, Memory
+from hogwild.nets.compiled_layers import CompiledLSTM
+from hogwild.nets.memory import Memory
 
 
 class Standardizing(Differentiable, Protocol):
@@ -44,16 +45,16 @@ def make_network(
     """
     if len(weights) != layout.size(shape):
         raise ValueError(f"{shape} has {layout.size(shape)} weights, not {len(weights)}.")
-    network: AutogradNetwork | compiled.CompiledNetwork
+    network: Standardizing
+    lstm: Any
     if backend == "torch":
         from hogwild.nets.autograd import AutogradNetwork  # Importing torch takes seconds.
 
-        network = AutogradNetwork(shape, weights, learns, device, stamp)
+        network = lstm = AutogradNetwork(shape, weights, learns, device, stamp)
     else:
-        network = compiled.CompiledNetwork(shape, weights, learns, rounded)
-    if not shape.lstm_size:
-        return network
-    return Memory(network, cast(LSTMLayer, network.layers[-2]), shape.lstm_size)  # Only the linear layer follows it.
+        network = made = compiled.CompiledNetwork(shape, weights, learns, rounded)
+        lstm = next((layer for layer in made.layers if isinstance(layer, CompiledLSTM)), None)
+    return Memory(network, lstm, shape.lstm_size) if shape.lstm_size else network
 
 
 def private_block(size: int, device: str) -> Floats:

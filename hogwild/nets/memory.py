@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hogwild.nets.backends import Standardizing
 
 
-class LSTMLayer(Protocol):
+class _LSTM(Protocol):
     """A state is [2, outputs]: the last output, and the cell."""
 
     acting_states: Floats  # What acting starts from and overwrites, with a state for each row.
@@ -24,7 +24,7 @@ class LSTMLayer(Protocol):
 class Memory:
     """It holds the caller's arrays themselves, so a pass on a tape reads what they contain when it is played."""
 
-    def __init__(self, network: Standardizing, lstm: LSTMLayer, width: int) -> None:
+    def __init__(self, network: Standardizing, lstm: _LSTM, width: int) -> None:
         self.gradient = network.gradient
         self._network, self._lstm = network, lstm
         self.state = np.zeros((2, width), np.float32)

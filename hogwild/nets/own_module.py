@@ -1,4 +1,4 @@
-"""The user's torch.nn.Module as a trunk: finding it, checking that it can be shared, and tying it to a block.
+"""The user's torch.nn.Module as a trunk: finding it, making it, and checking that it can be shared.
 
 All its floating-point tensors lie in the block, the frozen ones and the buffers too, so that every process and
 every checkpoint has the same. It always runs in evaluation mode.
@@ -199,12 +199,3 @@ def _check_layers(module: nn.Module) -> None:
 def initialize(trunk: FeatureExtractor, views: Sequence[Floats], seed: int) -> None:
     for view, tensor in zip(views, float_tensors(made(trunk, seed)).values(), strict=True):
         view[...] = tensor.detach().numpy()
-
-
-def tie(trunk: FeatureExtractor, views: Sequence[Tensor], device: torch.device) -> tuple[nn.Module, list[Tensor]]:
-    """A module that computes with these views of a block, and its tensors. Any others are alike in every process."""
-    module = made(trunk, 0).to(device)
-    tensors = list(float_tensors(module).values())
-    for tensor, view in zip(tensors, views, strict=True):
-        tensor.data = view
-    return module, tensors
