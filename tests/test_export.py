@@ -120,6 +120,18 @@ def test_both_exports_act_as_the_loaded_policy_does(train, case):
                 np.testing.assert_allclose(array, other, atol=1e-4)
 
 
+@pytest.mark.parametrize("frame_stack", [1, 2])
+def test_policy_whose_observation_holds_its_mask_is_exported_and_obeys_it(train, frame_stack):
+    seen = spaces.Dict(observation=VECTOR, action_mask=spaces.MultiBinary(40))
+    run = train(env=functools.partial(Spaces, seen, spaces.Discrete(40)), steps=20, frame_stack=frame_stack).path
+    module = hogwild.TorchPolicy(torch.load(exported(run, "torch")))
+    shape = (40, frame_stack, -1) if frame_stack > 1 else (40, -1)
+    only = torch.eye(40).repeat(1, frame_stack).reshape(shape)
+    assert module({"observation": torch.zeros(40, 3 * frame_stack).reshape(shape), "action_mask": only}).tolist() == [
+        *range(40)
+    ]
+
+
 def test_plain_layers_load_into_a_sequential_with_no_hogwild(train):
     run = train(env=functools.partial(Spaces, VECTOR, CHOICE), steps=200, defaults="plain").path
     weights, nn = torch.load(exported(run, "torch"), weights_only=True), torch.nn

@@ -57,6 +57,13 @@ def _trials(policy: TorchPolicy) -> tuple[Any, Inputs]:
     space.seed(0)
     with np.errstate(all="ignore"):
         observations = space.sample()
+    if policy.takes_masks:
+        draws = [rng.random((TRIALS, size)) for size in action_parts(policy.action_space)]
+        mask = np.hstack([each >= np.minimum(0.5, each.max(1, keepdims=True)) for each in draws]).astype(np.int8)
+        # `predict` obeys an observation's own mask as well, so that has to be the same one.
+        own = policy.observed_mask(observations)
+        if isinstance(own, np.ndarray) and own.size == mask.size:
+            own[...] = mask.reshape(own.shape)
     inputs = {}
     for leaf in spaces.leaves(policy.observation_space):
         values = leaf.of(observations)
@@ -65,10 +72,7 @@ def _trials(policy: TorchPolicy) -> tuple[Any, Inputs]:
             values[wild] = rng.normal(size=wild.sum())
         inputs[leaf.name("observation")] = values.astype(leaf.space.dtype)
     if policy.takes_masks:
-        masks = [rng.random((TRIALS, size)) for size in action_parts(policy.action_space)]
-        inputs["action_mask"] = np.hstack([m >= np.minimum(0.5, m.max(1, keepdims=True)) for m in masks]).astype(
-            np.int8
-        )
+        inputs["action_mask"] = mask
     if policy.memory:
         inputs["state"] = rng.uniform(-1, 1, (TRIALS, 2, policy.memory)).astype(np.float32)
     return observations, inputs

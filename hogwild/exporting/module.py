@@ -102,8 +102,8 @@ class TorchPolicy(nn.Module):
                 name = leaf.name("observation")
                 raise InputError(f"{name} has to be a batch of {leaf.space}, but its shape is {tuple(part.shape)}.")
             given.append(part)
-        if action_mask is None and self.takes_masks and masks.is_observed(self.observation_space):
-            action_mask = observation[masks.KEY][:, -1] if self._stacked else observation[masks.KEY]
+        if action_mask is None and self.takes_masks:
+            action_mask = self.observed_mask(observation)
         if (action_mask is not None) != self.takes_masks:
             how = "with action masks, so it needs" if self.takes_masks else "without action masks, so it takes no"
             raise InputError(f"This policy was trained {how} action_mask.")
@@ -113,6 +113,12 @@ class TorchPolicy(nn.Module):
         parts, state = self.act(given, mask, state)
         action = spaces.assemble(self.action_space, parts)
         return (action, state) if self.memory else action
+
+    def observed_mask(self, observation: Any) -> Any:
+        """The masks that a batch of observations holds, or None."""
+        if not masks.is_observed(self.observation_space):
+            return None
+        return observation[masks.KEY][:, -1] if self._stacked else observation[masks.KEY]
 
     def act(self, parts: list[Tensor], action_mask: Tensor | None, state: Tensor | None) -> tuple[list[Tensor], Any]:
         """As `forward`, from the observation's leaves to the action's, with no checks. It always gives a state."""
