@@ -238,9 +238,6 @@ class Recurrent(Network, Remembering, Protocol):
         """
 
 
-GradientAt = Callable[[Network], Floats]  # Gives a batch's gradient at the weights of any network of the block's shape.
-
-
 class Parameters(Protocol):
     """One process's hold on a trained block: it learns on a private copy, and steps the shared one."""
 
@@ -258,19 +255,22 @@ class Parameters(Protocol):
     def pull(self) -> None:
         """Refresh the private copy."""
 
-    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
-        """Step the shared block. Returns the update's number in the run, or None if it was dropped.
+    def apply(self, gradient: Floats, counted: bool = True) -> int:
+        """Step the shared block, and return the update's number in the run, which goes to one caller.
 
-        Each number goes to one caller. It is 0 for a gradient that another caller's step will take along.
+        It is 0 for a gradient that was dropped, or that another caller's step will take along.
         A step that is not `counted` stays out of the run's `updates` and `staleness`.
         """
 
     @property
-    def probed(self) -> bool:
-        """Whether `probe_every` has chosen the next `apply` to be measured."""
+    def dropped(self) -> NDArray[np.int64]:
+        """A cell, as `tape.py` has them, that is 1 if the last gradient was dropped, and otherwise 0."""
 
-    def compare_with(self, gradient_at: GradientAt) -> None:
-        """If it is `probed`, say how to take the next gradient afresh. That may happen later, so copy the batch."""
+    def probe_with(self, backpropagate: Callable[[], object], *batch: NDArray[Any]) -> None:
+        """Say once how `probe_every` can take an update's gradient again, at later weights.
+
+        `backpropagate` sets the network's gradient. `batch` has all the arrays that it reads or writes.
+        """
 
 
 class UpdateRule(Protocol):

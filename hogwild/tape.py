@@ -6,7 +6,7 @@ keeps to these rules. It then does the same, to the bit, when it is called as or
 - Its arrays stay where they are. Only kernels read and write them, and not NumPy.
 - A number that changes lives in a `cell`, which a kernel takes in place of a number.
 - What a kernel returns goes only to kernels and to the functions of this module. Any other use raises an error.
-- A choice that the settings make is an `if`. One that depends on data is a `when`, a `repeat` or a `repeat_while`.
+- A choice that the settings make is an `if`. One that depends on data is `when`, `unless`, `repeat` or `repeat_while`.
 - Anything else goes in a function that is marked `in_python`, for which the tape returns to Python each time.
 """
 
@@ -21,19 +21,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.kernels import jit
-from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, assign, count_up, play
+from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, assign, count_up, is_off, play
 from hogwild.kernels.thunks import IS_FLOAT
 
 # An int64 or a float64 with no dimensions. A kernel takes one where its annotation says int or float.
 Cell = Any
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Class = TypeVar("Class", bound=type)
+_recordable: set[type] = set()
 _HEAD = 2  # The words of an instruction before its operands.
 
 
 def cell(value: float) -> Cell:
     """Make a cell of the value's type. Python writes it as `cell[()] = value`."""
     return np.array(value, np.float64 if isinstance(value, float) else np.int64)
+
+
+def cell_at(array: NDArray[Any], *index: int) -> Cell:
+    """Return one number of an array, as a cell that is a view of it."""
+    return cast(Any, array)[*index, ...]
 
 
 class Pending:
@@ -67,6 +74,7 @@ class Tape:
         self._words: list[int] = []
         self._arrays: list[NDArray[Any]] = []  # Holding them keeps each at its address.
         self._python: dict[int, Callable[[], object]] = {}  # By the position of its instruction.
+        self._explanations: dict[type[Exception], Callable[[Any], Exception]] = {}
         with _one_at_a_time, jit.diverted(_call_or_record):
             _recording.tape = self
             try:
@@ -78,10 +86,15 @@ class Tape:
 
     def __call__(self) -> None:
         code, python = self._code, self._python
-        position = play(code, 0)
-        while position >= 0:
+        position = -_HEAD
+        while True:
+            try:
+                position = play(code, position + _HEAD)
+            except tuple(self._explanations) as error:
+                raise self._explanations[type(error)](error) from None
+            if position < 0:
+                return
             python[position]()
-            position = play(code, position + _HEAD)
 
     def _add(self, kind: int, *operands: int) -> int:
         """Append an instruction, and return where it begins."""
@@ -140,6 +153,16 @@ class Tape:
         return Pending(result)
 
 
+def recordable(kind: Class) -> Class:
+    """Declare that an agent's `act`, `observe`, `updates_due` and `learn` keep the rules. No subclass inherits it."""
+    _recordable.add(kind)
+    return kind
+
+
+def is_recordable(agent: object) -> bool:
+    return type(agent) in _recordable
+
+
 def is_recording() -> bool:
     """Return whether this thread records. Code that a tape could not repeat asks, so as to raise an error."""
     return _recording.tape is not None
@@ -149,8 +172,13 @@ def when(condition: Any, body: Callable[..., object], *arguments: Any) -> None:
     """Call `body` if the condition is above 0."""
     if (tape := _recording.tape) and isinstance(condition, Pending | np.ndarray):
         tape._add_branch(condition, functools.partial(body, *arguments))
-    elif condition > 0:
+    elif float(condition) > 0:
         body(*arguments)
+
+
+def unless(condition: Any, body: Callable[..., object], *arguments: Any) -> None:
+    """Call `body` where `when` would not."""
+    when(is_off(condition), body, *arguments)
 
 
 def repeat_while(test: Callable[[], Any], body: Callable[[], object]) -> None:
@@ -159,7 +187,7 @@ def repeat_while(test: Callable[[], Any], body: Callable[[], object]) -> None:
         start = len(tape._words)
         tape._add_branch(test(), body, then=start)
     else:
-        while test() > 0:
+        while float(test()) > 0:
             body()
 
 
@@ -173,6 +201,16 @@ def repeat(count: Any, body: Callable[[Cell], object]) -> None:
     else:
         for each in range(count):
             body(each)
+
+
+def explained(kind: type[Exception], explain: Callable[[Any], Exception], body: Callable[[], object]) -> None:
+    """Call `body`, and raise what `explain` makes of an error of this kind. No other kernel may raise that kind."""
+    if _recording.tape:
+        _recording.tape._explanations[kind] = explain
+    try:
+        body()
+    except kind as error:
+        raise explain(error) from None
 
 
 def in_python(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

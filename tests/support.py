@@ -66,8 +66,8 @@ def encoder(space, rescale=False, **settings):
     return Layout(space, plain).encode
 
 
-def make_arena(**settings):
-    return Arena(make_plan(None, {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0} | settings))
+def make_arena(config=None, **settings):
+    return Arena(make_plan(config, {"env": "toy_envs:Corridor-v0", "workers": 2, "seed": 0} | settings))
 
 
 def plain_arena(**settings):

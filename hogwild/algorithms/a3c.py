@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from numpy.typing import NDArray
 
+from hogwild.buffers.rollouts import Steps
 from hogwild.components.actor_critic import (
     ActorCritic,
     PolicyGradientSettings,
     actor_critic_blueprint,
+    rollout_buffer,
     stochastic_actor,
 )
-from hogwild.components.lstm_states import LSTMStates
+from hogwild.components.state_values import StateValues
 from hogwild.config.settings import Count, Fraction
-from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
+from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
+from hogwild.kernels.returns import v_trace
+from hogwild.tape import recordable, when
 
 _SHORTEST_CUT = 16  # Steps. A rollout is cut no shorter for many workers.
 
@@ -36,16 +40,17 @@ class ActorCriticSettings(A3CSettings):
     gae_lambda: Fraction = 0.0
 
 
+@recordable
 class A3CAgent:
     """Acts for a rollout with one copy of the weights, and takes its gradient at that same copy."""
 
     def __init__(self, settings: A3CSettings, context: Context) -> None:
-        envs, length = settings.envs_per_worker, settings.rollout_steps
-        self.context, self.model = context, ActorCritic(settings, context, envs)
-        self.exclusive = context.exclusive(*self.model.blocks)
-        self.share = 1 / (envs * length)
-        lstm = cast(Recurrent, self.model.blocks[0].network)
-        self.memory = LSTMStates(lstm, envs, length, self.model.anchor) if settings.network.lstm else None
+        buffer, share = rollout_buffer(settings, context.task), 1 / (settings.envs_per_worker * settings.rollout_steps)
+        self.batch = Steps.of(buffer.rollouts.observations, buffer.rollouts.steps, share)
+        self.model = ActorCritic(settings, context, buffer, self.batch)
+        self.values = StateValues(buffer.rollouts, self.model.value_final)
+        self.exclusive, self.rewards = context.exclusive(*self.model.blocks), context.reward_scaling
+        self.gae_lambda = settings.gae_lambda
 
     def advance(self, progress: Progress) -> None:
         pass
@@ -54,23 +59,20 @@ class A3CAgent:
         self.model.act(observation, out)
 
     def observe(self, step: Transitions) -> None:
-        buffer = self.model.buffer
-        if self.memory:
-            self.memory.observe(step, buffer.time)
-        if buffer.extend(step):
-            self.update()
-            self.model.pull()  # To act with.
+        when(self.model.observe(step), self.update)
 
     def update(self) -> None:
-        model, rollouts = self.model, self.model.buffer.rollouts
-        if self.memory:
-            self.memory.end_rollouts(rollouts.steps)
-            self.memory.unroll()
+        model, batch = self.model, self.batch
+        if model.memory:
+            model.memory.unroll()
         with self.exclusive:
-            policy, values = model.evaluate(rollouts.observations)
-            # The correction changes nothing, unless a lock has replaced the weights that acted.
-            model.estimate(rollouts, values, policy, before_final=self.memory.recall if self.memory else None)
-            model.descend(policy, values, rollouts.steps, model.advantages, model.targets, self.share)
+            policy, values = model.forward()
+            # V-trace is GAE here, unless a lock has replaced the weights that acted.
+            estimates = *self.values.read(values), model.log_probs(policy)
+            v_trace(self.rewards, batch.steps, *estimates, self.gae_lambda, 1, 1, batch.targets, batch.advantages)
+            entropy = model.policy_gradient(policy)
+            model.descend(policy, model.value_loss(values), entropy)
+        model.pull()  # To act with.
 
     def end_episode(self, number: int) -> None:
         pass

@@ -12,17 +12,18 @@ from pydantic import Field
 
 from hogwild.components.deterministic import (
     ActionNoise,
-    DeterministicLearner,
     DeterministicSettings,
     deterministic_blueprint,
     propose,
 )
-from hogwild.components.off_policy import SoftTargetSettings, WarmUp, bounded_box
+from hogwild.components.off_policy import OffPolicyAgent, SoftTargetSettings, bounded_box
 from hogwild.components.policies import BatchPolicy, Bounds
-from hogwild.components.replaying import UpdateSchedule
 from hogwild.config.settings import Count, NonNegative
 from hogwild.interfaces import Blueprint, Context, Doubles, Floats, Frozen, Progress, Task, Transitions
 from hogwild.kernels.randomness import State
+from hogwild.kernels.squashing import fill_normal, squash, squash_gradient
+from hogwild.nets.masked import masked
+from hogwild.tape import recordable, unless, when
 
 
 class DDPGSettings(DeterministicSettings):
@@ -40,43 +41,69 @@ class TD3Settings(DDPGSettings):
     target: DelayedTargetSettings = Field(default_factory=DelayedTargetSettings)
 
 
-class DDPGAgent:
-    def __init__(self, settings: DDPGSettings, context: Context) -> None:
-        self.settings, self.context = settings, context
-        self.bounds = Bounds(bounded_box(settings, context.task))
-        size = self.bounds.size
-        self.learner = DeterministicLearner(settings, context, size, self.bootstrap)
-        self.critics, self.replay = self.learner.critics, self.learner.replay
-        self.warm_up, self.noise = WarmUp(settings, context), ActionNoise(settings, context, size)
-        self.schedule = UpdateSchedule(settings, context, self.replay, settings.gradient_steps)
-        self.action = np.zeros((settings.envs_per_worker, size), np.float32)  # The latest, within ±1.
+class DeterministicAgent(OffPolicyAgent):
+    """DDPG's update, for actions that are points of so many numbers within ±1."""
+
+    def __init__(self, settings: DeterministicSettings, context: Context, size: int) -> None:
+        super().__init__(settings, context, size, ("actor", *settings.critics))
+        self.settings, self.noise = settings, ActionNoise(settings, context, size)
+        self.actor = masked(self.parameters.network, context.task, per_action=False)
+        self.target_actor = masked(context.target("actor_target").network, context.task, per_action=False)
+        self.proposed, self.smoothing, self.doutputs = np.zeros((3, settings.batch_size, size), np.float32)
 
     def advance(self, progress: Progress) -> None:
         self.noise.advance(progress)
-        self.replay.advance(progress.steps, self.context.budget_used())
-        self.replay.commit()
+        super().advance(progress)
 
-    def act(self, observation: Floats, out: Doubles) -> None:
-        if not self.warm_up.draw(self.action):
-            self.noise.explore(self.learner.actor.infer(observation), self.learner.random_state, self.action)
-        self.bounds.scale(self.action, out)
+    def explore(self, observation: Floats) -> None:
+        self.noise.explore(self.actor.infer(observation), self.random_state, self.action)
 
     def observe(self, step: Transitions) -> None:
         self.noise.observe(step)
-        self.schedule.count(self.replay.extend(step, self.action))
-
-    def updates_due(self) -> int:
-        return self.schedule.updates_due()
-
-    def bootstrap(self, observation: Floats) -> Floats:
-        """[rows, 1]: the target critics' value of the target actor's action."""
-        return self.critics.target_values(self.critics.pair(observation, self.learner.target_actions(observation)))
+        super().observe(step)
 
     def learn(self) -> None:
-        self.learner.learn()
+        batch = self.replay.sample()
+        with self.exclusive:
+            self.parameters.pull()
+            number = self.critics.fit(batch, self.next_values(batch.next_observation))
+            when(self.actor_is_due(), self.improve, batch.observation)
+            self.target_updater.after_update(number)
+        self.update_priorities()
 
-    def end_episode(self, number: int) -> None:
-        self.learner.target_updater.move("episodes", number)
+    def next_values(self, observation: Floats) -> Floats:
+        """The target critics' value of the target actor's action."""
+        return self.critics.target_values(self.critics.pair(observation, self.target_actions(observation)))
+
+    def target_actions(self, observation: Floats) -> Floats:
+        """The target actor's, smoothed by any `target_noise`."""
+        deviation, limit = self.settings.target_noise, self.settings.target_noise_clip
+        if deviation:
+            fill_normal(self.random_state, self.smoothing)
+        squash(self.target_actor.forward(observation), self.smoothing, deviation, limit, self.proposed)
+        return self.proposed
+
+    def improve(self, observation: Floats) -> None:
+        """The deterministic policy gradient: move the actor's actions up the first critic's slope."""
+        outputs = self.actor.forward(observation)
+        squash(outputs, self.smoothing, 0, 0, self.proposed)
+        slope = self.critics.slope(observation, self.proposed, of_lower=False)
+        squash_gradient(outputs, self.proposed, slope, self.settings.output_penalty, self.doutputs)
+        if self.anchor:
+            self.anchor.pull_actions(observation, outputs, self.doutputs)
+        self.actor.backward(self.doutputs)
+        self.parameters.apply(self.actor.gradient)
+
+
+@recordable
+class DDPGAgent(DeterministicAgent):
+    def __init__(self, settings: DDPGSettings, context: Context) -> None:
+        self.bounds = Bounds(bounded_box(settings, context.task))
+        super().__init__(settings, context, self.bounds.size)
+
+    def act(self, observation: Floats, out: Doubles) -> None:
+        unless(self.warm_up.draw(self.action), self.explore, observation)
+        self.bounds.scale(self.action, out)
 
 
 class DDPGActor(BatchPolicy):

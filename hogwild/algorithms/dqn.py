@@ -6,17 +6,23 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
-from hogwild.components.q_network import EpsilonGreedy, QLearner, ReplayQSettings, q_actor, q_blueprint
-from hogwild.components.quantile_q import QuantileLearner
-from hogwild.components.quantiles import QuantileCount
-from hogwild.components.replaying import UpdateSchedule, make_replay, with_replay
+from hogwild.components.epsilon_greedy import EpsilonGreedy, Explorer
+from hogwild.components.q_network import ReplayQSettings, action_values, combined, q_blueprint
+from hogwild.components.q_regression import QRegression
+from hogwild.components.quantiles import MeanValues, QuantileCount, quantile_regression
+from hogwild.components.replaying import ReplayingAgent, with_replay
+from hogwild.components.targets import TargetUpdater
 from hogwild.config.declarations import POLICY_SHAPE, TIMED
 from hogwild.config.settings import Real
-from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
-from hogwild.kernels import randomness
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels.jit import Ints
+from hogwild.kernels.q_learning import best_actions, q_targets, widen_gaps
+from hogwild.kernels.quantiles import quantile_targets
+from hogwild.nets.masked import masked
+from hogwild.tape import recordable
 
 
 class DQNSettings(ReplayQSettings):
@@ -29,6 +35,10 @@ class DQNSettings(ReplayQSettings):
     @property
     def quantile_count(self) -> int | None:
         return self.quantiles
+
+    @property
+    def gap_share(self) -> float:
+        return self.action_gap
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
@@ -52,39 +62,95 @@ class DQNSettings(ReplayQSettings):
             yield "quantiles are learned with the quantile Huber loss. Set loss to huber"
 
 
-class DQNAgent:
-    def __init__(self, settings: DQNSettings, context: Context) -> None:
-        self.settings, self.context = settings, context
-        kind = QuantileLearner if settings.quantiles else QLearner
-        self.learner = kind(settings, context, settings.batch_size, settings.double)
-        self.learner.action_gap = settings.action_gap
-        self.policy = EpsilonGreedy(self.learner.q, settings, context.task)
-        self.random_state = randomness.seeded(context.seed("exploration"))
-        self.replay = make_replay(settings, context, self.learner.measure, as_bytes=True)
-        self.learner.weights = self.replay.weights
-        self.schedule = UpdateSchedule(settings, context, self.replay)
+class QLearner(QRegression):
+    """DQN's update, on whatever is in the arrays of `batch` and `weights`."""
+
+    def __init__(
+        self, settings: ReplayQSettings, context: Context, batch: Batch, weights: Floats, counted: bool = True
+    ) -> None:
+        super().__init__(settings, context, batch.observation, batch.action, weights, counted)
+        self.batch, self.double, self.action_gap = batch, settings.double, settings.gap_share
+        self.target_q = action_values(context.target("target").network, settings, context.task)
+        self.target_updater = TargetUpdater(settings.target, settings.crowding, context, {"target": "q"})
+
+    def update(self) -> float:
+        """Take one step, and return the loss."""
+        with self.exclusive:
+            values = self.compare(self.batch)
+            loss = self.td_loss(values)
+            self.backward(values)
+            number = self.apply()
+            self.target_updater.after_update(number)
+        return loss
+
+    def compare(self, batch: Batch) -> Floats:
+        """Set the targets, and return the values. With `double`, the online network picks each next action."""
+        next_values = self.target_q.forward(batch.next_observation)
+        self.parameters.pull()
+        picks = self.q.forward(batch.next_observation) if self.double else next_values
+        self.set_targets(batch, picks, next_values)
+        self.cut_off_targets()
+        values = self.q.forward(batch.observation)
+        if self.action_gap:
+            widen_gaps(values, batch.action, self.action_gap, self.targets.reshape(len(self.targets), -1))
+        return values
+
+    def set_targets(self, batch: Batch, picks: Floats, next_values: Floats) -> None:
+        q_targets(self.rewards, batch.reward, batch.discount, picks, next_values, self.targets)
+
+
+class QuantileLearner(QLearner):
+    """QR-DQN (Dabney et al. 2018). Actions are picked by their means, and each target is a row of quantiles."""
+
+    def __init__(self, settings: ReplayQSettings, context: Context, batch: Batch, weights: Floats) -> None:
+        super().__init__(settings, context, batch, weights)
+        count, networks = self.targets.shape[1], (self.parameters.network, context.target("target").network)
+        self.online, self.target = (MeanValues(combined(network, settings), count) for network in networks)
+        self.q, self.target_q = (masked(each, context.task, per_action=True) for each in (self.online, self.target))
+        self.quantile_loss, self.next_action = quantile_regression(settings, count), np.zeros_like(batch.action)
+
+    def set_targets(self, batch: Batch, picks: Floats, next_values: Floats) -> None:
+        best_actions(picks, self.next_action)
+        following = self.next_action, self.target.quantiles
+        quantile_targets(self.rewards, batch.reward, batch.discount, *following, self.targets)
+
+    def td_loss(self, values: Floats) -> float:
+        quantiles = self.online.quantiles
+        return self.quantile_loss(quantiles, self.action, self.targets, self.weights, self.errors, self.doutputs)
+
+    def _backward(self, doutputs: Floats) -> None:
+        self.online.backward(doutputs)
+
+
+@recordable
+class DQNAgent(ReplayingAgent):
+    def __init__(self, settings: ReplayQSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        kind = QuantileLearner if settings.quantile_count else QLearner
+        self.learner = kind(settings, context, self.replay.batch, self.replay.weights)
+        self.policy = Explorer(self.learner.q, settings, context)
 
     def advance(self, progress: Progress) -> None:
-        self.policy.advance(progress, self.context)
-        self.replay.advance(progress.steps, self.context.budget_used())
-        self.replay.commit()
+        self.policy.advance(progress)
+        super().advance(progress)
 
     def act(self, observation: Floats, out: Ints) -> None:
-        self.policy.sample_actions(observation, self.random_state, out)
+        self.policy.act(observation, out)
 
     def observe(self, step: Transitions) -> None:
         self.schedule.count(self.replay.extend(step))
 
-    def updates_due(self) -> int:
-        return self.schedule.updates_due()
-
     def learn(self) -> None:
-        self.learner.update(self.replay.sample())
+        self.replay.sample()
+        self.context.record("loss", self.learner.update())
         self.replay.update_priorities(self.learner.errors)
-        self.context.record("loss", self.learner.loss)
+
+    def td_errors(self, batch: Batch) -> Floats:
+        self.learner.td_loss(self.learner.compare(batch))
+        return self.learner.errors
 
     def end_episode(self, number: int) -> None:
-        self.learner.target_updater.move("episodes", number)
+        self.learner.target_updater.after_episode(number)
 
 
 class DQN:
@@ -98,4 +164,4 @@ class DQN:
         return DQNAgent(settings, context)
 
     def actor(self, settings: DQNSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
-        return q_actor(settings, task, networks)
+        return EpsilonGreedy(settings, task, networks)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from hogwild.components.q_network import EpsilonGreedy, QLearner, action_count, q_actor, q_blueprint
-from hogwild.components.replaying import UpdateSchedule, make_replay, with_replay
+from hogwild.algorithms.dqn import DQNAgent, QLearner
+from hogwild.components.epsilon_greedy import EpsilonGreedy
+from hogwild.components.q_network import action_count, q_blueprint
+from hogwild.components.replaying import with_replay
 from hogwild.errors import InputError
 from hogwild.interfaces import (
     Actor,
@@ -34,67 +36,54 @@ from hogwild.planning.outbox import Outbox
 from hogwild.planning.planner import Planner
 from hogwild.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings, is_plug_in
 from hogwild.planning.true_values import TrueValues
+from hogwild.tape import in_python, recordable
 
 _MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
 _TREE_BYTES = 32  # For each entry of a planner's priority tree, at most.
 _MOST_HELD = 64  # Of a table's items, before they are offered.
 _MOST_UNTESTED = 32  # Of a network's transitions, before they are sent for the model to be tested on.
 _MOVING_ORDERS = ("hill-climbing", "nearby", "predecessors")  # For a network, these move states by small amounts.
+_make_deep_engine = functools.partial(deep.make_engine, QLearner)
 
 
-class NetworkAgent:
-    """Deep Q-learning from replay. It offers each batch that it has learned from to the planners."""
+@recordable
+class NetworkAgent(DQNAgent):
+    """DQN, which offers each batch that it has learned from to the planners."""
 
     def __init__(self, settings: DynaSettings, context: Context) -> None:
-        self.context = context
-        self.learner = QLearner(settings, context, settings.batch_size, settings.double)
-        self.policy = EpsilonGreedy(self.learner.q, settings, context.task)
-        self.random_state = randomness.seeded(context.seed("exploration"))
-        self.replay = make_replay(settings, context, self.learner.measure)
-        self.learner.weights = self.replay.weights
-        self.schedule = UpdateSchedule(settings, context, self.replay)
-        self.outbox = Outbox(settings, context, deep.make_engine)
+        super().__init__(settings, context)
+        self.outbox = Outbox(settings, context, _make_deep_engine)
         self.items = np.zeros((settings.batch_size, deep.layout_of(settings, context.task).width))
         self.offered = self.replay if self.outbox.fresh is None else deep.single_steps(settings, context)
         self.newest = np.zeros((min(freshness.CAPACITY, len(self.offered.rows)), self.items.shape[1]))
-        self.tested = self.offered.added  # How many transitions have been sent to be tested on.
+        self.tested = int(self.offered.added)  # How many transitions have been sent to be tested on.
 
     def advance(self, progress: Progress) -> None:
-        self.policy.advance(progress, self.context)
-        self.replay.advance(progress.steps, self.context.budget_used())
-        self.replay.commit()
+        super().advance(progress)
         self.outbox.advance(progress)
-
-    def act(self, observation: Floats, out: Ints) -> None:
-        self.policy.sample_actions(observation, self.random_state, out)
 
     def observe(self, step: Transitions) -> None:
         if self.offered is not self.replay:
             self.offered.extend(step)
         count = self.replay.extend(step)
         self.schedule.count(count)
-        self.outbox.count_steps(count)
-
-    def updates_due(self) -> int:
-        return self.schedule.updates_due()
+        in_python(self.outbox.count_steps)(count)
 
     def learn(self) -> None:
-        learner, replay = self.learner, self.replay
-        applied = learner.update(replay.sample())
-        replay.update_priorities(learner.errors)
-        self.context.record("loss", learner.loss)
-        outbox, offered = self.outbox, self.offered
-        if outbox.open:
-            stamps = offered.added, self.context.clock(), learner.parameters.version, outbox.steps
-            newest = items.pack(offered.rows, replay.chosen, learner.errors, self.items, *stamps)
-            if outbox.fresh is not None and (newest > self.tested or offered.added - self.tested >= _MOST_UNTESTED):
-                fresh, self.tested = self.newest[: offered.added - self.tested], offered.added
-                items.pack_newest(offered.rows, offered.added, outbox.steps, fresh)
-                outbox.fresh.offer_all(fresh, "drop-oldest")
-            outbox.send(self.items, applied)
+        super().learn()
+        self.offer()
 
-    def end_episode(self, number: int) -> None:
-        self.learner.target_updater.move("episodes", number)
+    @in_python
+    def offer(self) -> None:
+        learner, outbox, offered, added = self.learner, self.outbox, self.offered, int(self.offered.added)
+        if outbox.open:
+            stamps = added, self.context.clock(), learner.parameters.version, outbox.steps
+            newest = items.pack(offered.rows, self.replay.chosen, learner.errors, self.items, *stamps)
+            if outbox.fresh is not None and (newest > self.tested or added - self.tested >= _MOST_UNTESTED):
+                fresh, self.tested = self.newest[: added - self.tested], added
+                items.pack_newest(offered.rows, added, outbox.steps, fresh)
+                outbox.fresh.offer_all(fresh, "drop-oldest")
+            outbox.send(self.items, not learner.parameters.dropped)
 
 
 class TableAgent:
@@ -252,7 +241,7 @@ class DynaQ:
     def blueprint(self, settings: DynaSettings, task: Task) -> Blueprint:
         planning, states = settings.planning, _table_states(settings, task)
         base = _table_blueprint(settings, task, states) if states else _network_blueprint(settings, task)
-        make_engine = table_engines.make_engine if states else deep.make_engine
+        make_engine = table_engines.make_engine if states else _make_deep_engine
         width = tabular.WIDTH if states else deep.layout_of(settings, task).width
 
         def make_planner(context: Context) -> Planner:
@@ -293,4 +282,4 @@ class DynaQ:
     def actor(self, settings: DynaSettings, task: Task, networks: Frozen) -> Actor:
         if _table_states(settings, task):
             return tabular.TablePolicy(networks.arrays["q"], task, min(settings.exploration.end))
-        return q_actor(settings, task, networks)
+        return EpsilonGreedy(settings, task, networks)

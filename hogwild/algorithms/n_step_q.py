@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from hogwild.components.q_network import EpsilonGreedy, q_actor
-from hogwild.components.rollout_q import RolloutLearner, RolloutQSettings, rollout_blueprint
+from hogwild.components.epsilon_greedy import EpsilonGreedy
+from hogwild.components.rollout_q import RolloutQAgent, RolloutQSettings, rollout_blueprint
 from hogwild.config.declarations import TIMED, Needs
 from hogwild.config.settings import Count
-from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
-from hogwild.kernels import randomness
-from hogwild.kernels.jit import Ints
+from hogwild.interfaces import Batch, Blueprint, Context, Network, Task
+from hogwild.kernels.q_learning import q_targets
+from hogwild.tape import recordable
 
 _ROOM = Needs(
     "rollout_steps is at least as high, since a return ends with its rollout",
@@ -31,25 +31,20 @@ class NStepQSettings(RolloutQSettings):
         return super().implied(given) | ({"rollout_steps": self.n_step} if too_short else {})
 
 
-class NStepQAgent:
+@recordable
+class NStepQAgent(RolloutQAgent):
     def __init__(self, settings: NStepQSettings, context: Context) -> None:
-        self.context = context
-        self.rollouts = RolloutLearner(settings, context, settings.n_step, settings.double)
-        self.policy = EpsilonGreedy(self.rollouts.learner.q, settings, context.task)
-        self.random_state = randomness.seeded(context.seed("exploration"))
+        super().__init__(settings, context, settings.n_step)
+        self.double = settings.double
 
-    def advance(self, progress: Progress) -> None:
-        self.policy.advance(progress, self.context)
-
-    def act(self, observation: Floats, out: Ints) -> None:
-        self.policy.sample_actions(observation, self.random_state, out)
-
-    def observe(self, step: Transitions) -> None:
-        if self.rollouts.extend(step):
-            self.rollouts.update()
-
-    def end_episode(self, number: int) -> None:
-        self.rollouts.learner.target_updater.move("episodes", number)
+    def update(self, batch: Batch) -> None:
+        """Each target is an n-step return, and then the target network's value of the best next action."""
+        learner = self.learner
+        next_values = self.target_q.forward(batch.next_observation)
+        learner.parameters.pull()
+        picks = learner.q.forward(batch.next_observation) if self.double else next_values
+        q_targets(learner.rewards, batch.reward, batch.discount, picks, next_values, learner.targets)
+        self.target_updater.after_update(learner.fit())
 
 
 class NStepQ:
@@ -62,4 +57,4 @@ class NStepQ:
         return NStepQAgent(settings, context)
 
     def actor(self, settings: NStepQSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
-        return q_actor(settings, task, networks)
+        return EpsilonGreedy(settings, task, networks)

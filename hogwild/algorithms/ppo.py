@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from hogwild.buffers.rollouts import Minibatches, Sequences
+from hogwild.buffers.rollouts import Minibatches, Steps
 from hogwild.components.actor_critic import (
     ActorCritic,
     PolicyGradientSettings,
     actor_critic_blueprint,
+    rollout_buffer,
     stochastic_actor,
 )
-from hogwild.components.lstm_states import LSTMStates
+from hogwild.components.state_values import StateValues
 from hogwild.config.declarations import TIMED, Needs, when_on
 from hogwild.config.settings import Count, Fraction, NonNegative, OptimizerSettings, Positive, Real
-from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Recurrent, Task, Transitions
-from hogwild.kernels.jit import Ints
-from hogwild.kernels.returns import LIVE
+from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
+from hogwild.kernels.minibatches import normalize_advantages, stop_early
+from hogwild.kernels.returns import clipped_surrogate, gae
 from hogwild.nets import activations
+from hogwild.tape import cell, recordable, unless, when
 
 _SMALLEST_CUT = 32  # Steps. A rollout or a minibatch is cut no smaller for many workers.
 # For the general defaults with continuous actions. A round is one rollout in each of a worker's environments.
@@ -98,20 +98,24 @@ class PPOSettings(PolicyGradientSettings):
         return super().for_many_workers(fixed) | sizes | own
 
 
+@recordable
 class PPOAgent:
-    """Each step keeps its log-probability under the weights that took it, and every ratio is against that."""
+    """Each step keeps its log-probability under the weights that took it, and every ratio is against that.
+
+    With an LSTM a minibatch is whole rollouts. Each begins from the memory that it had when it was played.
+    """
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         self.settings, self.context = settings, context
-        self.model = ActorCritic(settings, context, settings.envs_per_worker)
+        buffer = rollout_buffer(settings, context.task)
+        span = settings.rollout_steps + 1 if settings.network.lstm else 1
+        self.whole, seed = Steps.of(buffer.rollouts.observations, buffer.rollouts.steps), context.seed("minibatches")
+        self.minibatches = Minibatches(self.whole, settings.batch_size, settings.epochs, seed, span)
+        self.model = ActorCritic(settings, context, buffer, self.minibatches.batch, self.surrogate)
+        self.values = StateValues(buffer.rollouts, self.model.value_final)
         self.exclusive = context.exclusive()  # Each minibatch pulls for itself.
-        self.moments = np.zeros(3)  # Weighted sums over batches: of 1, the advantages' mean, and their mean square.
-        self.due = 0
-        self.updates: Iterator[None] = iter(())
-
-    @functools.cached_property
-    def minibatches(self) -> Minibatches:
-        return Minibatches(self.model.buffer.rollouts, self.settings.batch_size, self.context.seed("minibatches"))
+        self.moments = np.zeros(3)
+        self.divergence = cell(0.0)  # The latest epoch's mean.
 
     def advance(self, progress: Progress) -> None:
         self.model.pull()  # A rollout is long, and the nearer it keeps to the others' updates, the less is clipped.
@@ -120,106 +124,53 @@ class PPOAgent:
         self.model.act(observation, out)
 
     def observe(self, step: Transitions) -> None:
-        if self.model.buffer.extend(step):
-            live = np.flatnonzero(self.model.buffer.rollouts.steps[:, LIVE])
-            self.due = self.settings.epochs * self.updates_in_an_epoch(live)
-            self.updates = self.train(live)
-
-    def updates_due(self) -> int:
-        due, self.due = self.due, 0
-        return due
-
-    def learn(self) -> None:
-        next(self.updates, None)  # There are fewer than were due if `target_kl` ends the epochs early.
-
-    def train(self, live: Ints) -> Iterator[None]:
-        """Learn from these rows of the rollouts, and yield between any two minibatches."""
-        settings, model = self.settings, self.model
-        model.pull()
-        self.estimate()
-        advantages = model.advantages
-        if settings.normalize_advantages and len(live) > 1:
-            advantages = self.normalized(advantages, live)
-
-        epochs, divergence = 0, 0.0
-        while epochs < settings.epochs and not (settings.target_kl and divergence > settings.target_kl):
-            divergence = 0.0
-            for number, (observations, steps, dealt, targets) in enumerate(self.epoch(live, advantages)):
-                if epochs or number:
-                    yield
-                with self.exclusive:
-                    divergence += self.fit(observations, steps, dealt, targets) / len(live)
-            epochs += 1
-        self.context.record("epochs", epochs)
-        self.context.record("kl", divergence)
-        model.pull()  # To act with.
+        when(self.model.observe(step), self.estimate)
 
     def estimate(self) -> None:
-        rollouts = self.model.buffer.rollouts
-        self.model.estimate(rollouts, self.model.critic.infer(rollouts.observations))
-
-    def updates_in_an_epoch(self, live: Ints) -> int:
-        return math.ceil(len(live) / self.settings.batch_size)
-
-    def epoch(self, live: Ints, advantages: Floats) -> Iterable[tuple[Floats, ...]]:
-        return self.minibatches.epoch(self.model.buffer.rollouts, live, advantages, self.model.targets)
-
-    def steps_in(self, steps: Floats) -> int:
-        """Return how many of a minibatch's rows the loss is a mean over."""
-        return len(steps)
-
-    def normalized(self, advantages: Floats, live: Ints) -> Floats:
-        mean, deviation = advantages[live].mean(), advantages[live].std()
-        if memory := self.settings.advantage_memory:
-            self.moments = memory * self.moments + (1, mean, float(mean) ** 2 + float(deviation) ** 2)
-            first, second = self.moments[1:] / self.moments[0]
-            mean, deviation = np.float32(first), np.float32(math.sqrt(max(0.0, second - first**2)))
-        normalized: Floats = (advantages - mean) / (deviation + np.float32(1e-8))
-        return normalized
-
-    def fit(self, observations: Floats, steps: Floats, advantages: Floats, targets: Floats) -> float:
-        """Take a step on one minibatch. Returns the sum of its rows' KL estimates, from before the step."""
-        model, share = self.model, 1 / self.steps_in(steps)
+        """Find the advantages of the rollouts' steps, and the targets of their values."""
+        settings, model, whole = self.settings, self.model, self.whole
         model.pull()
-        policy, values = model.evaluate(observations)
-        divergence, clipped = model.descend(policy, values, steps, advantages, targets, share, self.settings.clip_range)
-        self.context.record("clipped", share * clipped)
-        return divergence
+        if model.memory:
+            model.memory.unroll()
+        values = self.values.read((model.critic.forward if model.memory else model.critic.infer)(whole.observations))
+        gae(self.context.reward_scaling, whole.steps, *values, settings.gae_lambda, whole.targets, whole.advantages)
+        if settings.normalize_advantages:
+            normalize_advantages(whole.steps, settings.advantage_memory, self.moments, whole.advantages)
+        self.minibatches.begin()
+
+    def updates_due(self) -> int:
+        return self.minibatches.take_due()
+
+    def learn(self) -> None:
+        when(self.minibatches.left, self.update)  # There are fewer than were due if `target_kl` ends the epochs early.
+
+    def update(self) -> None:
+        """Take a step on the next minibatch."""
+        model, minibatches = self.model, self.minibatches
+        minibatches.deal()
+        if model.memory:
+            model.memory.unroll(minibatches.chosen)
+        with self.exclusive:
+            model.pull()
+            policy, values = model.forward()
+            divergence, clipped = self.surrogate(model.log_probs(policy))
+            entropy = model.policy_gradient(policy)
+            model.descend(policy, model.value_loss(values), entropy)
+        self.context.record("clipped", clipped)
+        stop_early(divergence, self.settings.target_kl or math.inf, self.divergence, minibatches.progress)
+        unless(minibatches.left, self.end_epochs)
+
+    def surrogate(self, log_probs: Floats) -> tuple[float, float]:
+        batch, clip_range, weights = self.minibatches.batch, self.settings.clip_range, self.model.weights
+        return clipped_surrogate(batch.steps, log_probs, batch.advantages, clip_range, batch.share, weights)
+
+    def end_epochs(self) -> None:
+        self.context.record("epochs", self.minibatches.epoch)
+        self.context.record("kl", self.divergence)
+        self.model.pull()  # To act with.
 
     def end_episode(self, number: int) -> None:
         pass
-
-
-class RecurrentPPOAgent(PPOAgent):
-    """A minibatch is whole rollouts. Each begins from the memory that its environment had when it was played."""
-
-    def __init__(self, settings: PPOSettings, context: Context) -> None:
-        super().__init__(settings, context)
-        shape = settings.envs_per_worker, settings.rollout_steps
-        self.memory = LSTMStates(cast(Recurrent, self.model.blocks[0].network), *shape, self.model.anchor)
-        self.sequences = Sequences(*shape, settings.batch_size, context.seed("minibatches"))
-
-    def observe(self, step: Transitions) -> None:
-        self.memory.observe(step, self.model.buffer.time)
-        super().observe(step)
-        if not self.model.buffer.time:
-            self.memory.end_rollouts(self.model.buffer.rollouts.steps)
-
-    def estimate(self) -> None:
-        rollouts = self.model.buffer.rollouts
-        self.memory.unroll()
-        self.model.estimate(rollouts, self.model.critic.forward(rollouts.observations), before_final=self.memory.recall)
-
-    def updates_in_an_epoch(self, live: Ints) -> int:
-        return self.sequences.per_epoch if len(live) else 0
-
-    def epoch(self, live: Ints, advantages: Floats) -> Iterable[tuple[Floats, ...]]:
-        for envs, minibatch in self.sequences.epoch(self.model.buffer.rollouts, advantages, self.model.targets):
-            self.memory.unroll(envs)
-            yield minibatch
-
-    def steps_in(self, steps: Floats) -> int:
-        return max(1, int(steps[:, LIVE].sum()))
 
 
 class PPO:
@@ -229,8 +180,7 @@ class PPO:
         plain = actor_critic_blueprint(settings, task)
         rows = settings.workers * settings.envs_per_worker * (settings.rollout_steps + 1)
         critic = plain.blocks.get("critic", plain.blocks["actor"]).shape
-        # The critic values whole rollouts at once, and without an LSTM they are shuffled into a copy.
-        each = activations.forward(critic, settings.backend) + (0 if settings.network.lstm else task.observation_size)
+        each = activations.forward(critic, settings.backend)  # The critic values whole rollouts at once.
         if settings.network.lstm and settings.batch_size >= settings.envs_per_worker * settings.rollout_steps:
             each = 0  # That pass uses the batch's own arrays.
         return dataclasses.replace(
@@ -242,7 +192,7 @@ class PPO:
         )
 
     def agent(self, settings: PPOSettings, context: Context) -> PPOAgent:
-        return (RecurrentPPOAgent if settings.network.lstm else PPOAgent)(settings, context)
+        return PPOAgent(settings, context)
 
     def actor(self, settings: PPOSettings, task: Task, networks: Frozen) -> Actor:
         return stochastic_actor(settings, task, networks)

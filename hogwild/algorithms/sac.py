@@ -12,18 +12,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from hogwild.components.critics import Critics, TruncatedCritics
 from hogwild.components.off_policy import (
-    Critics,
-    OffPolicyLearner,
+    OffPolicyAgent,
     OffPolicySettings,
-    WarmUp,
     bounded_box,
     off_policy_blueprint,
 )
 from hogwild.components.policies import BatchPolicy, Bounds
-from hogwild.components.quantiles import QuantileCount
-from hogwild.components.replaying import UpdateSchedule
-from hogwild.components.truncated_critics import TruncatedCritics
+from hogwild.components.quantiles import QuantileCount, quantile_regression
 from hogwild.config.declarations import POLICY_SHAPE, TIMED, Needs, when_on
 from hogwild.config.settings import Positive, Real, Section
 from hogwild.interfaces import (
@@ -35,13 +32,12 @@ from hogwild.interfaces import (
     Frozen,
     Network,
     NetworkSpec,
-    Progress,
     Task,
-    Transitions,
 )
 from hogwild.kernels import randomness
-from hogwild.kernels.critics import add_entropy
+from hogwild.kernels.critics import add_entropy, temperature_gradient, temperature_of
 from hogwild.kernels.squashing import fill_normal, squashed_gaussian, squashed_gaussian_gradient
+from hogwild.tape import recordable, unless, when
 
 _ONE_NUMBER = NetworkSpec(0, (), 1, "relu")  # With no inputs, a network is its bias.
 _UNTUNED = Needs(
@@ -89,83 +85,77 @@ class SquashedGaussianActor(BatchPolicy):
 
 
 class Draws:
-    """Actions from the squashed Gaussian for so many rows, with the noise that made them and their log π."""
+    """Actions from the squashed Gaussian, with the noise that made them and their log π."""
 
-    def __init__(self, rows: int, size: int) -> None:
-        self.noise, self.action = np.zeros((2, rows, size), np.float32)
-        self.log_probs = np.zeros(rows, np.float32)
+    def __init__(self, action: Floats, random_state: randomness.State) -> None:
+        self.action, self.noise, self.log_probs = action, np.zeros_like(action), np.zeros(len(action), np.float32)
+        self._random_state = random_state
 
-    def sample(self, outputs: Floats, random_state: randomness.State) -> float:
+    def sample(self, outputs: Floats) -> float:
         """Draw anew, and return the entropy that the draws suggest."""
-        fill_normal(random_state, self.noise)
-        return -squashed_gaussian(outputs, self.noise, self.action, self.log_probs)
+        fill_normal(self._random_state, self.noise)
+        return squashed_gaussian(outputs, self.noise, self.action, self.log_probs)
 
 
-class SACAgent(OffPolicyLearner):
+@recordable
+class SACAgent(OffPolicyAgent):
     def __init__(self, settings: SACSettings, context: Context) -> None:
-        self.settings = settings
-        self.bounds = Bounds(bounded_box(settings, context.task))
+        self.settings, self.bounds = settings, Bounds(bounded_box(settings, context.task))
         size, wanted = self.bounds.size, settings.temperature.target_entropy
+        super().__init__(settings, context, size, settings.critics)
         self.target_entropy = -size if wanted is None else wanted
-        critics = (
-            TruncatedCritics(settings, context, size, settings.quantiles, settings.dropped_quantiles)
-            if settings.quantiles
-            else Critics(settings, context, size)
-        )
-        super().__init__(settings, context, critics, size, settings.critics)
         self.actor, self.log_temperature = self.parameters.network, context.parameters("log_temperature")
-        self.schedule = UpdateSchedule(settings, context, self.replay, settings.gradient_steps)
-        self.warm_up = WarmUp(settings, context)
-        self.acting, self.learning = Draws(settings.envs_per_worker, size), Draws(settings.batch_size, size)
+        self.acting = Draws(self.action, self.random_state)
+        self.draws = Draws(np.zeros((settings.batch_size, size), np.float32), self.random_state)
         self.doutputs = np.zeros((settings.batch_size, 2 * size), np.float32)
+
+    def make_critics(self, settings: OffPolicySettings, size: int) -> Critics:
+        if not (count := self.settings.quantiles):
+            return super().make_critics(settings, size)
+        truncation = count, self.settings.dropped_quantiles, quantile_regression(settings, count)
+        return TruncatedCritics(self.context, settings.critics, size, self.replay.weights, *truncation)
 
     @property
     def temperature(self) -> float:
         settings = self.settings.temperature
-        return math.exp(self.log_temperature.shared.item()) if settings.tune else settings.initial
-
-    def advance(self, progress: Progress) -> None:
-        self.replay.advance(progress.steps, self.context.budget_used())
-        self.replay.commit()
+        return temperature_of(self.log_temperature.shared) if settings.tune else settings.initial
 
     def act(self, observation: Floats, out: Doubles) -> None:
-        if not self.warm_up.draw(self.acting.action):
-            self.acting.sample(self.actor.infer(observation), self.random_state)
-        self.bounds.scale(self.acting.action, out)
+        unless(self.warm_up.draw(self.action), lambda: self.acting.sample(self.actor.infer(observation)))
+        self.bounds.scale(self.action, out)
 
-    def observe(self, step: Transitions) -> None:
-        self.schedule.count(self.replay.extend(step, self.acting.action))
+    def learn(self) -> None:
+        batch = self.replay.sample()
+        with self.exclusive:
+            self.parameters.pull()
+            number = self.critics.fit(batch, self.next_values(batch.next_observation))
+            when(self.actor_is_due(), self.improve, batch.observation)
+            self.target_updater.after_update(number)
+        self.update_priorities()
 
-    def updates_due(self) -> int:
-        return self.schedule.updates_due()
-
-    def bootstrap(self, observation: Floats) -> Floats:
+    def next_values(self, observation: Floats) -> Floats:
         """The soft value, min Q′(s, a) − α log π(a | s), or its quantiles, for an action drawn from the policy."""
-        self.learning.sample(self.actor.forward(observation), self.random_state)
-        values = self.critics.target_values(self.critics.pair(observation, self.learning.action))
-        add_entropy(values, self.temperature, self.learning.log_probs)
+        self.draws.sample(self.actor.forward(observation))
+        values = self.critics.target_values(self.critics.pair(observation, self.draws.action))
+        add_entropy(values, self.temperature, self.draws.log_probs)
         return values
 
     def improve(self, observation: Floats) -> None:
         """Step the actor down α log π − min Q, and the temperature toward the target entropy."""
         self.log_temperature.pull()
-        outputs, temperature, draws = self.actor.forward(observation), self.temperature, self.learning
-        entropy = draws.sample(outputs, self.random_state)
+        outputs, temperature, draws = self.actor.forward(observation), self.temperature, self.draws
+        entropy = draws.sample(outputs)
         slope = self.critics.slope(observation, draws.action, of_lower=True)
         squashed_gaussian_gradient(outputs, draws.noise, draws.action, slope, temperature, self.doutputs)
         if self.anchor:  # The deviations stay free, or the temperature would run away in pursuit of its target.
-            self.anchor.pull_outputs(observation, outputs[:, : self.bounds.size], self.doutputs, squashed=True)
+            self.anchor.pull_actions(observation, outputs[:, : self.bounds.size], self.doutputs)
         self.actor.backward(self.doutputs)
         self.parameters.apply(self.actor.gradient)
-        if self.settings.temperature.tune:  # Its loss is log(temperature) × (entropy − target).
-            gradient = self.log_temperature.network.gradient
-            gradient[0] = entropy - self.target_entropy
-            self.log_temperature.apply(gradient)
+        if self.settings.temperature.tune:
+            temperature_gradient(entropy, self.target_entropy, self.log_temperature.network.gradient)
+            self.log_temperature.apply(self.log_temperature.network.gradient)
         self.context.record("entropy", entropy)
         self.context.record("temperature", temperature)
-
-    def end_episode(self, number: int) -> None:
-        self.target_updater.move("episodes", number)
 
 
 class SAC:

@@ -6,51 +6,48 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hogwild.components.q_network import EpsilonGreedy, q_actor
-from hogwild.components.rollout_q import RolloutLearner, RolloutQSettings, rollout_blueprint
-from hogwild.interfaces import Blueprint, Context, Floats, Network, Progress, Task, Transitions
-from hogwild.kernels import randomness
+from hogwild.components.epsilon_greedy import EpsilonGreedy
+from hogwild.components.rollout_q import RolloutQAgent, RolloutQSettings, rollout_blueprint
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Network, Task, Transitions
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.q_learning import note_next_actions
+from hogwild.kernels.minibatches import take_rows
+from hogwild.kernels.q_learning import keep_next_actions, note_next_actions, q_targets
+from hogwild.tape import cell, recordable, when
 
 
 class SarsaSettings(RolloutQSettings):
     pass
 
 
-class SarsaAgent:
+@recordable
+class SarsaAgent(RolloutQAgent):
     """Chooses each action as soon as it sees the observation, so that the update before it can use it."""
 
     def __init__(self, settings: SarsaSettings, context: Context) -> None:
-        envs = settings.envs_per_worker
-        self.context = context
-        self.rollouts = RolloutLearner(settings, context, n_step=1, double=False)
-        self.policy = EpsilonGreedy(self.rollouts.learner.q, settings, context.task)
-        self.random_state = randomness.seeded(context.seed("exploration"))
-        self.chooser = np.zeros((envs * settings.rollout_steps, self.policy.actions), np.float32)  # One-hot.
-        self.chosen = np.full(envs, -1)  # Each environment's next action, or −1 where an episode begins.
-        self.beginning = True  # Whether any does.
-
-    def advance(self, progress: Progress) -> None:
-        self.policy.advance(progress, self.context)
+        super().__init__(settings, context, n_step=1)
+        # The next actions, one-hot: of the buffer's rows, and of the batch's.
+        self.noted, self.picks = np.zeros((2, *self.learner.doutputs.shape), np.float32)
+        self.chosen = np.full(settings.envs_per_worker, -1)  # Each environment's, or −1 where an episode begins.
+        self.beginning = cell(True)  # Whether any does.
 
     def act(self, observation: Floats, out: Ints) -> None:
-        if self.beginning:
-            self.policy.sample_actions(observation, self.random_state, out)
-            np.copyto(self.chosen, out, where=self.chosen < 0)
-        out[...] = self.chosen
+        when(self.beginning, self.policy.act, observation, out)
+        keep_next_actions(self.chosen, out)
 
     def observe(self, step: Transitions) -> None:
-        self.policy.sample_actions(step.next_observation, self.random_state, self.chosen)
-        first = self.rollouts.buffer.added
-        self.beginning = note_next_actions(
-            self.chosen, step.terminated, step.truncated, step.valid, self.chooser, first
-        )
-        if self.rollouts.extend(step):
-            self.rollouts.update(self.chooser)
+        self.policy.act(step.next_observation, self.chosen)
+        outcome = step.terminated, step.truncated, step.valid
+        note_next_actions(self.chosen, *outcome, self.noted, self.buffer.added, self.beginning)
+        super().observe(step)
 
-    def end_episode(self, number: int) -> None:
-        self.rollouts.learner.target_updater.move("episodes", number)
+    def update(self, batch: Batch) -> None:
+        """Each target is a reward, and then the target network's value of the action that was taken next."""
+        learner = self.learner
+        next_values = self.target_q.forward(batch.next_observation)
+        learner.parameters.pull()
+        take_rows(self.noted, self.buffer.chosen, self.picks)
+        q_targets(learner.rewards, batch.reward, batch.discount, self.picks, next_values, learner.targets)
+        self.target_updater.after_update(learner.fit())
 
 
 class Sarsa:
@@ -63,4 +60,4 @@ class Sarsa:
         return SarsaAgent(settings, context)
 
     def actor(self, settings: SarsaSettings, task: Task, networks: Mapping[str, Network]) -> EpsilonGreedy:
-        return q_actor(settings, task, networks)
+        return EpsilonGreedy(settings, task, networks)

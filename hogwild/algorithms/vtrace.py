@@ -10,19 +10,22 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hogwild.buffers import storage
-from hogwild.buffers.rollouts import RolloutReplay, Rollouts
+from hogwild.buffers.rollouts import RolloutReplay, Rollouts, Steps
 from hogwild.components.actor_critic import (
     ActorCritic,
     PolicyGradientSettings,
     actor_critic_blueprint,
+    rollout_buffer,
     stochastic_actor,
 )
 from hogwild.components.policies import Distribution
 from hogwild.components.replaying import REPLAY
+from hogwild.components.state_values import StateValues
 from hogwild.config.declarations import DIVIDED, when_on
 from hogwild.config.settings import Count, Positive, Section, Whole
 from hogwild.interfaces import Actor, Blueprint, Context, Floats, Frozen, Progress, Task, Transitions
-from hogwild.kernels.returns import ACTION
+from hogwild.kernels.returns import ACTION, v_trace
+from hogwild.tape import recordable, when
 
 
 class RolloutReplaySettings(Section):
@@ -58,18 +61,21 @@ class VTraceSettings(PolicyGradientSettings):
             yield f"V-trace needs c_limit, now {self.c_limit:g}, to be at most rho_limit. Lower it"
 
 
+@recordable
 class VTraceAgent:
     """The stored log-probabilities are only those of the policy that acted. The learner's are computed afresh."""
 
     def __init__(self, settings: VTraceSettings, context: Context) -> None:
-        self.settings, self.context = settings, context
-        count, length = settings.envs_per_worker + settings.replay.rollouts, settings.rollout_steps
-        self.model = ActorCritic(settings, context, count)
-        self.exclusive = context.exclusive(*self.model.blocks)
-        self.share = 1 / (count * length)
+        buffer, drawn, length = rollout_buffer(settings, context.task), settings.replay.rollouts, settings.rollout_steps
         kept = [storage.Storage.of(context, REPLAY, context.rank, part) for part in Rollouts._fields]
-        like = self.model.buffer.rollouts
-        self.replay = RolloutReplay(settings.rollouts_kept, length, like, context.seed("replay"), kept)
+        seed = context.seed("replay")
+        self.replay = RolloutReplay(settings.rollouts_kept, length, buffer.rollouts, drawn, seed, kept)
+        rollouts, share = self.replay.batch, 1 / ((settings.envs_per_worker + drawn) * length)
+        self.batch = Steps.of(rollouts.observations, rollouts.steps, share)
+        self.model = ActorCritic(settings, context, buffer, self.batch)
+        self.values = StateValues(rollouts, self.model.value_final)
+        self.exclusive, self.rewards = context.exclusive(*self.model.blocks), context.reward_scaling
+        self.traces = settings.gae_lambda, settings.rho_limit, settings.c_limit
 
     def advance(self, progress: Progress) -> None:
         pass
@@ -78,18 +84,19 @@ class VTraceAgent:
         self.model.act(observation, out)
 
     def observe(self, step: Transitions) -> None:
-        if self.model.buffer.extend(step):
-            self.replay.add(self.model.buffer.rollouts)
-            self.update(self.replay.sample(self.settings.replay.rollouts))
-            self.model.pull()  # To act with.
+        when(self.model.observe(step), self.update)
 
-    def update(self, rollouts: Rollouts) -> None:
-        model = self.model
+    def update(self) -> None:
+        model, batch = self.model, self.batch
+        self.replay.add_and_sample()
         model.pull()  # The correction allows for it, so the gradient may as well be fresh.
         with self.exclusive:
-            policy, values = model.evaluate(rollouts.observations)
-            model.estimate(rollouts, values, policy, (self.settings.rho_limit, self.settings.c_limit))
-            model.descend(policy, values, rollouts.steps, model.advantages, model.targets, self.share)
+            policy, values = model.forward()
+            estimates = *self.values.read(values), model.log_probs(policy)
+            v_trace(self.rewards, batch.steps, *estimates, *self.traces, batch.targets, batch.advantages)
+            entropy = model.policy_gradient(policy)
+            model.descend(policy, model.value_loss(values), entropy)
+        model.pull()  # To act with.
 
     def end_episode(self, number: int) -> None:
         pass

@@ -1,6 +1,7 @@
 """Wolpertinger (Dulac-Arnold et al. 2015): DDPG's actor proposes a point, and its critic picks a nearby action.
 
-The critic learns from the action that was taken. The actor climbs the critic at its own point.
+The update is in `ddpg.py`. The critic learns from the action that was taken.
+The actor climbs the critic at its own point.
 """
 
 from __future__ import annotations
@@ -15,11 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
+from hogwild.algorithms.ddpg import DeterministicAgent
 from hogwild.components import embeddings
 from hogwild.components.advice import refusal
 from hogwild.components.deterministic import (
-    ActionNoise,
-    DeterministicLearner,
     DeterministicSettings,
     NoiseSettings,
     deterministic_blueprint,
@@ -27,9 +27,7 @@ from hogwild.components.deterministic import (
 )
 from hogwild.components.embeddings import Neighbourhood, as_setting
 from hogwild.components.exploration import Rates
-from hogwild.components.off_policy import WarmUp
 from hogwild.components.policies import BatchPolicy
-from hogwild.components.replaying import UpdateSchedule
 from hogwild.config.declarations import INHERITED, POLICY_MEANING, POLICY_SHAPE, PRIVATE
 from hogwild.config.settings import Count, Fraction
 from hogwild.envs.spaces.actions import continuous_part
@@ -41,15 +39,15 @@ from hogwild.interfaces import (
     Floats,
     Frozen,
     Network,
-    Progress,
     Readout,
     Task,
-    Transitions,
 )
 from hogwild.kernels.jit import Ints
+from hogwild.kernels.neighbours import best_of_each, highest_of_each, scatter_some, take_best
 from hogwild.kernels.randomness import State
 from hogwild.nets import activations
 from hogwild.nets.masked import masked
+from hogwild.tape import recordable, unless, when
 
 _TABLE = "embeddings"
 
@@ -86,18 +84,13 @@ class Chooser:
         tables = np.split(array(_TABLE), np.cumsum(sizes)[:-1]) if settings.own_table else _built_in(settings, task)
         self.size = sum(table.shape[1] for table in tables)
         self.near = Neighbourhood(tables, task.features, _k(settings, task))
-        self._critic, self._sizes = critic, sizes
+        self._critic, self._sizes = critic, np.array(sizes, np.int64)
 
-    def choose(self, observation: Floats, points: Floats, out: Ints, nearest: Bools | None = None) -> None:
-        """Take the best action near each point, or in some rows just the `nearest`. The points move onto them."""
-        inputs, k = self.near.search(observation, points), self.near.k
-        best = self._critic.infer(inputs).reshape(-1, k).argmax(1)
-        if nearest is not None:
-            best[nearest] = 0
-        best += np.arange(0, len(inputs), k)
-        points[:] = inputs[best, -self.size :]
-        parts = self.near.chosen[best]
-        out[:] = parts if out.ndim > 1 else np.ravel_multi_index(parts.T, self._sizes)
+    def choose(self, observation: Floats, points: Floats, only_nearest: Bools, out: Ints) -> None:
+        """Take the best action near each point, or in some rows just the nearest. The points move onto them."""
+        inputs, best = self.near.search(observation, points), np.zeros(len(out), np.int64)
+        best_of_each(self._critic.infer(inputs), only_nearest, best)
+        take_best(best, self.near.chosen, inputs, self._sizes, points, out.reshape(len(out), -1))
 
 
 def _built_in(settings: WolpertingerSettings, task: Task) -> list[Floats]:
@@ -108,52 +101,34 @@ def _k(settings: WolpertingerSettings, task: Task) -> int:
     return min(settings.neighbours, math.prod(task.action_parts))
 
 
-class WolpertingerAgent:
-    def __init__(self, settings: WolpertingerSettings, context: Context) -> None:
-        self.settings, self.context = settings, context
-        self.chooser = Chooser(settings, context.task, context.array, context.parameters("critic").network)
-        size = self.chooser.size
-        self.learner = DeterministicLearner(settings, context, size, self.bootstrap)
-        self.critics, self.replay = self.learner.critics, self.learner.replay
-        self.warm_up, self.noise = WarmUp(settings, context), ActionNoise(settings, context, size)
-        self.schedule = UpdateSchedule(settings, context, self.replay, settings.gradient_steps)
-        self.points = np.zeros((settings.envs_per_worker, size), np.float32)  # The latest actions' embeddings.
+@recordable
+class WolpertingerAgent(DeterministicAgent):
+    """Its `action` is the embedding of the action that it took."""
 
-    def advance(self, progress: Progress) -> None:
-        self.noise.advance(progress)
-        self.replay.advance(progress.steps, self.context.budget_used())
-        self.replay.commit()
+    def __init__(self, settings: WolpertingerSettings, context: Context) -> None:
+        self.chooser = Chooser(settings, context.task, context.array, context.parameters("critic").network)
+        super().__init__(settings, context, self.chooser.size)
+        self.epsilon = settings.exploration.epsilon
+        self.scattered, self.every = np.zeros(len(self.action), np.bool_), np.ones(len(self.action), np.bool_)
+        self.best_values = np.zeros((settings.batch_size, 1), np.float32)
 
     def act(self, observation: Floats, out: Ints) -> None:
-        rng, points = self.warm_up.rng, self.points
-        if self.warm_up.draw(points):
-            at_random = np.ones(len(out), np.bool_)
-        else:
-            self.noise.explore(self.learner.actor.infer(observation), self.learner.random_state, points)
-            # Noise alone would never try an action that the critic always finds a better neighbour for.
-            at_random = rng.random(len(out)) < self.settings.exploration.epsilon
-            for row in at_random.nonzero()[0].tolist():
-                points[row] = rng.uniform(-1, 1, self.chooser.size)
-        self.chooser.choose(observation, points, out, nearest=at_random)
+        warming_up = self.warm_up.draw(self.action)
+        when(warming_up, self.chooser.choose, observation, self.action, self.every, out)
+        unless(warming_up, self.explore_and_choose, observation, out)
 
-    def observe(self, step: Transitions) -> None:
-        self.noise.observe(step)
-        self.schedule.count(self.replay.extend(step, self.points))
+    def explore_and_choose(self, observation: Floats, out: Ints) -> None:
+        self.explore(observation)
+        # Noise alone would never try an action that the critic always finds a better neighbour for.
+        scatter_some(self.random_state, self.epsilon, self.action, self.scattered)
+        self.chooser.choose(observation, self.action, self.scattered, out)
 
-    def updates_due(self) -> int:
-        return self.schedule.updates_due()
-
-    def bootstrap(self, observation: Floats) -> Floats:
-        """[rows, 1]: the target critic's value of the best action near the target actor's point."""
-        inputs = self.chooser.near.search(observation, self.learner.target_actions(observation))
-        best: Floats = self.critics.target_values(inputs).reshape(len(observation), -1).max(axis=1, keepdims=True)
+    def next_values(self, observation: Floats) -> Floats:
+        """The target critic's value of the best action near the target actor's point."""
+        inputs = self.chooser.near.search(observation, self.target_actions(observation))
+        best = self.best_values[: len(observation)]
+        highest_of_each(self.critics.target_values(inputs), best)
         return best
-
-    def learn(self) -> None:
-        self.learner.learn()
-
-    def end_episode(self, number: int) -> None:
-        self.learner.target_updater.move("episodes", number)
 
 
 class WolpertingerActor(BatchPolicy):
@@ -163,10 +138,11 @@ class WolpertingerActor(BatchPolicy):
         self._chooser = Chooser(settings, task, networks.arrays.__getitem__, networks["critic"])
 
     def best_actions(self, observation: Floats, out: Ints) -> None:
-        self._chooser.choose(observation, propose(self._settings, self._network, observation), out)
+        self.sample_actions(observation, None, out)
 
-    def sample_actions(self, observation: Floats, random_state: State, out: Ints) -> None:
-        self._chooser.choose(observation, propose(self._settings, self._network, observation, random_state), out)
+    def sample_actions(self, observation: Floats, random_state: State | None, out: Ints) -> None:
+        points = propose(self._settings, self._network, observation, random_state)
+        self._chooser.choose(observation, points, np.zeros(len(out), np.bool_), out)
 
 
 class Wolpertinger:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.errors import InputError
-from hogwild.interfaces import Floats, Image
+from hogwild.interfaces import Bools, Floats, Image
 from hogwild.kernels.frames import Bytes, bytes_from_planes, from_planes, to_planes
+from hogwild.tape import Cell, in_python
 
 _SEARCHES_PER_LAP = 32  # For free slots. Each finds this share of them, so no more than that is touched in vain.
 _SPARE_SHARE, _SPARE_BYTES = 1 / 8, 2**26  # The larger of these is room for the frames that begin episodes.
@@ -41,7 +42,7 @@ class PlanePool:
     """Hands out the slots that no row of its ring refers to. It keeps no books that a kill could leave wrong."""
 
     def __init__(self, planes: Bytes, rows: Floats, slots: SlotColumns) -> None:
-        self.planes, self.slots, self._rows = planes, slots, rows
+        self.planes, self.slots, self._rows, self.capacity = planes, slots, rows, len(rows)
         self.free: list[int] = []  # The lowest is last, so that pages that are not needed are never touched.
         self._oldest = 0  # Of the rows that have not been given up.
 
@@ -89,10 +90,12 @@ class FrameStore:
         self._planes = np.zeros((channels, pixels), np.uint8)
         self._batch = np.zeros((batch_size, channels, pixels), np.uint8)
 
-    def keep(self, added: int, envs: list[int], observations: tuple[Floats, Floats], out: Floats) -> None:
-        """Keep these environments' two images, and write their slots at the start of out[2, environments]."""
-        slots, channels = out.view(np.int32), len(self._planes)
-        self._pool.reserve(2 * channels * len(envs), added, (slot for each in self._latest for slot in each.values()))
+    @in_python
+    def keep(self, added: Cell, valid: Bools, observations: tuple[Floats, Floats], out: Floats) -> None:
+        """Keep the valid environments' two images, and write their slots at the start of out[2, environments]."""
+        slots, channels, envs = out.view(np.int32), len(self._planes), np.flatnonzero(valid).tolist()
+        in_use = (slot for each in self._latest for slot in each.values())
+        self._pool.reserve(2 * channels * len(envs), int(added), in_use)
         for env in envs:
             for side, observation in enumerate(observations):
                 slots[side, env, :channels] = self._split(observation[env], env)
@@ -110,9 +113,11 @@ class FrameStore:
         self._latest[env] = latest
         return slots
 
-    def fetch(self, packed: Floats, rings: NDArray[np.int64] | None, out: NDArray[np.float32 | np.uint8]) -> None:
-        """Write the images at the start of `out`. `rings` says which each is from, if not from this one."""
-        slots = packed.view(np.int32)[:, : len(self._planes)]
-        places = slots if rings is None else slots + len(self._pool.planes) * rings[:, None]
+    @in_python
+    def fetch(self, packed: Floats, chosen: NDArray[np.int64], out: NDArray[np.float32 | np.uint8]) -> None:
+        """Write the images at the start of `out`. The `chosen` rows say which ring each is from, among several."""
+        places = packed.view(np.int32)[:, : len(self._planes)]
+        if self._readable is not self._pool.planes:
+            places = places + len(self._pool.planes) * (chosen[:, None] // self._pool.capacity)
         self._readable.take(places, axis=0, out=self._batch, mode="clip")
         (bytes_from_planes if out.dtype == np.uint8 else from_planes)(self._batch, out)

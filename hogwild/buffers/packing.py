@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.buffers.frames import FrameStore
-from hogwild.errors import InputError
 from hogwild.interfaces import Batch, Floats, Image, Transitions
 from hogwild.kernels import packing as kernels
 from hogwild.kernels.jit import Ints
+from hogwild.tape import Cell
 
 
 class Packing(NamedTuple):
@@ -31,8 +31,7 @@ class Packing(NamedTuple):
 
     def narrow(self, observation: Floats, out: Floats) -> None:
         """Pack all but the image."""
-        if not kernels.narrow(self.sizes, self.image.size if self.image else 0, self.off, observation, out):
-            raise InputError("An observation has numbers that are not 0 or 1, though its space's dtype is bool.")
+        kernels.narrow(self.sizes, self.image.size if self.image else 0, self.off, observation, out)
 
     def widen(self, packed: Floats, out: Floats) -> None:
         """Unpack all but the image."""
@@ -51,26 +50,27 @@ class Packer:
         kind = np.uint8 if as_bytes and not self._has_rest else np.float32
         self._whole: list[NDArray[Any]] = list(np.zeros((2, batch_size, packing.whole), kind))
 
-    def pack(self, added: int, step: Transitions) -> tuple[Floats, Floats]:
+    def pack(self, added: Cell, step: Transitions) -> tuple[Floats, Floats]:
         """Return a batch's observations and next ones, for a ring that has had `added` rows."""
         packed = self._packed
         if len(step.valid) != packed.shape[1]:
             packed = np.zeros((2, len(step.valid), self.size), np.float32)
         if self._frames:
-            envs = np.flatnonzero(step.valid).tolist()
-            self._frames.keep(added, envs, (step.observation, step.next_observation), packed)
+            self._frames.keep(added, step.valid, (step.observation, step.next_observation), packed)
         before, after = packed[0], packed[1]
         if self._has_rest:
             self._packing.narrow(step.observation, before)
             self._packing.narrow(step.next_observation, after)
         return before, after
 
-    def unpack(self, batch: Batch, rings: Ints | None = None) -> Batch:
-        """`rings` says which ring each row is from, if not all are from this one."""
-        before, after = self._whole
-        for packed, out in ((batch.observation, before), (batch.next_observation, after)):
+    def whole(self, batch: Batch) -> Batch:
+        """Return the batch with the arrays that `unpack` fills, in place of its packed observations."""
+        return batch._replace(observation=self._whole[0], next_observation=self._whole[1])
+
+    def unpack(self, batch: Batch, chosen: Ints) -> None:
+        """`chosen` are the rows that the batch was drawn from."""
+        for packed, out in zip((batch.observation, batch.next_observation), self._whole, strict=True):
             if self._frames:
-                self._frames.fetch(packed, rings, out)
+                self._frames.fetch(packed, chosen, out)
             if self._has_rest:
                 self._packing.widen(packed, out)
-        return Batch(before, batch.action, batch.reward, after, batch.discount)

@@ -13,7 +13,8 @@ from hogwild.config.declarations import DIVIDED, OUTDATES_REPLAY, TIMED, when_on
 from hogwild.config.settings import BudgetShare, Count, Fraction, Real, Schedule, Section, Whole, schedule_progress
 from hogwild.interfaces import Batch, Doubles, Floats
 from hogwild.kernels import priority_tree
-from hogwild.kernels.priorities import draw_by_priority, prioritize
+from hogwild.kernels.priorities import admit, draw_by_priority, keep_highest, prioritize
+from hogwild.tape import cell, in_python
 
 _LARGEST_LOG = 80.0  # Of an error that a float32 holds.
 
@@ -54,10 +55,10 @@ class PrioritizedReplay(UniformReplay):
     ) -> None:
         """The leaves of `tree` may have priorities for the rows that the storage begins with."""
         super().__init__(*uniform)
-        self.tree, self.beta = priority_tree.empty(len(self.rows)) if tree is None else tree, settings.beta
+        self.tree, self.beta = priority_tree.empty(len(self.rows)) if tree is None else tree, cell(float(settings.beta))
         self._settings, self._measure = settings, measure
-        self._admitted = self.added  # How many of the rows added have been given a priority.
-        self._highest = np.ones(len(self.chosen), np.float32)  # The largest error so far, for each new row.
+        self._admitted = self.added.copy()  # How many of the rows added have been given a priority.
+        self._highest = cell(1.0)  # The largest error so far.
         if self.tree[1] or self.added:
             self._take_over()
 
@@ -68,33 +69,36 @@ class PrioritizedReplay(UniformReplay):
         kept[kept == 0] = highest = kept.max(initial=(1 + settings.epsilon) ** settings.alpha)
         tree[level + len(self) :] = 0
         if settings.alpha:  # It may have been lowered since, and then the power could overflow.
-            self._highest.fill(np.exp(min(np.log(highest) / settings.alpha, _LARGEST_LOG)) - settings.epsilon)
+            self._highest[()] = np.exp(min(np.log(highest) / settings.alpha, _LARGEST_LOG)) - settings.epsilon
         while level := level // 2:
             tree[level : 2 * level] = tree[2 * level : 4 * level].reshape(-1, 2).sum(axis=1)
 
     def advance(self, steps: int, budget_used: float = 0.0) -> None:
         settings = self._settings
         done = schedule_progress(steps, settings.beta_steps, budget_used, settings.beta_share)
-        self.beta = settings.beta + (1 - settings.beta) * done
+        self.beta[()] = settings.beta + (1 - settings.beta) * done
 
     def sample(self) -> Batch:
-        self._admit()
+        settings = self._settings
+        if settings.new_priority == "error":
+            self._admit_by_error()
+        else:
+            rule = settings.alpha, settings.epsilon
+            admit(self.tree, self._admitted, self.added, self._capacity, self._highest, *rule)
         draw_by_priority(self.tree, self._random_state, self.beta, self.chosen, self.weights)
         return self._fetch(self.rows, self.chosen)
 
     def update_priorities(self, errors: Floats) -> None:
         largest = prioritize(self.tree, self.chosen, errors, self._settings.alpha, self._settings.epsilon)
-        if largest > self._highest[0]:
-            self._highest.fill(largest)
+        keep_highest(self._highest, largest)
 
-    def _admit(self) -> None:
+    @in_python
+    def _admit_by_error(self) -> None:
         """New rows wait until a sample is due, so that their errors come from one pass through the networks."""
-        settings, most, capacity = self._settings, len(self.chosen), len(self.rows)
-        for first in range(max(0, self._admitted, self.added - capacity), self.added, most):
-            rows, errors = np.arange(first, min(first + most, self.added)) % capacity, self._highest
-            if settings.new_priority == "error":
-                errors = self._measure(Batch(*(part[: len(rows)] for part in self._fetch(self.rows, rows))))
+        settings, most, capacity, added = self._settings, len(self.chosen), self._capacity, int(self.added)
+        for first in range(max(0, int(self._admitted), added - capacity), added, most):
+            rows = np.arange(first, min(first + most, added)) % capacity
+            errors = self._measure(Batch(*(part[: len(rows)] for part in self._fetch(self.rows, rows))))
             prioritize(self.tree, rows, errors, settings.alpha, settings.epsilon)
         # A return that is still growing may yet get the reward that makes it matter, so it is measured again.
-        growing = int(self._trails[:, 0].max()) * self._envs if settings.new_priority == "error" else 0
-        self._admitted = self.added - growing
+        self._admitted[()] = added - int(self._trails[:, 0].max()) * self._envs

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hogwild.buffers.storage import Storage
 from hogwild.interfaces import Floats, Transitions
-from hogwild.kernels.jit import Ints
+from hogwild.kernels import minibatches
+from hogwild.kernels.minibatches import EPOCH, LEFT, SIZE, SPAN, choose_rollouts, put_rows, take_rows
+from hogwild.kernels.playback import assign, count_round, increase, take
 from hogwild.kernels.randomness import seeded
-from hogwild.kernels.returns import ACTION, record, shuffle
+from hogwild.kernels.returns import ACTION, record
+from hogwild.tape import Cell, cell, cell_at
 
 
 class Rollouts(NamedTuple):
@@ -21,6 +23,21 @@ class Rollouts(NamedTuple):
     observations: Floats
     finals: Floats
     steps: Floats
+
+
+class Steps(NamedTuple):
+    """What an update learns from: rows as in `Rollouts`, with their estimates. The loss is `share` of their sum."""
+
+    observations: Floats
+    steps: Floats
+    advantages: Floats
+    targets: Floats
+    share: Cell
+
+    @classmethod
+    def of(cls, observations: Floats, steps: Floats, share: float = 1.0) -> Steps:
+        advantages, targets = np.zeros((2, len(steps)), np.float32)
+        return cls(observations, steps, advantages, targets, cell(share))
 
 
 def rollout_bytes(length: int, observation_size: int, action_size: int) -> int:
@@ -33,7 +50,7 @@ class RolloutBuffer:
     def __init__(self, envs: int, length: int, observation_size: int, action_size: int, gamma: float) -> None:
         widths = observation_size, observation_size, ACTION + action_size
         self.rollouts = Rollouts(*(np.zeros((envs * (length + 1), width), np.float32) for width in widths))
-        self.time = 0  # The number, within the rollouts, of the step to come.
+        self.time = cell(0)  # The number, within the rollouts, of the step to come.
         self._length, self._gamma = length, gamma
 
     def extend(self, step: Transitions) -> bool:
@@ -44,75 +61,62 @@ class RolloutBuffer:
         record(
             observations, finals, steps, time, self._gamma, observation, reward, following, terminated, truncated, valid
         )
-        self.time = (time + 1) % self._length
-        return not self.time
+        return count_round(time, self._length)
 
 
 class RolloutReplay:
-    """A ring of the latest `capacity` rollouts."""
+    """A ring of the latest `capacity` rollouts. Each `batch` has the newest, and then so many `drawn` uniformly."""
 
-    def __init__(self, capacity: int, length: int, like: Rollouts, seed: int, storages: Sequence[Storage] = ()) -> None:
-        self._storages = storages or [Storage.private(capacity, (length + 1) * part.shape[1]) for part in like]
-        self._kept = [storage.rows.reshape(capacity, length + 1, -1) for storage in self._storages]
-        self._capacity, self._added = capacity, self._storages[0].added
-        self._newest = np.zeros(0, np.int64)
-        self._rng = np.random.default_rng(seed)
+    def __init__(
+        self, capacity: int, length: int, newest: Rollouts, drawn: int, seed: int, storages: Sequence[Storage] = ()
+    ) -> None:
+        storages = storages or [Storage.private(capacity, (length + 1) * part.shape[1]) for part in newest]
+        self._new, self._capacity, self._added = len(newest.steps) // (length + 1), capacity, storages[0].added
+        self._chosen, self._random_state = np.zeros(self._new + drawn, np.int64), seeded(seed)
+        rows = len(self._chosen) * (length + 1)
+        self.batch = Rollouts(*(np.zeros((rows, part.shape[1]), np.float32) for part in newest))
+        # Here each has a row for each rollout.
+        self._parts = [
+            (new.reshape(self._new, -1), storage.rows, out.reshape(len(self._chosen), -1))
+            for new, storage, out in zip(newest, storages, self.batch, strict=True)
+        ]
 
-    def add(self, rollouts: Rollouts) -> None:
-        count = len(rollouts.steps) // self._kept[0].shape[1]
-        self._newest = np.arange(self._added, self._added + count) % self._capacity
-        self._added += count
-        for kept, part in zip(self._kept, rollouts, strict=True):
-            kept[self._newest] = part.reshape(count, *kept.shape[1:])
-        self._storages[0].note(self._added)
-
-    def sample(self, count: int) -> Rollouts:
-        """Those last added, and then `count` drawn uniformly."""
-        drawn = (self._rng.random(count) * min(self._added, self._capacity)).astype(np.int64)
-        chosen = np.concatenate([self._newest, drawn])
-        return Rollouts(*(kept.take(chosen, axis=0).reshape(-1, kept.shape[2]) for kept in self._kept))
+    def add_and_sample(self) -> Rollouts:
+        choose_rollouts(self._added, self._new, self._capacity, self._random_state, self._chosen)
+        for new, kept, out in self._parts:
+            put_rows(new, self._chosen, kept)
+            take_rows(kept, self._chosen, out)
+        increase(self._added, self._new)
+        return self.batch
 
 
 class Minibatches:
-    """Deals the steps of rollouts out in a new order for each epoch."""
+    """Deals out the live steps of `whole`, in a new order for each epoch, into the arrays of `batch`.
 
-    def __init__(self, like: Rollouts, size: int, seed: int) -> None:
-        self._size, self._random_state = size, seeded(seed)
-        self._parts = (
-            np.zeros_like(like.observations),
-            np.zeros_like(like.steps),
-            *np.zeros((2, len(like.steps)), np.float32),
-        )
-        self._count = 0
-        self._views: list[tuple[Floats, ...]] = []
+    With a `span` it deals whole rollouts of so many rows, for a network that has a memory. A minibatch then has as many
+    as fit into `size` steps, and at least one.
+    """
 
-    def epoch(self, rollouts: Rollouts, rows: Ints, advantages: Floats, targets: Floats) -> list[tuple[Floats, ...]]:
-        """Return each minibatch's observations, steps, advantages and targets, which last until the next call."""
-        shuffle(rows, self._random_state, rollouts.observations, rollouts.steps, advantages, targets, *self._parts)
-        if len(rows) != self._count:
-            self._count = len(rows)
-            firsts = range(0, len(rows), self._size)
-            self._views = [
-                tuple(part[: len(rows)][first : first + self._size] for part in self._parts) for first in firsts
-            ]
-        return self._views
+    def __init__(self, whole: Steps, size: int, epochs: int, seed: int, span: int = 1) -> None:
+        self._whole, self._epochs, self._random_state = whole, epochs, seeded(seed)
+        self._order = np.zeros(len(whole.steps) // span, np.int64)
+        self.chosen = np.zeros(min(max(1, size // max(1, span - 1)), len(self._order)), np.int64)  # Steps or rollouts.
+        observations, steps = (np.zeros((len(self.chosen) * span, part.shape[1]), np.float32) for part in whole[:2])
+        self.batch = Steps.of(observations, steps)
+        self.progress = np.zeros(minibatches.CELLS, np.int64)
+        self.progress[[SPAN, SIZE]] = span, len(self.chosen)
+        self.epoch, self.left, self._due = cell_at(self.progress, EPOCH), cell_at(self.progress, LEFT), cell(0)
 
+    def begin(self) -> None:
+        """Start on new rollouts."""
+        assign(self._due, minibatches.begin(self._whole.steps, self._epochs, self._order, self.progress))
 
-class Sequences:
-    """Deals whole rollouts out in a new order for each epoch, for a network that has a memory."""
+    def take_due(self) -> int:
+        """Return how many minibatches have fallen due since the last call."""
+        return take(self._due)
 
-    def __init__(self, envs: int, length: int, batch_size: int, seed: int) -> None:
-        """A minibatch has as many rollouts as fit into `batch_size` steps, and at least one."""
-        self._rows = np.arange(envs * (length + 1)).reshape(envs, length + 1)
-        self._size, self._rng = max(1, batch_size // length), np.random.default_rng(seed)
-        self.per_epoch = math.ceil(envs / self._size)
-
-    def epoch(
-        self, rollouts: Rollouts, advantages: Floats, targets: Floats
-    ) -> Iterator[tuple[Ints, tuple[Floats, ...]]]:
-        """Yield each minibatch's environments, and their rows as `Minibatches` gives them. Not every row is live."""
-        order = self._rng.permutation(len(self._rows))
-        for first in range(0, len(order), self._size):
-            envs = order[first : first + self._size]
-            parts, rows = (rollouts.observations, rollouts.steps, advantages, targets), self._rows[envs].ravel()
-            yield envs, tuple(part.take(rows, axis=0) for part in parts)
+    def deal(self) -> Steps:
+        count = minibatches.choose(self._order, self._random_state, self.progress, self.chosen)
+        whole, batch = self._whole, self.batch
+        minibatches.gather(self.chosen, count, *whole[:4], *batch[:4], batch.share)
+        return batch

@@ -37,6 +37,5 @@ class SharedReplay(UniformReplay):
             self._all_full = bool(self._filled.min() == self._capacity)
 
     def sample(self) -> Batch:
-        self._filled[self._rank] = len(self)
-        draw_from_rings(self._filled, self._capacity, self._random_state, self.chosen)
-        return self._fetch(self._all_rows, self.chosen, self.chosen // self._capacity if self._packer else None)
+        draw_from_rings(self._filled, self._rank, self.added, self._capacity, self._random_state, self.chosen)
+        return self._fetch(self._all_rows, self.chosen)

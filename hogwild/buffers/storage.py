@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from hogwild.buffers.frames import PlanePool, SlotColumns
 from hogwild.interfaces import Array, Shared
 from hogwild.kernels import priority_tree
+from hogwild.tape import cell_at
 
 ROWS, PLANES, PRIORITIES = "rows", "planes", "priorities"
 # A ring's counts. Its process writes the first two, and whoever saves or restores it the others.
@@ -60,7 +61,7 @@ class Storage:
     """One part of one ring, as the ring's own process writes it."""
 
     def __init__(self, rows: NDArray[Any], counts: NDArray[np.int64]) -> None:
-        self.rows, self._counts = rows, counts.data
+        self.rows, self.added = rows, cell_at(counts, ADDED)  # A cell. Raise it only once the rows are written.
 
     @classmethod
     def private(cls, capacity: int, width: int) -> Storage:
@@ -69,14 +70,6 @@ class Storage:
     @classmethod
     def of(cls, shared: Shared, name: str, rank: int, part: str = ROWS) -> Storage:
         return cls(shared.array(f"{name}.{part}")[rank], shared.array(f"{name}.counts")[rank])
-
-    @property
-    def added(self) -> int:
-        return self._counts[ADDED]
-
-    def note(self, added: int) -> None:
-        """Call this once the rows are written."""
-        self._counts[ADDED] = added
 
 
 def rows_in(piece: Piece) -> int:

@@ -13,7 +13,7 @@ from hogwild.buffers.storage import Storage
 from hogwild.interfaces import Batch, Floats, Transitions
 from hogwild.kernels.jit import Ints, Kernel
 from hogwild.kernels.randomness import seeded
-from hogwild.kernels.transitions import SCALARS, draw, gather, gather_vectors, store, store_vectors
+from hogwild.kernels.transitions import SCALARS, drain, draw, gather, gather_vectors, store, store_vectors
 
 
 def row_bytes(observation_size: int, action_size: int | None = None) -> int:
@@ -53,24 +53,23 @@ class UniformReplay:
         packer: Packer | None = None,
     ) -> None:
         self._packer, observation_size = packer, packer.size if packer else observation_size
-        self._storage = storage or Storage.private(capacity, row_bytes(observation_size, action_size) // 4)
-        self.rows = self._storage.rows
+        storage = storage or Storage.private(capacity, row_bytes(observation_size, action_size) // 4)
+        self.rows, self.added = storage.rows, storage.added
         self._capacity, self._gamma = capacity, float(gamma)
-        self.added = self._storage.added
         self._envs = envs
         # For each environment, how many of its rows may still grow, and then which they are.
         self._trails = np.zeros((envs, 1 + max(1, min(n_step, capacity // envs))), np.int64)
         self._random_state = seeded(seed)
         self.chosen = np.zeros(batch_size, np.int64)  # The rows of the last sample.
-        self._in_order = np.arange(min(batch_size, capacity))
         self.weights = np.ones(batch_size, np.float32)
         self._batch = empty_batch(batch_size, observation_size, action_size)
+        self.batch = packer.whole(self._batch) if packer else self._batch  # The arrays that every sample is in.
         self._store = store_vectors if action_size else store
         self._gather: Kernel[..., None] = gather_vectors if action_size else gather
         self.after_extend: Callable[[Transitions], None] | None = None  # It gets the batch with the stored actions.
 
     def __len__(self) -> int:
-        return min(self.added, self._capacity)
+        return min(int(self.added), self._capacity)
 
     def extend(self, step: Transitions, action: NDArray[Any] | None = None) -> int:
         """Add the valid rows of a batch, and return how many they were. `action` takes the place of the batch's."""
@@ -82,8 +81,6 @@ class UniformReplay:
         count = self._store(
             rows, added, trails, gamma, observation, taken, reward, next_observation, terminated, truncated, valid
         )
-        self.added += count
-        self._storage.note(self.added)
         if self.after_extend:
             self.after_extend(step._replace(action=taken))
         return count
@@ -98,8 +95,7 @@ class UniformReplay:
         if self._packer:
             observation, next_observation = self._packer.pack(self.added, steps)
             steps = steps._replace(observation=observation, next_observation=next_observation)
-        self.added += self._store(self.rows, self.added, trails, self._gamma, *steps)
-        self._storage.note(self.added)
+        self._store(self.rows, self.added, trails, self._gamma, *steps)
 
     def commit(self) -> None:
         """Let other workers draw the rows added so far, if they share this replay."""
@@ -108,19 +104,22 @@ class UniformReplay:
         """Follow the run's schedules."""
 
     def sample(self) -> Batch:
-        draw(len(self), self._random_state, self.chosen)
+        draw(self.added, self._capacity, self._random_state, self.chosen)
         return self._fetch(self.rows, self.chosen)
 
     def update_priorities(self, errors: Floats) -> None:
         """Errors change nothing here."""
 
     def drain(self) -> Batch:
-        """Remove and return every row, in order, of a buffer that holds at most a batch. No return grows further."""
-        count, self.added = self.added, 0
-        self._trails.fill(0)
-        batch = self._fetch(self.rows, self._in_order)
-        return batch if count == len(self._in_order) else Batch(*(part[:count] for part in batch))
+        """Remove and return every row, in order, of a buffer that holds at most a batch. No return grows further.
 
-    def _fetch(self, rows: Floats, chosen: Ints, rings: Ints | None = None) -> Batch:
+        If it has fewer, the `weights` leave out the rest of the batch.
+        """
+        drain(self.added, self._trails, self.chosen, self.weights)
+        return self._fetch(self.rows, self.chosen)
+
+    def _fetch(self, rows: Floats, chosen: Ints) -> Batch:
         self._gather(rows, chosen, *self._batch)
-        return self._packer.unpack(self._batch, rings) if self._packer else self._batch
+        if self._packer:
+            self._packer.unpack(self._batch, self.chosen)
+        return self.batch

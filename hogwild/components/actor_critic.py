@@ -10,17 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from hogwild.buffers.rollouts import RolloutBuffer, Rollouts, rollout_bytes
+from hogwild.buffers.rollouts import RolloutBuffer, Steps, rollout_bytes
 from hogwild.components.anchor import ON_POLICY_UPDATES, Anchor, with_anchor
+from hogwild.components.lstm_states import LSTMStates
 from hogwild.components.normalization import NormalizingSettings
 from hogwild.components.policies import Distribution, RecurrentActor, StochasticActor
 from hogwild.config.declarations import OUTDATES_REPLAY, POLICY_SHAPE, TIMED, Needs
 from hogwild.config.settings import Count, Fraction, NetworkSettings, NonNegative, Positive, SharedRMSprop
 from hogwild.envs.spaces.actions import continuous_part
-from hogwild.interfaces import Block, Blueprint, Context, Floats, Frozen, GradientAt, Network, Readout, Recurrent, Task
-from hogwild.kernels import randomness, returns
-from hogwild.kernels.distributions import CLIPPED, DIVERGENCE, ENTROPY
+from hogwild.interfaces import Block, Blueprint, Context, Floats, Frozen, Network, Readout, Recurrent, Task, Transitions
+from hogwild.kernels import randomness
+from hogwild.kernels.distributions import log_probs, policy_gradient
+from hogwild.kernels.returns import value_loss
 from hogwild.nets.masked import Masked, masked
+from hogwild.tape import unless, when
 
 _SEPARATE_CRITIC = Needs("network.shared is false", lambda run: not run.settings.network.shared)
 
@@ -82,123 +85,120 @@ def _masked_actor(network: Network, task: Task, actions: Distribution) -> Networ
     return Masked(network, task, (sum(task.action_parts),))  # Each of a mask's bits has a logit of its own.
 
 
-class ActorCritic:
-    """A worker's copy of the actor and the critic, the rollouts that it is collecting, and the steps of an update."""
+def rollout_buffer(settings: PolicyGradientSettings, task: Task) -> RolloutBuffer:
+    shape = settings.envs_per_worker, settings.rollout_steps, task.observation_size
+    return RolloutBuffer(*shape, Distribution(settings, task).columns, settings.gamma)
 
-    def __init__(self, settings: PolicyGradientSettings, context: Context, rollouts_per_batch: int) -> None:
-        self._settings, self._context = settings, context
+
+class ActorCritic:
+    """A worker's actor and critic. They act into `buffer`, and learn from whatever is in the arrays of `batch`.
+
+    `weights` are each row's factor on ∇ log π. They are the advantages, unless `weigh` sets them from log π.
+    """
+
+    def __init__(
+        self,
+        settings: PolicyGradientSettings,
+        context: Context,
+        buffer: RolloutBuffer,
+        batch: Steps,
+        weigh: Callable[[Floats], object] | None = None,
+    ) -> None:
+        self._settings, self._context, self._buffer, self._batch, self._weigh = settings, context, buffer, batch, weigh
         task, shared = context.task, settings.network.shared
-        self.actions = Distribution(settings, task)
+        self.actions, self._random_state = Distribution(settings, task), randomness.seeded(context.seed("actions"))
         self.blocks = [context.parameters(name) for name in (("actor",) if shared else ("actor", "critic"))]
-        self.actor = _masked_actor(self.blocks[0].network, task, self.actions)
+        read = functools.partial(_masked_actor, task=task, actions=self.actions)
+        self.actor = read(self.blocks[0].network)
         # A shared network's last output is the value.
         self.critic = self.actor if shared else masked(self.blocks[1].network, task, per_action=False)
-        read = functools.partial(_masked_actor, task=task, actions=self.actions)
         self._deviations = 0 if (box := continuous_part(task.action_space)) is None else box.low.size
-        self.anchor = Anchor(context, self.blocks[0], ON_POLICY_UPDATES, read) if settings.is_anchored else None
-        envs, length = settings.envs_per_worker, settings.rollout_steps
-        self.buffer = RolloutBuffer(envs, length, task.observation_size, self.actions.columns, settings.gamma)
-        self._steps, self._random_state = self.buffer.rollouts.steps, randomness.seeded(context.seed("actions"))
+        self._anchor = Anchor(context, self.blocks[0], ON_POLICY_UPDATES, read) if settings.is_anchored else None
+        self.memory: LSTMStates | None = None
+        if settings.network.lstm:  # A probe cannot take its gradient again, since the memory has moved on.
+            lstm = cast(Recurrent, self.blocks[0].network)
+            self.memory = LSTMStates(lstm, buffer, settings.envs_per_worker, self._anchor)
+        else:
+            self.blocks[0].probe_with(self._backpropagate, *batch)
 
-        rows = rollouts_per_batch * (length + 1)
-        self.advantages, self.targets = np.zeros((2, rows), np.float32)
-        self._values, self._next_values, self._log_probs = np.zeros((3, rows), np.float32)
-        self._truncated = np.zeros(rows, np.int64)
+        rows = len(batch.steps)
+        self.weights = np.zeros(rows, np.float32) if weigh else batch.advantages
+        self._work, self._log_probs = self.actions.work(rows), np.zeros(rows, np.float32)
         self._dpolicy = np.zeros((rows, self.actions.outputs + (1 if shared else 0)), np.float32)
         self._dvalues = self._dpolicy if shared else np.zeros((rows, 1), np.float32)
-        self._slopes = self._dpolicy, self._dvalues  # Their first rows, as many as the last update had.
-        self._tallies = np.zeros(3)
-        self._loss_weights = settings.entropy_bonus, settings.output_penalty, settings.value_weight
 
     def act(self, observation: Floats, out: NDArray[Any]) -> None:
         """Sample actions, and note them and their log-probabilities in the buffer."""
-        self.actions.sample(self.actor.infer(observation), self._random_state, self._steps, self.buffer.time, out)
+        steps, time = self._buffer.rollouts.steps, self._buffer.time
+        self.actions.sample(self.actor.infer(observation), self._random_state, steps, time, out)
+
+    def observe(self, step: Transitions) -> bool:
+        """Return whether the rollouts are now full."""
+        if self.memory:
+            self.memory.observe(step)
+        full = self._buffer.extend(step)
+        if self.memory:
+            when(full, self.memory.end_rollouts)
+        return full
 
     def pull(self) -> None:
         for block in self.blocks:
             block.pull()
 
-    def evaluate(self, observations: Floats) -> tuple[Floats, Floats]:
-        """The actor's outputs, and the critic's, whose last column is the value."""
-        self._observations, policy = observations, self.actor.forward(observations)
-        return policy, policy if self.critic is self.actor else self.critic.forward(observations)
+    def value_final(self, observation: Floats, row: int) -> Floats:
+        """As `StateValues` takes it."""
+        if self.memory:
+            self.memory.recall(row)
+        return self.critic.predict(observation)[-1:]
 
-    def estimate(
-        self,
-        rollouts: Rollouts,
-        values: Floats,
-        policy: Floats | None = None,
-        limits: tuple[float, float] = (1.0, 1.0),
-        before_final: Callable[[int], None] | None = None,
-    ) -> None:
-        """Fill `advantages` and the values' `targets`: by GAE, or given a `policy` to correct for, by V-trace.
+    def forward(self) -> tuple[Floats, Floats]:
+        """Return the actor's outputs for the batch, and the critic's, whose last column is the value."""
+        policy = self.actor.forward(self._batch.observations)
+        return policy, policy if self.critic is self.actor else self.critic.forward(self._batch.observations)
 
-        `before_final` is called with a row whose episode was truncated, before its final observation is valued.
-        """
-        steps = rollouts.steps
-        count = returns.split_values(steps, values, self._values, self._next_values, self._truncated)
-        for row in self._truncated[:count].tolist():
-            if before_final:
-                before_final(row)
-            self._next_values[row] = self.critic.predict(rollouts.finals[row])[-1]
-        log_probs = self._log_probs[:0] if policy is None else self._log_probs
-        if policy is not None:
-            self.actions.log_probs(policy, steps, log_probs)
-        estimates = self._values, self._next_values, log_probs
-        rewards, trace_decay = self._context.reward_scaling, self._settings.gae_lambda
-        returns.v_trace(rewards, steps, *estimates, trace_decay, *limits, self.targets, self.advantages)
+    def log_probs(self, policy: Floats) -> Floats:
+        """Of the batch's actions. Call this before `policy_gradient`."""
+        log_probs(policy, self.actions.sizes, self._work, self._batch.steps, self._log_probs)
+        return self._log_probs
 
-    def descend(
-        self,
-        policy: Floats,
-        values: Floats,
-        steps: Floats,
-        advantages: Floats,
-        targets: Floats,
-        share: float,
-        clip_range: float = 0.0,
-    ) -> tuple[float, float]:
-        """Step both networks by `share` of the summed loss of the rows that they last evaluated.
+    def policy_gradient(self, policy: Floats) -> float:
+        """Of −weight × log π, with the entropy bonus and the output penalty. Returns the mean entropy."""
+        batch, terms = self._batch, (self._settings.entropy_bonus, self._settings.output_penalty)
+        read = policy, self.actions.sizes, self._work
+        return policy_gradient(*read, batch.steps, self.weights, *terms, batch.share, self._dpolicy)
 
-        With a `clip_range`, the objective is PPO's. Returns the sum of the rows' KL estimates, and how many it clipped.
-        """
-        if len(steps) != len(self._slopes[0]):
-            self._slopes = self._dpolicy[: len(steps)], self._dvalues[: len(steps)]
-        (dpolicy, dvalues), (bonus, penalty, value_weight) = self._slopes, self._loss_weights
-        self.actions.gradient(policy, steps, advantages, clip_range, bonus, penalty, share, dpolicy, self._tallies)
-        loss = returns.value_loss(steps, targets, values, value_weight * share, dvalues)
+    def value_loss(self, values: Floats) -> float:
+        batch = self._batch
+        return value_loss(batch.steps, batch.targets, values, self._settings.value_weight, batch.share, self._dvalues)
 
-        if self.anchor:  # On the logits and the means. A clone has learned no deviations, so they stay free.
-            held = self.actions.outputs - self._deviations
-            self.anchor.pull_outputs(self._observations, policy[:, :held], dpolicy)
-        self.actor.backward(dpolicy)
-        if self.blocks[0].probed and not self._settings.network.lstm:  # Its memory has moved on.
-            self.blocks[0].compare_with(self._gradient_at(steps, advantages, targets, share, clip_range))
-        if self.blocks[0].apply(self.actor.gradient) is not None and self.critic is not self.actor:
-            self.critic.backward(dvalues)
-            self.blocks[1].apply(self.critic.gradient)
-        tallies = self._tallies.tolist()
+    def descend(self, policy: Floats, loss: float, entropy: float) -> None:
+        """Step both networks down the gradients that were last found, and record the two figures."""
+        self._backward_through_actor(policy)
+        self.blocks[0].apply(self.actor.gradient)
+        if self.critic is not self.actor:
+            unless(self.blocks[0].dropped, self._step_critic)
         self._context.record("loss", loss)
-        self._context.record("entropy", share * tallies[ENTROPY])
-        return tallies[DIVERGENCE], tallies[CLIPPED]
+        self._context.record("entropy", entropy)
 
-    def _gradient_at(
-        self, steps: Floats, advantages: Floats, targets: Floats, share: float, clip_range: float
-    ) -> GradientAt:
-        """For the actor's block, on the rows that it last evaluated."""
-        settings, dpolicy = self._settings, np.zeros_like(self._dpolicy[: len(steps)])
-        observations, steps, advantages, targets = (a.copy() for a in (self._observations, steps, advantages, targets))
+    def _backward_through_actor(self, policy: Floats) -> None:
+        if self._anchor:  # On the logits and the means. A clone has learned no deviations, so they stay free.
+            held = self.actions.outputs - self._deviations
+            self._anchor.pull_outputs(self._batch.observations, policy[:, :held], self._dpolicy)
+        self.actor.backward(self._dpolicy)
 
-        def gradient_at(network: Network) -> Floats:
-            actor = _masked_actor(network, self._context.task, self.actions)
-            policy, weights = actor.forward(observations), (settings.entropy_bonus, settings.output_penalty, share)
-            self.actions.gradient(policy, steps, advantages, clip_range, *weights, dpolicy, np.zeros(3))
-            if settings.network.shared:
-                returns.value_loss(steps, targets, policy, settings.value_weight * share, dpolicy)
-            actor.backward(dpolicy)
-            return actor.gradient
+    def _step_critic(self) -> None:
+        self.critic.backward(self._dvalues)
+        self.blocks[1].apply(self.critic.gradient)
 
-        return gradient_at
+    def _backpropagate(self) -> None:
+        policy = self.actor.forward(self._batch.observations)
+        found = self.log_probs(policy)
+        if self._weigh:
+            self._weigh(found)
+        self.policy_gradient(policy)
+        if self.critic is self.actor:
+            self.value_loss(policy)
+        self._backward_through_actor(policy)
 
 
 def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blueprint:
@@ -216,7 +216,14 @@ def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blue
         gauges=("loss", "entropy"),
         private_bytes=settings.workers * settings.envs_per_worker * each,
         defaults={"network.shared": True} if shares else {},
-        kernels=("perceptron", "returns", "distributions", "bounds"),
+        kernels=(
+            "perceptron",
+            "returns",
+            "distributions",
+            "bounds",
+            "minibatches",
+            *["lstm_states"] * bool(network.lstm),
+        ),
         readout=Readout(actions.rule),
     )
     return with_anchor(plain, settings, task)

@@ -16,6 +16,7 @@ import numpy as np
 from hogwild.components.normalization import ObservationScaling
 from hogwild.config.settings import Settings
 from hogwild.interfaces import Array, Block, Blueprint, Context, Floats, Network, Parameters, Task
+from hogwild.tape import in_python
 
 START, START_MOMENTS = "start", "start_moments"  # The copy's block, and the statistics that it saw observations by.
 # The updates over which an anchor fades. Values that bootstrap from a target network take longer to become right.
@@ -56,17 +57,24 @@ class Anchor:
         done = self._clock.version / self._updates
         return float(_LAST_WEIGHT**done) if done < 1 else 0.0
 
-    def pull_outputs(self, observation: Floats, outputs: Floats, doutputs: Floats, squashed: bool = False) -> None:
-        """Add to `doutputs` a pull on an actor's first `outputs`, or on their tanh, toward the starting policy's.
+    @in_python
+    def pull_outputs(self, observation: Floats, outputs: Floats, doutputs: Floats) -> None:
+        """Add to `doutputs` a pull on an actor's first `outputs`, toward the starting policy's."""
+        self._pull(observation, outputs, doutputs, np.asarray)
 
-        It matches the rest of the gradient where they have shifted by `_FIRST_SHIFT / weight`.
-        """
+    @in_python
+    def pull_actions(self, observation: Floats, outputs: Floats, doutputs: Floats) -> None:
+        """As `pull_outputs`, but it compares their tanh."""
+        self._pull(observation, outputs, doutputs, np.tanh)
+
+    def _pull(self, observation: Floats, outputs: Floats, doutputs: Floats, read: Callable[[Floats], Floats]) -> None:
+        """The pull matches the rest of the gradient where the outputs have shifted by `_FIRST_SHIFT / weight`."""
         if weight := self.weight:
             columns = outputs.shape[1]
-            start = self._start.forward(observation)[:, :columns]
-            shift = np.tanh(outputs) - np.tanh(start) if squashed else outputs - start
+            shift = read(outputs) - read(self._start.forward(observation)[:, :columns])
             doutputs[:, :columns] += weight / _FIRST_SHIFT * _root_mean_square(doutputs) * shift
 
+    @in_python
     def keep_best_action(self, observation: Floats, values: Floats, errors: Floats, dvalues: Floats) -> None:
         """Add to `dvalues` a margin loss that keeps the starting policy's action the highest in `values`.
 

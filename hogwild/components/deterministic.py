@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from hogwild.components.exploration import ExplorationSettings, Rates
-from hogwild.components.off_policy import Critics, OffPolicyLearner, OffPolicySettings, off_policy_blueprint
+from hogwild.components.off_policy import OffPolicySettings, off_policy_blueprint
 from hogwild.config.declarations import when, when_on
 from hogwild.config.settings import Fraction, NonNegative, Real
 from hogwild.interfaces import Block, Blueprint, Context, Floats, Network, Progress, Task, Transitions
 from hogwild.kernels import randomness
-from hogwild.kernels.squashing import fill_normal, squash, squash_gradient
-from hogwild.nets.masked import masked
+from hogwild.kernels.squashing import drift, end_drift, fill_normal, squash
+from hogwild.tape import cell
 
 
 class NoiseSettings(ExplorationSettings):
@@ -47,59 +46,23 @@ class ActionNoise:
 
     def __init__(self, settings: DeterministicSettings, context: Context, size: int) -> None:
         self._schedule, self._context = settings.exploration, context
-        self._deviation = settings.exploration.start
+        self.deviation = cell(float(settings.exploration.start))
         self._memory = 0 if settings.exploration.noise == "gaussian" else 1 - settings.exploration.theta
         self._draw, self._drift = np.zeros((2, settings.envs_per_worker, size), np.float32)
 
     def advance(self, progress: Progress) -> None:
-        self._deviation = self._schedule.rate(progress, self._context.rank, self._context.budget_used())
-        self._context.record("exploration", self._deviation)
+        self.deviation[()] = self._schedule.rate(progress, self._context.rank, self._context.budget_used())
+        self._context.record("exploration", self.deviation)
 
     def explore(self, outputs: Floats, random_state: randomness.State, action: Floats) -> None:
-        noise = self._draw
-        fill_normal(random_state, noise)
+        fill_normal(random_state, self._draw)
         if self._memory:
-            noise = self._drift = self._memory * self._drift + noise
-        squash(outputs, noise, self._deviation, math.inf, action)
+            drift(self._memory, self._draw, self._drift)
+        squash(outputs, self._drift if self._memory else self._draw, self.deviation, math.inf, action)
 
     def observe(self, step: Transitions) -> None:
         if self._memory:
-            self._drift[step.terminated | step.truncated | ~step.valid] = 0
-
-
-class DeterministicLearner(OffPolicyLearner):
-    def __init__(
-        self, settings: DeterministicSettings, context: Context, size: int, bootstrap: Callable[[Floats], Floats]
-    ) -> None:
-        """`size` is an action's. `bootstrap` gives the value of each next observation, as [rows, 1]."""
-        super().__init__(settings, context, Critics(settings, context, size), size, ("actor", *settings.critics))
-        self._settings, self._bootstrap = settings, bootstrap
-        self.actor = masked(self.parameters.network, context.task, per_action=False)
-        self._target_actor = masked(context.target("actor_target").network, context.task, per_action=False)
-        self._actions, self._noise, self._doutputs = np.zeros((3, settings.batch_size, size), np.float32)
-
-    def target_actions(self, observation: Floats) -> Floats:
-        """The target actor's, smoothed by any `target_noise`."""
-        settings = self._settings
-        if settings.target_noise:
-            fill_normal(self.random_state, self._noise)
-        outputs = self._target_actor.forward(observation)
-        squash(outputs, self._noise, settings.target_noise, settings.target_noise_clip, self._actions)
-        return self._actions
-
-    def bootstrap(self, observation: Floats) -> Floats:
-        return self._bootstrap(observation)
-
-    def improve(self, observation: Floats) -> None:
-        """The deterministic policy gradient: move the actor's actions up the first critic's slope."""
-        outputs = self.actor.forward(observation)
-        squash(outputs, self._noise, 0, 0, self._actions)
-        slope = self.critics.slope(observation, self._actions, of_lower=False)
-        squash_gradient(outputs, self._actions, slope, self._settings.output_penalty, self._doutputs)
-        if self.anchor:
-            self.anchor.pull_outputs(observation, outputs, self._doutputs, squashed=True)
-        self.actor.backward(self._doutputs)
-        self.parameters.apply(self.actor.gradient)
+            end_drift(step.terminated, step.truncated, step.valid, self._drift)
 
 
 def propose(

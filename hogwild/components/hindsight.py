@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hogwild.config.settings import Settings
 from hogwild.interfaces import Context, Transitions
 from hogwild.kernels.scaling import note_rewards
+from hogwild.tape import in_python
 
 _LONGEST = 1000  # Steps. A longer episode is relabelled in pieces, so that one with no end is relabelled too.
 
@@ -24,6 +25,7 @@ class Hindsight:
         # Each step's observation, action and next observation.
         self._episodes: list[list[tuple[NDArray[Any], ...]]] = [[] for _ in range(settings.envs_per_worker)]
 
+    @in_python
     def observe(self, step: Transitions) -> None:
         for row, episode in enumerate(self._episodes):
             if step.valid[row]:

@@ -20,10 +20,13 @@ from hogwild.envs.spaces.observations import AS_IT_IS
 from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Task
 from hogwild.kernels import scaling
 from hogwild.kernels.moments import TINY
+from hogwild.kernels.playback import falls_on
+from hogwild.kernels.q_learning import unscaled_mean
 from hogwild.kernels.scaling import BASELINE, COUNT, GAIN, HIGHEST, LOWEST, RR, RU, STATISTICS, UU, R, U
+from hogwild.tape import when
 
 MOMENTS, REWARDS = "observation_moments", "reward_statistics"
-VALUE_EVERY = 64  # Updates between two records of the values.
+_VALUE_EVERY = 64  # Updates between two records of the values.
 _FINEST = 1e-6  # Of a column's mean. A smaller spread is float32's rounding.
 _GREATEST_GAIN = 1e30
 _TYPICAL_RETURN = 0.5  # Once scaled: the root mean square of the rewards, times the root of the horizon.
@@ -138,10 +141,13 @@ def rescale_rewards(cells: Doubles, statistics: Doubles) -> None:
     cells[GAIN] = 1 / max(math.sqrt(horizon * squares / sums[COUNT]) / _TYPICAL_RETURN, largest / _LARGEST_REWARD)
 
 
-def record_value(context: Context, values: Floats) -> None:
-    """Record the mean of a network's values, in the units of the rewards before they were normalized."""
-    cells = context.reward_scaling
-    context.record("value", float(values.mean() / cells[GAIN] + cells[BASELINE]))
+def record_value(context: Context, number: int, targets: Floats, weights: Floats) -> None:
+    """After some updates, chosen by their number, record the targets' mean in rewards that are not normalized."""
+
+    def record() -> None:
+        context.record("value", unscaled_mean(context.reward_scaling, targets.reshape(len(weights), -1), weights))
+
+    when(falls_on(number, _VALUE_EVERY, 1), record)
 
 
 def _regroup_moments(saved: Doubles, fresh: Doubles) -> None:

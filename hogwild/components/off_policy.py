@@ -6,7 +6,7 @@ Actions are vectors within ±1 here. Only the environment sees them at another s
 from __future__ import annotations
 
 import functools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -16,19 +16,17 @@ from pydantic import Field
 
 from hogwild.components.advice import refusal
 from hogwild.components.anchor import OFF_POLICY_UPDATES, Anchor, with_anchor
-from hogwild.components.normalization import VALUE_EVERY, record_value
-from hogwild.components.quantiles import Loss
-from hogwild.components.replaying import ReplayingSettings, make_replay, warm_up_deadline, with_replay
+from hogwild.components.critics import Critics
+from hogwild.components.replaying import ReplayingAgent, ReplayingSettings, warm_up_deadline, with_replay
 from hogwild.components.targets import TargetSettings, TargetUpdater
 from hogwild.config.declarations import FIXED, POLICY_SHAPE, TIMED
 from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
-from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, GradientAt, Network, Readout, Task
+from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Readout, Task, Transitions
 from hogwild.kernels import randomness
-from hogwild.kernels.critics import critic_targets, keep_lower, pair, take_lower
-from hogwild.kernels.jit import Ints
-from hogwild.kernels.q_learning import td_loss
+from hogwild.kernels.playback import count_round
 from hogwild.nets.masked import masked
+from hogwild.tape import Cell, cell, in_python, when
 
 
 class SoftTargetSettings(TargetSettings):
@@ -69,157 +67,70 @@ def bounded_box(settings: OffPolicySettings, task: Task) -> Box:
     return space
 
 
-def _squared_loss(values: Floats, action: Ints, targets: Floats, weights: Floats, errors: Floats, dy: Floats) -> float:
-    return td_loss(values, action, targets, weights, False, errors, dy)
+class OffPolicyAgent(ReplayingAgent):
+    """The actor and the critics, and the replay that they learn from. A subclass acts, values states and learns."""
 
-
-class Critics:
-    """One or two, and their targets. A method takes a batch or less, and its result is valid until its next call."""
-
-    def __init__(self, settings: OffPolicySettings, context: Context, action_size: int) -> None:
-        rows = settings.batch_size
-        self.blocks = [context.parameters(name) for name in settings.critics]
-        self.target_networks = [context.target(f"{name}_target").network for name in settings.critics]
-        self.weights = np.ones(rows, np.float32)  # Of each row's loss.
-        self.errors = np.zeros((len(self.blocks), rows), np.float32)
-        self.loss, self._rows = 0.0, 0
-        self._inputs = np.zeros((rows, context.task.features + action_size), np.float32)
-        self._loss: Loss = _squared_loss
-        self._targets, self._only_output = np.zeros(rows, np.float32), np.zeros(rows, np.int64)
-        self._ones = np.ones((rows, 1), np.float32)
-        self._dvalues = [np.zeros((rows, 1), np.float32) for _ in self.blocks]
-        self._slopes = [np.zeros((rows, action_size), np.float32) for _ in self.blocks]
-        self._errors = list(self.errors)
-        self._context, self._rewards = context, context.reward_scaling
-
-    def pair(self, observation: Floats, action: Floats) -> Floats:
-        inputs = self._inputs[: len(observation)]
-        pair(observation, action, inputs)
-        return inputs
-
-    def target_values(self, inputs: Floats) -> Floats:
-        """[rows, 1]: the lower of the targets' values, against overestimation (Fujimoto, van Hoof and Meger 2018)."""
-        values = self.target_networks[0].forward(inputs)
-        for twin in self.target_networks[1:]:
-            keep_lower(values, twin.forward(inputs))
-        return values
-
-    def measure(self, batch: Batch, next_values: Floats) -> None:
-        """Find each critic's `errors`, and their mean `loss`."""
-        self._set_targets(batch, next_values)
-        inputs, total = self.pair(batch.observation, batch.action), 0.0
-        for block, errors, dvalues in zip(self.blocks, self._errors, self._dvalues, strict=True):
-            block.pull()
-            values = block.network.forward(inputs)
-            total += self._loss(values, self._only_output, self._targets, self.weights, errors, dvalues)
-        self.loss, self._rows = total / len(self.blocks), len(inputs)
-
-    def _set_targets(self, batch: Batch, next_values: Floats) -> None:
-        critic_targets(self._rewards, batch.reward, batch.discount, next_values, self._targets)
-
-    def mean_errors(self) -> Floats:
-        sizes: Floats = np.abs(self.errors).mean(axis=0)
-        return sizes
-
-    def step(self) -> int | None:
-        """Lessen the loss that was last measured. Returns what the first critic's `Parameters.apply` does."""
-        if self.blocks[0].probed:
-            self.blocks[0].compare_with(self._gradient_at())
-        numbers = []
-        for block, dvalues in zip(self.blocks, self._dvalues, strict=True):
-            block.network.backward(dvalues)
-            numbers.append(block.apply(block.network.gradient))
-        if numbers[0] and numbers[0] % VALUE_EVERY == 1:
-            record_value(self._context, self._targets)
-        return numbers[0]
-
-    def _gradient_at(self) -> GradientAt:
-        """For the batch and the targets of the last `measure`."""
-        kept = self._inputs[: self._rows], self._targets, self.weights, self._errors[0], self._dvalues[0]
-        inputs, targets, weights, errors, dvalues = (array.copy() for array in kept)
-
-        def gradient_at(critic: Network) -> Floats:
-            self._loss(critic.forward(inputs), self._only_output, targets, weights, errors, dvalues)
-            critic.backward(dvalues)
-            return critic.gradient
-
-        return gradient_at
-
-    def slope(self, observation: Floats, action: Floats, of_lower: bool) -> Floats:
-        """dQ / d action for a whole batch, where Q is the first critic or the lower one."""
-        inputs, values = self.pair(observation, action), []
-        for block, slope in zip(self.blocks if of_lower else self.blocks[:1], self._slopes, strict=False):
-            block.pull()
-            values.append(block.network.forward(inputs))
-            block.network.backward_to_inputs(self._ones, slope)
-        if len(values) > 1:
-            take_lower(values[0], values[1], self._slopes[0], self._slopes[1])
-        return self._slopes[0]
-
-
-class OffPolicyLearner(ABC):
-    """The actor and the critics, and the replay that they learn from. A subclass values states and steps the actor."""
-
-    def __init__(
-        self, settings: OffPolicySettings, context: Context, critics: Critics, size: int, followed: Sequence[str]
-    ) -> None:
+    def __init__(self, settings: OffPolicySettings, context: Context, size: int, followed: Sequence[str]) -> None:
         """`size` is an action's. The `followed` blocks have target networks."""
-        self.context, self.critics = context, critics
+        super().__init__(settings, context, size, settings.gradient_steps)
+        self.critics = self.make_critics(settings, size)
         self.parameters, self.exclusive = context.parameters("actor"), context.exclusive()
         leaders = {f"{name}_target": name for name in followed}
         self.target_updater = TargetUpdater(settings.target, settings.crowding, context, leaders)
-        self.replay = make_replay(settings, context, self.measure, size)
-        self.critics.weights = self.replay.weights
-        self.random_state = randomness.seeded(context.seed("noise"))
-        read = functools.partial(masked, task=context.task, per_action=False)
-        self.anchor = Anchor(context, critics.blocks[0], OFF_POLICY_UPDATES, read) if settings.is_anchored else None
-        self.updates, self._policy_delay, self._prioritized = 0, settings.policy_delay, settings.replay.prioritized
+        self.warm_up, self.random_state = WarmUp(settings, context), randomness.seeded(context.seed("noise"))
+        self.action = np.zeros((settings.envs_per_worker, size), np.float32)  # The latest, within ±1.
+        read, clock = functools.partial(masked, task=context.task, per_action=False), self.critics.blocks[0]
+        self.anchor = Anchor(context, clock, OFF_POLICY_UPDATES, read) if settings.is_anchored else None
+        self._since_actor, self._policy_delay = cell(0), settings.policy_delay
+        self._prioritized = settings.replay.prioritized
+
+    def make_critics(self, settings: OffPolicySettings, size: int) -> Critics:
+        return Critics(self.context, settings.critics, size, self.replay.weights)
 
     @abstractmethod
-    def bootstrap(self, observation: Floats) -> Floats:
+    def next_values(self, observation: Floats) -> Floats:
         """Return the value of each next observation, as [rows, 1], or its quantiles."""
 
-    @abstractmethod
-    def improve(self, observation: Floats) -> None:
-        """Step the actor."""
+    def observe(self, step: Transitions) -> None:
+        self.schedule.count(self.replay.extend(step, self.action))
 
-    def measure(self, batch: Batch) -> Floats:
-        self.critics.measure(batch, self.bootstrap(batch.next_observation))
+    def actor_is_due(self) -> bool:
+        """Count an update of the critics, and return whether the actor has waited for `policy_delay` of them."""
+        return count_round(self._since_actor, self._policy_delay)
+
+    def td_errors(self, batch: Batch) -> Floats:
+        self.critics.compare(batch, self.next_values(batch.next_observation))
         return self.critics.mean_errors()
 
-    def learn(self) -> None:
-        """Step the critics on a replayed batch, every `policy_delay` times the actor too, and then the targets."""
-        batch = self.replay.sample()
-        with self.exclusive:
-            self.parameters.pull()
-            self.critics.measure(batch, self.bootstrap(batch.next_observation))
-            number = self.critics.step()
-            self.updates += 1
-            if self.updates % self._policy_delay == 0:
-                self.improve(batch.observation)
-            if number:
-                self.target_updater.move("updates", number)
-        self.context.record("loss", self.critics.loss)
+    def update_priorities(self) -> None:
         if self._prioritized:
             self.replay.update_priorities(self.critics.mean_errors())
+
+    def end_episode(self, number: int) -> None:
+        self.target_updater.after_episode(number)
 
 
 class WarmUp:
     """Uniformly random actions, for a worker's share of `learning_starts`."""
 
     def __init__(self, settings: OffPolicySettings, context: Context) -> None:
-        self.steps_left = max(0, settings.learning_starts - context.steps()) // settings.workers
-        self.rng = np.random.default_rng(context.seed("warm-up"))
+        self._steps_left = max(0, settings.learning_starts - context.steps()) // settings.workers
+        self._rng = np.random.default_rng(context.seed("warm-up"))
         self._is_late = warm_up_deadline(settings, context)
+        self._lasts = cell(True)
 
-    def draw(self, action: Floats) -> bool:
-        """Fill a batch of actions and return True, unless the warm-up is over."""
-        if self.steps_left <= 0 or (self._is_late and self._is_late()):
-            self.steps_left = 0
-            return False
-        self.steps_left -= len(action)
-        action[:] = self.rng.uniform(-1, 1, action.shape)
-        return True
+    def draw(self, action: Floats) -> Cell:
+        """Fill a batch of actions, unless the warm-up is over. Return a cell that says whether it did."""
+        when(self._lasts, self._draw, action)
+        return self._lasts
+
+    @in_python
+    def _draw(self, action: Floats) -> None:
+        if self._steps_left <= 0 or (self._is_late and self._is_late()):
+            self._lasts[()] = False
+        else:
+            self._steps_left -= len(action)
+            action[:] = self._rng.uniform(-1, 1, action.shape)
 
 
 def off_policy_blueprint(

@@ -19,6 +19,7 @@ from hogwild.interfaces import Doubles, Floats, Network, Recurrent, Task
 from hogwild.kernels import distributions, randomness
 from hogwild.kernels.bounds import to_bounds
 from hogwild.kernels.returns import ACTION
+from hogwild.tape import in_python
 
 
 class BatchPolicy(ABC):
@@ -73,13 +74,12 @@ class Distribution:
         self._listed = isinstance(task.action_space, Discrete)
         self.joint = self._listed and settings.joint_actions  # One categorical, over all the combinations.
         sizes = (math.prod(parts),) if self.joint else parts
-        self._sizes, self._logits = np.array(sizes, np.int64), sum(sizes)
+        self.sizes, self._logits = np.array(sizes, np.int64), sum(sizes)
         self._places = [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
         self._bounds = None if box is None else Bounds(box)
         self._dimensions = dimensions = self._bounds.size if self._bounds else 0
         self.outputs = self._logits + 2 * dimensions
         self.columns = len(sizes) + dimensions  # That an action takes in a rollout.
-        self._scratch = np.zeros((2, self._logits + dimensions), np.float32)
         self._allocate(0)
 
     @property
@@ -89,6 +89,11 @@ class Distribution:
 
     def _allocate(self, rows: int) -> None:
         self._combinations, self._drawn = np.zeros(rows, np.int64), np.zeros((rows, self._dimensions), np.float32)
+        self._work = self.work(rows)
+
+    def work(self, rows: int) -> Floats:
+        """Make the array that `kernels.distributions` needs for so many rows."""
+        return np.zeros((3, self._logits + self._dimensions, rows), np.float32)
 
     def best(self, outputs: Floats, out: NDArray[Any]) -> None:
         if self._bounds and not self._logits:
@@ -104,42 +109,25 @@ class Distribution:
         if len(self._drawn) != len(out):
             self._allocate(len(out))
         combinations = out if self._listed else self._combinations
-        distributions.sample(outputs, self._sizes, self._scratch, random_state, steps, time, combinations, self._drawn)
+        distributions.sample(outputs, self.sizes, self._work, random_state, steps, time, combinations, self._drawn)
         if self._bounds and not self._logits:
             self._bounds.scale(self._drawn, out)
         elif not self._listed:
-            self._write(steps[time :: len(steps) // len(out), ACTION : ACTION + len(self._sizes)], self._drawn, out)
+            self._write_parts(steps, time, out)
+
+    @in_python
+    def _write_parts(self, steps: Floats, time: int, out: NDArray[Any]) -> None:
+        self._write(steps[int(time) :: len(steps) // len(out), ACTION : ACTION + len(self.sizes)], self._drawn, out)
 
     def _write(self, values: NDArray[Any], continuous: Floats, out: NDArray[Any]) -> None:
         if self._listed:
-            out[:] = np.ravel_multi_index(tuple(values.T), self._sizes.tolist())
+            out[:] = np.ravel_multi_index(tuple(values.T), self.sizes.tolist())
             return
-        out[:, : len(self._sizes)] = values
+        out[:, : len(self.sizes)] = values
         if self._bounds:
             scaled = np.zeros((len(out), self._dimensions))
             self._bounds.scale(np.ascontiguousarray(continuous), scaled)
-            out[:, len(self._sizes) :] = scaled
-
-    def log_probs(self, outputs: Floats, steps: Floats, out: Floats) -> None:
-        distributions.log_probs(outputs, self._sizes, self._scratch, steps, out)
-
-    def gradient(
-        self,
-        outputs: Floats,
-        steps: Floats,
-        advantages: Floats,
-        clip_range: float,
-        bonus: float,
-        penalty: float,
-        share: float,
-        doutputs: Floats,
-        tallies: Doubles,
-    ) -> None:
-        """The arguments are those of `kernels.distributions.gradient`."""
-        sizes, scratch = self._sizes, self._scratch
-        distributions.gradient(
-            outputs, sizes, scratch, steps, advantages, clip_range, bonus, penalty, share, doutputs, tallies
-        )
+            out[:, len(self.sizes) :] = scaled
 
 
 class StochasticActor(BatchPolicy):

@@ -26,13 +26,6 @@ def quantile_regression(settings: Settings, count: int) -> Loss:
     return functools.partial(quantile_loss, count, _NORMALIZED_KAPPA if settings.scales_rewards else 1.0)
 
 
-def mean_values(quantiles: Floats, count: int) -> Floats:
-    """Turn [rows, actions × count] into [rows, actions]."""
-    values = np.empty((len(quantiles), quantiles.shape[1] // count), np.float32)
-    means(quantiles, values)
-    return values
-
-
 class MeanValues:
     """Gives each action's value, as the mean of its quantiles. `quantiles` has those of the last `forward`."""
 
@@ -41,18 +34,21 @@ class MeanValues:
         self._network, self._count = network, count
 
     def predict(self, x: Floats) -> Floats:
-        values: Floats = mean_values(self._network.predict(x)[None], self._count)[0]
+        values: Floats = self._means(self._network.predict(x)[None])[0]
         return values
 
     def infer(self, x: Floats) -> Floats:
-        return mean_values(self._network.infer(x), self._count)
+        return self._means(self._network.infer(x))
 
     def forward(self, x: Floats) -> Floats:
         self.quantiles = self._network.forward(x)
-        return mean_values(self.quantiles, self._count)
+        return self._means(self.quantiles)
 
     def backward(self, dy: Floats) -> None:
-        self._network.backward(np.repeat(dy / np.float32(self._count), self._count, 1))
+        """Here `dy` is the gradient with respect to the `quantiles`."""
+        self._network.backward(dy)
 
-    def backward_from_quantiles(self, dquantiles: Floats) -> None:
-        self._network.backward(dquantiles)
+    def _means(self, quantiles: Floats) -> Floats:
+        values = np.empty((len(quantiles), quantiles.shape[1] // self._count), np.float32)
+        means(quantiles, values)
+        return values

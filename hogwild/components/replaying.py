@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar
 
@@ -21,8 +22,11 @@ from hogwild.config.declarations import DIVIDED, NETWORK, TIMED
 from hogwild.config.settings import FEW_WORKERS, BudgetShare, Count, Schedule, Whole
 from hogwild.envs import spaces
 from hogwild.envs.spaces.observations import Layout, Part
-from hogwild.interfaces import Batch, Blueprint, Context, Floats, Task
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Progress, Task
 from hogwild.kernels.packing import LONGEST_RUN
+from hogwild.kernels.playback import decrease
+from hogwild.kernels.turns import fall_due
+from hogwild.tape import cell, in_python, when
 
 REPLAY = "replay"
 _FEWEST_SAVED = 32  # Columns. Packing to save fewer is not worth its time.
@@ -205,26 +209,51 @@ class UpdateSchedule:
         warm_up = max(settings.learning_starts // settings.workers, settings.batch_size if context.steps() else 0)
         # Workers that meet at a barrier have to begin together, whatever each one has kept.
         kept = min(len(replay), int(_counts(context)[:, storage.ADDED].min())) if settings.at_barrier else len(replay)
-        self._steps_left = max(warm_up - kept, settings.update_every)
+        steps_left = max(warm_up - kept, settings.update_every)
         if kept and kept >= min(warm_up, len(replay.rows)):
             # It goes on in mid-stride, or sittings shorter than `update_every` would never learn.
             past = context.steps() // settings.workers - max(warm_up, settings.update_every)
-            self._steps_left = -past % settings.update_every or settings.update_every
-        self._every, self._repeats = settings.update_every, repeats
+            steps_left = -past % settings.update_every or settings.update_every
+        self._steps_left, self._every, self._repeats = cell(steps_left), settings.update_every, repeats
         self._is_late = warm_up_deadline(settings, context)
+        self._has_deadline = cell(self._is_late is not None)
         # However late it is, it first takes so many of the steps that are left.
-        self._spare = self._steps_left - max(1, min(settings.batch_size, warm_up) - kept)
+        self._spare = steps_left - max(1, min(settings.batch_size, warm_up) - kept)
 
     def count(self, transitions: int) -> None:
-        self._steps_left -= transitions
+        decrease(self._steps_left, transitions)
 
     def updates_due(self) -> int:
         """Return how many have fallen due since the last call."""
-        if self._steps_left > 0:
-            if not (self._is_late and self._steps_left <= self._spare and self._is_late()):
-                return 0
-            self._steps_left = 0
-        self._is_late = None
-        due = 1 + -self._steps_left // self._every
-        self._steps_left += due * self._every
-        return due * self._repeats
+        when(self._has_deadline, self._keep_deadline)
+        return fall_due(self._steps_left, self._every, self._repeats)
+
+    @in_python
+    def _keep_deadline(self) -> None:
+        left = int(self._steps_left)
+        if 0 < left <= self._spare and self._is_late and self._is_late():
+            self._steps_left[()] = left = 0
+        self._has_deadline[()] = left > 0
+
+
+class ReplayingAgent(ABC):
+    """Keeps transitions in its `replay`, and says when updates are due. A subclass acts and learns."""
+
+    def __init__(
+        self, settings: ReplayingSettings, context: Context, action_size: int | None = None, repeats: int = 1
+    ) -> None:
+        """Without an `action_size` it is Q-learning's, whose observations go only to networks and may be bytes."""
+        self.context = context
+        self.replay = make_replay(settings, context, self.td_errors, action_size, as_bytes=action_size is None)
+        self.schedule = UpdateSchedule(settings, context, self.replay, repeats)
+
+    @abstractmethod
+    def td_errors(self, batch: Batch) -> Floats:
+        """Measure the first rows of the replay's batch, and learn nothing."""
+
+    def advance(self, progress: Progress) -> None:
+        self.replay.advance(progress.steps, self.context.budget_used())
+        self.replay.commit()
+
+    def updates_due(self) -> int:
+        return self.schedule.updates_due()

@@ -10,6 +10,8 @@ from pydantic import Field
 
 from hogwild.config.settings import Count, Real, Section
 from hogwild.interfaces import Context
+from hogwild.kernels.playback import falls_on
+from hogwild.tape import when
 
 _LAG_PER_CROWD, _PERIOD_PER_CROWD = 40, 4  # In updates, for each 8 workers.
 
@@ -43,8 +45,15 @@ class TargetUpdater:
         self.unit, (self.period, self.tau) = settings.unit, settings.adapted(crowding)
         self._pairs = [(context.target(target), context.parameters(leader)) for target, leader in leaders.items()]
 
-    def move(self, unit: str, number: int) -> None:
-        """Given an update's or an episode's number. Only one process gets each, so each move is made once."""
-        if unit == self.unit and number % self.period == 0:
-            for target, leader in self._pairs:
-                target.polyak_update(leader, self.tau)
+    def after_update(self, number: int) -> None:
+        """Only one process gets each number, of an update or of an episode, so each move is made once."""
+        if self.unit == "updates":
+            when(falls_on(number, self.period, 0), self._move)
+
+    def after_episode(self, number: int) -> None:
+        if self.unit == "episodes" and number % self.period == 0:
+            self._move()
+
+    def _move(self) -> None:
+        for target, leader in self._pairs:
+            target.polyak_update(leader, self.tau)

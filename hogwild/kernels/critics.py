@@ -47,3 +47,31 @@ def take_lower(values: Floats, others: Floats, slope: Floats, other_slope: Float
         if others[b, 0] < values[b, 0]:
             for i in range(slope.shape[1]):
                 slope[b, i] = other_slope[b, i]
+
+
+@kernel("matrix matrix")
+def add_slope(slope: Floats, other: Floats) -> None:
+    for b in range(len(slope)):
+        for i in range(slope.shape[1]):
+            slope[b, i] += other[b, i]
+
+
+@kernel("matrix vector")
+def mean_sizes(errors: Floats, out: Floats) -> None:
+    """`errors` has a row for each critic."""
+    for b in range(len(out)):
+        total = np.float32(0)
+        for critic in range(len(errors)):
+            total += abs(errors[critic, b])
+        out[b] = total / np.float32(len(errors))
+
+
+@kernel("vector")
+def temperature_of(log_temperature: Floats) -> float:
+    return float(np.exp(np.float64(log_temperature[0])))
+
+
+@kernel("float64 float64 vector")
+def temperature_gradient(entropy: float, target_entropy: float, gradient: Floats) -> None:
+    """Of the loss log(temperature) × (entropy − target_entropy)."""
+    gradient[0] = entropy - target_entropy

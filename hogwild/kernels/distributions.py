@@ -3,86 +3,98 @@
 A network's first outputs are the logits of each discrete part, whose lengths are `sizes`. Then come the means of the
 Gaussian dimensions, and as many numbers whose sigmoid is the standard deviation. Unbounded, that grows until every
 action is clipped. Rows of `steps` are as in `returns`, and end in the action: a column for each part, and for each
-dimension. `scratch` has two rows, with a column for each logit and mean.
+dimension.
+
+`work` is [3, logits and means, rows], so that the loops over rows are vectorized. It has each value's chance and each
+deviation, then their logarithms, and last how many deviations each action is from its mean.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from hogwild.kernels.jit import Doubles, Floats, Ints, helper, kernel
+from hogwild.kernels.elementary import exp, log
+from hogwild.kernels.jit import Floats, Ints, helper, kernel
 from hogwild.kernels.randomness import State, normal_pair, uniform
 from hogwild.kernels.returns import ACTION, LIVE, LOG_PROB
+from hogwild.kernels.tile import widest_vectors
 
 LEAST_STD = 1e-3
-ENTROPY, DIVERGENCE, CLIPPED = range(3)  # The sums in `tallies`.
-_HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
-_LARGEST_LOG_RATIO = 20.0  # Past this the ratio, and with it the gradient, could overflow.
-_ZERO, _ONE, _LEAST_STD = np.float32(0), np.float32(1), np.float32(LEAST_STD)
+_PLAIN, _LOGS, _SPARE = range(3)
+_ZERO, _HALF, _ONE, _TWO = map(np.float32, (0, 0.5, 1, 2))
+_LEAST_STD, _HALF_LOG_TAU = np.float32(LEAST_STD), np.float32(0.5 * np.log(2 * np.pi))
 
 
 @helper
-def _read(outputs: Floats, sizes: Ints, scratch: Floats) -> int:
-    """Fill scratch[0] with each value's chance and each deviation, and scratch[1] with their logarithms.
-
-    Returns how many logits there are.
-    """
-    plain, logs, first = scratch[0], scratch[1], 0
-    for part in range(len(sizes)):
-        end = first + sizes[part]
-        highest, total = outputs[first], _ZERO
-        for a in range(first + 1, end):
-            highest = max(highest, outputs[a])
-        for a in range(first, end):
-            plain[a] = _ONE if outputs[a] == highest else np.exp(outputs[a] - highest)
-            total += plain[a]
-        log_total = np.float32(highest + np.log(total))
-        for a in range(first, end):
-            plain[a] /= total
-            logs[a] = outputs[a] - log_total
-        first = end
-    dimensions = len(plain) - first
-    for i in range(first, len(plain)):
-        plain[i] = _ONE / (_ONE + np.exp(-outputs[i + dimensions])) + _LEAST_STD
-        logs[i] = np.log(plain[i])
-    return first
+def _softmax(outputs: Floats, first: int, end: int, work: Floats) -> None:
+    widest_vectors()
+    rows, each = len(outputs), work[_SPARE, first]  # For each row, its highest logit, and later its total.
+    for row in range(rows):
+        each[row] = -np.inf
+    for a in range(first, end):
+        logs = work[_LOGS, a]
+        for row in range(rows):
+            logs[row] = outputs[row, np.uint64(a)]
+            each[row] = logs[row] if logs[row] > each[row] else each[row]
+    for a in range(first, end):
+        plain, logs = work[_PLAIN, a], work[_LOGS, a]
+        for row in range(rows):
+            logs[row] -= each[row]
+            plain[row] = exp(logs[row])
+    for row in range(rows):
+        each[row] = 0
+    for a in range(first, end):
+        plain = work[_PLAIN, a]
+        for row in range(rows):
+            each[row] += plain[row]
+    for a in range(first, end):
+        plain = work[_PLAIN, a]
+        for row in range(rows):
+            plain[row] /= each[row]
+    for row in range(rows):
+        each[row] = log(each[row])
+    for a in range(first, end):
+        logs = work[_LOGS, a]
+        for row in range(rows):
+            logs[row] -= each[row]
 
 
 @helper
-def _log_prob(outputs: Floats, sizes: Ints, scratch: Floats, step: Floats) -> float:
-    """Of the step's action, once `_read` has filled the scratch."""
-    total, first = 0.0, 0
+def _read(outputs: Floats, sizes: Ints, work: Floats) -> int:
+    """Fill the chances, the deviations and their logarithms, and return how many logits there are."""
+    widest_vectors()
+    logits = 0
+    for size in sizes:
+        _softmax(outputs, logits, logits + size, work)
+        logits += size
+    for i in range(logits, work.shape[1]):
+        std, logs, column = work[_PLAIN, i], work[_LOGS, i], np.uint64(i + work.shape[1] - logits)
+        for row in range(len(outputs)):
+            std[row] = outputs[row, column]
+        for row in range(len(outputs)):
+            std[row] = _ONE / (_ONE + exp(-std[row])) + _LEAST_STD
+            logs[row] = log(std[row])
+    return logits
+
+
+@helper
+def _log_prob(outputs: Floats, sizes: Ints, work: Floats, row: int, step: Floats) -> np.float32:
+    """Of the step's action, once `_read` has filled `work`."""
+    total, first = _ZERO, 0
     for part in range(len(sizes)):
-        total += scratch[1, first + int(step[ACTION + part])]
+        total += work[_LOGS, np.uint64(first + int(step[ACTION + part])), row]
         first += sizes[part]
-    for i in range(first, scratch.shape[1]):
-        z = (np.float64(step[ACTION + len(sizes) + i - first]) - outputs[i]) / scratch[0, i]
-        total -= 0.5 * z * z + scratch[1, i] + _HALF_LOG_TAU
+    for i in range(first, work.shape[1]):
+        z = work[_SPARE, i, row] = (step[ACTION + len(sizes) + i - first] - outputs[row, i]) / work[_PLAIN, i, row]
+        total -= _HALF * z * z + work[_LOGS, i, row] + _HALF_LOG_TAU
     return total
 
 
-@helper
-def _surrogate(log_prob: float, step: Floats, advantage: float, clip_range: float, tallies: Doubles) -> float:
-    """The factor on ∇ log π. With no `clip_range` it is the advantage A, as in the plain policy gradient.
-
-    Otherwise it gives the gradient of PPO's min(ρA, clip(ρ, 1 ± clip_range) A). Since dρ = ρ d log π, that is ρA, or
-    0 where the clipped term is the lower. ρ − 1 − log ρ estimates the KL divergence from the policy that acted.
-    """
-    if not clip_range:
-        return float(np.float64(advantage))
-    log_ratio = min(np.float64(log_prob) - step[LOG_PROB], _LARGEST_LOG_RATIO)
-    ratio = np.float64(np.exp(np.float32(log_ratio)))
-    beyond = ratio > 1 + clip_range if advantage > 0 else ratio < 1 - clip_range
-    tallies[DIVERGENCE] += ratio - 1 - log_ratio
-    tallies[CLIPPED] += beyond
-    return 0.0 if beyond else float(ratio * advantage)
-
-
-@kernel("matrix ints matrix random matrix int ints matrix")
+@kernel("matrix ints float32[:,:,::1] random matrix int ints matrix")
 def sample(
     outputs: Floats,
     sizes: Ints,
-    scratch: Floats,
+    work: Floats,
     random_state: State,
     steps: Floats,
     time: int,
@@ -93,80 +105,78 @@ def sample(
 
     `combinations` gets the number of its discrete parts' combination, and `drawn` its Gaussian dimensions.
     """
-    stride, plain = len(steps) // len(drawn), scratch[0]
+    stride, plain, logits = len(steps) // len(drawn), work[_PLAIN], _read(outputs, sizes, work)
     for env in range(len(drawn)):
-        step, logits, first = steps[env * stride + time], _read(outputs[env], sizes, scratch), 0
+        step, first = steps[env * stride + time], 0
         combinations[env] = 0
         for part in range(len(sizes)):
             left, value = uniform(random_state), 0
             for a in range(sizes[part]):
                 # Rounding may leave a little over at the end, which must not go to an impossible value.
-                value = a if plain[first + a] > 0 else value
-                left -= plain[first + a]
+                value = a if plain[first + a, env] > 0 else value
+                left -= plain[first + a, env]
                 if left < 0:
                     break
             step[ACTION + part] = value
             combinations[env] = combinations[env] * sizes[part] + value
             first += sizes[part]
         for i in range(drawn.shape[1]):
-            drawn[env, i] = outputs[env, logits + i] + plain[logits + i] * normal_pair(random_state)[0]
+            drawn[env, i] = outputs[env, logits + i] + plain[logits + i, env] * normal_pair(random_state)[0]
             step[ACTION + len(sizes) + i] = drawn[env, i]
-        step[LOG_PROB] = _log_prob(outputs[env], sizes, scratch, step)
+        step[LOG_PROB] = _log_prob(outputs, sizes, work, env, step)
 
 
-@kernel("matrix ints matrix matrix vector")
-def log_probs(outputs: Floats, sizes: Ints, scratch: Floats, steps: Floats, out: Floats) -> None:
+@kernel("matrix ints float32[:,:,::1] matrix vector")
+def log_probs(outputs: Floats, sizes: Ints, work: Floats, steps: Floats, out: Floats) -> None:
+    _read(outputs, sizes, work)
     for row in range(len(steps)):
-        _read(outputs[row], sizes, scratch)
-        out[row] = _log_prob(outputs[row], sizes, scratch, steps[row])
+        out[row] = _log_prob(outputs, sizes, work, row, steps[row])
 
 
-@kernel("matrix ints matrix matrix vector real real real real matrix doubles")
-def gradient(
+@kernel("matrix ints float32[:,:,::1] matrix vector real real real matrix")
+def policy_gradient(
     outputs: Floats,
     sizes: Ints,
-    scratch: Floats,
+    work: Floats,
     steps: Floats,
-    advantages: Floats,
-    clip_range: float,
+    weights: Floats,
     bonus: float,
     penalty: float,
     share: float,
     doutputs: Floats,
-    tallies: Doubles,
-) -> None:
-    """Of share × Σ (penalty × Σ output² − surrogate − bonus × entropy), over live rows, whose sums go in `tallies`.
+) -> float:
+    """Of share × Σ (penalty × Σ output² − weight × log π − bonus × entropy), over live rows.
 
-    The penalty is on the logits and the means.
+    `work` is as `log_probs` left it. The penalty is on the logits and the means. Returns share × Σ entropy.
     """
-    tallies[ENTROPY] = tallies[DIVERGENCE] = tallies[CLIPPED] = 0
-    plain, logs = scratch[0], scratch[1]
-    dimensions = steps.shape[1] - ACTION - len(sizes)
-    for row in range(len(steps)):
-        y, step, slopes = outputs[row], steps[row], doutputs[row]
-        if not step[LIVE]:
-            for i in range(len(plain) + dimensions):
-                slopes[i] = 0
-            continue
-        _read(y, sizes, scratch)
-        factor = _surrogate(_log_prob(y, sizes, scratch, step), step, advantages[row], clip_range, tallies)
-        first = 0
-        for part in range(len(sizes)):
-            end, taken, entropy = first + sizes[part], first + int(step[ACTION + part]), _ZERO
-            for a in range(first, end):
-                entropy -= plain[a] * logs[a]
-            for a in range(first, end):
-                spread = bonus * plain[a] * (logs[a] + entropy)
-                slopes[a] = share * (
-                    factor * (plain[a] - (_ONE if a == taken else _ZERO)) + spread + 2 * penalty * y[a]
-                )
-            tallies[ENTROPY] += entropy
-            first = end
-        for i in range(first, len(plain)):
-            std = np.float64(plain[i])
-            precision = 1 / std
-            z = (step[ACTION + len(sizes) + i - first] - y[i]) * precision
-            slopes[i] = share * (2 * penalty * y[i] - factor * z * precision)
-            sigmoid_slope = (std - LEAST_STD) * (1 + LEAST_STD - std)
-            slopes[i + dimensions] = -share * (factor * (z * z - 1) + bonus) * precision * sigmoid_slope
-            tallies[ENTROPY] += logs[i] + _HALF_LOG_TAU + 0.5
+    widest_vectors()
+    rows, total, first = len(steps), _ZERO, 0
+    for part in range(len(sizes)):
+        end, entropy, taken = first + sizes[part], work[_SPARE, first], np.uint64(ACTION + part)
+        for row in range(rows):
+            entropy[row] = 0
+        for a in range(first, end):
+            plain, logs = work[_PLAIN, a], work[_LOGS, a]
+            for row in range(rows):
+                entropy[row] -= plain[row] * logs[row]
+        for a in range(first, end):
+            plain, logs, column, value = work[_PLAIN, a], work[_LOGS, a], np.uint64(a), np.float32(a - first)
+            for row in range(rows):
+                slope = weights[row] * (plain[row] - (_ONE if steps[row, taken] == value else _ZERO))
+                slope += bonus * plain[row] * (logs[row] + entropy[row]) + _TWO * penalty * outputs[row, column]
+                doutputs[row, column] = share * slope if steps[row, LIVE] else _ZERO
+        for row in range(rows):
+            total += entropy[row] if steps[row, LIVE] else _ZERO
+        first = end
+    for i in range(first, work.shape[1]):
+        stds, logs, zs = work[_PLAIN, i], work[_LOGS, i], work[_SPARE, i]
+        mean, spread = np.uint64(i), np.uint64(i + work.shape[1] - first)
+        for row in range(rows):
+            std, z, live = stds[row], zs[row], steps[row, LIVE] != 0
+            precision, sigmoid_slope = _ONE / std, (std - _LEAST_STD) * (_ONE + _LEAST_STD - std)
+            slope = _TWO * penalty * outputs[row, mean] - weights[row] * z * precision
+            doutputs[row, mean] = share * slope if live else _ZERO
+            slope = (weights[row] * (z * z - _ONE) + bonus) * precision * sigmoid_slope
+            doutputs[row, spread] = -share * slope if live else _ZERO
+            total += logs[row] + _HALF_LOG_TAU + _HALF if live else _ZERO
+    return float(np.float64(share * total))

@@ -35,11 +35,11 @@ def account(
     ended: Ints,
     moments: Doubles,
     rewards: Doubles,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Move each live row on: `observation` gets `current`, and `current` gets `next_observation`.
 
-    A reward is added to its episode's score, and then shaped in place. Returns how many rows are transitions, and
-    how many it listed in `ended`. If a number is not finite, it returns −1 and that row.
+    A reward is added to its episode's score, and then shaped in place. Returns how many rows are transitions, how
+    many it listed in `ended`, and 0. If a number is not finite, the last is instead that row's number from 1.
 
     Each transition also goes into the statistics that `scaling` describes, unless their arrays are empty. The third row
     of `moments` begins with its count.
@@ -52,7 +52,7 @@ def account(
             for i in range(current.shape[1]):
                 observation[row, i], current[row, i] = current[row, i], next_observation[row, i]
             if not _is_finite(current[row]) or (valid and not np.isfinite(reward[row])):
-                return -1, row
+                return 0, 0, row + 1
         if not valid:
             flags[TERMINATED, row] = flags[TRUNCATED, row] = flags[RESETTING, row] = False
             reward[row] = 0
@@ -71,7 +71,7 @@ def account(
             note_observation(moments, moments[2, 0], observation[row])
         if len(rewards):
             note_reward(rewards, reward[row], flags[TERMINATED, row])
-    return taken, count
+    return taken, count, 0
 
 
 @kernel("matrix bools")

@@ -11,8 +11,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.kernels.jit import Doubles, Floats, Ints, helper, kernel
+from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.masks import allows
+from hogwild.kernels.randomness import State, uniform
 
 FIRST_ROW, ROWS, FIRST_COLUMN, COLUMNS = range(4)  # Of `parts`. The last two are places in a joint embedding.
 VALUE, AXIS = range(2)  # Of `index`. VALUE is the row's number within its part before sorting.
@@ -109,3 +110,46 @@ def nearest(
                 chosen[b * k + n, p], embedding = index[row, VALUE], out[features + parts[p, FIRST_COLUMN] :]
                 for i in range(parts[p, COLUMNS]):
                     embedding[i] = points[row, i]
+
+
+@kernel("random float64 matrix bools")
+def scatter_some(random_state: State, chance: float, points: Floats, scattered: Bools) -> None:
+    """With this chance, put each row's point anywhere within ±1."""
+    for b in range(len(points)):
+        scattered[b] = uniform(random_state) < chance
+        for i in range(points.shape[1] if scattered[b] else 0):
+            points[b, i] = 2 * uniform(random_state) - 1
+
+
+@kernel("matrix bools ints")
+def best_of_each(values: Floats, only_nearest: Bools, best: Ints) -> None:
+    """Find the highest of each observation's k rows of values, or where `only_nearest` is set, the first."""
+    k = len(values) // len(best)
+    for b in range(len(best)):
+        best[b] = b * k
+        for row in range(b * k + 1, b * k + (1 if only_nearest[b] else k)):
+            best[b] = row if values[row, 0] > values[best[b], 0] else best[b]
+
+
+@kernel("ints table matrix ints matrix table")
+def take_best(best: Ints, chosen: Ints, inputs: Floats, sizes: Ints, points: Floats, action: Ints) -> None:
+    """Write each `best` row's embedding and action: a column for each part, or one that numbers their combinations."""
+    for b in range(len(best)):
+        for i in range(points.shape[1]):
+            points[b, i] = inputs[best[b], i - points.shape[1]]
+        number = 0
+        for part in range(len(sizes)):
+            if action.shape[1] == len(sizes):
+                action[b, part] = chosen[best[b], part]
+            else:
+                action[b, 0] = number = number * sizes[part] + chosen[best[b], part]
+
+
+@kernel("matrix matrix")
+def highest_of_each(values: Floats, out: Floats) -> None:
+    """Of each observation's k rows. A NaN is kept."""
+    k = len(values) // len(out)
+    for b in range(len(out)):
+        out[b, 0] = values[b * k, 0]
+        for row in range(b * k + 1, b * k + k):
+            out[b, 0] = np.maximum(out[b, 0], values[row, 0])

@@ -14,7 +14,11 @@ from hogwild.kernels.tile import widest_vectors
 
 KINDS = {"sgd": 0, "rmsprop": 1, "adam": 2}
 _RMSPROP, _ADAM = KINDS["rmsprop"], KINDS["adam"]
-KIND, LR, CLIP_NORM, MOMENTUM, DECAY, EPS, LOOK_AHEAD = range(7)  # The numbers in `rules`.
+KIND, LR, CLIP_NORM, MOMENTUM, DECAY, EPS, LOOK_AHEAD, WARM_UP = range(8)  # The numbers in `rules`.
+_DIVERGED = (
+    "A gradient is not finite, so it was kept from the shared weights. Learning has diverged: "
+    "lower optimizer.lr, set optimizer.clip_norm, or scale the rewards with reward.scale."
+)
 _ZERO, _TINY = np.float32(0), np.float32(1e-30)
 
 
@@ -96,19 +100,28 @@ def _adam(
         weights[i] -= size * foreseen / (np.sqrt(square) * correction + eps)
 
 
-@kernel("vector vector matrix doubles int ints")
-def step(weights: Floats, gradient: Floats, state: Floats, rules: Doubles, count: int, version: Ints) -> int:
+@kernel("int_cell")
+def count_step(own_steps: Ints) -> int:
+    own_steps[()] += 1
+    return int(own_steps[()])
+
+
+@kernel("vector vector matrix doubles int float64 ints")
+def step(
+    weights: Floats, gradient: Floats, state: Floats, rules: Doubles, count: int, factor: float, version: Ints
+) -> int:
     """Clip the gradient, take the optimizer's step number `count`, and return `version` with 1 added.
 
-    If the gradient is not finite, it changes nothing and returns 0.
+    The step goes `factor` times as far. Scaling the gradient would not do that, since Adam cancels it.
     """
     if len(gradient) != len(weights):
         raise ValueError("The gradient does not have as many numbers as the weights.")
     norm = np.sqrt(_squared_norm(gradient))
     if not np.isfinite(norm):
-        return 0
+        raise FloatingPointError(_DIVERGED)
     scale = np.float32(rules[CLIP_NORM] / norm if norm > rules[CLIP_NORM] else 1)
-    lr, eps, ahead = np.float32(rules[LR]), np.float32(rules[EPS]), np.float32(rules[LOOK_AHEAD])
+    factor *= count / rules[WARM_UP] if count < rules[WARM_UP] else 1
+    lr, eps, ahead = np.float32(rules[LR] * factor), np.float32(rules[EPS]), np.float32(rules[LOOK_AHEAD])
     if rules[KIND] == _ADAM:
         _adam(weights, gradient, scale, lr, state, rules[MOMENTUM], rules[DECAY], eps, count, ahead)
     elif rules[KIND] == _RMSPROP:

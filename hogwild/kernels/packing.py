@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from hogwild.errors import InputError
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
 
 LONGEST_RUN = 16
 
 
 @kernel("ints int real matrix matrix")
-def narrow(sizes: Ints, first: int, off: float, wide: Floats, out: Floats) -> bool:
-    """A part with no 1 in it becomes −1. Returns whether every boolean was one."""
+def narrow(sizes: Ints, first: int, off: float, wide: Floats, out: Floats) -> None:
+    """A part with no 1 in it becomes −1."""
     exact = True
     for b in range(len(wide)):
         source, numbers, at = wide[b], out[b, out.shape[1] - len(sizes) :], first
@@ -31,7 +32,8 @@ def narrow(sizes: Ints, first: int, off: float, wide: Floats, out: Floats) -> bo
                     found = np.int32(max(found, np.int32(i + 1) if part[i] > 0.5 else np.int32(0)))
                 numbers[column] = found - 1 if len(part) else source[at]
             at += max(1, len(part))
-    return exact
+    if not exact:
+        raise InputError("An observation has numbers that are not 0 or 1, though its space's dtype is bool.")
 
 
 @helper

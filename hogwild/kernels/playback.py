@@ -66,6 +66,18 @@ def increase(cell: Ints, amount: int) -> None:
 
 
 @kernel("int_cell int")
+def decrease(cell: Ints, amount: int) -> None:
+    cell[()] -= amount
+
+
+@kernel("int_cell")
+def take(cell: Ints) -> int:
+    """Return what the cell holds, and leave 0."""
+    held, cell[()] = cell[()], 0
+    return int(held)
+
+
+@kernel("int_cell int")
 def count_up(cell: Ints, end: int) -> bool:
     """Add 1, and return whether the cell is still below `end`."""
     cell[()] += 1
@@ -83,3 +95,8 @@ def count_round(cell: Ints, period: int) -> bool:
 def falls_on(number: int, period: int, phase: int) -> bool:
     """Return whether a number above 0 leaves the remainder `phase`."""
     return number > 0 and number % period == phase
+
+
+@kernel("float64")
+def is_off(condition: float) -> bool:
+    return not condition > 0

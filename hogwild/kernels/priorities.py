@@ -20,6 +20,19 @@ def prioritize(tree: Doubles, rows: Ints, errors: Floats, alpha: float, epsilon:
     return largest
 
 
+@kernel("float_cell float64")
+def keep_highest(highest: Doubles, error: float) -> None:
+    highest[()] = max(float(highest[()]), error)
+
+
+@kernel("doubles int_cell int int float64 float64 float64")
+def admit(tree: Doubles, admitted: Ints, added: int, capacity: int, error: float, alpha: float, epsilon: float) -> None:
+    """Give the rows that a ring has had since `admitted` the priority of this error."""
+    for number in range(max(int(admitted[()]), added - capacity), added):
+        place(tree, PRIORITY, number % capacity, (error + epsilon) ** alpha)
+    admitted[()] = added
+
+
 @kernel("doubles random float64 ints vector")
 def draw_by_priority(tree: Doubles, random_state: State, beta: float, chosen: Ints, weights: Floats) -> None:
     """Choose a row from each of equal shares of the total. Its weight is priority^−β, over the batch's largest."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.randomness import State, below, uniform
-from hogwild.kernels.scaling import scaled_reward
+from hogwild.kernels.scaling import BASELINE, GAIN, scaled_reward
 
 
 @helper
@@ -22,71 +22,110 @@ def any_allowed(values: Floats, forbidden: float, random_state: State) -> int:
     return chosen
 
 
+@helper
+def _best(values: Floats) -> int:
+    best, highest = 0, values[0]
+    for a in range(1, len(values)):
+        best = a if values[a] > highest else best
+        highest = max(highest, values[a])
+    return best
+
+
+@kernel("matrix ints")
+def best_actions(values: Floats, action: Ints) -> None:
+    for b in range(len(values)):
+        action[b] = _best(values[b])
+
+
+@kernel("random doubles")
+def draw_ahead(random_state: State, draws: Doubles) -> None:
+    for b in range(len(draws)):
+        draws[b] = uniform(random_state)
+
+
+@kernel("doubles float64")
+def any_greedy(draws: Doubles, epsilon: float) -> bool:
+    """Return whether `epsilon_greedy` will need the values."""
+    highest = 0.0
+    for draw in draws:
+        highest = max(highest, draw)
+    return highest >= epsilon
+
+
 @kernel("matrix real float64 doubles random ints")
 def epsilon_greedy(
     values: Floats, forbidden: float, epsilon: float, draws: Doubles, random_state: State, action: Ints
-) -> float:
+) -> None:
     """Take each row's best action, or if its draw is below `epsilon`, any whose value is not `forbidden`.
 
-    It then draws for the next call, and returns the highest draw. If that is below ε, the call needs no values.
+    It then draws for the next call.
     """
-    highest = 0.0
     for b in range(len(action)):
-        row, chosen = values[b], 0
-        if draws[b] < epsilon:
-            chosen = any_allowed(row, forbidden, random_state)
-        else:
-            for a in range(1, len(row)):
-                chosen = a if row[a] > row[chosen] else chosen
-        action[b] = chosen
+        action[b] = any_allowed(values[b], forbidden, random_state) if draws[b] < epsilon else _best(values[b])
         draws[b] = uniform(random_state)
-        highest = max(highest, draws[b])
-    return highest
 
 
-@kernel("ints bools bools bools matrix int")
+@kernel("ints bools bools bools matrix int int_cell")
 def note_next_actions(
-    action: Ints, terminated: Bools, truncated: Bools, valid: Bools, chooser: Floats, first: int
-) -> bool:
-    """Write each valid row's next action, one-hot, into `chooser` from `first` on.
+    action: Ints, terminated: Bools, truncated: Bools, valid: Bools, picks: Floats, first: int, beginning: Ints
+) -> None:
+    """Write each valid row's next action, one-hot, into `picks` from `first` on.
 
-    An action that will not be taken, because an episode begins there, becomes −1. Returns whether any did.
+    An action that will not be taken, because an episode begins there, becomes −1. `beginning` says whether any did.
     """
-    beginning = False
+    beginning[()] = False
     for b in range(len(action)):
         if valid[b]:
-            for a in range(chooser.shape[1]):
-                chooser[first, a] = a == action[b]
+            for a in range(picks.shape[1]):
+                picks[first, a] = a == action[b]
             first += 1
         if terminated[b] or truncated[b] or not valid[b]:
-            action[b] = -1
-            beginning = True
-    return beginning
+            action[b], beginning[()] = -1, True
+
+
+@kernel("ints ints")
+def keep_next_actions(chosen: Ints, action: Ints) -> None:
+    """Take the `chosen` action wherever there is one."""
+    for b in range(len(action)):
+        action[b] = action[b] if chosen[b] < 0 else chosen[b]
 
 
 @kernel("doubles vector vector matrix matrix vector")
-def q_targets(rewards: Doubles, reward: Floats, discount: Floats, chooser: Floats, values: Floats, out: Floats) -> None:
-    """out[b] = reward[b] + discount[b] * values[b, argmax chooser[b]], with the reward scaled as `rewards` says.
+def q_targets(rewards: Doubles, reward: Floats, discount: Floats, picks: Floats, values: Floats, out: Floats) -> None:
+    """out[b] = reward[b] + discount[b] * values[b, argmax picks[b]], with the reward scaled as `rewards` says.
 
-    With the target network as both this is DQN (Mnih et al. 2015), and with the online network as `chooser`,
+    With the target network as both this is DQN (Mnih et al. 2015), and with the online network for `picks`,
     double DQN (van Hasselt, Guez and Silver 2016).
     """
     for b in range(len(reward)):
-        best, highest = 0, chooser[b, 0]
-        for a in range(1, chooser.shape[1]):
-            best = a if chooser[b, a] > highest else best
-            highest = max(highest, chooser[b, a])
-        out[b] = scaled_reward(rewards, reward[b], discount[b]) + discount[b] * values[b, best]
+        out[b] = scaled_reward(rewards, reward[b], discount[b]) + discount[b] * values[b, _best(picks[b])]
 
 
-@kernel("matrix ints real vector")
+@kernel("doubles float64 vector")
+def cut_off(rewards: Doubles, ceiling: float, targets: Floats) -> None:
+    """Lower the targets to at most `ceiling`, which is a return in the rewards before they were scaled."""
+    most = np.float32(rewards[GAIN] * (ceiling - rewards[BASELINE]))
+    for b in range(len(targets)):
+        targets[b] = most if targets[b] > most else targets[b]
+
+
+@kernel("matrix ints real matrix")
 def widen_gaps(values: Floats, action: Ints, share: float, targets: Floats) -> None:
-    """Lower each target by a `share` of how far its action's value is below the best (Bellemare et al. 2016)."""
+    """Lower each row of targets by a `share` of its action's gap to the best value (Bellemare et al. 2016)."""
     for b in range(len(values)):
-        highest = values[b, 0]
-        for a in range(1, values.shape[1]):
-            highest = max(highest, values[b, a])
-        targets[b] -= share * (highest - values[b, action[b]])
+        gap = values[b, _best(values[b])] - values[b, action[b]]
+        for i in range(targets.shape[1]):
+            targets[b, i] -= share * gap
+
+
+@kernel("doubles matrix vector")
+def unscaled_mean(rewards: Doubles, values: Floats, weights: Floats) -> float:
+    """Return the mean of the rows that have any weight, in the units of the rewards before they were scaled."""
+    total = count = 0.0
+    for b in range(len(values)):
+        for i in range(values.shape[1] if weights[b] else 0):
+            total, count = total + values[b, i], count + 1
+    return float(total / count / rewards[GAIN] + rewards[BASELINE])
 
 
 @kernel("matrix ints vector vector boolean vector matrix")

@@ -79,11 +79,16 @@ def quantile_loss(
     return float(total * share)
 
 
-@kernel("matrix matrix")
-def keep_lowest(pooled: Floats, out: Floats) -> None:
-    """Copy each row less its highest numbers, in any order. It overwrites `pooled`, and never drops a NaN."""
-    for b in range(len(pooled)):
-        row = pooled[b]
+@kernel("matrix matrix vector matrix")
+def keep_lowest(first: Floats, second: Floats, row: Floats, out: Floats) -> None:
+    """Pool two critics' quantiles in `row`, and copy all but the highest, in any order. It never drops a NaN.
+
+    If `row` has room for only the first critic's, the second is not read.
+    """
+    count = first.shape[1]
+    for b in range(len(first)):
+        for j in range(len(row)):
+            row[j] = first[b, j] if j < count else second[b, j - count]
         for last in range(len(row) - 1, out.shape[1] - 1, -1):
             place, highest = last, row[last]
             for j in range(last):

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, kernel
-from hogwild.kernels.randomness import State, below
+from hogwild.kernels.elementary import exp
+from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.scaling import scaled_reward
 
 LIVE, REWARD, DISCOUNT = range(3)
 ENDED = 3  # Whether the episode did, by termination or truncation.
 LOG_PROB = 4  # Of the action, under the policy that took it.
 ACTION = 5  # A column for each discrete part, and then one for each continuous dimension.
+Real = float | np.float32
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_LARGEST_LOG_RATIO = np.float32(20)  # Past this the ratio, and with it the gradient, could overflow.
 
 
 @kernel("matrix matrix matrix int real matrix doubles matrix bools bools bools")
@@ -63,30 +66,56 @@ def split_values(steps: Floats, outputs: Floats, values: Floats, next_values: Fl
     return count
 
 
-@kernel("doubles matrix vector vector vector real real real vector vector")
-def v_trace(
+@kernel("matrix ints int vector")
+def take_final(finals: Floats, truncated: Ints, number: int, out: Floats) -> int:
+    """Copy the final observation of one of the `truncated` rows, and return which row that is."""
+    row = truncated[number]
+    for i in range(len(out)):
+        out[i] = finals[row, i]
+    return int(row)
+
+
+@helper
+def _highest(values: Floats) -> np.float32:
+    highest: np.float32 = values[0]
+    for value in values:
+        highest = np.maximum(highest, value)
+    return highest
+
+
+@kernel("vector int vector")
+def set_highest(values: Floats, row: int, out: Floats) -> None:
+    out[row] = _highest(values)
+
+
+@kernel("matrix ints int matrix matrix")
+def note_values(values: Floats, action: Ints, time: int, steps: Floats, best_values: Floats) -> None:
+    """Note each environment's action and its highest value, at step `time` of its rollout."""
+    stride = len(steps) // len(values)
+    for env in range(len(values)):
+        steps[env * stride + time, ACTION], best_values[env * stride + time, 0] = action[env], _highest(values[env])
+
+
+@kernel("matrix vector float64 ints vector vector")
+def read_batch(steps: Floats, given: Floats, share: float, action: Ints, targets: Floats, weights: Floats) -> None:
+    """Lay steps and their targets out for `td_loss`, whose mean over all rows is then one over the live ones."""
+    for row in range(len(steps)):
+        action[row], targets[row], weights[row] = steps[row, ACTION], given[row], steps[row, LIVE] * share * len(steps)
+
+
+@helper
+def _trace_back(
     rewards: Doubles,
     steps: Floats,
     values: Floats,
     next_values: Floats,
     log_probs: Floats,
-    trace_decay: float,
-    rho_limit: float,
-    c_limit: float,
+    limits: tuple[Real, Real, Real],
     targets: Floats,
     advantages: Floats,
 ) -> None:
-    """V-trace (Espeholt et al. 2018), for a policy that now gives the actions `log_probs`.
-
-    With ρ = min(rho_limit, π/μ), c = min(c_limit, π/μ), δ = r + γV′ − V, and e′ = 0 where an episode or a
-    rollout ends:
-
-        targets:     V + e, with e = ρδ + γλc e′
-        advantages:  A = ρ(δ + γλ e′)
-
-    Where π is μ e and A are both GAE (Schulman et al. 2016), and with λ = 1 the n-step return less V. Empty
-    `log_probs` stand for that case. Each r is scaled as `rewards` says.
-    """
+    """Empty `log_probs` make every ratio 1."""
+    trace_decay, rho_limit, c_limit = limits
     later = 0.0
     for row in range(len(steps) - 1, -1, -1):
         step = steps[row]
@@ -101,37 +130,72 @@ def v_trace(
         targets[row], advantages[row] = values[row] + later, rho * (delta + trace)
 
 
-@kernel("matrix vector matrix real matrix")
-def value_loss(steps: Floats, targets: Floats, outputs: Floats, weight: float, gradient: Floats) -> float:
-    """weight × Σ (target − value)² over live rows. The values, and their gradient, are each matrix's last column."""
-    total = 0.0
+@kernel("doubles matrix vector vector real vector vector")
+def gae(
+    rewards: Doubles,
+    steps: Floats,
+    values: Floats,
+    next_values: Floats,
+    trace_decay: float,
+    targets: Floats,
+    advantages: Floats,
+) -> None:
+    """Generalized advantage estimation (Schulman et al. 2016): A = δ + γλA′, and the targets are V + A.
+
+    Here δ = r + γV′ − V, and A′ = 0 where an episode or a rollout ends. Each r is scaled as `rewards` says.
+    """
+    _trace_back(rewards, steps, values, next_values, values[:0], (trace_decay, _ONE, _ONE), targets, advantages)
+
+
+@kernel("doubles matrix vector vector vector real real real vector vector")
+def v_trace(
+    rewards: Doubles,
+    steps: Floats,
+    values: Floats,
+    next_values: Floats,
+    log_probs: Floats,
+    trace_decay: float,
+    rho_limit: float,
+    c_limit: float,
+    targets: Floats,
+    advantages: Floats,
+) -> None:
+    """V-trace (Espeholt et al. 2018), for a policy π that now gives the actions `log_probs`. Where π is μ it is `gae`.
+
+    With ρ = min(rho_limit, π/μ), c = min(c_limit, π/μ), and e′ = 0 where an episode or a rollout ends:
+
+        targets:     V + e, with e = ρδ + γλc e′
+        advantages:  A = ρ(δ + γλ e′)
+    """
+    _trace_back(rewards, steps, values, next_values, log_probs, (trace_decay, rho_limit, c_limit), targets, advantages)
+
+
+@kernel("matrix vector matrix float64 float64 matrix")
+def value_loss(steps: Floats, targets: Floats, outputs: Floats, weight: float, share: float, gradient: Floats) -> float:
+    """weight × share × Σ (target − value)² over live rows. A value and its gradient are each the last of their row."""
+    total, factor = 0.0, np.float32(weight * share)
     for row in range(len(steps)):
         error = steps[row, LIVE] * (targets[row] - outputs[row, -1])
         total += error * error
-        gradient[row, -1] = -2 * weight * error
-    return weight * total
+        gradient[row, -1] = -2 * factor * error
+    return float(factor * total)
 
 
-@kernel("ints random matrix matrix vector vector matrix matrix vector vector")
-def shuffle(
-    rows: Ints,
-    random_state: State,
-    observations: Floats,
-    steps: Floats,
-    advantages: Floats,
-    targets: Floats,
-    observations_out: Floats,
-    steps_out: Floats,
-    advantages_out: Floats,
-    targets_out: Floats,
-) -> None:
-    """Put `rows` in a uniformly random order, and copy those rows of the four inputs to the start of the outputs."""
-    for n in range(len(rows)):
-        other = n + below(random_state, len(rows) - n)
-        row = rows[other]
-        rows[other], rows[n] = rows[n], row
-        for i in range(observations.shape[1]):
-            observations_out[n, i] = observations[row, i]
-        for i in range(steps.shape[1]):
-            steps_out[n, i] = steps[row, i]
-        advantages_out[n], targets_out[n] = advantages[row], targets[row]
+@kernel("matrix vector vector real float64 vector")
+def clipped_surrogate(
+    steps: Floats, log_probs: Floats, advantages: Floats, clip_range: float, share: float, weights: Floats
+) -> tuple[float, float]:
+    """Fill `weights` with each row's factor on ∇ log π, for PPO's min(ρA, clip(ρ, 1 ± clip_range) A).
+
+    Since dρ = ρ d log π, that is ρA, or 0 where the clipped term is the lower. Returns the sum of ρ − 1 − log ρ, which
+    estimates the KL divergence from the policy that acted, and `share` times the number of rows that it clipped.
+    """
+    divergence = clipped = 0.0
+    for row in range(len(steps)):
+        log_ratio = min(log_probs[row] - steps[row, LOG_PROB], _LARGEST_LOG_RATIO) if steps[row, LIVE] else _ZERO
+        ratio, advantage = exp(log_ratio), advantages[row]
+        beyond = ratio > 1 + clip_range if advantage > 0 else ratio < 1 - clip_range
+        divergence += np.float64(ratio) - 1 - log_ratio
+        clipped += beyond
+        weights[row] = _ZERO if beyond else ratio * advantage
+    return divergence, share * clipped

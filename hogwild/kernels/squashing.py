@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.kernels.jit import Floats, helper, kernel
+from hogwild.kernels.jit import Bools, Floats, helper, kernel
 from hogwild.kernels.randomness import State, normal_pair
 
 LOWEST_LOG_STD, HIGHEST_LOG_STD = -20.0, 2.0
@@ -24,6 +24,22 @@ def fill_normal(random_state: State, noise: Floats) -> None:
             else:
                 noise[b, i], spare = normal_pair(random_state)
             count += 1
+
+
+@kernel("real matrix matrix")
+def drift(memory: float, noise: Floats, state: Floats) -> None:
+    """Take a step of an Ornstein-Uhlenbeck process, which keeps the share `memory` of its state."""
+    for b in range(len(state)):
+        for i in range(state.shape[1]):
+            state[b, i] = memory * state[b, i] + noise[b, i]
+
+
+@kernel("bools bools bools matrix")
+def end_drift(terminated: Bools, truncated: Bools, valid: Bools, state: Floats) -> None:
+    for b in range(len(state)):
+        if terminated[b] or truncated[b] or not valid[b]:
+            for i in range(state.shape[1]):
+                state[b, i] = 0
 
 
 @helper
@@ -62,7 +78,8 @@ def squashed_gaussian(outputs: Floats, noise: Floats, action: Floats, log_probs:
     """action = tanh(u), u = mean + std × noise. The outputs are the means, and then the logs of the deviations.
 
     log π = Σ log N(u) − log(1 − tanh² u) (Haarnoja et al. 2018). The last term is taken as
-    log 4 − 2|u| − 2 log(1 + exp(−2|u|)), which stays finite where the tanh rounds to 1. Returns the mean log π.
+    log 4 − 2|u| − 2 log(1 + exp(−2|u|)), which stays finite where the tanh rounds to 1. Returns the mean of
+    −log π, which estimates the entropy.
     """
     size, total = action.shape[1], 0.0
     for b in range(len(outputs)):
@@ -74,7 +91,7 @@ def squashed_gaussian(outputs: Floats, noise: Floats, action: Floats, log_probs:
             log_prob += 2 * (abs(u) + np.log(np.float32(1 + decay))) - 0.5 * noise[b, i] ** 2 - log_std - _PER_DIMENSION
         log_probs[b] = log_prob
         total += log_prob
-    return total / len(outputs)
+    return -total / len(outputs)
 
 
 @kernel("matrix matrix matrix matrix float64 matrix")

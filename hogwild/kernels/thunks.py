@@ -62,7 +62,7 @@ def emit(context: Any, library: Any, description: Any, *_: Any) -> None:
         context.call_conv.raise_error(builder, context.get_python_api(builder), status)
         builder.ret(THUNK.return_type(1))
     cells = builder.inttoptr(next(words), WORD.as_pointer())
-    numbers = cgutils.unpack_tuple(builder, result) if isinstance(returned, BaseTuple) else [result]
+    numbers = cgutils.unpack_tuple(builder, result, len(returned)) if isinstance(returned, BaseTuple) else [result]
     for n, (kind, number) in enumerate(zip(result_types(returned), numbers, strict=False)):
         stored = context.cast(builder, number, kind, types.float64 if isinstance(kind, types.Float) else types.int64)
         builder.store(builder.bitcast(stored, WORD), builder.gep(cells, [WORD(n)]))

@@ -53,7 +53,7 @@ def _store(
 
 def _store_batch(
     rows: Floats,
-    added: int,
+    added: Ints,
     trails: Ints,
     gamma: float,
     observation: Floats,
@@ -64,24 +64,25 @@ def _store_batch(
     truncated: Bools,
     valid: Bools,
 ) -> int:
-    """Store the valid rows of a batch in a ring that has had `added` transitions, and return how many they were."""
+    """Store the valid rows of a batch in a ring, count them in `added`, and return how many they were."""
     if len(observation) > len(trails) or len(action) != len(observation):
         raise ValueError("The batch does not have a row for each of the replay buffer's environments.")
     count, actions, width = 0, action.flat, action.size // len(action)
     for env in range(len(observation)):
         if valid[env]:
-            index, ended = (added + count) % len(rows), terminated[env] or truncated[env]
+            index, ended = (int(added[()]) + count) % len(rows), terminated[env] or truncated[env]
             discount = np.float32(0 if terminated[env] else gamma)
             outcome = np.float32(reward[env]), next_observation[env], discount, ended
             _store(rows, index, trails[env], observation[env], *outcome)
             for i in range(width):
                 rows[index, i - width] = actions[env * width + i]
             count += 1
+    added[()] += count
     return count
 
 
-store = kernel("matrix int table real matrix ints doubles matrix bools bools bools")(_store_batch)
-store_vectors = kernel("matrix int table real matrix matrix doubles matrix bools bools bools")(_store_batch)
+store = kernel("matrix int_cell table real matrix ints doubles matrix bools bools bools")(_store_batch)
+store_vectors = kernel("matrix int_cell table real matrix matrix doubles matrix bools bools bools")(_store_batch)
 
 
 @helper
@@ -132,16 +133,27 @@ def gather_vectors(
             action[b, i] = rows[chosen[b], i - action.shape[1]]
 
 
-@kernel("int random ints")
-def draw(filled: int, random_state: State, chosen: Ints) -> None:
-    """Choose from the first `filled` rows, uniformly and with replacement."""
+@kernel("int int random ints")
+def draw(added: int, capacity: int, random_state: State, chosen: Ints) -> None:
+    """Choose from a ring's filled rows, uniformly and with replacement."""
     for b in range(len(chosen)):
-        chosen[b] = below(random_state, filled)
+        chosen[b] = below(random_state, min(added, capacity))
 
 
-@kernel("ints int random ints")
-def draw_from_rings(filled: Ints, stride: int, random_state: State, chosen: Ints) -> None:
-    """Choose uniformly from the filled rows of rings that begin `stride` rows apart."""
+@kernel("int_cell table ints vector")
+def drain(added: Ints, trails: Ints, chosen: Ints, weights: Floats) -> None:
+    """Choose every row in order, and empty the ring. The first fills any further places, with no weight."""
+    count, added[()] = added[()], 0
+    for env in range(len(trails)):
+        trails[env, 0] = 0
+    for b in range(len(chosen)):
+        chosen[b], weights[b] = (b, len(chosen) / count) if b < count else (0, 0.0)
+
+
+@kernel("ints int int int random ints")
+def draw_from_rings(filled: Ints, own: int, added: int, stride: int, random_state: State, chosen: Ints) -> None:
+    """Choose uniformly from the filled rows of rings that begin `stride` rows apart. The ring `own` has had `added`."""
+    filled[own] = min(added, stride)
     fullest = 0
     for count in filled:
         fullest = max(fullest, count)

@@ -21,6 +21,9 @@ ROWS, OUTPUTS, DIRECTIONS, GRADIENT, STATE = range(5)
 BASIS, PRODUCTS, CUTS = range(3)
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _FAINTEST = np.float32(1e-25)  # A squared norm that is still safe to divide by.
+_LEAST_WEIGHT = 0.03  # Of a gradient in the running mean.
+_EAGER = 16  # So many first gradients all enter that mean, and each renews the directions.
+_MEASURE_EVERY, _RENEW_EVERY = 4, 16
 # Numba would compile a further copy of a helper for each literal 0 or 1 passed to it.
 _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
 
@@ -58,6 +61,16 @@ def _renew(basis: int, products: int, cuts: int, directions: int, rows: int, flo
         least = min(least, size)
     for j in range(directions):
         _accumulate(cuts + 4 * j * rows, _ZERO, basis + 4 * j * rows, _ONE - least / sizes[j], rows)
+
+
+@kernel("ints")
+def schedule(counts: Ints) -> tuple[float, bool]:
+    """Return `weight` and `renews` for the next gradient. `counts` has the gradients so far, and those measured."""
+    counts[0] += 1
+    measures = counts[0] <= _EAGER or counts[0] % _MEASURE_EVERY == 0
+    counts[1] += measures
+    weight = max(_LEAST_WEIGHT, 1 / counts[1]) if measures else 0.0
+    return weight, counts[0] <= _EAGER or counts[0] % _RENEW_EVERY == 0
 
 
 @kernel("vector table matrix real real boolean matrix vector")

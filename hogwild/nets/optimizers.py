@@ -46,7 +46,8 @@ class Optimizer:
         decay = settings.decay or (0.999 if settings.name == "adam" else 0.99)
         clip_norm = settings.clip_norm or math.inf
         ahead = settings.look_ahead if momentum else 0.0
-        self._rules = np.array([KINDS[settings.name], settings.lr, clip_norm, momentum, decay, settings.eps, ahead])
+        rules = KINDS[settings.name], settings.lr, clip_norm, momentum, decay, settings.eps, ahead, settings.warm_up
+        self._rules = np.array(rules, np.float64)
 
     @property
     def lr(self) -> float:
@@ -55,20 +56,6 @@ class Optimizer:
     def advance(self, steps: int, budget_used: float = 0.0) -> None:
         self._rules[LR] = learning_rate(self._settings, steps, budget_used)
 
-    def scaled_step(self, gradient: Floats, count: int, factor: float) -> int:
-        """As `step`, but `factor` times as far. Scaling the gradient would not do, since Adam cancels that."""
-        lr = self.lr
-        self._rules[LR] = lr * factor
-        try:
-            return self.step(gradient, count)
-        finally:
-            self._rules[LR] = lr
-
-    def step(self, gradient: Floats, count: int) -> int:
+    def step(self, gradient: Floats, count: int, factor: float = 1.0) -> int:
         """Take this learner's step number `count`, from 1, and return its number among all the learners' steps."""
-        if number := step(self._weights, gradient, self._state, self._rules, count, self._version):
-            return number
-        raise FloatingPointError(
-            "A gradient is not finite, so it was kept from the shared weights. Learning has diverged: "
-            "lower optimizer.lr, set optimizer.clip_norm, or scale the rewards with reward.scale."
-        )
+        return step(self._weights, gradient, self._state, self._rules, count, factor, self._version)

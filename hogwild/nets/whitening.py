@@ -11,14 +11,11 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.interfaces import Floats
-from hogwild.kernels.whitening import BASIS, whiten
+from hogwild.kernels.whitening import BASIS, schedule, whiten
 from hogwild.layers import Dense, NetworkSpec
 from hogwild.nets import layout
 
 _FLOOR = 0.03  # Added to each eigenvalue, as a share of their mean.
-_LEAST_WEIGHT = 0.03  # Of a gradient in the running mean.
-_EAGER = 16  # So many first gradients all enter that mean, and each renews the directions.
-_MEASURE_EVERY, _RENEW_EVERY = 4, 16
 
 
 class Whitening:
@@ -38,15 +35,10 @@ class Whitening:
         self._state, self._out = layout.aligned(3, used), layout.aligned(layout.size(shape))
         self._scratch = layout.aligned(2, longest + -longest % (layout.CACHE_LINE // 4))
         self._state[BASIS] = np.concatenate(bases)
-        self._seen = self._measured = 0
+        self._counts = np.zeros(2, np.int64)
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return the whitened gradient, which is valid until the next call."""
-        self._seen = seen = self._seen + 1
-        weight = 0.0
-        if seen <= _EAGER or seen % _MEASURE_EVERY == 0:
-            self._measured += 1
-            weight = max(_LEAST_WEIGHT, 1 / self._measured)
-        renews = seen <= _EAGER or seen % _RENEW_EVERY == 0
+        weight, renews = schedule(self._counts)
         whiten(gradient, self._layers, self._state, weight, _FLOOR, renews, self._scratch, self._out)
         return self._out

@@ -37,7 +37,7 @@ class PlanningBuffer:
 
     def inherited(self) -> list[Doubles]:
         """Return the items of an earlier planner, oldest first and in two parts, or none once `add` has been called."""
-        added = 0 if self.count else self._storage.added
+        added = 0 if self.count else int(self._storage.added)
         return [
             part
             for part in (self.rows[added % len(self.rows) : added], self.rows[: added % len(self.rows)])
@@ -46,12 +46,12 @@ class PlanningBuffer:
 
     def add(self, items: Doubles) -> None:
         if not self.count:
-            inherited, self.count = self.inherited(), max(0, self._storage.added - len(self.rows))
+            inherited, self.count = self.inherited(), max(0, int(self._storage.added) - len(self.rows))
             for part in inherited:
                 part[:, TIME] = self._clock()  # Their own may be of another clock.
                 self._remember(part)
         self._remember(items)
-        self._storage.note(self.count)
+        self._storage.added[()] = self.count
 
     def _remember(self, items: Doubles) -> None:
         priority_tree.remember(self.rows, self._tree, self._order, self.count, items)

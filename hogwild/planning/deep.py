@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from hogwild.buffers.storage import Storage
 from hogwild.buffers.uniform import UniformReplay, empty_batch
 from hogwild.components import replaying
-from hogwild.components.q_network import QLearner
-from hogwild.interfaces import Array, Context, Doubles, Progress, Task
+from hogwild.interfaces import Array, Context, Doubles, Network, Parameters, Progress, Task
 from hogwild.kernels import dynamics, items
 from hogwild.planning.accounts import DROPPED_UPDATES, LOSS, MODEL_ERRORS, UPDATES
 from hogwild.planning.buffer import PlanningBuffer
@@ -21,6 +22,22 @@ from hogwild.planning.settings import NETWORK_MODELS, DynaSettings
 from hogwild.planning.steps import Layout, PackedLayout
 
 SINGLE_STEPS = "single_steps"  # A part of the replay.
+
+
+class Learner(Protocol):
+    """DQN's update, on a batch of fixed arrays."""
+
+    @property
+    def q(self) -> Network: ...
+
+    @property
+    def parameters(self) -> Parameters: ...
+
+    def update(self) -> float:
+        """Return the loss."""
+
+
+LearnerClass = Callable[..., Learner]
 
 
 def layout_of(settings: DynaSettings, task: Task) -> Layout:
@@ -52,13 +69,13 @@ class ReplayEngine:
     burst = 1
     errors: Errors | None = None
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: Context, make_learner: LearnerClass) -> None:
         self.layout, self.shares_items = layout_of(settings, context.task), settings.planning.model in NETWORK_MODELS
         self.width = self.layout.width
         self.intake = self.items_per_update = settings.batch_size
-        self.learner = QLearner(settings, context, settings.batch_size, settings.double, counted=False)
-        self.memory = self._make_memory(settings, context)
         self._batch = empty_batch(settings.batch_size, self.layout.size)
+        self.learner = make_learner(settings, context, self._batch, np.ones(self.intake, np.float32), counted=False)
+        self.memory = self._make_memory(settings, context)
         self._plans = context.array("plans")[context.rank].data
 
     def _make_memory(self, settings: DynaSettings, context: Context) -> PlanningBuffer:
@@ -81,11 +98,12 @@ class ReplayEngine:
         if not self.memory.count or (batch := self._next_batch()) is None:
             return None
         items.unpack(batch, *self._batch)
-        if not self.learner.update(self._batch):
+        loss = self.learner.update()
+        if self.learner.parameters.dropped:
             self._plans[DROPPED_UPDATES] += 1
             return 0
         self._plans[UPDATES] += 1
-        self._plans[LOSS] += self.learner.loss
+        self._plans[LOSS] += loss
         return 1
 
 
@@ -94,8 +112,8 @@ class ImaginingEngine(ReplayEngine):
 
     errors: Errors
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
-        super().__init__(settings, context)
+    def __init__(self, settings: DynaSettings, context: Context, make_learner: LearnerClass) -> None:
+        super().__init__(settings, context, make_learner)
         self.errors = NetworkErrors(self.imagination.model, self.layout)
         self._seen, self._unseen = context.array("model_seen"), np.zeros(self.intake, np.int64)
         self._sums = context.array("plans")[context.rank, MODEL_ERRORS]
@@ -128,5 +146,5 @@ class ImaginingEngine(ReplayEngine):
         return self._waiting.pop() if self._waiting else None
 
 
-def make_engine(settings: DynaSettings, context: Context) -> ReplayEngine:
-    return (ReplayEngine if settings.planning.model == "replay" else ImaginingEngine)(settings, context)
+def make_engine(make_learner: LearnerClass, settings: DynaSettings, context: Context) -> ReplayEngine:
+    return (ReplayEngine if settings.planning.model == "replay" else ImaginingEngine)(settings, context, make_learner)

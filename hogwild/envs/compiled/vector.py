@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from hogwild.envs.compiled.rows import Rows
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.errors import InputError
 from hogwild.interfaces import Doubles, Transitions
+from hogwild.tape import explained
 
 
 class CompiledVectorEnv(VectorEnv):
@@ -46,10 +48,9 @@ class CompiledVectorEnv(VectorEnv):
         self._restart(list(range(len(seeds))))
 
     def _step(self) -> None:
-        try:
-            self._step_rows()
-        except IndexError as error:
-            raise self._overrun("step_state", error) from None
+        explained(IndexError, functools.partial(self._overrun, "step_state"), self._step_rows)
+
+    _simulate = _step
 
     def _restart(self, rows: list[int]) -> None:
         for row in rows:

@@ -15,6 +15,7 @@ from hogwild.envs.spaces import actions, masks
 from hogwild.envs.spaces.observations import Layout
 from hogwild.interfaces import Doubles, Transitions
 from hogwild.kernels import episodes
+from hogwild.tape import in_python, when
 
 
 class VectorEnv(ABC):
@@ -62,6 +63,11 @@ class VectorEnv(ABC):
         Rows that are not live may be stepped or left alone.
         """
 
+    @in_python
+    def _simulate(self) -> None:
+        """Call `_step`. A simulator whose step is only kernels does so on the tape."""
+        self._step()
+
     @abstractmethod
     def _restart(self, rows: list[int]) -> None:
         """Begin new episodes in rows that have just ended. Write their `observation`, or else mark `_resetting`."""
@@ -79,14 +85,16 @@ class VectorEnv(ABC):
 
     def step(self) -> tuple[int, int]:
         """Fill `transitions`. Returns how many of its rows are valid, and how many of those ended an episode."""
-        self._step()
-        counts = episodes.account(*self._accounts)
-        if counts[0] < 0:
-            self._check_observations([counts[1]])
-            raise FloatingPointError(
-                f"{self.name} returned a reward of {self.transitions.reward[counts[1]]}{self._where(counts[1])}."
-            )
-        return counts
+        self._simulate()
+        taken, ended, faulty = episodes.account(*self._accounts)
+        when(faulty, self._refuse, faulty)
+        return taken, ended
+
+    @in_python
+    def _refuse(self, number: int) -> None:
+        row = number - 1
+        self._check_observations([row])
+        raise FloatingPointError(f"{self.name} returned a reward of {self.transitions.reward[row]}{self._where(row)}.")
 
     def ended(self, count: int) -> list[int]:
         """The rows whose episodes the last step ended, given how many it said there were."""

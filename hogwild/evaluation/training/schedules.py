@@ -8,9 +8,10 @@ from collections.abc import Collection
 
 from hogwild.evaluation.training.selection import Selection
 from hogwild.evaluation.training.snapshot import Snapshot
+from hogwild.kernels.turns import PAUSE
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
-from hogwild.runtime.shared.clock import PAUSE, now
+from hogwild.runtime.shared.clock import now
 
 # Pausing and resuming disturbs the learners for a millisecond or two, so it has to be rare.
 _SHORTEST_STRETCH = 1.0  # Seconds of training between pauses.

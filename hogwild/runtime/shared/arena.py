@@ -206,8 +206,8 @@ class Arena:
     def pacer(self, learner: int) -> Callable[[str], None] | None:
         """Return what this learner is to call at each of a profile's events, if the run records or follows one."""
         if self.plan.profiling:
-            return Recorder(self.arrays["timings"][learner], events(self.plan.blueprint)).reach
-        return self.clock.reach if isinstance(self.clock, SimulatedClock) else None
+            return Recorder(self.arrays["timings"][learner], events(self.plan.blueprint)).announce
+        return self.clock.announce if isinstance(self.clock, SimulatedClock) else None
 
     def restarts(self) -> int:
         return self.plan.earlier.restarts + int(self.counters[:, Counter.RESTARTS].sum())

@@ -6,16 +6,12 @@ import time
 from typing import Any
 
 from hogwild.interfaces import Doubles
+from hogwild.kernels.turns import BEHIND, PAUSE, STOPPED_AT
 
 # One source for all processes: since Python 3.10 it is system-wide on every platform.
 now = time.perf_counter
 
-# Its cells, which only the monitor writes while it lives.
-_BEHIND = 0  # The seconds for which it has stood still.
-_STOPPED_AT = 1  # By `now`, or 0 while it runs.
-PAUSE = 2  # The number of the pause that learners are to wait out, or 0.
-SIMULATED = 3  # The reading of a simulated clock.
-CELLS = 4
+CELLS = 4  # As `kernels.turns` has them. Only the monitor writes them while it lives.
 
 
 class Clock:
@@ -26,18 +22,18 @@ class Clock:
 
     @property
     def stopped(self) -> bool:
-        return bool(self.cells[_STOPPED_AT])
+        return bool(self.cells[STOPPED_AT])
 
     def read(self) -> float:
         """Seconds from an arbitrary origin."""
         moment = now()
-        return float((self.cells[_STOPPED_AT] or moment) - self.cells[_BEHIND])
+        return float((self.cells[STOPPED_AT] or moment) - self.cells[BEHIND])
 
     def stop(self) -> None:
-        self.cells[_STOPPED_AT] = now()
+        self.cells[STOPPED_AT] = now()
 
     def resume(self) -> None:
         """Run on from the same reading, and release the learners."""
         if self.stopped:
-            self.cells[_BEHIND] += now() - self.cells[_STOPPED_AT]
-        self.cells[_STOPPED_AT] = self.cells[PAUSE] = 0
+            self.cells[BEHIND] += now() - self.cells[STOPPED_AT]
+        self.cells[STOPPED_AT] = self.cells[PAUSE] = 0

@@ -10,8 +10,9 @@ from typing import Any
 from greenlet import greenlet
 
 from hogwild.interfaces import Doubles
+from hogwild.kernels.turns import SIMULATED
 from hogwild.runtime.plan.profile import STEP, Profile
-from hogwild.runtime.shared.clock import SIMULATED, Clock, now
+from hogwild.runtime.shared.clock import Clock, now
 
 _BATCHES_PER_CHORE = 128
 
@@ -24,7 +25,7 @@ class Recorder:
         self._numbers = {event: number for number, event in enumerate(events)}
         self._count, self._room, self._since = 0, len(rows) - 1, 0.0
 
-    def reach(self, event: str) -> None:
+    def announce(self, event: str) -> None:
         moment = now()
         # Before its first step a worker is only being made.
         if self._count < self._room and (self._count or event == STEP):
@@ -73,7 +74,7 @@ class SimulatedClock(Clock):
             for life in unfinished:
                 life.throw()
 
-    def reach(self, event: str) -> None:
+    def announce(self, event: str) -> None:
         """Let time pass for the running worker, and return once all that happens before its event has happened."""
         if not self._lives:
             return

@@ -6,8 +6,9 @@ import os
 import time
 from collections.abc import Callable
 
+from hogwild.kernels.turns import PAUSE
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
-from hogwild.runtime.shared.clock import PAUSE, now
+from hogwild.runtime.shared.clock import now
 
 _SHORTEST, _LONGEST = 2e-5, 1e-3
 _SPINNING = 2e-3  # Seconds. The shortest sleep really lasts longer than an update, which would slander a lock.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from hogwild.nets.layout import aligned
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.waiting import Waiter
 from hogwild.runtime.sync.parameters import Arrays, SharedParameters
+from hogwild.tape import in_python, unless
 
 _LEFT = 1 << 32  # A barrier's cell counts those who have left in its high half, and arrivals in its low one.
 
@@ -26,8 +28,12 @@ class Lock:
     def _take(self) -> bool:
         return not self._holder[0] and compare_and_swap(self._cell, 0, self._me)
 
-    def __enter__(self) -> None:
+    @in_python
+    def _wait(self) -> None:
         self._waiter.spin_until(self._take, Flag.ABORT)
+
+    def __enter__(self) -> None:
+        unless(compare_and_swap(self._cell, 0, self._me), self._wait)
         for parameters in self._refresh:
             parameters.pull()
 
@@ -52,16 +58,17 @@ class AveragedParameters(SharedParameters):
         if self._serial and self._pulled != self.version:
             self.pull()
 
-    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
+    @in_python
+    def apply(self, gradient: Floats, counted: bool = True) -> int:
         if self._flags[Flag.STOP]:
             return 0
         version = self.version
         assert self._rounds[self._rank] <= version, "a worker posted two gradients for one step"
-        self._admit(version - self._pulled, counted)
+        self._admit(self._pulled, math.inf, counted)
         self._gradients[self._rank, : len(gradient)], self._rounds[self._rank] = gradient, version + 1
         number = self._arrive(1)
         if not number and not self._serial:
-            self._waiter.spin_until(lambda: fetch_add(self._version_cell, 0) > version, Flag.STOP)
+            self._waiter.spin_until(lambda: fetch_add(self._version[None], 0) > version, Flag.STOP)
         self.pull()
         return number
 
@@ -78,7 +85,8 @@ class AveragedParameters(SharedParameters):
         np.add.reduce(posted[self._rounds > self.version] if left else posted, out=self._mean)
         self._mean /= arrived
         fetch_add(self._barrier, -arrived)
-        return self._step(self._mean)
+        self._step(self._mean)
+        return int(self._number)
 
 
 class DelayedParameters(SharedParameters):
@@ -88,16 +96,19 @@ class DelayedParameters(SharedParameters):
         super().__init__(arena, arena.arrays, name, learner)
         self._delay, self._waiting = arena.plan.settings.gradient_delay or 0, arena.in_flight[name]
 
-    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
+    @in_python
+    def apply(self, gradient: Floats, counted: bool = True) -> int:
+        """What it returns, and `dropped`, are of the gradient that lands now."""
         update = self._in_flight(gradient.copy(), counted)
-        if self._rule or update.probed:  # The next pull overwrites what it read.
+        if self._rule or update.batch is not None:  # The next pull overwrites what it read.
             update = update._replace(read=update.read.copy())
         self._waiting.append((self, update))
         if len(self._waiting) <= self._delay:
             return 0
         owner, update = self._waiting.popleft()
-        number: int | None = owner._land(update)
-        return number
+        owner._land(update)
+        self.dropped[()] = owner.dropped
+        return int(owner._number)
 
 
 def release_lock(arena: Arena, learner: int) -> None:

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
-from hogwild.interfaces import Floats, GradientAt, Parameters
+from hogwild.interfaces import Floats, Parameters
+from hogwild.kernels import staleness
 from hogwild.kernels.atomics import fetch_add
-from hogwild.kernels.optimizers import blend
+from hogwild.kernels.optimizers import blend, count_step
+from hogwild.kernels.playback import assign
+from hogwild.kernels.staleness import DROPPED, NUMBER, PULLED, PULLS
 from hogwild.nets.backends import make_network, private_block
 from hogwild.nets.layout import aligned
 from hogwild.nets.optimizers import Optimizer
 from hogwild.nets.precision import rounded_layers
 from hogwild.nets.update_rules import GuardedRule
 from hogwild.nets.whitening import Whitening
-from hogwild.runtime.shared.arena import STALENESS_BINS, Arena, Counter
+from hogwild.runtime.shared.arena import Arena, Counter
 from hogwild.runtime.sync.probes import Probe
+from hogwild.tape import cell_at, in_python, when
 
-_UPDATES, _DROPPED = int(Counter.UPDATES), int(Counter.DROPPED)
 _MOST_KEPT = 2**19  # Weights. A larger block does not stay in a core's cache, so a further copy of it saves nothing.
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -38,8 +43,7 @@ class Update(NamedTuple):
     read: Floats  # The weights that it was taken at.
     pulled: int  # Their version.
     counted: bool
-    probed: bool
-    gradient_at: GradientAt | None
+    batch: list[NDArray[Any]] | None  # What a probe has kept of it, if it is to be measured.
 
 
 class SharedParameters:
@@ -54,122 +58,104 @@ class SharedParameters:
         block, settings = arena.plan.blueprint.blocks[name], arena.plan.settings
         assert block.optimizer, f"the block {name} declares no optimizer"
         self.shared = arrays[f"weights/{name}"]
-        self._private, self._pulls = private_block(len(self.shared), settings.device), 0
-        stamp = (lambda: self._pulls) if is_mirrored(settings) else None
+        self._private = private_block(len(self.shared), settings.device)
+        self._ledger = ledger = np.zeros(staleness.CELLS, np.int64)
+        self._pulled, self._number, self.dropped = (cell_at(ledger, each) for each in (PULLED, NUMBER, DROPPED))
+        stamp = (lambda: int(ledger[PULLS])) if is_mirrored(settings) else None
         rounded = rounded_layers(settings, arena.plan.blueprint, name)
         self.network = make_network(settings.backend, block.shape, self._private, True, settings.device, stamp, rounded)
-        owner = learner if owner is None else owner
-        self._version_cell = arrays[f"version/{name}"]
-        self.optimizer = Optimizer(block.optimizer, self.shared, arrays[f"optimizer/{name}"], owner, self._version_cell)
+        owner, version = learner if owner is None else owner, arrays[f"version/{name}"]
+        self.optimizer = Optimizer(block.optimizer, self.shared, arrays[f"optimizer/{name}"], owner, version)
         self._whiten = Whitening(block.shape, block.optimizer.whiten) if block.optimizer.whiten else None
-        self._warm_up = block.optimizer.warm_up
-        self._own_steps = arrays[f"optimizer_steps/{name}"][owner].data
-        self._version = self._version_cell.data
-        self._counters, self._staleness = arena.counters[learner].data, arrays["staleness"][learner].data
+        self._own_steps, self._version = cell_at(arrays[f"optimizer_steps/{name}"], owner, 0), cell_at(version, 0)
+        self._tallies = arrays["staleness"][learner], arena.counters[learner, Counter.UPDATES : Counter.DROPPED + 1]
         self._counted = block.counted
         self._max_staleness = math.inf if settings.max_staleness is None else settings.max_staleness
-        self._watched = block.counted or settings.max_staleness is not None
         too_large = settings.pull_slack is None and len(self.shared) > _MOST_KEPT
-        self._slack, self._stepped_to = 0 if too_large else settings.effective_pull_slack, 0
+        self._slack = 0 if too_large else settings.effective_pull_slack
         self._as_stepped = aligned(len(self.shared) if self._slack else 0)
         make_rule, probes = arena.plan.make_rule, settings.probe_every and block.counted and not settings.at_barrier
         self._rule = GuardedRule(settings.update_rule, make_rule()) if make_rule else None
-        self._probe = Probe(arena, name, learner, self.shared, self.network) if probes else None
-        self._inspected = bool(self._rule or self._probe)
-        self._gradient_at: GradientAt | None = None
+        self._probe = Probe(arena, name, learner, self.shared, self._weights_at) if probes else None
         self.pull()
 
     @property
     def version(self) -> int:
-        return self._version[0]
+        return int(self._version)
 
     def advance(self, steps: int, budget_used: float = 0.0) -> None:
         self.optimizer.advance(steps, budget_used)
 
     def pull(self) -> None:
-        version, source = self._version[0], self.shared
-        if self._stepped_to:
-            if version - self._stepped_to <= self._slack:
-                version, source = self._stepped_to, self._as_stepped
-            self._stepped_to = 0
-        self._pulled, self._pulls = version, self._pulls + 1
-        blend(self._private, source, 1.0)
+        staleness.pull(self._private, self.shared, self._as_stepped, self._version, self._slack, self._ledger)
 
-    @property
-    def probed(self) -> bool:
-        return self._probe is not None and self._probe.due
-
-    def compare_with(self, gradient_at: GradientAt) -> None:
-        self._gradient_at = gradient_at
-
-    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
-        if self._inspected:
-            number = self._land(self._in_flight(gradient, counted))
-        # Only a limit needs a block's staleness if its updates are not counted.
-        elif self._watched and not self._admit(self._version[0] - self._pulled, counted):
-            return None
+    def apply(self, gradient: Floats, counted: bool = True) -> int:
+        if self._rule or self._probe:
+            self._inspect(gradient, counted)
         else:
-            number = self._step(gradient)
-        if self._slack and number:  # The step has just brought every line into this core's cache, so this is cheap.
-            self._stepped_to = number
-            blend(self._as_stepped, self.shared, 1.0)
-        self._pulled += number is not None  # Staleness counts only the updates of others.
-        return number
+            when(self._admit(self._pulled, self._max_staleness, counted), self._step, gradient)
+        return staleness.settle(self.shared, self._as_stepped, self._ledger)
+
+    def probe_with(self, backpropagate: Callable[[], object], *batch: NDArray[Any]) -> None:
+        if self._probe:
+            self._probe.compare_with(backpropagate, batch)
 
     def leave(self) -> None:
         """Take note that this worker has made its last update."""
 
+    def _admit(self, pulled: int, most: float, counted: bool) -> bool:
+        """Count a gradient, and return whether it is at `most` so stale."""
+        return staleness.admit(self._version, pulled, most, counted and self._counted, *self._tallies, self._ledger)
+
+    def _step(self, gradient: Floats, factor: float = 1.0) -> None:
+        # It is counted first, since the new version releases a barrier whose workers share this count.
+        count = count_step(self._own_steps)
+        assign(self._number, self.optimizer.step(self._whiten(gradient) if self._whiten else gradient, count, factor))
+
+    @in_python
+    def _inspect(self, gradient: Floats, counted: bool) -> None:
+        self._land(self._in_flight(gradient, counted))
+
     def _in_flight(self, gradient: Floats, counted: bool) -> Update:
-        gradient_at, self._gradient_at = self._gradient_at, None
-        probed = self._probe is not None and self._probe.count()
-        return Update(gradient, self._private, self._pulled, counted, probed, gradient_at)
+        return Update(gradient, self._private, int(self._pulled), counted, self._probe.count() if self._probe else None)
 
-    def _land(self, update: Update) -> int | None:
+    def _land(self, update: Update) -> None:
         """Apply an update by way of any rule and any probe."""
-        gradient, staleness, probe = update.gradient, self._version[0] - update.pulled, self._probe
-        stale = probe.before_step(gradient) if probe and update.probed else None
+        gradient, late, probe = update.gradient, self.version - update.pulled, self._probe
+        stale = probe.before_step(gradient) if probe and update.batch is not None else None
         factor = 1.0
-        if self._rule and staleness <= self._max_staleness:
-            factor = self._rule(gradient, update.read, self.shared, staleness)
-        number = self._step(gradient, factor) if self._admit(staleness, update.counted, factor != 0) else None
-        if probe and number:
-            probe.tally()
+        if self._rule and late <= self._max_staleness:
+            factor = self._rule(gradient, update.read, self.shared, late)
+        if self._admit(update.pulled, self._max_staleness if factor else -1, update.counted):
+            self._step(gradient, factor)
+            if probe:
+                probe.tally()
         if probe and stale is not None:
-            probe.after_step(stale, update.read, update.gradient_at)
-        return number
+            probe.after_step(stale, update.read, update.batch or [])
 
-    def _admit(self, staleness: int, counted: bool, wanted: bool = True) -> bool:
-        """Count a gradient, and return whether it is `wanted` and fresh enough."""
-        counted, admitted = counted and self._counted, wanted and staleness <= self._max_staleness
-        self._staleness[staleness if staleness < STALENESS_BINS else -1] += counted
-        self._counters[_UPDATES if admitted else _DROPPED] += counted
-        return admitted
-
-    def _step(self, gradient: Floats, factor: float = 1.0) -> int:
-        count = self._own_steps[0] + 1
-        self._own_steps[0] = count  # First, since the new version releases a barrier whose workers share this count.
-        if self._whiten:
-            gradient = self._whiten(gradient)
-        if count < self._warm_up:
-            factor *= count / self._warm_up
-        if factor == 1:
-            return self.optimizer.step(gradient, count)
-        return self.optimizer.scaled_step(gradient, count, factor)
+    @contextlib.contextmanager
+    def _weights_at(self, weights: Floats) -> Iterator[Floats]:
+        """Have the network compute with other weights for a while, and give the array of its gradient."""
+        kept, self._private[:] = self._private.copy(), weights
+        self._ledger[PULLS] += 1
+        yield self.network.gradient
+        self._private[:] = kept
+        self._ledger[PULLS] += 1
 
 
 class PacedParameters(SharedParameters):
     """Announces each pull and apply just before it happens, to a profile's recorder or to a simulated clock."""
 
-    def __init__(self, arena: Arena, name: str, learner: int, reach: Callable[[str], None]) -> None:
-        self._reach, self._pull_event, self._apply_event = reach, f"pull {name}", f"apply {name}"
+    def __init__(self, arena: Arena, name: str, learner: int, announce: Callable[[str], None]) -> None:
+        self._announce, self._pull_event, self._apply_event = announce, f"pull {name}", f"apply {name}"
         super().__init__(arena, arena.arrays, name, learner)
 
     def pull(self) -> None:
-        self._reach(self._pull_event)
+        self._announce(self._pull_event)
         SharedParameters.pull(self)
 
-    def apply(self, gradient: Floats, counted: bool = True) -> int | None:
-        self._reach(self._apply_event)
+    def apply(self, gradient: Floats, counted: bool = True) -> int:
+        self._announce(self._apply_event)
         return SharedParameters.apply(self, gradient, counted)
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hogwild.interfaces import Floats, GradientAt
-from hogwild.nets.backends import Standardizing, make_network
-from hogwild.nets.layout import aligned
-from hogwild.nets.precision import rounded_layers
+from hogwild.interfaces import Floats
 from hogwild.runtime.shared.arena import Arena
 
 # A learner's row of the arena's "probes": counts and sums.
 _SAMPLES, _DISTANCE, _COMPARED, _COSINE, _WRITES = range(5)
+# It has the learner's network compute with other weights for a while, and gives the array of its gradient.
+WeightsAt = Callable[[Floats], AbstractContextManager[Floats]]
 
 
 def races(arena: Arena) -> bool:
@@ -26,43 +28,48 @@ def races(arena: Arena) -> bool:
 class Probe:
     """One learner's measurements of one block."""
 
-    def __init__(self, arena: Arena, block: str, learner: int, shared: Floats, network: Standardizing) -> None:
-        """`network` is the learner's own, whose scaling the fresh gradient is taken with."""
-        settings, shape = arena.plan.settings, arena.plan.blueprint.blocks[block].shape
-        self._row, self._shared, self._learners_network = arena.arrays["probes"][learner].data, shared, network
+    def __init__(self, arena: Arena, block: str, learner: int, shared: Floats, weights_at: WeightsAt) -> None:
+        self._row, self._shared, self._weights_at = arena.arrays["probes"][learner].data, shared, weights_at
         self._tally = arena.arrays[f"tally/{block}"] if races(arena) else None
-        self._now = aligned(len(shared))
-        rounded = rounded_layers(settings, arena.plan.blueprint, block)  # Or rounding would count as staleness.
-        self._network = make_network(settings.backend, shape, self._now, rounded=rounded)
-        self._every = settings.probe_every or 1
+        self._now = np.zeros_like(shared)
+        self._every = arena.plan.settings.probe_every or 1
         self._left = self._every - learner % self._every  # So that the learners do not all measure at once.
+        self._backpropagate: Callable[[], object] | None = None
+        self._batch: Sequence[NDArray[Any]] = ()
 
-    @property
-    def due(self) -> bool:
-        """Whether the next update is one to measure."""
-        return self._left == 1
+    def compare_with(self, backpropagate: Callable[[], object], batch: Sequence[NDArray[Any]]) -> None:
+        """The arguments are those of `Parameters.probe_with`."""
+        self._backpropagate, self._batch = backpropagate, batch
 
-    def count(self) -> bool:
-        """Count an update, and return whether it is one to measure."""
-        due = self.due
+    def count(self) -> list[NDArray[Any]] | None:
+        """Count an update. If it is one to measure, return a copy of its batch."""
+        due = self._left == 1
         self._left = self._every if due else self._left - 1
-        return due
+        return [part.copy() for part in self._batch] if due else None
 
     def before_step(self, gradient: Floats) -> Floats:
         """Keep the weights as they are now, and return a copy of the gradient. The rest can wait for the step."""
         self._now[:] = self._shared
         return gradient.copy()
 
-    def after_step(self, stale: Floats, read: Floats, gradient_at: GradientAt | None) -> None:
+    def after_step(self, stale: Floats, read: Floats, batch: list[NDArray[Any]]) -> None:
         self._row[_DISTANCE] += float(np.linalg.norm(self._now - read))
         self._row[_SAMPLES] += 1
-        if gradient_at is None:
+        if self._backpropagate is None:
             return
-        self._network.scaling = self._learners_network.scaling
-        fresh = gradient_at(self._network).astype(np.float64)
+        latest = [part.copy() for part in self._batch]  # Under a delay, the learner has gone on to another.
+        self._restore(batch)
+        with self._weights_at(self._now) as gradient:
+            self._backpropagate()
+            fresh = gradient.astype(np.float64)
+        self._restore(latest)
         if 0 < (sizes := float(np.linalg.norm(fresh) * np.linalg.norm(stale.astype(np.float64)))) < math.inf:
             self._row[_COSINE] += float(fresh @ stale) / sizes
             self._row[_COMPARED] += 1
+
+    def _restore(self, copies: list[NDArray[Any]]) -> None:
+        for part, copy in zip(self._batch, copies, strict=True):
+            part[...] = copy
 
     def tally(self) -> None:
         """Add 1 to a shared count for each weight, as a step adds to the weight: by a read and a write, with no lock.

@@ -15,13 +15,14 @@ from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.envs.wrappers.goals import GoalRecorder
 from hogwild.interfaces import Channel, GoalHistory, Parameters, Progress, Transitions
+from hogwild.kernels.turns import PAUSE, add_to_mean
 from hogwild.nets.backends import Standardizing
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
-from hogwild.runtime.shared.clock import PAUSE
 from hogwild.runtime.shared.waiting import Waiter
 from hogwild.runtime.sync.modes import mode_of
 from hogwild.runtime.sync.parameters import PacedParameters, SharedParameters, SharedTarget
 from hogwild.runtime.worker.scales import Scales
+from hogwild.tape import in_python
 
 _UPDATES, _HEARTBEAT, _STOP = int(Counter.UPDATES), int(Counter.HEARTBEAT), int(Flag.STOP)
 
@@ -40,7 +41,7 @@ class ArenaContext:
         self._flags = arena.flags
         self._keeps_time = settings.serial  # In serial mode there is no launcher to keep an eye on the time.
         self.mode = mode_of(settings)
-        self.reach = arena.pacer(learner)
+        self.announce = in_python(pacer) if (pacer := arena.pacer(learner)) else None
         self._arrays = self.mode.arrays(arena, learner)
         self.scales = Scales(arena.plan, self._arrays, self.rank if self.role == "worker" else None)
         self.reward_scaling = self.scales.rewards
@@ -52,8 +53,8 @@ class ArenaContext:
         self._earlier_episodes = episodes * self._attempt * (self._retry_every or 0) // max(1, steps)
         self._parameters: dict[str, SharedParameters] = {}
         self._targets: dict[str, SharedTarget] = {}
-        self._gauges = arena.arrays["gauges"][learner].data  # A sum and a count for each.
-        self._gauge_index = {name: 2 * i for i, name in enumerate(arena.plan.blueprint.gauges)}
+        sums = arena.arrays["gauges"][learner].reshape(-1, 2)
+        self._gauges = dict(zip(arena.plan.blueprint.gauges, sums, strict=False))
 
     def seed(self, purpose: str) -> int:
         return self._arena.seed(self._learner, purpose)
@@ -61,8 +62,8 @@ class ArenaContext:
     def parameters(self, block: str) -> SharedParameters:
         if block not in self._parameters:
             made: SharedParameters
-            if self.reach:
-                made = PacedParameters(self._arena, block, self._learner, self.reach)
+            if self.announce:
+                made = PacedParameters(self._arena, block, self._learner, self.announce)
             else:
                 made = self.mode.parameters(self._arena, self._arrays, block, self._learner, self.waiter)
             self._parameters[block] = made
@@ -90,9 +91,7 @@ class ArenaContext:
         return self._arena.channel(queue, worker)
 
     def record(self, gauge: str, value: float) -> None:
-        index = self._gauge_index[gauge]
-        self._gauges[index] += value
-        self._gauges[index + 1] += 1
+        add_to_mean(self._gauges[gauge], value)
 
     def plug_in(self, setting: str) -> type:
         return self._arena.plan.classes[setting]
