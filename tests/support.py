@@ -119,7 +119,7 @@ def add_one(replay, env, *transition):
 def act(agent, observation):
     """The agent's actions for a batch, or for one observation as a batch of one."""
     observation = np.array(observation, np.float32, ndmin=2)
-    out = empty_actions(agent.context.task.action_space, len(observation))
+    out = empty_actions(getattr(agent, "learner", agent).context.task.action_space, len(observation))
     agent.act(observation, out)
     return out
 

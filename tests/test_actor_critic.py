@@ -128,9 +128,8 @@ def test_actor_moves_under_vtrace_from_old_rollouts_alone():
         action = act(agent, x)
         observe(agent, x, action, action, x, True, False)
     assert np.mean([act(agent, x) for _ in range(1000)]) < 0.85
-    old = agent.replay.sample(0)
     for _ in range(100):
-        agent.update(old)
+        agent.update()
     assert np.mean([act(agent, x) for _ in range(1000)]) > 0.98
 
 

@@ -71,7 +71,7 @@ def test_targets_are_cut_off_at_the_greatest_return(reward, ceiling):
     feed(free, 200)
     batch = free.replay.sample()
     for agent in (free, capped):
-        agent.learner.measure(batch)
+        agent.learner.compare(batch)
     assert free.learner.targets.min() < ceiling < free.learner.targets.max()
     np.testing.assert_array_equal(capped.learner.targets, np.minimum(free.learner.targets, ceiling))
 
@@ -139,10 +139,12 @@ def test_schedules_start_over_only_while_a_target_is_unmet(target, seen, lr):
 
 
 def test_each_worker_may_end_at_its_own_exploration_rate():
-    observations, shares = np.ones((4000, 5), np.float32), []
-    for agent in agents(make_arena(workers=4, exploration={"end": [0, 0.4, 1], "over": 10})):
+    observations, shares = np.ones((200, 5), np.float32), []
+    for agent in agents(make_arena(workers=4, envs_per_worker=200, exploration={"end": [0, 0.4, 1], "over": 10})):
         agent.advance(Progress(10, 0))
-        shares.append(np.mean(act(agent, observations) != agent.policy.best(observations[0])))
+        shares.append(
+            np.mean([act(agent, observations) for _ in range(20)] != agent.learner.q.predict(observations[0]).argmax())
+        )
     assert shares == pytest.approx([0, 0.2, 0.5, 0], abs=0.03)  # Half of the random actions are the best one.
 
 

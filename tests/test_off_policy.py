@@ -38,7 +38,7 @@ def one_update(**settings):
     before, models = scramble(arena), twins(arena)
     batch = agent.replay.sample()
     agent.replay.weights[:] = np.linspace(0.1, 1, ROWS)
-    noise, state = np.zeros((2, ROWS, 2), np.float32), getattr(agent, "learner", agent).random_state.copy()
+    noise, state = np.zeros((2, ROWS, 2), np.float32), agent.random_state.copy()
     for draw in noise:
         squashing.fill_normal(state, draw)
     agent.replay.sample = lambda: batch
@@ -123,8 +123,9 @@ def test_tanh_correction_holds_where_the_tanh_rounds_to_one_and_the_deviation_is
     outputs = np.float32([[30, -12, 0, -1], [0.3, 0, 5, -25], [-200, 9, 1.9, 0]])
     noise, slope = np.random.default_rng(0).normal(size=(2, 3, 2)).astype(np.float32)
     action, log_probs, gradient = np.zeros_like(noise), np.zeros(3, np.float32), np.zeros_like(outputs)
-    squashing.squashed_gaussian(outputs, noise, action, log_probs)
-    squashing.squashed_gaussian_gradient(outputs, noise, action, slope, 0.7, gradient)
+    work = np.zeros((2, noise.size), np.float32)
+    squashing.squashed_gaussian(outputs, noise, work, action, log_probs)
+    squashing.squashed_gaussian_gradient(outputs, work, action, slope, 0.7, gradient)
     leaves = double(outputs).requires_grad_()
     expected, expected_log_probs = squashed(leaves, double(noise))
     (0.7 * expected_log_probs - (double(slope) * expected).sum(1)).mean().backward()

@@ -23,7 +23,7 @@ def test_update_equals_the_textbook_one_under_autograd(backend, algo, n):
     agent, rng = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0)), np.random.default_rng(0)
     online, frozen = arena.arrays["weights/q"], arena.arrays["weights/target"]
     frozen[:] = rng.normal(0, 0.15, len(frozen))
-    agent.policy.epsilon = 1
+    agent.policy.epsilon[()] = 1
     steps, current, end = [], rng.normal(size=(2, 5)).astype(np.float32), 4 * LENGTH
     for t in range(0, end + 2, 2):  # One more batch, to see the actions that follow the rollout's last steps.
         if t == end - 2:
@@ -33,9 +33,9 @@ def test_update_equals_the_textbook_one_under_autograd(backend, algo, n):
         action = act(agent, current)
         steps += zip(current, action, reward, following, strict=True)
         # No action follows a truncation, so Sarsa draws one. Here that is the greedy one.
-        agent.policy.epsilon = float(not cut.any())
+        agent.policy.epsilon[()] = float(not cut.any())
         observe(agent, current, action, reward, following, ended, cut, ~skipped)
-        agent.policy.epsilon = 1
+        agent.policy.epsilon[()] = 1
         current = np.where((ended | cut)[:, None], fresh, following)
 
     shape = arena.plan.blueprint.blocks["q"].shape

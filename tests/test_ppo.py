@@ -85,8 +85,8 @@ def test_epochs_equal_the_textbook_ones_while_others_move_the_policy(backend, co
 
 def roll_out(arena, before_the_last=lambda: None):
     agent, rng, batches = make_agent(arena), np.random.default_rng(0), []
-    fit = agent.fit
-    agent.fit = lambda observations, *rest: (batches.append(observations[:, 0].copy()), fit(observations, *rest))[1]
+    update, batch = agent.update, agent.minibatches.batch
+    agent.update = lambda: (update(), batches.append(batch.observations[batch.steps[:, returns.LIVE] == 1, 0]))
     for t in range(50):
         seen = np.float32([t, 0, 0, 0, 0])
         action = act(agent, seen)
@@ -119,7 +119,7 @@ def test_last_step_of_a_rollout_bootstraps_from_the_observation_after_it():
         observe(
             agent, np.float32([seen]), act(agent, np.float32([seen])), reward, np.float32([following]), False, False
         )
-    assert agent.model.targets[:2].tolist() == [1 + 4 / 2 + 100 / 4, 4 + 100 / 2]
+    assert agent.whole.targets[:2].tolist() == [1 + 4 / 2 + 100 / 4, 4 + 100 / 2]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pytest
 import torch
 from support import flat_gradient, last_state, make_agent, make_arena, plain_arena, scramble, torch_twin, toy
 
-from hogwild.interfaces import Batch
 from hogwild.runtime.sync import probes
 from hogwild.runtime.worker.context import ArenaContext
 
@@ -17,12 +16,13 @@ def test_distance_and_cosine_are_autograds_for_a_delayed_gradient():
     arena, rng = plain_arena(workers=1, **settings), np.random.default_rng(0)
     learner, shape = make_agent(arena).learner, arena.plan.blueprint.blocks["q"].shape
     observation, reward, action = rng.random((8, 5), np.float32), rng.random(8, np.float32), rng.integers(2, size=8)
-    batch = Batch(observation.copy(), action.copy(), reward.copy(), observation, np.zeros(8, np.float32))
+    batch = learner.batch
+    batch.observation[:], batch.action[:], batch.reward[:] = observation, action, reward
     read = arena.arrays["weights/q"].copy()
-    learner.update(batch)
+    learner.update()
     now = scramble(arena)["q"]
     batch.observation[:], batch.action[:], batch.reward[:] = 1, 0, 5  # A buffer reuses its batch.
-    learner.update(batch)
+    learner.update()
 
     def gradient(weights):
         model = torch_twin(shape, weights)

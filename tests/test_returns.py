@@ -48,9 +48,11 @@ def estimate(drawn, decay, limits=(1, 1), off_policy=False):
     (values, next_values, targets, advantages), cut = np.ones((4, len(steps)), np.float32), np.zeros(len(steps), int)
     cut = cut[: returns.split_values(steps, observations, values, next_values, cut)]
     next_values[cut] = finals[cut, 0]
-    returns.v_trace(
-        reward_scaling(0.99, False), steps, values, next_values, log_probs, decay, *limits, targets, advantages
-    )
+    given = reward_scaling(0.99, False), steps, values, next_values
+    if off_policy:
+        returns.v_trace(*given, log_probs, decay, *limits, targets, advantages)
+    else:
+        returns.gae(*given, decay, targets, advantages)
     targets, advantages = (part.reshape(len(drawn), -1) for part in (targets, advantages))
     assert not advantages[:, -1].any()
     return targets[:, :-1], advantages[:, :-1]
@@ -105,12 +107,11 @@ def test_v_trace_is_equation_1_of_its_paper(drawn, limits):
 
 def test_replay_gives_the_newest_rollouts_and_then_any_that_it_still_holds():
     recorder = RolloutBuffer(2, 3, 1, 1, GAMMA)
-    replay = RolloutReplay(5, 3, recorder.rollouts, seed=0)
+    replay = RolloutReplay(5, 3, recorder.rollouts, drawn=5000, seed=0)
     for first in range(0, 8, 2):
         for part in recorder.rollouts:
             part[:4], part[4:] = first, first + 1
-        replay.add(recorder.rollouts)
-    batch = replay.sample(5000)
+        batch = replay.add_and_sample()
     numbers = batch.steps[::4, 0].astype(int)
     assert all((part == numbers.repeat(4)[:, None]).all() for part in batch) and numbers[:2].tolist() == [6, 7]
     assert np.bincount(numbers[2:]) / 5000 == pytest.approx([0, 0, 0] + [0.2] * 5, abs=0.02)

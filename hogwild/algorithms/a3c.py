@@ -49,7 +49,7 @@ class A3CAgent:
         self.batch = Steps.of(buffer.rollouts.observations, buffer.rollouts.steps, share)
         self.model = ActorCritic(settings, context, buffer, self.batch)
         self.values = StateValues(buffer.rollouts, self.model.value_final)
-        self.exclusive, self.rewards = context.exclusive(*self.model.blocks), context.reward_scaling
+        self.context, self.exclusive = context, context.exclusive(*self.model.blocks)
         self.gae_lambda = settings.gae_lambda
 
     def advance(self, progress: Progress) -> None:
@@ -62,14 +62,14 @@ class A3CAgent:
         when(self.model.observe(step), self.update)
 
     def update(self) -> None:
-        model, batch = self.model, self.batch
+        model, batch, rewards = self.model, self.batch, self.context.reward_scaling
         if model.memory:
             model.memory.unroll()
         with self.exclusive:
             policy, values = model.forward()
             # V-trace is GAE here, unless a lock has replaced the weights that acted.
             estimates = *self.values.read(values), model.log_probs(policy)
-            v_trace(self.rewards, batch.steps, *estimates, self.gae_lambda, 1, 1, batch.targets, batch.advantages)
+            v_trace(rewards, batch.steps, *estimates, self.gae_lambda, 1, 1, batch.targets, batch.advantages)
             entropy = model.policy_gradient(policy)
             model.descend(policy, model.value_loss(values), entropy)
         model.pull()  # To act with.

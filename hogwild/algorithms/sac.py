@@ -78,10 +78,9 @@ class SquashedGaussianActor(BatchPolicy):
         self._bounds.scale(np.tanh(self._network.infer(observation)), out)
 
     def sample_actions(self, observation: Floats, random_state: randomness.State, out: Doubles) -> None:
-        noise, action = np.zeros((2, *out.shape), np.float32)
-        fill_normal(random_state, noise)
-        squashed_gaussian(self._network.infer(observation), noise, action, np.zeros(len(out), np.float32))
-        self._bounds.scale(action, out)
+        draws = Draws(np.zeros(out.shape, np.float32), random_state)
+        draws.sample(self._network.infer(observation))
+        self._bounds.scale(draws.action, out)
 
 
 class Draws:
@@ -89,12 +88,12 @@ class Draws:
 
     def __init__(self, action: Floats, random_state: randomness.State) -> None:
         self.action, self.noise, self.log_probs = action, np.zeros_like(action), np.zeros(len(action), np.float32)
-        self._random_state = random_state
+        self.work, self._random_state = np.zeros((2, action.size), np.float32), random_state
 
     def sample(self, outputs: Floats) -> float:
         """Draw anew, and return the entropy that the draws suggest."""
         fill_normal(self._random_state, self.noise)
-        return squashed_gaussian(outputs, self.noise, self.action, self.log_probs)
+        return squashed_gaussian(outputs, self.noise, self.work, self.action, self.log_probs)
 
 
 @recordable
@@ -146,7 +145,7 @@ class SACAgent(OffPolicyAgent):
         outputs, temperature, draws = self.actor.forward(observation), self.temperature, self.draws
         entropy = draws.sample(outputs)
         slope = self.critics.slope(observation, draws.action, of_lower=True)
-        squashed_gaussian_gradient(outputs, draws.noise, draws.action, slope, temperature, self.doutputs)
+        squashed_gaussian_gradient(outputs, draws.work, draws.action, slope, temperature, self.doutputs)
         if self.anchor:  # The deviations stay free, or the temperature would run away in pursuit of its target.
             self.anchor.pull_actions(observation, outputs[:, : self.bounds.size], self.doutputs)
         self.actor.backward(self.doutputs)

@@ -74,7 +74,7 @@ class VTraceAgent:
         self.batch = Steps.of(rollouts.observations, rollouts.steps, share)
         self.model = ActorCritic(settings, context, buffer, self.batch)
         self.values = StateValues(rollouts, self.model.value_final)
-        self.exclusive, self.rewards = context.exclusive(*self.model.blocks), context.reward_scaling
+        self.context, self.exclusive = context, context.exclusive(*self.model.blocks)
         self.traces = settings.gae_lambda, settings.rho_limit, settings.c_limit
 
     def advance(self, progress: Progress) -> None:
@@ -84,16 +84,19 @@ class VTraceAgent:
         self.model.act(observation, out)
 
     def observe(self, step: Transitions) -> None:
-        when(self.model.observe(step), self.update)
+        when(self.model.observe(step), self.end_rollouts)
+
+    def end_rollouts(self) -> None:
+        self.replay.add_and_sample()
+        self.update()
 
     def update(self) -> None:
-        model, batch = self.model, self.batch
-        self.replay.add_and_sample()
+        model, batch, rewards = self.model, self.batch, self.context.reward_scaling
         model.pull()  # The correction allows for it, so the gradient may as well be fresh.
         with self.exclusive:
             policy, values = model.forward()
             estimates = *self.values.read(values), model.log_probs(policy)
-            v_trace(self.rewards, batch.steps, *estimates, *self.traces, batch.targets, batch.advantages)
+            v_trace(rewards, batch.steps, *estimates, *self.traces, batch.targets, batch.advantages)
             entropy = model.policy_gradient(policy)
             model.descend(policy, model.value_loss(values), entropy)
         model.pull()  # To act with.

@@ -104,7 +104,7 @@ class ActorCritic:
         batch: Steps,
         weigh: Callable[[Floats], object] | None = None,
     ) -> None:
-        self._settings, self._context, self._buffer, self._batch, self._weigh = settings, context, buffer, batch, weigh
+        self._settings, self._context, self.buffer, self._batch, self._weigh = settings, context, buffer, batch, weigh
         task, shared = context.task, settings.network.shared
         self.actions, self._random_state = Distribution(settings, task), randomness.seeded(context.seed("actions"))
         self.blocks = [context.parameters(name) for name in (("actor",) if shared else ("actor", "critic"))]
@@ -129,14 +129,14 @@ class ActorCritic:
 
     def act(self, observation: Floats, out: NDArray[Any]) -> None:
         """Sample actions, and note them and their log-probabilities in the buffer."""
-        steps, time = self._buffer.rollouts.steps, self._buffer.time
+        steps, time = self.buffer.rollouts.steps, self.buffer.time
         self.actions.sample(self.actor.infer(observation), self._random_state, steps, time, out)
 
     def observe(self, step: Transitions) -> bool:
         """Return whether the rollouts are now full."""
         if self.memory:
             self.memory.observe(step)
-        full = self._buffer.extend(step)
+        full = self.buffer.extend(step)
         if self.memory:
             when(full, self.memory.end_rollouts)
         return full

@@ -43,10 +43,10 @@ def add_entropy(values: Floats, temperature: float, log_probs: Floats) -> None:
 @kernel("matrix matrix matrix matrix")
 def take_lower(values: Floats, others: Floats, slope: Floats, other_slope: Floats) -> None:
     """Turn `slope`, which is that of `values`, into the slope of the lower of the two in each row."""
-    for b in range(len(values)):
-        if others[b, 0] < values[b, 0]:
-            for i in range(slope.shape[1]):
-                slope[b, i] = other_slope[b, i]
+    for i in range(slope.shape[1]):
+        for b in range(len(values)):
+            first, second = slope[b, i], other_slope[b, i]  # Both are read, so that there is no branch to mispredict.
+            slope[b, i] = second if others[b, 0] < values[b, 0] else first
 
 
 @kernel("matrix matrix")

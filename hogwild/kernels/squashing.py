@@ -7,10 +7,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from hogwild.kernels.activations import tanh
+from hogwild.kernels.elementary import exp, log
 from hogwild.kernels.jit import Bools, Floats, helper, kernel
 from hogwild.kernels.randomness import State, normal_pair
+from hogwild.kernels.tile import widest_vectors
 
 LOWEST_LOG_STD, HIGHEST_LOG_STD = -20.0, 2.0
+_LOWEST_LOG_STD, _HIGHEST_LOG_STD = np.float32(LOWEST_LOG_STD), np.float32(HIGHEST_LOG_STD)
+_ZERO, _HALF, _ONE, _TWO = map(np.float32, (0, 0.5, 1, 2))
 _PER_DIMENSION = 0.5 * np.log(2 * np.pi) + np.log(4)
 
 
@@ -43,25 +48,19 @@ def end_drift(terminated: Bools, truncated: Bools, valid: Bools, state: Floats) 
 
 
 @helper
-def _clipped(value: float, lowest: float, highest: float) -> float:
+def _clipped(value: np.float32, lowest: np.float32, highest: np.float32) -> np.float32:
     """It keeps a NaN."""
-    return highest if value > highest else lowest if value < lowest else value
+    value = highest if value > highest else value
+    return lowest if value < lowest else value
 
 
-@helper
-def _tanh(value: float) -> tuple[float, float]:
-    """tanh(value), and exp(−2|value|), which it comes from."""
-    decay = np.float64(np.exp(np.float32(-2 * abs(value))))
-    return np.copysign((1 - decay) / (1 + decay), value), decay
-
-
-@kernel("matrix matrix float64 float64 matrix")
+@kernel("matrix matrix real real matrix")
 def squash(outputs: Floats, noise: Floats, scale: float, limit: float, action: Floats) -> None:
     """action = tanh(outputs) + scale × noise, with the second term held within ±limit and the sum within ±1."""
-    for b in range(len(outputs)):
-        for i in range(outputs.shape[1]):
-            shift = _clipped(scale * noise[b, i], -limit, limit)
-            action[b, i] = _clipped(_tanh(np.float64(outputs[b, i]))[0] + shift, -1.0, 1.0)
+    widest_vectors()
+    given, drawn, out, most = outputs.flat, noise.flat, action.flat, np.float32(limit)
+    for i in range(outputs.size):
+        out[i] = _clipped(tanh(given[i]) + _clipped(scale * drawn[i], -most, most), -_ONE, _ONE)
 
 
 @kernel("matrix matrix matrix float64 matrix")
@@ -73,37 +72,50 @@ def squash_gradient(outputs: Floats, action: Floats, slope: Floats, penalty: flo
             gradient[b, i] = share * (2 * penalty * outputs[b, i] - slope[b, i] * (1 - action[b, i] * action[b, i]))
 
 
-@kernel("matrix matrix matrix vector")
-def squashed_gaussian(outputs: Floats, noise: Floats, action: Floats, log_probs: Floats) -> float:
+@kernel("matrix matrix matrix matrix vector")
+def squashed_gaussian(outputs: Floats, noise: Floats, work: Floats, action: Floats, log_probs: Floats) -> float:
     """action = tanh(u), u = mean + std × noise. The outputs are the means, and then the logs of the deviations.
 
     log π = Σ log N(u) − log(1 − tanh² u) (Haarnoja et al. 2018). The last term is taken as
     log 4 − 2|u| − 2 log(1 + exp(−2|u|)), which stays finite where the tanh rounds to 1. Returns the mean of
     −log π, which estimates the entropy.
+
+    `work` has two rows as long as all the actions. The first is left with each std × noise.
     """
-    size, total = action.shape[1], 0.0
+    widest_vectors()
+    size, shifts, terms, drawn, out = action.shape[1], work[0], work[1], noise.flat, action.flat
+    for i in range(size):  # With this loop outside, the inner ones are long however few the dimensions are.
+        for b in range(len(outputs)):
+            at = np.uint64(b * size + i)
+            terms[at], shifts[at] = outputs[b, i], outputs[b, np.uint64(size + i)]
+    for n in range(len(outputs) * size):
+        log_std = _clipped(shifts[n], _LOWEST_LOG_STD, _HIGHEST_LOG_STD)
+        shifts[n] = exp(log_std) * drawn[n]
+        u = terms[n] + shifts[n]
+        out[n] = tanh(u)
+        terms[n] = _TWO * (abs(u) + log(_ONE + exp(-_TWO * abs(u)))) - _HALF * drawn[n] * drawn[n] - log_std
+    total = 0.0
     for b in range(len(outputs)):
-        log_prob = 0.0
-        for i in range(size):
-            log_std = _clipped(np.float64(outputs[b, size + i]), LOWEST_LOG_STD, HIGHEST_LOG_STD)
-            u = np.float64(outputs[b, i] + np.exp(np.float32(log_std)) * noise[b, i])
-            action[b, i], decay = _tanh(u)
-            log_prob += 2 * (abs(u) + np.log(np.float32(1 + decay))) - 0.5 * noise[b, i] ** 2 - log_std - _PER_DIMENSION
-        log_probs[b] = log_prob
-        total += log_prob
+        log_probs[b] = -size * _PER_DIMENSION
+    for i in range(size):
+        for b in range(len(outputs)):
+            log_probs[b] += terms[np.uint64(b * size + i)]
+    for b in range(len(outputs)):
+        total += log_probs[b]
     return -total / len(outputs)
 
 
-@kernel("matrix matrix matrix matrix float64 matrix")
+@kernel("matrix matrix matrix matrix real matrix")
 def squashed_gaussian_gradient(
-    outputs: Floats, noise: Floats, action: Floats, slope: Floats, temperature: float, gradient: Floats
+    outputs: Floats, work: Floats, action: Floats, slope: Floats, temperature: float, gradient: Floats
 ) -> None:
     """Of the mean of temperature × log π(action) − Q(action), with the noise held still. `slope` is dQ / d action."""
-    size, share = action.shape[1], 1 / len(outputs)
-    for b in range(len(outputs)):
-        for i in range(size):
-            log_std, squashed = outputs[b, size + i], action[b, i]
-            du = 2 * temperature * squashed - slope[b, i] * (1 - squashed * squashed)
-            clipped = log_std < LOWEST_LOG_STD or log_std > HIGHEST_LOG_STD
+    size, share = action.shape[1], np.float32(1 / len(outputs))
+    for i in range(size):
+        spread = np.uint64(size + i)
+        for b in range(len(outputs)):
+            log_std, squashed = outputs[b, spread], action[b, i]
+            du = _TWO * temperature * squashed - slope[b, i] * (_ONE - squashed * squashed)
+            clipped = (log_std < _LOWEST_LOG_STD) | (log_std > _HIGHEST_LOG_STD)
             gradient[b, i] = share * du
-            gradient[b, size + i] = 0 if clipped else share * (du * np.exp(log_std) * noise[b, i] - temperature)
+            gradient[b, spread] = _ZERO if clipped else share * (du * work[0, np.uint64(b * size + i)] - temperature)
