@@ -106,7 +106,7 @@ class CompiledNetwork:
         self._trunk = self._entry if isinstance(self._entry, _Trunk) else None
         self._convolves = bool(in_trunk)
         self._further = spec.inputs - (spec.trunk.features if spec.trunk else 0)
-        self._is_perceptron = len(made) == 1
+        self._perceptron = cast(CompiledDense, made[0]) if len(made) == 1 else None
 
     @property
     def scaling(self) -> Floats:
@@ -117,6 +117,8 @@ class CompiledNetwork:
         self._entry.scaling = scaling
 
     def predict(self, x: Floats) -> Floats:
+        if self._perceptron:
+            return self._perceptron.predict(contiguous(x))
         y: Floats = self.infer(x[None], PREDICT)[0]
         return y
 
@@ -141,8 +143,8 @@ class CompiledNetwork:
         if len(dx) != len(dy) or wanted > self._further:
             raise ValueError("The inputs' gradient does not have the shape of the last forward pass.")
         dy, found = contiguous(dy), contiguous(dx)
-        if self._is_perceptron:
-            cast(CompiledDense, self._entry).backward_into(dy, False, found)
+        if self._perceptron:
+            self._perceptron.backward_into(dy, False, found)
         else:
             for layer in reversed(self.layers):
                 dy = layer.backward(dy, False, True)
