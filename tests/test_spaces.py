@@ -63,9 +63,9 @@ def test_observations_are_flattened_as_gymnasium_does_one_by_one_and_in_batches(
     layout, samples = plan_for(space, spaces.Discrete(2)).layout, [space.sample() for _ in range(3)]
     expected = [spaces.flatten(space, sample) for sample in samples]
     np.testing.assert_allclose([layout.encode(sample) for sample in samples], expected, rtol=1e-6)
-    rows, batched = layout.split(concatenate(space, samples, create_empty_array(space, 3)))
+    parts, count = layout.split(concatenate(space, samples, create_empty_array(space, 3)))
+    layout.encode_parts(parts, rows := np.full((count, layout.size), np.nan, np.float32))
     np.testing.assert_allclose(rows, expected, rtol=1e-6)
-    assert batched
 
 
 @given(NESTS)

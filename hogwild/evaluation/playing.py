@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from hogwild.config.settings import Settings
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.envs.spaces import actions, middle_and_half_width
 from hogwild.evaluation.scores import Played, Scores
-from hogwild.interfaces import Actor, BatchActor, Floats, Remembering
+from hogwild.interfaces import Actor, Floats, Remembering
 from hogwild.runs import episode_info
+from hogwild.runs.acting import takes_batches
 from hogwild.runs.episode_info import Numbers
 
 SEEDS = 2**32
@@ -61,15 +62,6 @@ def as_played(actor: Actor, deterministic: bool) -> Actor:
 def _forget(actor: Actor) -> None:
     if isinstance(actor, Remembering):
         actor.state.fill(0)
-
-
-def _takes_batches(actor: Actor) -> TypeGuard[BatchActor]:
-    """An outside algorithm may have replaced only a built-in actor's `best`, and then that is the policy to score."""
-    if not isinstance(actor, BatchActor):
-        return False
-    namespaces = [getattr(owner, "__dict__", {}) for owner in (actor, *type(actor).__mro__)]
-    nearest = next((names for names in namespaces if "best" in names or "best_actions" in names), {})
-    return "best_actions" in nearest
 
 
 class ActionWatch:
@@ -119,7 +111,7 @@ class Evaluator:
 
     def rows(self, actor: Actor) -> int:
         """Return how many episodes the actor can play at once."""
-        return len(self.env) if _takes_batches(actor) else 1
+        return len(self.env) if takes_batches(actor) else 1
 
     def play(
         self, actor: Actor, scores: Scores, most: int = 1, pause_every: int = _STEPS_PER_PAUSE
@@ -135,7 +127,7 @@ class Evaluator:
 
         Every episode that begins is played to its end, or short ones would be counted more often than long ones.
         """
-        env, batched = self.env, actor if _takes_batches(actor) else None
+        env, batched = self.env, actor if takes_batches(actor) else None
         count = playing = len(seeds)
         env.reset(seeds)
         observation, action = env.observation[:count], env.transitions.action[:count]

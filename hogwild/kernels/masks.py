@@ -17,15 +17,17 @@ BITS = 16
 @helper
 def _pack(allowed: NDArray[np.bool_], sizes: Ints, mask: Floats) -> bool:
     for word in range(len(mask)):
-        mask[word] = 0
+        bits, own = np.int64(0), allowed[word * BITS : (word + 1) * BITS]
+        for bit in range(len(own)):  # With no branch, since a mask's bits are hard to foretell.
+            bits |= np.int64(own[bit]) << bit
+        mask[word] = bits
     first, whole = 0, True
     for part in range(len(sizes)):
-        some = False
-        for bit in range(first, first + sizes[part]):
-            some |= allowed[bit]
-        for bit in range(first, first + sizes[part]):
-            if allowed[bit] or not some:
-                mask[bit // BITS] += 1 << bit % BITS
+        some, own = False, allowed[first : first + sizes[part]]
+        for bit in range(len(own)):
+            some |= own[bit]
+        for bit in range(first, first if some else first + sizes[part]):
+            mask[bit // BITS] += 1 << bit % BITS
         first, whole = first + sizes[part], whole and some
     return whole
 
@@ -36,10 +38,28 @@ def pack(allowed: NDArray[np.bool_], sizes: Ints, mask: Floats) -> bool:
     return _pack(allowed, sizes, mask)
 
 
+@kernel("boolean[:,::1] ints int matrix")
+def pack_batch(allowed: NDArray[np.bool_], sizes: Ints, features: int, observations: Floats) -> bool:
+    """Put each row's mask at the end of its observation. Returns False if `pack` would for some row."""
+    whole = True
+    for b in range(len(allowed)):
+        whole &= _pack(allowed[b], sizes, observations[b, features:])
+    return whole
+
+
 @helper
 def allows(mask: Floats, bit: int) -> bool:
     """An empty mask allows everything."""
     return len(mask) == 0 or (int(mask[bit // BITS]) >> bit % BITS) & 1 == 1
+
+
+@helper
+def _hide_each(mask: Floats, fill: float, values: Floats) -> None:
+    """Do as `hide` does where each value has a bit of its own, and with no branch."""
+    for word in range(len(mask)):
+        bits, own = np.int32(mask[word]), values[word * BITS : (word + 1) * BITS]
+        for bit in range(len(own)):
+            own[bit] = own[bit] if bits >> bit & 1 else fill
 
 
 @kernel("matrix int ints real matrix")
@@ -50,6 +70,9 @@ def hide(observations: Floats, features: int, sizes: Ints, fill: float, values: 
         count *= sizes[part]
     for b in range(len(observations)):
         mask, first, period = observations[b, features:], 0, count
+        if len(sizes) == 1:
+            _hide_each(mask, fill, values[b, :count])
+            continue
         for part in range(len(sizes)):
             run = period // sizes[part]
             for value in range(sizes[part]):

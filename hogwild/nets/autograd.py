@@ -18,6 +18,8 @@ from hogwild.nets import own_module
 from hogwild.nets.placement import InPlace, Mirrored, host_block
 from hogwild.nets.torch_modules import Layers
 
+_MANY_ROWS, _FEW_OUTPUTS = 256, 16
+
 
 def _as_array(tensor: Tensor) -> Floats:
     return tensor.detach().cpu().numpy()
@@ -29,14 +31,21 @@ class _Dense:
     So it is asked only for the gradient of the `sums`, from which this writes the weights' in place.
     """
 
-    def __init__(self, linear: nn.Module, gradients: Mapping[Tensor, Tensor]) -> None:
+    def __init__(self, linear: nn.Module, gradients: Mapping[Tensor, Tensor], learns: bool) -> None:
         weight, bias = linear.requires_grad_(False).parameters()
         self._matrix, self._bias = weight.T, bias.detach()
         self._matrix_gradient, self._bias_gradient = gradients[weight].T, gradients[bias]
+        # BLAS multiplies many rows by a narrow matrix twice as fast if that is stored by columns. It then rounds
+        # differently, and a learner's `infer` should agree with its `forward`.
+        self._transposes = not learns and len(bias) < _FEW_OUTPUTS
+
+    def infer(self, x: Tensor) -> Tensor:
+        by_columns = self._transposes and x.shape[0] >= _MANY_ROWS
+        return torch.addmm(self._bias, x, self._matrix.T.contiguous().T if by_columns else self._matrix)
 
     def forward(self, x: Tensor) -> Tensor:
         sums = torch.addmm(self._bias, x, self._matrix)
-        if torch.is_grad_enabled():  # Acting leaves the last pass for learning as it was.
+        if torch.is_grad_enabled():
             self._x, self.sums = x, sums.requires_grad_()
         return sums
 
@@ -67,13 +76,14 @@ class AutogradNetwork:
             tensor.data = view
         views = dict(layers.pairs(place.gradient))
         holders = zip(spec.layers, layers.holders, strict=True)
-        dense = {holder: _Dense(holder, views) for layer, holder in holders if isinstance(layer, Dense)}
+        dense = {holder: _Dense(holder, views, learns) for layer, holder in holders if isinstance(layer, Dense)}
         self._dense = list(dense.values())
         # What follows the trunk is called without torch's hooks, which would take as long as a small layer does.
-        self._acting = self._learning = [dense.get(module, module).forward for module in layers.layers]
+        after = [*layers.layers, layers.lstm, layers.head] if spec.lstm_size else list(layers.layers)
+        self._learning = [dense.get(module, module).forward for module in after]
+        self._acting = [dense[module].infer if module in dense else module.forward for module in after]
         if spec.lstm_size:
-            self._acting = [*self._acting, self._lstm_step, dense[layers.head].forward]
-            self._learning = [*self._learning, self._lstm_sequences, dense[layers.head].forward]
+            self._acting[-2], self._learning[-2] = self._lstm_step, self._lstm_sequences
         self._gradients = {tensor: view for tensor, view in views.items() if tensor.requires_grad}  # The others'.
         self._seen = spec.trunk.inputs if spec.trunk else 0  # How many of the inputs are the trunk's.
         self._as_bytes = bool(spec.trunk and spec.trunk.image and spec.trunk.image.is_bytes and not spec.standardized)

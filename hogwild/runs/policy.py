@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import random
 import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from hogwild.envs import spaces
 from hogwild.envs.making import factory
 from hogwild.envs.spaces import actions, masks
 from hogwild.errors import InputError
-from hogwild.interfaces import Floats, Remembering
+from hogwild.interfaces import Floats
 from hogwild.kernels import jit
 from hogwild.runs import private
+from hogwild.runs.acting import Acting, block_rows
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.recipe import Recipe
 
@@ -36,10 +38,13 @@ class Policy:
         jit.load(recipe.blueprint.kernels)
         self.observation_space = recipe.observation_space
         self.action_space = recipe.action_space
-        self._actor = recipe.actor(checkpoint.arrays)
-        self._layout, self._decode = recipe.layout, actions.decoder(self.action_space)
+        networks = recipe.frozen(checkpoint.arrays)
+        actor = recipe.algorithm.actor(recipe.settings, recipe.task, networks)
+        self._acting, self._block_rows = Acting(actor, networks, recipe.settings.seed), block_rows(recipe)
+        self._layout, self._width = recipe.layout, recipe.task.observation_size
+        self._decode, self._decode_batch = actions.decoder(self.action_space), actions.batch_decoder(self.action_space)
+        self._some_action = actions.empty_actions(self.action_space, 1)
         self._masker = masks.Masker(self.action_space) if recipe.settings.action_masks else None
-        self._rng = random.Random(recipe.settings.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Policy, self.made_from
@@ -71,42 +76,58 @@ class Policy:
         `action_masks` is the observation's `info["action_mask"]`, or one for each observation of a batch. It is not
         needed if the observation holds its own mask.
         """
-        deterministic = self.deterministic if deterministic is None else deterministic
-        rows, batched = self._layout.split(observation)
-        inputs = list(rows)
-        if self._masker:
-            observed = observation[masks.KEY] if masks.is_observed(self.observation_space) else None
-            if observed is not None and self._settings.frame_stack > 1:
-                observed = np.take(observed, -1, axis=int(batched))
-            if action_masks is None and observed is None:
-                warnings.warn(
-                    "This policy was trained with action masks, and knows nothing of the forbidden actions. Pass "
-                    'the mask as action_masks: info["action_mask"], or what env.action_masks() returns.',
-                    stacklevel=2,
-                )
-            given, own = (
-                each if batched and each is not None else [each] * len(rows) for each in (action_masks, observed)
+        deterministic = self.deterministic if deterministic is None else bool(deterministic)
+        acting, space = self._acting, self.action_space
+        parts, count = self._layout.split(observation)
+        ways = self._masks(observation, action_masks, count)
+        if acting.memory is not None:
+            state = _carried(state, episode_start, (1 if count is None else count, *acting.memory.shape))
+        if count is None:
+            row = self._layout.encode(observation)
+            row = self._masker.append(row, masks.combined(space, ways)) if self._masker else row
+            batch = spaces.stack(space, [self._decode(*acting.one_by_one(row[None], state, deterministic))])
+            return spaces.assemble(space, (leaf.of(batch)[0, ...] for leaf in spaces.leaves(space))), state
+        at_once, out, chosen = acting.in_batches[deterministic], self._some_action.repeat(count, 0), list[Any]()
+        for block, rows in self._blocks(parts, ways, count):
+            states = None if acting.memory is None else state[block]
+            if at_once:
+                acting.all_at_once(rows, states, deterministic, out[block])
+            else:
+                chosen += map(self._decode, acting.one_by_one(rows, states, deterministic))
+        return self._decode_batch(out) if at_once else spaces.stack(space, chosen), state
+
+    def _masks(self, observation: Any, given: Any, count: int | None) -> list[Any]:
+        """Return the caller's mask and the observation's own, each if there is one. For a batch each is a sequence."""
+        if not self._masker:
+            if given is not None:
+                raise InputError("This policy was trained without action masks, so it takes none.")
+            return []
+        observed = observation[masks.KEY] if masks.is_observed(self.observation_space) else None
+        if observed is not None and self._settings.frame_stack > 1:
+            observed = np.take(observed, -1, axis=int(count is not None))
+        ways = [way for way in (given, observed) if way is not None]
+        if not ways:
+            warnings.warn(
+                "This policy was trained with action masks, and knows nothing of the forbidden actions. Pass "
+                'the mask as action_masks: info["action_mask"], or what env.action_masks() returns.',
+                stacklevel=3,
             )
-            if len(given) != len(rows):
-                raise InputError(f"A batch of {len(rows)} observations needs as many action masks, not {len(given)}.")
-            given = [masks.combined(self.action_space, ways) for ways in zip(given, own, strict=True)]
-            inputs = list(map(self._masker.append, inputs, given))
-        elif action_masks is not None:
-            raise InputError("This policy was trained without action masks, so it takes none.")
-        actor, chosen = self._actor, []
-        memory = actor.state if isinstance(actor, Remembering) else None
-        if memory is not None:
-            state = _carried(state, episode_start, (len(inputs), *memory.shape))
-        for row, x in enumerate(inputs):
-            if memory is not None:
-                memory[:] = state[row]
-            chosen.append(self._decode(actor.best(x) if deterministic else actor.sample(x, self._rng)))
-            if memory is not None:
-                state[row] = memory
-        batch, space = spaces.stack(self.action_space, chosen), self.action_space
-        if batched:
-            return batch, state
-        return spaces.assemble(space, (leaf.of(batch)[0, ...] for leaf in spaces.leaves(space))), state
+        if count is None:
+            return ways
+        for way in ways:
+            if len(way) != count:
+                raise InputError(f"A batch of {count} observations needs as many action masks, not {len(way)}.")
+        return [way if isinstance(way, np.ndarray) else list(way) for way in ways]
+
+    def _blocks(self, parts: Sequence[NDArray[Any]], ways: Sequence[Any], count: int) -> Iterator[tuple[slice, Floats]]:
+        """Encode a batch a block at a time, so that a huge one takes little memory. Each overwrites the last."""
+        room = np.empty((min(count, self._block_rows), self._width), np.float32)
+        for start in range(0, count, self._block_rows):
+            block, rows = slice(start, start + self._block_rows), room[: count - start]
+            self._layout.encode_parts([part[block] for part in parts], rows[:, : self._layout.size])
+            if self._masker:
+                self._masker.write_batch([way[block] for way in ways], rows)
+            yield block, rows
 
 
 def _carried(state: Any, episode_start: Any, shape: tuple[int, ...]) -> Floats:

@@ -138,6 +138,10 @@ class Recipe:
 
     def actor(self, arrays: Mapping[str, NDArray[Any]]) -> Actor:
         """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
+        return self.algorithm.actor(self.settings, self.task, self.frozen(arrays))
+
+    def frozen(self, arrays: Mapping[str, NDArray[Any]]) -> Frozen:
+        """The networks and arrays that `actor` is made of."""
         blueprint, backend = self.blueprint, self.settings.backend
         networks = {
             name: make_network(backend, blueprint.blocks[name].shape, arrays[f"weights/{name}"], learns=False)
@@ -149,4 +153,4 @@ class Recipe:
             if blueprint.blocks[name].shape.standardized:
                 moments = normalization.pool_moments(plain[normalization.MOMENTS])
                 network.scaling = normalization.ObservationScaling(self.task.groups)(moments)
-        return self.algorithm.actor(self.settings, self.task, Frozen(networks, plain))
+        return Frozen(networks, plain)

@@ -61,12 +61,24 @@ def columns(space: Space[Any]) -> Iterator[tuple[spaces.Leaf, slice]]:
         used[is_box] += size
 
 
-def _leaf_decoder(space: Space[Any]) -> Callable[[Any], Any]:
-    if isinstance(space, Box) and np.issubdtype(space.dtype, np.floating):
-        return lambda numbers: np.array(numbers, space.dtype).reshape(space.shape)
-    start = np.ravel(getattr(space, "start", 0))
-    # Indexing by () makes a Discrete's value a scalar, and leaves any other array as it is.
-    return lambda numbers: (start + np.rint(numbers).astype(np.int64)).astype(space.dtype).reshape(space.shape)[()]
+def _leaf_decoder(space: Space[Any], batched: bool = False) -> Callable[[Any], Any]:
+    shape, dtype, start = space.shape or (), space.dtype, np.ravel(getattr(space, "start", 0))
+    rounds = not (isinstance(space, Box) and np.issubdtype(dtype, np.floating))
+
+    def decode(numbers: Any) -> Any:
+        values = np.array(start + np.rint(numbers).astype(np.int64) if rounds else numbers, dtype)
+        if batched:
+            return values.reshape(len(values), *shape)
+        # Indexing by () makes a Discrete's value a scalar, and leaves any other array as it is.
+        return values.reshape(shape)[()] if rounds else values.reshape(shape)
+
+    return decode
+
+
+def _listed(space: Space[Any]) -> NDArray[np.int64] | None:
+    """Return the parts of each combination, if agents see each of those as one action."""
+    listed = isinstance(for_agents(space), Discrete)
+    return np.array(list(itertools.product(*map(range, action_parts(space))))) if listed else None
 
 
 def decoder(space: Space[Any]) -> Callable[[Any], Any]:
@@ -75,9 +87,7 @@ def decoder(space: Space[Any]) -> Callable[[Any], Any]:
         return list((int(space.start) + np.arange(int(space.n))).astype(space.dtype)).__getitem__
     if isinstance(space, Box):
         return _leaf_decoder(space)
-    decoders = [(_leaf_decoder(leaf.space), place) for leaf, place in columns(space)]
-    listed = isinstance(for_agents(space), Discrete)
-    table = np.array(list(itertools.product(*map(range, action_parts(space))))) if listed else None
+    decoders, table = [(_leaf_decoder(leaf.space), place) for leaf, place in columns(space)], _listed(space)
 
     def decode(action: Any) -> Any:
         row = table[action] if table is not None and np.ndim(action) == 0 else np.ravel(action)
@@ -90,10 +100,15 @@ def batch_decoder(space: Space[Any]) -> Callable[[NDArray[Any]], Any]:
     """Return a function from the agents' actions to a new batch of the environment's."""
     if isinstance(space, Discrete):
         return (int(space.start) + np.arange(int(space.n))).astype(space.dtype).take
-    if isinstance(space, Box) and np.issubdtype(space.dtype, np.floating):
-        return lambda actions: actions.astype(space.dtype).reshape(len(actions), *space.shape)
-    decode = decoder(space)
-    return lambda actions: spaces.stack(space, [decode(action) for action in actions])
+    if isinstance(space, Box):
+        return _leaf_decoder(space, batched=True)
+    decoders, table = [(_leaf_decoder(leaf.space, True), place) for leaf, place in columns(space)], _listed(space)
+
+    def decode(actions: NDArray[Any]) -> Any:
+        rows = table.take(actions, 0) if table is not None and actions.ndim == 1 else actions
+        return spaces.assemble(space, [decode_leaf(rows[:, place]) for decode_leaf, place in decoders])
+
+    return decode
 
 
 def empty_actions(space: Space[Any], count: int) -> NDArray[Any]:

@@ -21,7 +21,7 @@ from hogwild.envs import spaces
 from hogwild.envs.spaces.actions import action_parts, decoder, empty_actions
 from hogwild.errors import InputError
 from hogwild.interfaces import Floats
-from hogwild.kernels.masks import BITS, pack
+from hogwild.kernels.masks import BITS, pack, pack_batch
 
 KEY = "action_mask"  # In an info, as Gymnasium has it, or in an observation, as PettingZoo does.
 METHOD = "action_masks"  # As sb3-contrib has it.
@@ -110,6 +110,30 @@ class Masker:
         if not pack(self.flatten(given), self._sizes, self._mask) and not ended:
             raise InputError(f"The action mask {given} allows no action, though the episode goes on.")
         return np.concatenate((observation, self._mask))
+
+    def write_batch(self, ways: Sequence[Sequence[Any]], out: Floats) -> None:
+        """End each row of `out` as `append` would. Each of the `ways` has a mask for each row, to be `combined`."""
+        features = out.shape[1] - len(self._mask)
+        allowed = self._plainly_allowed(ways, len(out))
+        if allowed is None or not pack_batch(allowed, self._sizes, features, out):
+            for row, observation in enumerate(out):  # This reads every other form, and names any fault.
+                observation[:] = self.append(observation[:features], combined(self._space, [way[row] for way in ways]))
+
+    def _plainly_allowed(self, ways: Sequence[Any], rows: int) -> NDArray[np.bool_] | None:
+        """Return what all the ways allow, or None unless each is a table with a 0 or a 1 for each value."""
+        allowed = np.ones((rows, len(self._everything)), np.bool_)
+        for way in ways:
+            try:
+                table = np.asarray(way)
+            except ValueError:
+                return None
+            if table.dtype.kind not in "biuf" or table.size != allowed.size or (table.ndim != 2 and table is not way):
+                return None
+            bits = table.astype(np.bool_)
+            if table.dtype.kind != "b" and (bits != table).any():
+                return None
+            allowed &= bits.reshape(allowed.shape)
+        return allowed
 
     def allow(self, given: Any, out: NDArray[Any]) -> None:
         """Give the first row of a batch of actions each part's first allowed value."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from hogwild.interfaces import Floats
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"  # The parts of a goal environment's observation.
 AS_IT_IS = -1  # The group of a column that is never standardized.
 _PRECISE_UP_TO = 2**20  # Above this, float32 no longer tells eighths apart.
+_CHECKED_AT_ONCE = 2**18  # Numbers. A check of a whole batch would take memory in proportion to it.
 
 
 class Part(NamedTuple):
@@ -51,6 +52,14 @@ def has_goals(space: Space[Any]) -> bool:
 
 def _naming(leaf: spaces.Leaf) -> str:
     return f" in the part {'.'.join(map(str, leaf.path))}" if leaf.path else ""
+
+
+def _is_finite(array: NDArray[Any]) -> bool:
+    if array.dtype.kind in "biu":
+        return True
+    if array.size <= _CHECKED_AT_ONCE or len(array) == 1:
+        return bool(np.isfinite(array).all())
+    return _is_finite(array[: len(array) // 2]) and _is_finite(array[len(array) // 2 :])
 
 
 class Layout:
@@ -101,20 +110,24 @@ class Layout:
 
     def encode_batch(self, batch: Any, out: Floats) -> None:
         """Write a vector environment's observations, whose shapes have been checked."""
-        for writer in self._writers:
-            writer.write_batch(np.asarray(writer.part.leaf.of(batch)), out)
+        self.encode_parts([np.asarray(part.leaf.of(batch)) for part in self.parts], out)
+
+    def encode_parts(self, batches: Iterable[NDArray[Any]], out: Floats) -> None:
+        """Write observations that are given as a batch for each of `parts`."""
+        for writer, batch in zip(self._writers, batches, strict=True):
+            writer.write_batch(batch, out)
         if self.rescaling is not None:
             out -= self.rescaling[0]
             out *= self.rescaling[1]
 
-    def split(self, observation: Any) -> tuple[Floats, bool]:
-        """Encode one observation or a batch of them. Returns the rows, and whether it was a batch."""
-        batches = set()
+    def split(self, observation: Any) -> tuple[list[NDArray[Any]], int | None]:
+        """Check a user's observation or batch. Returns an array for each of `parts`, and the size of any batch."""
+        arrays, batches = [], set()
         for part in self.parts:
             given, space = part_of(self.space, part.leaf, observation), part.leaf.space
             try:
                 array = np.asarray(given)
-                finite = np.isfinite(array).all()
+                finite = _is_finite(array)
             except (TypeError, ValueError):
                 raise InputError(f"The policy takes an observation from {space}, but got {given!r}.") from None
             if not finite:
@@ -124,14 +137,11 @@ class Layout:
                     f"The policy takes an observation of shape {space.shape} or a batch of them, but got {array.shape}"
                     f"{_naming(part.leaf)}."
                 )
+            arrays.append(array)
             batches.add(None if array.shape == space.shape else len(array))
         if len(batches) > 1:
             raise InputError("The parts of the observation are not batches of the same size.")
-        if (count := batches.pop()) is None:
-            return self.encode(observation)[None], False
-        rows = np.zeros((count, self.size), np.float32)
-        self.encode_batch(observation, rows)
-        return rows, True
+        return arrays, batches.pop()
 
     def columns(self, key: str) -> NDArray[np.int64]:
         """Return those of one part of a Dict."""
