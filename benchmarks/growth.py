@@ -1,9 +1,11 @@
-"""What ten times the size costs: in steps, replay capacity, episodes logged and runs in a study."""
+"""What ten times the size costs: in steps, replay capacity, episodes logged, runs in a study and lines in a report."""
 
 from __future__ import annotations
 
 import functools
+import json
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,8 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import psutil
 
+import hogwild
 from benchmarks import common
+from hogwild.runs import logs
+from hogwild.runs.folder import RunFolder, write_json
 
 ROUNDS = 3
 RUN: dict[str, Any] = {"workers": 2, "seed": 0, **common.NO_EVALUATION}
@@ -48,11 +54,45 @@ def study(runs: int) -> tuple[float, None]:
         return common.wall_time([*common.COMMAND, "study", str(file), "--out", out, "--quiet"]), None
 
 
+def long_run(out: str, algo: str, lines: int) -> None:
+    """Train briefly, and repeat the logs until they have so many lines of metrics, and as many episodes."""
+    settings = {"env": "CartPole-v1", "workers": 1, "serial": True, "seed": 0, "steps": 6000, "target_score": None}
+    settings |= {"log.every_steps": 100, "eval.every_steps": 1000}
+    summary, folder = hogwild.train(algo=algo, out=out, quiet=True, **settings).summary, RunFolder(Path(out))
+    metrics, scores = logs.read_metrics(folder), logs.read_episodes(folder)["score"]
+    with folder.metrics.open("w") as file, folder.episodes.open("w") as rows:
+        print(*logs.Episode._fields, sep=",", file=rows)
+        for number in range(1, lines + 1):
+            now = {"env_steps": 100 * number, "seconds": number / 10}
+            line = metrics[number % len(metrics)] | now | {"updates": 50 * number}
+            if "snapshots" in line:
+                line["snapshots"] = [each | now for each in line["snapshots"]]
+            print(json.dumps(line), file=file)
+            print(now["seconds"], now["env_steps"], 0, scores[number % len(scores)], 100, sep=",", file=rows)
+    write_json(folder.summary, summary | now | {"episodes": lines})
+
+
+def report(algo: str, lines: int) -> tuple[float, float]:
+    """The whole command, and its peak resident memory."""
+    with tempfile.TemporaryDirectory() as out:
+        long_run(out, algo, lines)
+        began, peak = time.perf_counter(), 0
+        process = psutil.Popen([*common.COMMAND, "report", out], stdout=subprocess.DEVNULL)
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.005)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+        return time.perf_counter() - began, peak / 1e6
+
+
 SIZES: dict[str, tuple[Callable[[int], tuple[float, float | None]], int]] = {
     "steps": (steps, 100_000),
     "replay capacity": (capacity, 30_000),
     "episodes logged": (episodes, 100_000),
     "runs in a study": (study, 6),
+    "lines of metrics in a report, DQN": (functools.partial(report, "dqn"), 10_000),
+    "lines of metrics in a report, Dyna-Q": (functools.partial(report, "dyna-q"), 10_000),
 }
 
 

@@ -12,8 +12,9 @@ from hogwild.version import __version__ as __version__
 if TYPE_CHECKING:
     from hogwild.api import Evaluation, Policy, Result, evaluate, export, load, resume, train
     from hogwild.envs.compiled.env import CompiledEnv
-    from hogwild.experiments import StudyResult, scale, study
+    from hogwild.experiments import scale, study
     from hogwild.exporting.module import TorchPolicy
+    from hogwild.studies.result import StudyResult
 
 __all__ = [
     "CompiledEnv",
@@ -33,7 +34,7 @@ __all__ = [
     "train",
 ]
 _HOMES = {"CompiledEnv": "hogwild.envs.compiled.env", "TorchPolicy": "hogwild.exporting.module"}
-_HOMES |= dict.fromkeys(("StudyResult", "scale", "study"), "hogwild.experiments")
+_HOMES |= {"StudyResult": "hogwild.studies.result", "scale": "hogwild.experiments", "study": "hogwild.experiments"}
 
 _registration.register()
 

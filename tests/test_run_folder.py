@@ -101,6 +101,14 @@ def test_line_cut_short_by_a_crash_is_not_read(tmp_path):
     assert logs.read_episodes(RunFolder(tmp_path))["score"].tolist() == [-3.5]
 
 
+def test_metric_columns_keep_every_whole_line_and_have_nan_where_one_has_no_number(tmp_path):
+    lines = '{"a": 1, "b": {"c": 0.1}}', '{"a": 1e300, "b": null, "snapshots": [{"score": 2}]}', '{"b": {"c": "x"}}'
+    (tmp_path / "metrics.jsonl").write_text("\n".join([*lines, '{"a": 5, "snapshots": [{"sc']))
+    columns = logs.read_metric_columns(RunFolder(tmp_path), ["a", "b.c"])
+    np.testing.assert_equal(columns, {"a": [1, 1e300, np.nan], "b.c": [0.1, np.nan, np.nan]})
+    assert logs.read_snapshots(RunFolder(tmp_path)) == [{"score": 2}]
+
+
 def test_format_1_run_folder_still_opens():
     """The fixture solved the identity task. It is never regenerated: a later format adds its own."""
     assert hogwild.load(FORMAT_1).predict(np.array([2, 3, 4, 5]), deterministic=True)[0].tolist() == [-1, 0, 1, 2]

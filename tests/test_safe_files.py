@@ -16,7 +16,10 @@ import torch
 from support import ROOT, TESTS
 
 import hogwild
+from hogwild import algorithms
 from hogwild.cli import main
+from hogwild.config.declarations import Trait, keys_with
+from hogwild.runs import private
 
 KEY, HELD_OUT, TOKEN = "made-up-key-12345", "held-out-key-678", "wrapper-token-90"
 QUICK = {"serial": True, "workers": 1, "steps": 20, "eval.episodes": 2, "eval.every_steps": None}
@@ -104,6 +107,11 @@ def test_only_config_yaml_has_private_values_and_paths(run, tmp_path, quick_figu
     # A short value could be found from its checksum.
     assert holding(tmp_path, zlib.crc32(json.dumps({"api_key": KEY}).encode())) == {"config.yaml"}
     assert list(header(run / "checkpoints/best.safetensors")["settings"]["env_kwargs"]) == ["api_key"]
+
+
+def test_every_setting_that_an_algorithm_declares_private_is_withheld():
+    for name, kind in algorithms.settings_classes().items():
+        assert set(private._keys(name)) >= set(keys_with(kind, Trait.PRIVATE)), "See private.OF_BUILT_INS."
 
 
 def test_policy_needs_no_path_to_its_embeddings(tmp_path):

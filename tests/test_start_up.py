@@ -3,6 +3,8 @@
 import pytest
 from support import python
 
+import hogwild
+
 RUN = """
 import atexit, sys
 from hogwild import cli
@@ -31,3 +33,12 @@ def test_run_loads_little_and_exits_at_once_unless_it_ran_the_users_code(tmp_pat
     assert not {"matplotlib", "rich", "hogwild.algorithms.sac"} & printed
     assert ("torn-down" in printed) == env.startswith("toy_envs")
     assert (tmp_path / "curve.png").stat().st_size > 1000
+
+
+def test_report_loads_no_compiler(tmp_path, monkeypatch):
+    monkeypatch.setattr("hogwild.studies.report._draw", lambda *arguments: [])
+    base = {"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "serial": True, "steps": 50}
+    hogwild.study({"base": base, "outcomes": ["total"]}, seeds=1, out=tmp_path, quiet=True)
+    result = python("-c", RUN, "report", tmp_path, next(tmp_path.glob("runs/*/*")))
+    assert result.returncode == 7, result.stderr
+    assert not {"numba", "llvmlite", "torch"} & set(result.stdout.split())

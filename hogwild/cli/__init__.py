@@ -29,6 +29,16 @@ _COMMANDS = {
     "report": sweeps.report,
     "presets": commands.presets,
 }
+# What to import first, for the commands whose time is largely that of their imports.
+_MODULES = {"train": "hogwild.api", "resume": "hogwild.api", "report": "hogwild.studies.report"}
+
+
+def _loaded(command: str) -> contextlib.AbstractContextManager[None]:
+    if command not in _MODULES:
+        return contextlib.nullcontext()
+    from hogwild.runtime.launch import cloning
+
+    return cloning.claimed(functools.partial(importlib.import_module, _MODULES[command]))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,13 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"hogwild: warning: {message}\n"
     try:
         arguments = parser.parse(sys.argv[1:] if argv is None else argv)
-        if arguments.command in ("train", "resume"):
-            from hogwild.runtime.launch import cloning
-
-            load = functools.partial(importlib.import_module, "hogwild.api")
-            with cloning.claimed(load) if argv is None else contextlib.nullcontext():
+        with _loaded(arguments.command) if argv is None else contextlib.nullcontext():
+            if arguments.command in ("train", "resume"):
                 return (commands.train if arguments.command == "train" else commands.resume)(arguments, began)
-        status = _COMMANDS[arguments.command](arguments)
+            status = _COMMANDS[arguments.command](arguments)
         print(end="", flush=True)
         return status
     except (InputError, StorageError, TrainingError) as error:

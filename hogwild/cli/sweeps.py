@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hogwild.cli.commands import overrides
 
 if TYPE_CHECKING:
-    from hogwild.experiments import StudyResult
+    from hogwild.studies.result import StudyResult
 
 
 def scale(arguments: argparse.Namespace) -> int:
@@ -56,8 +56,8 @@ def tune(arguments: argparse.Namespace) -> int:
 
 
 def report(arguments: argparse.Namespace) -> int:
-    from hogwild.experiments import StudyResult
     from hogwild.studies import loading
+    from hogwild.studies.result import StudyResult
 
     for results, out in loading.gather(arguments.folders, arguments.out):
         _show(StudyResult(results, out))

@@ -70,7 +70,7 @@ class Rule(Generic[FactsT]):
 
     @property
     def source(self) -> str:
-        return f"rule: {self.name}"
+        return sources.RULE + self.name
 
     def apply(self, facts: FactsT, draft: Draft) -> Draft:
         if self.optional and draft.settings.defaults == "plain":

@@ -12,6 +12,8 @@ from hogwild.config import layers
 USER, ORIGIN, DEFAULT = "user", "init_from", "default"
 UNKNOWN = "stored run"  # The run did not record whether the user gave it.
 PRESET, NAMED = "preset ", ", from --config"  # Its name follows the first, and the second if the user named it.
+RULE = "rule: "  # Its name follows.
+MANY_WORKERS = "many workers"  # The name of the rule that adapts a run to its number of workers.
 # A layer that sets one setting of such a group replaces the whole group below it.
 _ALTERNATIVES = layers.BUDGET_KEYS, ("planning.ratio", "planning.step_cost")
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import io
+import itertools
 import json
+import math
 import os
 import re
 import shutil
@@ -14,11 +17,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pydantic_core
 
+from hogwild.config.layers import lookup
 from hogwild.interfaces import Doubles
 from hogwild.runs import episode_info
 from hogwild.runs.folder import RunFolder, replacing, storing
 
+STALENESS_BINS = 1024  # The last of them stands for that staleness or more.
 _LONGEST_ROW, _LONGEST_LINE = 128, 65_536  # Bytes, in episodes.csv and in metrics.jsonl.
 _LONGEST_INFO = 16 * episode_info.CELLS
 _BLOCK = 2**20  # Bytes that are counted at once.
@@ -139,8 +145,10 @@ def last_episodes(folder: RunFolder, count: int) -> list[str]:
 
 
 def _columns(lines: Iterable[bytes]) -> dict[str, Doubles]:
-    values = (float(cell) for line in lines if _ROW.fullmatch(line) for cell in line.split(b","))
-    table = np.fromiter(values, np.float64).reshape(-1, len(Episode._fields))
+    rows = filter(_ROW.fullmatch, lines)
+    table = np.zeros((0, len(Episode._fields)))
+    if first := next(rows, None):  # NumPy warns of an input with no rows.
+        table = np.loadtxt(itertools.chain([first], rows), delimiter=",", comments=None, ndmin=2)
     return dict(zip(Episode._fields, table.T, strict=True))
 
 
@@ -180,6 +188,27 @@ def count_episodes(folder: RunFolder, earlier: Tally) -> Tally:
 def read_metrics(folder: RunFolder) -> list[dict[str, Any]]:
     with folder.metrics.open() as file:
         return [json.loads(line) for line in file if line[-1] == "\n"]
+
+
+def _parsed_metrics(folder: RunFolder, holding: bytes = b"") -> Iterator[dict[str, Any]]:
+    """Yield the lines that hold a text, one at a time. Pydantic's parser is far quicker than `json`."""
+    with folder.metrics.open("rb", buffering=_BLOCK) as file:
+        yield from (pydantic_core.from_json(line) for line in file if holding in line and line.endswith(b"\n"))
+
+
+def read_metric_columns(folder: RunFolder, keys: Iterable[str]) -> dict[str, Doubles]:
+    """Return each dotted key's value in every line of metrics.jsonl, with NaN where that is no number."""
+    columns = {key: array.array("d") for key in keys}
+    for line in _parsed_metrics(folder):
+        for key, column in columns.items():
+            value = lookup(line, key)
+            column.append(value if isinstance(value, int | float) else math.nan)
+    return {key: np.array(column) for key, column in columns.items()}
+
+
+def read_snapshots(folder: RunFolder) -> list[dict[str, Any]]:
+    """Return the screened snapshots in metrics.jsonl. Few lines have any, and the others are not parsed."""
+    return [each for line in _parsed_metrics(folder, b'"snapshots"') for each in line.get("snapshots", ())]
 
 
 def last_metrics(folder: RunFolder) -> list[dict[str, Any]]:

@@ -9,23 +9,23 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hogwild import algorithms
-from hogwild.buffers.packing import Packing
-from hogwild.buffers.storage import PLANES, ROWS, Piece
-from hogwild.components import replaying
 from hogwild.config import layers, presets, sources
 from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
 from hogwild.config.sources import UNKNOWN, USER, Value
 from hogwild.errors import InputError
-from hogwild.runs import saved_replay
 from hogwild.runs.folder import FORMAT, check_format
-from hogwild.runs.recipe import Recipe
+
+# A report reads settings through this module, and should not load Numba with the buffers.
+if TYPE_CHECKING:
+    from hogwild.buffers.packing import Packing
+    from hogwild.buffers.storage import Piece
 
 Plain = dict[str, Any]
 
@@ -63,8 +63,6 @@ _ABSENT_OF_A_POLICY: Plain = {"deterministic": True, "longest_episode": 0}
 _OF_EVERY_RUN = {"algo", "env", "env_kwargs", "max_episode_steps", "rescale_observations", "workers", "seed", "serial"}
 _OF_EVERY_RUN |= {"backend", "steps", "episodes", "seconds", "target_score", "max_staleness", "checkpoint", "log"}
 _MOST_DELETED = 4
-_REPLAY_PARTS = {"arrays/replay": ROWS, "arrays/replay_of_single_steps": "single_steps"}
-_REPLAY_PARTS |= {f"arrays/replay_{part}": part for part in ("observations", "finals", "steps")}
 _BUDGET, _WORKERS, _BEFORE_ADAPTING = "rule: budget", "rule: many workers", "earlier defaults"
 _SHIPPED_STUDIES = {
     "Dyna on the textbook's mazes": "dyna-maze",
@@ -176,8 +174,15 @@ def recipe(about: Mapping[str, Any], path: Path | str) -> Plain:
 def checkpoint(
     arrays: Mapping[str, NDArray[Any]], about: Mapping[str, Any], path: Path
 ) -> tuple[Mapping[str, NDArray[Any]], Plain]:
+    from hogwild.buffers.storage import ROWS
+    from hogwild.components import replaying
+    from hogwild.runs import saved_replay
+    from hogwild.runs.recipe import Recipe
+
     upgraded = recipe(about, path)
-    parts = {key: _REPLAY_PARTS[key] for key in arrays if key in _REPLAY_PARTS and about["format"] == 1}
+    names = {"arrays/replay": ROWS, "arrays/replay_of_single_steps": "single_steps"}
+    names |= {f"arrays/replay_{part}": part for part in ("observations", "finals", "steps")}
+    parts = {key: names[key] for key in arrays if key in names and about["format"] == 1}
     if not parts:
         return arrays, upgraded
     rings = _pieces({part: arrays[key] for key, part in parts.items()})
@@ -202,6 +207,8 @@ def _pieces(parts: Mapping[str, NDArray[Any]]) -> list[Piece]:
 
 def _packed(piece: Piece, packing: Packing, as_floats: bool) -> Piece:
     """Rows had one-hot parts and booleans whole, and both of their images."""
+    from hogwild.buffers.storage import PLANES
+
     image, packed = packing.image, {}
     pixels = image.size if image else 0
     words = pixels if as_floats else math.ceil(pixels / 4)

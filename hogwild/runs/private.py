@@ -15,17 +15,21 @@ from typing import Any
 from hogwild import algorithms
 from hogwild.config import data, layers, sources
 from hogwild.config.declarations import PRIVATE, keys_with
+from hogwild.config.settings import Settings
 from hogwild.errors import InputError
 
 WITHHELD = "<withheld>"
+# What these algorithms declare PRIVATE besides. Asking one would make a report load Numba, so a test does the asking.
+OF_BUILT_INS = {"dyna-q": ["planning.model_kwargs", "planning.order_kwargs"], "wolpertinger": ["embeddings"]}
 _SHORTEST_MATCH, _LONG_MATCH = 4, 8  # Characters. Short values turn up in a message by chance.
 
 
 def _keys(algo: object) -> list[str]:
     """An outside algorithm is not imported to ask it, and may derive from any built-in one."""
     name = str(algo)
-    kinds = [algorithms.find(name).settings_class] if algorithms.is_built_in(name) else []
-    kinds = kinds or list(algorithms.settings_classes().values())
+    if algorithms.is_built_in(name):
+        return [*keys_with(Settings, PRIVATE), *OF_BUILT_INS.get(name, ())]
+    kinds = algorithms.settings_classes().values()
     return list(dict.fromkeys(key for kind in kinds for key in keys_with(kind, PRIVATE)))
 
 

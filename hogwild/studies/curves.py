@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.config.layers import lookup
 from hogwild.interfaces import Doubles
 from hogwild.runs import logs
 from hogwild.studies import statistics
 from hogwild.studies.outcomes import FROZEN, OF_EPISODES
-from hogwild.studies.records import Run
+from hogwild.studies.records import SNAPSHOT, Run
 
 AXES = {"steps": "real steps", "updates": "updates, real and planned", "seconds": "seconds", "episodes": "episodes"}
 NAMES = [f"{y} by {x}" for y in OF_EPISODES for x in AXES]
@@ -45,14 +45,18 @@ class Curve(NamedTuple):
     held_from: float = math.inf  # From here on, over a quarter of the runs only keep their last value.
 
 
+@functools.lru_cache(1)  # A lone run's log is read once, and a sweep's logs are not all held at once.
+def _episodes(run: Run) -> dict[str, Doubles]:
+    return logs.read_episodes(run.folder)
+
+
 def _of_episodes(run: Run, y: str, x: str) -> History:
-    rows = logs.read_episodes(run.folder)
+    rows = _episodes(run)
     steps, count = rows["env_steps"], len(rows["score"])
     if x == "updates":
         # Episodes are logged with their steps, and the metrics say how updates went with steps.
-        lines = logs.read_metrics(run.folder)
-        known = [0, *(line["env_steps"] for line in lines)]
-        updates = [0, *(line["updates"] + (lookup(line, "planning.updates") or 0) for line in lines)]
+        known = np.append(0, run.metrics("env_steps"))
+        updates = np.append(0, run.metrics("updates") + np.nan_to_num(run.metrics("planning.updates")))
         places, end = np.interp(steps, known, updates), updates[-1]
     elif x == "episodes":
         places, end = np.arange(1.0, count + 1), count
@@ -66,31 +70,28 @@ def _of_episodes(run: Run, y: str, x: str) -> History:
 
 
 def _of_metrics(run: Run, key: str) -> History:
-    lines = logs.read_metrics(run.folder)
+    values, steps = run.metrics(key), np.append(0, run.metrics("env_steps"))
+    kept = ~np.isnan(values)
     # The last line is read once the workers have stopped, when a queue may have drained.
     # It may also cover so few steps that its means are noise.
-    steps = [0, *(line["env_steps"] for line in lines)]
-    if len(lines) > 1 and (key == "planning.remaining" or steps[-1] - steps[-2] < (steps[-2] - steps[-3]) / 2):
-        lines = lines[:-1]
-    rows = [(steps[i + 1], lookup(line, key), steps[i]) for i, line in enumerate(lines)]
-    x, y, since = np.array([row for row in rows if isinstance(row[1], int | float)], np.float64).reshape(-1, 3).T
-    return History(x, y, run.figure("env_steps"), since)
+    if len(values) > 1 and (key == "planning.remaining" or steps[-1] - steps[-2] < (steps[-2] - steps[-3]) / 2):
+        kept[-1] = False
+    return History(steps[1:][kept], values[kept], run.figure("env_steps"), steps[:-1][kept])
 
 
 def _of_snapshots(run: Run, x: str, fewest: float = 0) -> History:
     """Neighbouring snapshots are pooled until each value is of the `fewest` episodes."""
-    column = "env_steps" if x == "steps" else x
-    played = [each for line in logs.read_metrics(run.folder) for each in line.get("snapshots", ())]
+    column, played = "env_steps" if x == "steps" else x, run.snapshots
     if saved := run.figure("evaluation"):  # It takes the place of the screening, whose luck had it chosen.
-        played = [each for each in played if each["env_steps"] != saved["env_steps"]]
-        played.append(saved | {"score": saved["mean"]})
-    points, pool = [], []
-    for row in sorted(((each[column], each["score"], each["episodes"]) for each in played), reverse=True):
-        pool.append(row)
-        values, episodes = np.array(pool)[:, :2], np.array(pool)[:, 2]
-        if episodes.sum() >= fewest:
-            points.append(episodes / episodes.sum() @ values)
-            pool = []
+        last = [saved["mean" if key == "score" else key] for key in SNAPSHOT]
+        played = np.vstack([played[played[:, 0] != saved["env_steps"]], last])
+    rows = played[:, [SNAPSHOT.index(key) for key in (column, "score", "episodes")]]
+    rows = rows[np.lexsort(rows.T[::-1])[::-1]]
+    points, start, pooled = [], 0, 0.0
+    for end, episodes in enumerate(rows[:, 2].tolist(), 1):
+        if (pooled := pooled + episodes) >= fewest:
+            points.append(rows[start:end, 2] / pooled @ rows[start:end, :2])
+            start, pooled = end, 0.0
     places, scores = np.array(points[::-1], np.float64).reshape(-1, 2).T
     return History(places, scores, run.figure(column))
 

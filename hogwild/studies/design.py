@@ -7,14 +7,15 @@ import itertools
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from hogwild.config import layers
 from hogwild.errors import InputError
-from hogwild.runtime.plan import unused
-from hogwild.runtime.plan.plan import Plan
-from hogwild.runtime.plan.resolve import make_plan
 from hogwild.studies.outcomes import Outcome, check
+
+# A report reads a study without planning it, and should not load the runtime.
+if TYPE_CHECKING:
+    from hogwild.runtime.plan.plan import Plan
 
 MOST_CONDITIONS, MOST_RUNS = 1000, 20_000
 # Evaluation would otherwise take cores from some conditions, and not from those that leave one free.
@@ -34,6 +35,8 @@ class Condition:
 
     def plan(self, seed: int, kept: Mapping[str, Any] | None = None) -> Plan:
         """`kept` is as in `make_plan`."""
+        from hogwild.runtime.plan.resolve import make_plan
+
         settings = layers.merge(self.settings, {"seed": seed})
         return make_plan(settings.pop("config", None), settings, kept)
 
@@ -68,6 +71,8 @@ class Study:
 
     def plans(self, kept: Sequence[Mapping[str, Any]] = ()) -> list[Plan]:
         """Each condition's, for the first seed. Raises InputError, naming the condition, if one cannot run."""
+        from hogwild.runtime.plan import unused
+
         plans = []
         for condition, values in itertools.zip_longest(self.conditions, kept):
             with condition.blamed():

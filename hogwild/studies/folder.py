@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 
@@ -26,8 +26,10 @@ from hogwild.errors import InputError
 from hogwild.runs import migrate, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import FORMAT, RunFolder, write_json
-from hogwild.runtime.plan.plan import Plan
 from hogwild.studies.design import Condition, Study
+
+if TYPE_CHECKING:
+    from hogwild.runtime.plan.plan import Plan
 
 
 def differences(stored: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hogwild.config import sources
 from hogwild.config.layers import lookup, merge
 from hogwild.errors import InputError
 from hogwild.runs import config_file, private
 from hogwild.runs.folder import RunFolder
-from hogwild.runtime.plan.rules import MANY_WORKERS
 from hogwild.studies import privacy
 from hogwild.studies.design import Condition, Study
 from hogwild.studies.folder import StudyFolder, differences
@@ -20,6 +20,7 @@ from hogwild.studies.measuring import measure_all
 from hogwild.studies.records import Arm, Results, Run
 
 _MOST_IN_A_NAME = 3  # Settings.
+_ADAPTED = sources.RULE + sources.MANY_WORKERS
 
 
 def _with_public_error(run: Run, settings: dict[str, Any]) -> Run:
@@ -31,12 +32,13 @@ def _with_public_error(run: Run, settings: dict[str, Any]) -> Run:
 def read_study(folder: StudyFolder) -> Results:
     study, resolved = folder.read()
     arms, every = [], [config.settings for config in resolved]
-    named = {name for condition in study.conditions for name in private.values(merge(condition.varied))}
+    varied = (merge(each.varied, {"algo": own["algo"]}) for each, own in zip(study.conditions, every, strict=True))
+    named = {name for settings in varied for name in private.values(settings)}
     public = privacy.public_settings(every, privacy.varying(every) & named)
     for index, (condition, config) in enumerate(zip(study.conditions, resolved, strict=True)):
         found = (Run.finished(folder.run(index, condition, seed)) for seed in study.seeds)
         runs = [_with_public_error(run, config.settings) for run in found if run]
-        arms.append(Arm(condition, public[index], runs, config.keys_from(MANY_WORKERS.source)))
+        arms.append(Arm(condition, public[index], runs, config.keys_from(_ADAPTED)))
     measure_all(results := Results(study, arms))
     return results
 
@@ -48,7 +50,7 @@ def read_runs(paths: Sequence[Path]) -> Results:
         if not (run := Run.read(folder)):
             raise InputError(f"{folder.summary} is missing or damaged. A run has one once it has ended.")
         config = config_file.read(folder.config)
-        settings, adapted = config.settings | {"seed": None}, config.keys_from(MANY_WORKERS.source)
+        settings, adapted = config.settings | {"seed": None}, config.keys_from(_ADAPTED)
         kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, [], adapted))[1].append(
             _with_public_error(run, settings)
         )

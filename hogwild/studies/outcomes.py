@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict
 
@@ -11,8 +11,9 @@ from hogwild.config import layers
 from hogwild.config.settings import Count, Real, Section, Whole
 from hogwild.config.validation import validate
 from hogwild.errors import InputError, suggest
-from hogwild.runtime.monitor.metrics import names_in_a_line
-from hogwild.runtime.plan.plan import Plan
+
+if TYPE_CHECKING:
+    from hogwild.runtime.plan.plan import Plan
 
 OF_EPISODES = {"score": "training score", "length": "steps per episode", "total": "cumulative reward"}
 FROZEN = "frozen_score"
@@ -128,6 +129,8 @@ def read(given: Sequence[Any] | Mapping[str, Any], groups: Iterable[str]) -> dic
 
 def check(name: str, outcome: Outcome, plans: Sequence[Plan]) -> None:
     """Raise InputError if no run of these plans could have the outcome."""
+    from hogwild.runtime.monitor.metrics import names_in_a_line  # A report should not load the runtime.
+
     known = [*LABELS, *(each for plan in plans for each in names_in_a_line(plan.blueprint))]
     if not any(outcome.of == each or (each.endswith(".") and outcome.of.startswith(each)) for each in known):
         inside = [each for each in dict.fromkeys(known) if each.startswith(f"{outcome.of}.")]

@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hogwild.config.layers import lookup
 from hogwild.errors import StorageError
-from hogwild.runs import config_file
+from hogwild.interfaces import Doubles
+from hogwild.runs import config_file, logs
 from hogwild.runs.folder import RunFolder
 from hogwild.studies import statistics
 from hogwild.studies.design import Condition, Study
@@ -20,6 +23,10 @@ from hogwild.studies.statistics import Estimate, Sample
 CIRCUMSTANCES = "circumstances.json"
 # A run that never reached the target would have needed more than this figure of its summary.
 _CENSORED_AT = {"steps_to_target": "env_steps", "seconds_to_target": "seconds"}
+# The metrics that a report's usual figures draw. They are read together, since each pass parses the whole log.
+_DRAWN = ["env_steps", "updates", "planning.updates", "planning.remaining", "planning.model_age"]
+_DRAWN += ["planning.fresh_model_error.observation", "planning.value_error"]
+SNAPSHOT = "env_steps", "seconds", "score", "episodes"
 BUSY = 0.25  # Cores' worth of other work, from which a run's times are in doubt.
 
 
@@ -42,6 +49,7 @@ class Run:
     def __init__(self, folder: RunFolder, summary: dict[str, Any]) -> None:
         self.folder, self.summary = folder, summary
         self.outcomes: dict[str, Measured] = {}  # By key.
+        self._metrics: dict[str, Doubles] = {}
         self.failed = summary["status"] == "failed"
         self.reached = summary.get("steps_to_target") is not None
         with contextlib.suppress(OSError, ValueError):
@@ -81,6 +89,19 @@ class Run:
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         return config_file.read(self.folder.config).settings
+
+    def metrics(self, key: str) -> Doubles:
+        """Return a dotted key's value in each line of metrics.jsonl, with NaN where it has none."""
+        if key not in self._metrics:
+            unread = {key, *_DRAWN} - self._metrics.keys()
+            self._metrics |= logs.read_metric_columns(self.folder, unread)
+        return self._metrics[key]
+
+    @functools.cached_property
+    def snapshots(self) -> Doubles:
+        """A row for each one that was screened, with its `SNAPSHOT` figures."""
+        rows = [[each[key] for key in SNAPSHOT] for each in logs.read_snapshots(self.folder)]
+        return np.array(rows, np.float64).reshape(-1, len(SNAPSHOT))
 
     @property
     def environments(self) -> int:

@@ -18,7 +18,6 @@ from hogwild.config import files
 from hogwild.config.layers import lookup
 from hogwild.errors import InputError
 from hogwild.runs import fonts, logs
-from hogwild.runtime.shared.arena import STALENESS_BINS
 from hogwild.studies import drawing, figures, outputs, spreadsheets, statistics, tables
 from hogwild.studies.folder import StudyFolder, differences
 from hogwild.studies.labels import label
@@ -64,8 +63,8 @@ def _notes(results: Results) -> Iterator[str]:
         yield "The conditions differ in their environment or target. Ways to different targets get no ratio."
     if len({lookup(arm.settings, "eval.stop_clock") or False for arm in arms}) > 1:
         yield "Only some conditions stopped the clock for evaluation, so their times are not measured alike."
-    if any(run.figure("staleness.p99") == STALENESS_BINS - 1 for run in runs):
-        yield f"A staleness of {STALENESS_BINS - 1:,} stands for that or more."
+    if any(run.figure("staleness.p99") == logs.STALENESS_BINS - 1 for run in runs):
+        yield f"A staleness of {logs.STALENESS_BINS - 1:,} stands for that or more."
     if any(0 < len(arm.runs) < _FEWEST_TO_TRUST for arm in arms):
         yield f"With fewer than {_FEWEST_TO_TRUST} runs to a condition, intervals are missing or tend to be too narrow."
     if restarted := sum(bool(run.figure("restarts")) for run in runs if not run.failed):

@@ -279,7 +279,7 @@ OWN_CLASS = Rule("your settings class", _outside_defaults)
 IMPLIED = Rule("implied", _implied, follows=[ANY_CHANGE], adjusts=True)
 TARGET = Rule("target", _target, follows=[TASK_CHANGE])
 GENERAL = Rule("general defaults", _general_defaults, optional=True, skipped_on_conflict=True)
-MANY_WORKERS = Rule("many workers", _many_workers, follows=[ANY_CHANGE], adjusts=True, optional=True)
+MANY_WORKERS = Rule(sources.MANY_WORKERS, _many_workers, follows=[ANY_CHANGE], adjusts=True, optional=True)
 # These say which environment to make, and how.
 BEFORE_PROBING: list[Rule[Request]] = [
     OWN_CLASS,

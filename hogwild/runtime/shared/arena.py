@@ -19,6 +19,7 @@ from hogwild.interfaces import Floats, Progress, Queue, Totals
 from hogwild.kernels.atomics import compare_and_swap, fetch_add
 from hogwild.nets import layout, optimizers
 from hogwild.runs import episode_info
+from hogwild.runs.logs import STALENESS_BINS as STALENESS_BINS
 from hogwild.runs.logs import Episode, Tally
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.profile import MOST_EVENTS, events
@@ -31,7 +32,6 @@ from hogwild.shared_bytes import SharedBytes
 SCORES = "scores"  # The queue of finished episodes that every run has.
 OUTCOMES = "evaluation outcomes"  # The queue of the episodes that workers have played for the monitor.
 _IN_JOURNAL = 1000, 100_000  # The least and the most episodes that it has room for.
-STALENESS_BINS = 1024
 _LINE = layout.CACHE_LINE // 8  # In 8-byte numbers.
 
 
