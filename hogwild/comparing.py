@@ -51,7 +51,7 @@ def compare(
         raise InputError("A policy that is a function needs an environment to play in. Give one as env, or --env.")
     if not saved and deterministic is not None:
         raise InputError("deterministic is for a saved policy. A function chooses its own actions.")
-    make_env = first.make_env if first else task.for_playing(task.NO_RUN, env, changes)
+    make_env = first.make_env if first else task.for_playing(task.no_run(), env, changes)
     everyone = [saved.get(place) or entrants.Function(policy, make_env) for place, policy in enumerate(policies)]
     return entrants.evaluate(everyone, int(episodes), int(seed))
 

@@ -13,7 +13,7 @@ PROBE = """
 import numpy as np
 from hogwild.kernels import atomics, jit
 next(jit.load_stepwise(()))
-print(jit.cache_folder(), atomics.fetch_add(np.array([7]), 1), sum(atomics.fetch_add.stats.cache_hits.values()))
+print(jit.cache_folder(), atomics.fetch_add(np.array([7]), 1), int(not atomics.fetch_add.dispatcher.signatures))
 """
 
 
@@ -48,11 +48,11 @@ def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     assert probe(tmp_path, "/dev/null/cache") == ["None", "7", "0"]
 
 
-@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
-def test_empty_cache_file_is_replaced(tmp_path, pattern):
+@pytest.mark.parametrize("kept", [0, 1000])
+def test_cache_file_that_was_cut_short_is_replaced(tmp_path, kept):
     probe(ROOT, tmp_path)
-    (damaged,) = tmp_path.rglob(pattern)
-    damaged.write_bytes(b"")
+    (damaged,) = tmp_path.rglob("*.nbc")
+    damaged.write_bytes(damaged.read_bytes()[:kept])
     assert [probe(ROOT, tmp_path)[1:] for _ in range(2)] == [["7", "0"], ["7", "1"]]
 
 

@@ -18,7 +18,11 @@ from hogwild.envs.wrappers import step_limits
 from hogwild.errors import InputError
 
 _CHANGEABLE = "env_kwargs", "max_episode_steps", "wrappers"
-NO_RUN = Settings(algo="dqn", env="none", workers=1, seed=0)  # For a policy that is a function.
+
+
+def no_run() -> Settings:
+    """Return the settings for a policy that is a function."""
+    return Settings(algo="dqn", env="none", workers=1, seed=0)
 
 
 def for_playing(saved: Settings, env: Any, changes: Mapping[str, Any]) -> factory.EnvFactory:

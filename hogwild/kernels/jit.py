@@ -10,9 +10,10 @@ import importlib
 import os
 import pkgutil
 import sys
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast
 
 import llvmlite.binding
 import numba
@@ -22,11 +23,11 @@ from numpy.typing import NDArray
 from hogwild.errors import InputError
 from hogwild.kernels.numba_internals import (
     ChecksArguments,
-    DiskCache,
     LinkOnly,
     Thunk,
-    forbid_compiling,
+    load_lean,
     runtime,
+    save_lean,
     target_features,
     thunk_of,
 )
@@ -64,7 +65,7 @@ _SHORT_TYPES = {
     "float_cell": "Array(float64,0,'C')",
 }
 _ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling", "playback")
-_declared: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
+_declared: dict[str, list[tuple[Kernel[..., Any], str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
 _kernels: list[Kernel[..., Any]] = []
 _unsaved: set[str] = set()  # The modules with a kernel that could not be cached.
 
@@ -79,23 +80,53 @@ class Kernel(functools.partial[Result], Generic[Arguments, Result]):
 
         def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
 
-    def __init__(self, dispatcher: Any) -> None:
-        self.dispatcher = self.entry = dispatcher  # Until it is compiled, every call is refused.
-        forbid_compiling(dispatcher)
+    def __init__(self, make_dispatcher: Callable[[], Any], name: str, signature: Any) -> None:
+        """A kernel that is in the cache needs no Numba function, so `make_dispatcher` is called only to compile."""
+        self._make_dispatcher = make_dispatcher
+        self._name = name
+        self._signature = signature
+        self._thunk: Thunk | None = None
+        self.entry: Callable[..., Any] = self._refuse
+        self._point_at(self.entry)
         _kernels.append(self)
 
     def __repr__(self) -> str:
-        return f"The kernel {self.dispatcher.py_func.__name__}"
+        return f"The kernel {self._name}"
 
-    def compile(self, signature: Any) -> None:
-        self.dispatcher.disable_compile(False)
-        self.entry = self.dispatcher.compile(signature)
-        self.dispatcher.disable_compile()
-        self._point_at(self.entry)
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError(f"{self} is not loaded.")
 
     @functools.cached_property
+    def dispatcher(self) -> Any:
+        return self._make_dispatcher()
+
+    @property
     def thunk(self) -> Thunk:
-        return thunk_of(self.dispatcher)
+        return self._thunk or self._refuse()
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when a user's compiled function calls the kernel."""
+        if not self.dispatcher.signatures:
+            self.compile()
+        return numba.typeof(self.dispatcher)
+
+    def compile(self) -> None:
+        self._use(self.dispatcher.compile(self._signature), thunk_of(self.dispatcher))
+        self.dispatcher.disable_compile()
+
+    def load(self, path: Path | None) -> bool:
+        """Read code that does not allocate from its file, or else compile and save it. Returns whether it is saved."""
+        if path and (cached := load_lean(path)):
+            self._use(*cached)
+            return True
+        if not self.dispatcher.signatures:
+            self.compile()
+        return path is not None and save_lean(self.dispatcher, path)
+
+    def _use(self, entry: Callable[..., Any], thunk: Thunk) -> None:
+        self.entry, self._thunk = entry, thunk
+        self._point_at(entry)
 
     def _point_at(self, function: Callable[..., Any], *first: Any) -> None:
         cast(Any, self).__setstate__((function, first, None, self.__dict__))
@@ -120,7 +151,8 @@ def cache_folder() -> Path | None:
     Numba's own cache misses an edit to a callee in another file, so the name is a digest of all the kernels.
     """
     here = Path(__file__).parent
-    processor = llvmlite.binding.get_host_cpu_name(), target_features()  # A virtual machine may hide some features.
+    # A virtual machine may hide some features.
+    processor = llvmlite.binding.get_host_cpu_name(), numba.config.CPU_NAME, target_features()
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {processor}".encode())
     for source in sorted(here.glob("*.py")):
         digest.update(source.read_bytes())
@@ -153,9 +185,15 @@ def kernel(
     """Declare a function that Python calls, with its argument types as words, such as "vector real"."""
 
     def declare(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
-        declared: Kernel[Arguments, Result] = Kernel(_jit(function, nogil=releases_gil, pipeline_class=ChecksArguments))
         types = "".join(f"{_SHORT_TYPES.get(word, word)}, " for word in arguments.split())
-        _declared[function.__module__].append((declared, f"({types})"))
+        make = functools.partial(_jit, function, nogil=releases_gil, pipeline_class=ChecksArguments)
+        declared: Kernel[Arguments, Result] = Kernel(make, function.__name__, f"({types})")
+        # One function may make several kernels, which differ in their types or in the values that they enclose.
+        variant = repr([types, *(cell.cell_contents for cell in function.__closure__ or ())]).encode()
+        file = (
+            f"{function.__module__}.{function.__name__}-{function.__code__.co_firstlineno}-{zlib.crc32(variant):x}.nbc"
+        )
+        _declared[function.__module__].append((declared, file))
         return declared
 
     return declare
@@ -179,10 +217,8 @@ def _load_each(names: Sequence[str]) -> Iterator[tuple[int, int]]:
     done, total = 0, sum(map(len, pending.values()))
     for name, waiting in pending.items():
         while waiting:
-            declared, signature = waiting[0]
-            cache = DiskCache(declared.dispatcher, folder, lean=True)
-            declared.compile(signature)
-            if not cache.works:
+            declared, file = waiting[0]
+            if not declared.load(folder and folder / file):
                 _unsaved.add(name)
             del waiting[0]
             done += 1

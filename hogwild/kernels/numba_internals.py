@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import os
+import pickle
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +15,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba import _dynfunc
 from numba.core import pythonapi
 from numba.core.caching import IndexDataCacheFile
 from numba.core.codegen import get_host_cpu_features
@@ -35,11 +39,6 @@ def target_features() -> list[str]:
     return str(get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
-def forbid_compiling(dispatcher: Any) -> None:
-    """Numba's own `disable_compile` refuses a function that has no signature yet."""
-    dispatcher._can_compile = False
-
-
 def fixed_signatures(function: Any) -> list[Any]:
     """List the only types that a Numba function takes, if its decorator named them."""
     return [] if getattr(function, "_can_compile", True) else list(function.nopython_signatures)
@@ -61,11 +60,11 @@ def is_overloaded(function: Any) -> bool:
 class DiskCache:
     """Keeps a function's machine code in a folder. A damaged file or a full disk only means compiling again.
 
-    The folder's name must change whenever the code does. `lean` code needs nothing of Numba's compiler, whose
-    loading takes longer than reading the code does.
+    The folder's name must change whenever the code does. This is for code that needs Numba's runtime, and so loads its
+    compiler. `save_lean` is for the rest.
     """
 
-    def __init__(self, dispatcher: Any, folder: Path | None, lean: bool) -> None:
+    def __init__(self, dispatcher: Any, folder: Path | None) -> None:
         self.works = False  # Whether all that has been compiled is on disk.
         if folder is None:
             return
@@ -80,12 +79,9 @@ class DiskCache:
         cache = self._cache = dispatcher._cache
         # Numba would add a folder for the source's path, so that each installed copy would compile for itself.
         cache._cache_file = IndexDataCacheFile(str(folder), cache._impl.filename_base, source_stamp=0)
-        self._read = cache._load_overload if lean else cache.load_overload
+        self._read = cache.load_overload
         self._write = cache.save_overload
         cache.load_overload, cache.save_overload = self._load, self._save
-        if lean:
-            cache._impl.reduce = functools.partial(_reduce_lean, cache._impl.reduce)
-            cache._impl.rebuild = functools.partial(_rebuild_lean, cache._impl.rebuild)
 
     def _load(self, signature: Any, context: Any) -> Any:
         try:
@@ -100,32 +96,6 @@ class DiskCache:
             self._write(signature, result)
         except Exception:
             self.works = False
-
-
-def _reduce_lean(reduce: Callable[[Any], tuple[Any, ...]], result: Any) -> tuple[Any, ...]:
-    """Return what to save. Numba would import each routine's module on loading, and its own are slow and unused."""
-    *saved, environments = reduce(result)
-    used = (each for each in environments if each.consts or not each.globals["__name__"].startswith("numba."))
-    module = result.library._get_module_for_linking()
-    symbols = [value.name for value in (*module.functions, *module.global_variables) if not value.is_declaration]
-    return symbols, *saved, tuple(used)
-
-
-def _rebuild_lean(rebuild: Callable[..., Any], context: Any, reduced: tuple[Any, ...]) -> Any:
-    """Load the machine code, and leave its intermediate code unread until a caller is compiled against it.
-
-    Numba would parse that only to list its symbols, which takes two thirds of the time of loading.
-    """
-    symbols, (name, kind, (machine_code, intermediate)), *rest = reduced
-    context.codegen()._engine._defined_symbols.update(symbols)
-    result = rebuild(context, ((name, kind, (machine_code, _empty_bitcode())), *rest))
-    result.library._get_module_for_linking = functools.partial(llvm.parse_bitcode, intermediate)
-    return result
-
-
-@functools.cache
-def _empty_bitcode() -> bytes:
-    return bytes(llvm.parse_assembly("").as_bitcode())
 
 
 @contextlib.contextmanager
@@ -168,8 +138,6 @@ class Thunk(NamedTuple):
 
 
 def thunk_of(dispatcher: Any) -> Thunk:
-    if not dispatcher.overloads:
-        raise TypeError(f"The kernel {dispatcher.py_func.__name__} is not loaded.")
     (code,) = dispatcher.overloads.values()
     kinds, returned = code.signature.args, thunks.result_types(code.signature.return_type)
     return Thunk(
@@ -177,6 +145,51 @@ def thunk_of(dispatcher: Any) -> Thunk:
         [(np.dtype(str(kind.dtype)), kind.ndim) if isinstance(kind, numba.types.Array) else None for kind in kinds],
         [np.float64 if isinstance(kind, numba.types.Float) else np.int64 for kind in returned],
     )
+
+
+def save_lean(dispatcher: Any, path: Path) -> bool:
+    """Store the machine code of a function that needs nothing of Numba's runtime. Returns False if the disk refused."""
+    (code,) = dispatcher.overloads.values()
+    about = code.fndesc
+    if code.library.has_dynamic_globals or code.reload_init:
+        reason = "it holds addresses of this process, as it would for a large global array"
+        warnings.warn(f"Cannot cache {dispatcher.py_func.__name__}, since {reason}.", stacklevel=1)
+        return True
+    # Loading imports the module of each environment, and Numba's own are slow to import and unused.
+    inner = code._find_referenced_environments()
+    used = [each for each in inner if each.consts or not each.globals["__name__"].startswith("numba.")]
+    names = dispatcher.py_func.__name__, about.llvm_cpython_wrapper_name, about.llvm_cfunc_wrapper_name
+    saved = code.library._get_compiled_object(), names, [code.environment, *used], thunk_of(dispatcher)[1:]
+    unfinished = path.with_name(f"{path.name}.{os.urandom(8).hex()}")  # Other processes may be saving it too.
+    try:
+        unfinished.write_bytes(pickle.dumps(saved))
+        unfinished.replace(path)
+    except Exception:  # Pickling a constant can raise anything.
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
+        return False
+    return True
+
+
+def load_lean(path: Path) -> tuple[Callable[..., Any], Thunk] | None:
+    """Return the function that `save_lean` stored and its thunk, or None if the file is missing or damaged.
+
+    Numba's own loading takes several times as long, most of it to prepare for compiling callers of the function.
+    """
+    try:
+        machine_code, (name, wrapper, thunk), environments, kinds = pickle.loads(path.read_bytes())
+    except Exception:  # Unpickling a damaged file can raise anything.
+        return None
+    with global_compiler_lock:
+        codegen = cpu_target.target_context.codegen()
+        engine = codegen._engine._ee
+        engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+        address = engine.get_function_address(wrapper)
+        for each in environments:
+            codegen.set_env(each.env_name, each)
+        module = importlib.import_module(environments[0].globals["__name__"])
+        function = _dynfunc.make_function(module, name, "", address, environments[0], tuple(environments))
+        return function, Thunk(engine.get_function_address(thunk), *kinds)
 
 
 class HasThunk(Compiler):  # type: ignore[misc]

@@ -42,6 +42,7 @@ def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont | ImageFont.Image
     return ImageFont.load_default(size)
 
 
+@functools.cache
 def preload() -> None:
     """Load what drawing needs. Call this when there is time to spare."""
     from PIL import Image

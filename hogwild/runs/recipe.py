@@ -101,7 +101,11 @@ class Recipe:
         goal, size = layout.columns(DESIRED) if has_goals(seen) else None, layout.size + mask
         return Task(self.settings.env, size, actions.for_agents(taken), seen, parts, mask, trunk, groups, goal)
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        """The blueprint depends on the processor, so whoever gets a copy works it out again."""
+        return {name: value for name, value in vars(self).items() if name != "blueprint"}
+
+    @functools.cached_property
     def blueprint(self) -> Blueprint:
         declared = self.algorithm.blueprint(self.settings, self.task)
         declared = normalization.with_statistics(declared, self.settings, self.task)

@@ -105,7 +105,7 @@ class _Build:
         self._program = program
         self._folder = folder
         self.allocates = allocates
-        self._caches: list[DiskCache] = []
+        self.stored = True  # Whether all that it has compiled is on disk.
         self._suffix = _digest(program) + ("a" if allocates else "")
         self._copier = sources.Copier(self._suffix, boundscheck=program.check_bounds, **runtime(allocates))
         item = numba.from_dtype(np.dtype(program.observation_dtype))
@@ -113,10 +113,6 @@ class _Build:
         self._flat = types.Array(item, 1, "C")
         discrete = program.decode in (loops.decode_discrete, loops.decode_parts)
         self._number = types.int64 if discrete else types.float64
-
-    @property
-    def stored(self) -> bool:
-        return all(cache.works for cache in self._caches)
 
     def check_functions(self) -> None:
         """Compile each of the environment's functions alone, so that an error can name it."""
@@ -172,11 +168,15 @@ class _Build:
         return Kernels(self._loop(loops.reset_rows, *shared, bools), self._loop(loops.step_rows, *stepping))
 
     def _loop(self, loop: Callable[..., None], *signature: Any) -> jit.Kernel[..., None]:
-        functions = self._program._asdict()
-        dispatcher = self._copier.function(loop, functions, no_cpython_wrapper=False, pipeline_class=HasThunk)
-        self._caches.append(DiskCache(dispatcher, self._folder, lean=not self.allocates))
-        made: jit.Kernel[..., None] = jit.Kernel(dispatcher)
-        made.compile(signature)
+        options: dict[str, Any] = {"no_cpython_wrapper": False, "pipeline_class": HasThunk}
+        make = functools.partial(self._copier.function, loop, self._program._asdict(), **options)
+        made: jit.Kernel[..., None] = jit.Kernel(make, loop.__name__, signature)
+        if self.allocates:
+            cache = DiskCache(made.dispatcher, self._folder)
+            made.compile()
+            self.stored &= cache.works
+        else:
+            self.stored &= made.load(self._folder and self._folder / f"{loop.__name__}.nbc")
         return made
 
 

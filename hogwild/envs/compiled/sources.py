@@ -106,7 +106,7 @@ def _describe_opaque(value: Any) -> Iterator[object]:
 def _source(value: Any) -> bytes:
     if not _is_library(getattr(value, "__module__", "builtins")):
         with contextlib.suppress(TypeError, OSError):
-            return Path(inspect.getfile(value)).read_bytes()
+            return hashlib.sha256(Path(inspect.getfile(value)).read_bytes()).digest()  # Quicker than its repr.
     return b""
 
 

@@ -17,6 +17,7 @@ from hogwild.config.variables import ONE_THREAD, exported
 from hogwild.runtime.launch.multiprocessing_internals import remove_server_folder
 
 _claimed = False
+is_copy = False
 
 
 @contextlib.contextmanager
@@ -47,11 +48,13 @@ def is_safe() -> bool:
 
 def run_in_a_copy(program: str, kept: Sequence[int]) -> int:
     """Run the server's program in a copy of this process, with only the `kept` descriptors. Returns its id."""
+    global is_copy
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
             stream.flush()
     if pid := os.fork():
         return pid
+    is_copy = True
     try:
         _let_go_of_files(kept)
         exec(program, {})

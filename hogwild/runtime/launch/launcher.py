@@ -8,7 +8,7 @@ import os
 import signal
 import tempfile
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from hogwild.runtime.launch import child, profiling, signals, starting, viewers
 from hogwild.runtime.launch.callbacks import Callback, Relay
 from hogwild.runtime.launch.compiling import compile_missing
 from hogwild.runtime.launch.faults import Faults, out_of_memory
+from hogwild.runtime.launch.multiprocessing_internals import start_resource_tracker
 from hogwild.runtime.launch.serial import run_serially
 from hogwild.runtime.launch.summary import summarize, versions
 from hogwild.runtime.launch.supervisor import Listing, Supervisor
@@ -67,6 +68,7 @@ def prepare(plan: Plan) -> tuple[Arena, Prototype]:
     alone = plan.settings.serial and not plan.settings.watched
     if not alone:
         limits.check_processes(plan)
+        start_resource_tracker()  # Early, so that its interpreter does not take a core from the fork server.
     try:
         pickled = Prototype(None if alone else plan, portable=True)
     except Exception as error:
@@ -132,7 +134,8 @@ def run_to_end(
                     if settings.serial:
                         run_serially(arena, folder, quiet, poll)
                     else:
-                        Supervisor(arena, faults, orders, poll, partial(_list_processes, folder, listed)).run()
+                        on_start = partial(_list_processes, folder, listed)
+                        Supervisor(arena, faults, orders, partial(_poll, arena, poll), on_start).run()
         except KeyboardInterrupt:
             received.append(signal.SIGINT)
         except (TrainingError, StorageError, InputError) as failed:
@@ -177,10 +180,15 @@ def _prepare_kernels(arena: Arena, quiet: bool) -> None:
 
 
 def _start_server(plan: Plan) -> None:
-    """Start the fork server. While it loads the kernels on one core, load what the run's end needs on another."""
+    """Start the fork server. While it loads the kernels on one core, look up the versions on another."""
     starting.start_server([plan])
-    curve.preload()
     versions()
+
+
+def _poll(arena: Arena, relay: Callable[[], None]) -> None:
+    relay()
+    if arena.flags[Flag.STOPPED] and not arena.flags[Flag.ABORT]:
+        curve.preload()  # The workers have left their cores, and the monitor has yet to finish.
 
 
 def _finish(

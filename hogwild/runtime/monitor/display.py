@@ -8,11 +8,15 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hogwild.config.settings import Settings
 from hogwild.evaluation.scores import Scores, spelled
 from hogwild.runs.episode_info import PRESENT
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
 
 _PLAIN_EVERY = 2.0  # Seconds, at first. Lines grow rarer as the run grows longer.
 _EVALUATION_EVERY = 5.0
@@ -92,14 +96,21 @@ class PlainDisplay:
 
 class LiveDisplay:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._live: Live | None = None
+
+    def _update(self, content: RenderableType) -> None:
+        """The first call imports rich, which the run's first step would otherwise wait for."""
         from rich.console import Console
         from rich.live import Live
 
-        self._settings = settings
-        console = Console(stderr=True, highlight=False)
-        self._live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
-        self._live.start()
-        console.show_cursor()  # A monitor that is killed could not bring it back.
+        with contextlib.suppress(OSError):
+            if not self._live:
+                console = Console(stderr=True, highlight=False)
+                self._live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+                self._live.start()
+                console.show_cursor()  # A monitor that is killed could not bring it back.
+            self._live.update(content, refresh=True)
 
     def show(self, metrics: Mapping[str, Any], note: str) -> None:
         from rich.console import Group
@@ -110,16 +121,15 @@ class LiveDisplay:
         pace, quality = describe(metrics, self._settings, note)
         line = Table.grid(padding=(0, 1))
         line.add_row(ProgressBar(None if done is None else 1.0, done or 0.0, width=16), pace)
-        with contextlib.suppress(OSError):
-            self._live.update(Group(line, quality), refresh=True)
+        self._update(Group(line, quality))
 
     def show_evaluation(self, scores: Scores) -> None:
-        with contextlib.suppress(OSError):
-            self._live.update(describe_evaluation(scores), refresh=True)
+        self._update(describe_evaluation(scores))
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
-            self._live.stop()
+            if self._live:
+                self._live.stop()
 
 
 def make_display(settings: Settings) -> PlainDisplay | LiveDisplay:
