@@ -111,8 +111,12 @@ def owners(model: Any, key: str) -> Iterator[tuple[str, type[BaseModel]]]:
 
 @functools.cache
 def _annotating(model: type[BaseModel], name: str) -> list[type[BaseModel]]:
-    having = [kind for kind in reversed(model.__mro__) if is_section(kind) and name in kind.model_fields]  # type: ignore[attr-defined]
-    return [kind for kind in having if name in inspect.get_annotations(kind)]
+    return [kind for kind in reversed(model.__mro__) if name in _own_fields(kind)]
+
+
+@functools.cache
+def _own_fields(kind: Any) -> set[str]:
+    return kind.model_fields.keys() & inspect.get_annotations(kind).keys() if is_section(kind) else set()
 
 
 def declared(model: Any, key: str, sort: type[_Declaration]) -> Iterator[tuple[str, type[BaseModel], _Declaration]]:

@@ -82,9 +82,11 @@ def _to_preload(plans: Sequence[Plan]) -> dict[str, str]:
 @contextlib.contextmanager
 def process_context(plan: Plan) -> Iterator[Any]:
     """A multiprocessing context. Start the children inside the `with` block."""
-    start_server([plan])  # First, so that it imports torch while this process does.
+    module: Any = multiprocessing
     # torch's is the same module plus tensor sharing, which alone is not worth the seconds of its import.
-    module = importlib.import_module("torch.multiprocessing") if plan.settings.backend == "torch" else multiprocessing
+    if plan.settings.backend == "torch":
+        start_server([plan])  # First, so that it imports torch while this process does.
+        module = importlib.import_module("torch.multiprocessing")
     with _ready_to_start([plan]):
         yield module.get_context(START_METHOD)
 
