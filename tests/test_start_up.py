@@ -4,6 +4,8 @@ import pytest
 from support import python
 
 import hogwild
+from hogwild.config.prototypes import Prototype
+from hogwild.runtime.plan.resolve import make_plan
 
 RUN = """
 import atexit, sys
@@ -42,3 +44,19 @@ def test_report_loads_no_compiler(tmp_path, monkeypatch):
     result = python("-c", RUN, "report", tmp_path, next(tmp_path.glob("runs/*/*")))
     assert result.returncode == 7, result.stderr
     assert not {"numba", "llvmlite", "torch"} & set(result.stdout.split())
+
+
+def test_live_display_loads_rich_only_when_it_has_something_to_show():
+    program = """
+import sys
+from hogwild.runtime.monitor.display import LiveDisplay
+LiveDisplay(None).close()
+print("rich" in sys.modules)
+"""
+    assert python("-c", program).stdout == "False\n"
+
+
+def test_blueprint_is_worked_out_once_and_again_by_whoever_is_sent_the_plan():
+    plan = make_plan(None, {"env": "CartPole-v1"})
+    assert plan.blueprint is plan.blueprint
+    assert "blueprint" not in vars(Prototype(plan, portable=True).copy())

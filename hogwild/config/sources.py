@@ -80,7 +80,11 @@ def checksum(value: Any) -> int:
 
 def differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """Return the keys of `now` that had another value `before`, or none. Here NaN equals itself."""
-    return [key for key, value in now.items() if key not in before or checksum(value) != checksum(before[key])]
+    return [
+        key
+        for key, value in now.items()
+        if key not in before or (value is not before[key] and checksum(value) != checksum(before[key]))
+    ]
 
 
 def record(values: Values, settings: Mapping[str, Any]) -> dict[str, Any]:
