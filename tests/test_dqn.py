@@ -142,9 +142,8 @@ def test_each_worker_may_end_at_its_own_exploration_rate():
     observations, shares = np.ones((200, 5), np.float32), []
     for agent in agents(make_arena(workers=4, envs_per_worker=200, exploration={"end": [0, 0.4, 1], "over": 10})):
         agent.advance(Progress(10, 0))
-        shares.append(
-            np.mean([act(agent, observations) for _ in range(20)] != agent.learner.q.predict(observations[0]).argmax())
-        )
+        best = agent.learner.q.predict(observations[0]).argmax()
+        shares.append(np.mean([act(agent, observations) != best for _ in range(20)]))
     assert shares == pytest.approx([0, 0.2, 0.5, 0], abs=0.03)  # Half of the random actions are the best one.
 
 
