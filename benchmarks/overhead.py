@@ -13,7 +13,9 @@ from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter
 from hogwild.runtime.sync import modes
 from hogwild.runtime.sync.parameters import SharedParameters
+from hogwild.runtime.worker.context import ArenaContext
 from hogwild.runtime.worker.learners import Worker
+from hogwild.runtime.worker.stopwatch import Stopwatch
 from hogwild.studies.design import DEFAULTS
 
 TASKS = [("dqn", "CartPole-v1"), ("a3c", "CartPole-v1"), ("dyna-q", "CartPole-v1"), ("dqn", "LunarLander-v3")]
@@ -22,26 +24,31 @@ ROUNDS, TURNS = 11, 52
 
 class BareParameters(SharedParameters):
     def apply(self, gradient: Floats, counted: bool = True) -> int:
-        return self._step(gradient)
+        self._step(gradient)
+        return self._number
 
 
-class BareWorker(Worker):
+def bare_worker(arena: Arena) -> Worker:
     """It still claims and counts steps, heeds the flags and reports episodes: a run needs those to be a run."""
+    with (
+        mock.patch.object(modes, "SharedParameters", BareParameters),
+        mock.patch.object(ArenaContext, "record", _nothing),
+        mock.patch.object(Stopwatch, "lap", _nothing),
+    ):
+        worker = Worker(arena, 0)
+    vars(worker._context).update(record=_nothing)
+    vars(worker._stopwatch).update(begin=_nothing, lap=_nothing, end=_nothing)
+    return worker
 
-    def turn(self) -> bool:
-        steps = self._claim_steps()
-        self._agent.advance(self._context.advance())
-        self._play(steps, False, 0.0)
-        return True
+
+def _nothing(*_: object) -> None:
+    pass
 
 
 def worker_costs(settings: dict[str, Any]) -> list[float]:
     """The two have one seed, so they do the very same work, turn and turn about."""
     arenas = [Arena(make_plan(None, settings | {"workers": 1, "serial": True, "steps": None})) for _ in range(2)]
-    with mock.patch.object(modes, "SharedParameters", BareParameters):
-        bare = BareWorker(arenas[1], 0)
-    bare._context.record = lambda gauge, value: None
-    workers, shares = [Worker(arenas[0], 0), bare], []
+    workers, shares = [Worker(arenas[0], 0), bare_worker(arenas[1])], []
     for _ in range(ROUNDS):
         spent = [0.0, 0.0]
         for turn in range(TURNS):

@@ -6,7 +6,7 @@ import statistics
 import time
 import timeit
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 import gymnasium as gym
@@ -18,6 +18,7 @@ from benchmarks.peers.rows import Row, Settings
 from hogwild.config import layers
 from hogwild.kernels.perceptron import INPUTS, OUTPUTS
 from hogwild.nets.compiled import CompiledNetwork
+from hogwild.runtime.worker import learners
 from hogwild.runtime.worker.learners import Worker
 
 ROWS, WIDTHS, ROUNDS = ("sac-pendulum", "dqn-cartpole", "ppo-cartpole", "a3c-cartpole"), (64, 256), 6
@@ -61,16 +62,21 @@ def operations(settings: Settings) -> float:
 
         def count(network: CompiledNetwork, x: Any, *dx: Any) -> Any:
             nonlocal total
-            inputs, outputs = network._table[:, INPUTS], network._table[:, OUTPUTS]
+            table = cast(Any, network.layers[0])._table
+            inputs, outputs = table[:, INPUTS], table[:, OUTPUTS]
             first, *rest = (inputs * outputs).tolist()
-            first = dx[0].shape[1] * int(outputs[0]) if dx else first
+            first = dx[0].shape[1] * int(outputs[0]) if name == "backward_to_inputs" else first
             total += 2 * (len(x) if x.ndim == 2 else 1) * (first + sum(rest) * (2 if name == "backward" else 1))
             return method(network, x, *dx)
 
         return count
 
-    methods = {name: counting(name) for name in ("predict", "infer", "forward", "backward", "backward_to_inputs")}
-    with mock.patch.multiple(CompiledNetwork, **methods), mock.patch.object(Worker, "turn", counted_turn):
+    methods = {name: counting(name) for name in ("predict", "infer", "backward", "backward_to_inputs")}
+    with (
+        mock.patch.multiple(CompiledNetwork, **methods),  # `forward` calls `infer`.
+        mock.patch.object(Worker, "turn", counted_turn),
+        mock.patch.object(learners, "Tape", lambda function: function),  # A tape would count each pass only once.
+    ):
         common.train(**settings | common.NO_EVALUATION | {"serial": True, "steps": _STEPS})
     return in_turns / _STEPS
 
