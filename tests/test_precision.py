@@ -1,5 +1,6 @@
 """bfloat16 products against torch's float64 products of rounded factors, and where a run uses them."""
 
+import copy
 import json
 
 import numpy as np
@@ -199,7 +200,7 @@ def test_small_layers_last_layers_and_observed_floats_stay_float32(spec, rows, e
 def test_only_a_run_that_rounds_loads_the_kernels(monkeypatch, has_it, settings, rounds):
     plan = make_plan(None, {"algo": "dqn", "env": "CartPole-v1", "workers": 1} | settings)
     monkeypatch.setattr(precision, "HAS_BFLOAT16", has_it)  # After the plan is made, as on another node.
-    assert ("perceptron_bfloat16" in plan.blueprint.kernels) == rounds
+    assert ("perceptron_bfloat16" in copy.copy(plan).blueprint.kernels) == rounds
 
 
 def test_summary_names_the_precision_that_trained_and_a_resumed_run_may_change_it(train, tmp_path):

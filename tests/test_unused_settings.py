@@ -1,6 +1,7 @@
 """A setting that changes nothing is warned of. Real runs show that the declared conditions are true and complete."""
 
 import contextlib
+import copy
 import warnings
 
 import numpy as np
@@ -113,7 +114,7 @@ def test_what_a_run_never_reads_is_declared_and_what_is_declared_changes_nothing
 
     with monkeypatch.context() as tracing:
         tracing.setattr(Section, "__getattribute__", noting, raising=False)
-        launch(plan, tmp_path / "first", True, 0.0)
+        launch(copy.copy(plan), tmp_path / "first", True, 0.0)  # A copy works its blueprint out again.
 
     def was_read(key):
         *sections, name = key.split(".")
