@@ -106,7 +106,8 @@ def test_kernels_write_nothing_past_their_arrays(shape, rows):
 def test_tanh_is_accurate_over_its_whole_range():
     network = make_network("compiled", NetworkSpec(1, (1,), 1, "tanh"), np.array([1, 0, 1, 0], np.float32))
     x = np.concatenate([np.linspace(-12, 12, 20001), [-1e30, -1e-20, 1e-20, 1e30]]).astype(np.float32)[:, None]
-    np.testing.assert_allclose(network.forward(x), np.tanh(x.astype(float)), rtol=1e-6)
+    np.testing.assert_allclose(network.forward(x), np.tanh(x.astype(float)), rtol=5e-7)
+    assert np.abs(network.forward(x)).max() <= 1
 
 
 @backends

@@ -12,11 +12,12 @@ LINEAR, RELU, TANH = range(3)
 ACTIVATIONS = {None: LINEAR, "relu": RELU, "tanh": TANH}
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
-# libm's tanh cannot be vectorized, so tanh(x) ≈ x P(x²) / Q(x²). These are P and Q, highest power first: the quartics
-# with the least relative error up to ±9, which is 2e-8, by Lawson's iteration. Past that, tanh is ±1 in float32.
-_ABOVE = tuple(map(np.float32, (1.34198272e-08, 2.06612662e-05, 0.00349899629, 0.133839805, 1)))
-_BELOW = tuple(map(np.float32, (7.80473148e-07, 0.000329103873, 0.0258902072, 0.467173019, 1)))
-_SATURATION = np.float32(9)
+# libm's tanh cannot be vectorized, so tanh(x) ≈ x P(x²) / Q(x²). These are P and Q, highest power first: the cubic and
+# the quartic with the least relative error up to ±8, by Lawson's iteration. With rounding it is below 5e-7 everywhere,
+# and the result never passes ±1. P begins with 1, which leaves one more step to the core's idle adders.
+_ABOVE = tuple(map(np.float32, (1, 257.583679, 11268.1396, 87144.8359)))
+_BELOW = tuple(map(np.float32, (0.0215530433, 20.8551006, 2077.16675, 40316.3477, 87144.8359)))
+_SATURATION = np.float32(8)
 
 
 @helper
@@ -27,6 +28,7 @@ def tanh(x: np.float32) -> np.float32:
     square, above, below = x * x, _ABOVE[0], _BELOW[0]
     for power in range(1, len(_ABOVE)):
         above = above * square + _ABOVE[power]
+    for power in range(1, len(_BELOW)):
         below = below * square + _BELOW[power]
     return x * above / below
 
@@ -45,22 +47,14 @@ def apply_tanh(start: int, count: int) -> None:
 
 
 @helper
-def through_tanh(y: int, dy: int, count: int) -> None:
-    """Turn the gradient of a tanh's outputs `y` into that of its inputs, in place."""
+def through(activation: int, y: int, dy: int, count: int) -> None:
+    """Turn the gradient of an activation's outputs `y` into that of its inputs, in place."""
     widest_vectors()
     outputs, delta = floats_at(y), floats_at(dy)
-    for i in range(count):
-        delta[i] *= _ONE - outputs[i] * outputs[i]
-
-
-@helper
-def through(activation: int, y: int, dy: int, count: int) -> None:
-    """As `through_tanh`, for any activation."""
-    widest_vectors()
     if activation == TANH:
-        through_tanh(y, dy, count)
+        for i in range(count):
+            delta[i] *= _ONE - outputs[i] * outputs[i]
     elif activation == RELU:
-        outputs, delta = floats_at(y), floats_at(dy)
         for i in range(count):
             delta[i] = _ZERO if outputs[i] <= 0 else delta[i]
 

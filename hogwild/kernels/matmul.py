@@ -1,4 +1,4 @@
-"""Matrix products on flat float32 arrays, by address, with the bias and the ReLU or its gradient folded in."""
+"""Matrix products on flat float32 arrays, by address, with the bias and the ReLU, or their gradients, folded in."""
 
 from __future__ import annotations
 
@@ -8,40 +8,43 @@ import numpy as np
 
 from hogwild.kernels.jit import Floats, helper
 from hogwild.kernels.tile import (
-    DOTS,
+    BROAD,
+    FLOOR,
+    HAS_AVX512,
     LANES,
-    STRIP_DEPTH,
+    NARROW,
+    PLAIN,
+    RELU_GATE,
+    STRIP_FLOATS,
+    TALL,
+    TANH_GATE,
+    WIDE,
+    WIDEST,
     dots,
     flip,
     floats_at,
-    make_tile,
     move,
     pair_across,
     pair_along,
     prefetch,
     strip,
+    tiles,
 )
 
-# Twelve sums, two operands and a broadcast fill AVX2's sixteen registers.
-_six_rows, _five_rows, _four_rows, _one_row = (make_tile(rows, 2) for rows in (6, 5, 4, 1))
-_eight_narrow, _one_narrow = make_tile(8, 1, partial=True), make_tile(1, 1, partial=True)
-_one_wide = make_tile(1, 8)
-# AVX-512 has twice the registers, which fit tiles of four vectors. Those need fewer loads for each product.
-_six_broad, _four_broad, _one_broad = (make_tile(rows, 4) for rows in (6, 4, 1))
-_HAS_BROAD = LANES == 16
-
-FEW = 3  # Rows, which would leave most of a tile idle.
-NARROW = LANES // 2  # Columns, which would leave half of each vector idle.
 NO_FLOOR = np.float32(-np.inf)
-_STRIP, _BROAD = 2 * LANES, 4 * LANES
-# Rows that are this many floats apart share a few sets of the cache, and so evict each other.
+_FEW = 1 if HAS_AVX512 else 3  # Rows, which would leave most of a broad tile idle.
+# Rows that are this many floats apart share a few sets of the first cache, and so evict each other.
 _FAR_APART = 128
+# Packing such rows pays only if more rows than this use them. Cores with AVX-512 can feed a tile from the second cache.
+_UNPACKED_ROWS = 128 if HAS_AVX512 else 8
 CACHED = 2**17  # The floats of a matrix that stays in the second cache.
-_DEEPEST = STRIP_DEPTH // 2 if _HAS_BROAD else STRIP_DEPTH  # The rows of the widest strip that fit in its room.
-_STREAMED_DEPTH, _STREAMED_ROWS = 32, 128
+_DEEPEST = STRIP_FLOATS // BROAD  # The rows of the widest strip that fit in its room.
+_UNPACKED_DEPTH = 256  # With more, a transposed a would not stay in the cache.
+STREAMED_DEPTH, STREAMED_ROWS = 32, 128
 _SPARE = LANES * _DEEPEST  # The floats at the start of `pairs` through which a transpose passes.
-_1 = cast(int, np.int64(1))  # Numba would compile a further copy of a helper for a literal 1.
-_SPARE_ROW = cast(int, np.int64(_DEEPEST))
+# Numba would compile a further copy of a helper for each literal passed to it.
+_0, _1, _SPARE_ROW = (cast(int, np.int64(number)) for number in (0, 1, _DEEPEST))
+_PREFETCHING_ROWS = 16  # With fewer, there is too little arithmetic to hide a prefetch behind.
 
 
 @helper
@@ -51,21 +54,18 @@ def address(array: Floats) -> int:
 
 @helper
 def _pack(b: int, b_row: int, b_step: int, depth: int, columns: int, out: int, out_row: int) -> None:
-    """Copy b[depth, columns] into a strip, whose rows are `out_row` floats apart."""
-    source, packed, done = floats_at(b), floats_at(out), 0
-    if columns % _STRIP == 0 and b_step == 1:
-        for j in range(0, columns, _STRIP):
-            for k in range(depth):
-                move(b + 4 * (k * b_row + j), out + 4 * (k * out_row + j))
-        return
-    if columns % LANES == 0 and b_row == 1:
-        done = depth - depth % LANES
+    """Copy b[depth, columns] into a strip, whose rows are `out_row` floats apart. The depth must be above zero."""
+    if b_step == 1:
+        move(b, b_row, depth, columns, out, out_row)
+    elif b_row == 1 and min(depth, columns) > 2:  # A thinner matrix is quicker one number at a time.
         for j in range(0, columns, LANES):
-            for k in range(0, done, LANES):
-                flip(b + 4 * (j * b_step + k), b_step, out + 4 * (k * out_row + j), out_row)
-    for k in range(done, depth):
-        for j in range(columns):
-            packed[k * out_row + j] = source[k * b_row + j * b_step]
+            for k in range(0, depth, LANES):
+                flip(b + 4 * (j * b_step + k), b_step, columns - j, depth - k, out + 4 * (k * out_row + j), out_row)
+    else:
+        source, packed = floats_at(b), floats_at(out)
+        for k in range(depth):
+            for j in range(columns):
+                packed[k * out_row + j] = source[k * b_row + j * b_step]
 
 
 @helper
@@ -118,16 +118,6 @@ def room_for_pairs(rows: int, depth: int) -> int:
 
 
 @helper
-def _column(a: int, a_row: int, b: int, c: int, rows: int, depth: int, width: int, start: np.float32) -> None:
-    """A column of c, as dot products. `b` is that column's own and adjacent, with room for a vector after it."""
-    room, out = b + 4 * depth, floats_at(c)
-    for first in range(0, rows, DOTS):
-        dots(a + 4 * first * a_row, a_row, rows - first, b, depth, room)
-        for i in range(min(DOTS, rows - first)):
-            out[(first + i) * width] = start + floats_at(room)[i]
-
-
-@helper
 def product(
     a: int,
     a_row: int,
@@ -142,94 +132,74 @@ def product(
     bias: int,
     floor: np.float32,
     gate: int,
+    is_tanh: int,
     pairs: int | None,
 ) -> None:
-    """c[rows, width] = a[rows, depth] @ b[depth, width] + bias, with a floor or a gate as in `make_tile`.
+    """c[rows, width] = max(floor, a[rows, depth] @ b[depth, width] + bias). With a null `bias` it is the bare product.
 
-    b[k, j] lies `k * b_row + j * b_step` floats after `b`, so either matrix may be another's transpose.
+    With a `gate`, the product is a gradient. It is taken back through the ReLU or the tanh whose outputs are the gate,
+    and unless `bias` is null, that is set to the sum of c's rows, which is the gradient of the bias before them.
+
+    a[i, k] lies `i * a_row + k * a_step` floats after `a`, and likewise in b, so either may be another's transpose.
     Unless `pairs` is None, both are rounded to bfloat16, and it is the address of `room_for_pairs`. Sums are float32.
     """
-    room = strip()
-    narrow = pairs is None and width <= NARROW
-    if narrow and a_step == 1 and floor == NO_FLOOR and not gate and depth < (STRIP_DEPTH - 1) * _STRIP:
-        for j in range(width):
-            for k in range(depth):
-                floats_at(room)[k] = floats_at(b)[k * b_row + j * b_step]
-            _column(a, a_row, room, c + 4 * j, rows, depth, width, floats_at(bias)[j] if bias else np.float32(0))
+    if not rows or not width:
         return
-    packs = pairs is not None or b_step != 1 or (b_row >= _FAR_APART and rows > 8)
+    room = strip()
+    if pairs is None and width <= NARROW and a_step == 1 and floor == NO_FLOOR and not gate:
+        in_order = b_row == width and (b_step == 1 or width == 1)
+        if in_order or 0 < depth * width <= STRIP_FLOATS:
+            if not in_order:
+                _pack(b, b_row, b_step, depth, width, room, width)
+            dots(a, a_row, b if in_order else room, c, rows, depth, width, bias)
+            return
+    ending = (TANH_GATE if is_tanh else RELU_GATE) if gate else FLOOR if bias else PLAIN
+    for j in range(width if gate and bias else 0):
+        floats_at(bias)[j] = 0
+    packs = pairs is not None or b_step != 1 or (b_row >= _FAR_APART and rows > _UNPACKED_ROWS)
     # The cache fetches ahead in only a few pages at once, so a matrix that it cannot hold is read a few rows at a time.
-    deepest = _STREAMED_DEPTH if b_step == 1 and rows <= _STREAMED_ROWS and depth * width > CACHED else _DEEPEST
-    if pairs is not None and deepest == _DEEPEST:  # A strip of pairs holds twice the rows.
-        deepest *= 2
-    for k in range(0, depth, deepest):
+    streamed = b_step == 1 and rows <= STREAMED_ROWS and depth * width > CACHED
+    deepest = 2 * _DEEPEST if pairs is not None else _DEEPEST if packs else _UNPACKED_DEPTH
+    deepest = STREAMED_DEPTH if streamed else deepest
+    k = 0
+    while k < depth:
         part = min(deepest, depth - k)
-        low, shut = (floor, gate) if k + part == depth else (NO_FLOOR, 0)
-        # The first pass starts from the bias, and later ones from the sums so far.
-        origin, skip = (bias, 0) if k == 0 else (c, width)
-        lefts, left_row, left_step, steps = a + 4 * k * a_step, a_row, a_step, part
+        end = ending if k + part == depth else PLAIN
+        left, left_row, left_step, steps = a + 4 * k * a_step, a_row, a_step, part
         if pairs is not None:
-            left_row, left_step = _pair_left(lefts, a_row, a_step, rows, part, pairs + 4 * _SPARE)
-            lefts, steps = pairs + 4 * _SPARE, (part + 1) // 2
+            left_row, left_step = _pair_left(left, a_row, a_step, rows, part, pairs + 4 * _SPARE)
+            left, steps = pairs + 4 * _SPARE, (part + 1) // 2
         j, ahead = 0, b + 4 * (k + part) * b_row
         while j < width:
-            if rows <= FEW and not packs and width - j >= 8 * LANES:
-                n = 8 * LANES
-            elif _HAS_BROAD and width - j >= _BROAD:
-                n = _BROAD
-            else:
-                n = _STRIP if width - j >= _STRIP else min(LANES, width - j)
-            right = b + 4 * (k * b_row + j * b_step)
-            step = max(n, _STRIP) if packs else b_row
+            n = min(BROAD, width - j)
+            if rows <= _FEW and not packs and width - j >= WIDE:
+                n = WIDEST if width - j >= WIDEST else WIDE
+            elif BROAD - LANES < n < BROAD:  # A broad tile has no mask.
+                n = BROAD // 2
+            right, step = b + 4 * (k * b_row + j * b_step), BROAD if packs else b_row
             if pairs is not None:
                 _pack_pairs(right, b_row, b_step, part, n, room, step, pairs)
             elif packs:
                 _pack(right, b_row, b_step, part, n, room, step)
-            right = room if packs else right
+            right, own = room if packs else right, bias + 4 * j if bias else 0
             i = 0
             while i < rows:
-                left, place, more = lefts + 4 * i * left_row, 4 * (i * width + j), rows - i
-                start, at = origin + 4 * (i * skip + j) if origin else 0, shut + place if shut else 0
-                given = left, left_row, left_step, right, step, c + place, width, steps, start, skip, low, at, n, pairs
-                if pairs is not None and deepest == _STREAMED_DEPTH:
-                    # These tiles are too quick for the memory, so each asks for its share of the next rows.
-                    for _ in range(6 * n * part // (LANES * rows)):
+                some = rows - i
+                if streamed and rows >= _PREFETCHING_ROWS:
+                    # The memory is slower than the products, so each tile asks for its share of b's next rows.
+                    some = TALL if some >= 2 * TALL - 2 else some  # So that the last tile is not nearly empty.
+                    for _ in range(some * n * part // (LANES * rows)):
                         prefetch(ahead)
                         ahead += 4 * LANES
-                if n > _BROAD:
-                    _one_wide(*given)
-                    i += 1
-                elif _HAS_BROAD and n == _BROAD and more >= 6 and more not in (8, 9):
-                    _six_broad(*given)
-                    i += 6
-                elif _HAS_BROAD and n == _BROAD and more >= 4:
-                    _four_broad(*given)
-                    i += 4
-                elif _HAS_BROAD and n == _BROAD:
-                    _one_broad(*given)
-                    i += 1
-                elif n <= LANES and more >= 8:
-                    _eight_narrow(*given)
-                    i += 8
-                elif n <= LANES:
-                    _one_narrow(*given)
-                    i += 1
-                elif more in (5, 9):
-                    _five_rows(*given)
-                    i += 5
-                elif more in (4, 8):
-                    _four_rows(*given)
-                    i += 4
-                elif more >= 6:
-                    _six_rows(*given)
-                    i += 6
-                else:
-                    _one_row(*given)
-                    i += 1
+                place = 4 * (i * width + j)
+                given = left + 4 * i * left_row, left_row, left_step, right, step, c + place, width, some, steps, n
+                tiles(*given, k, end, own, gate + place, floor, pairs)
+                i += some
             j += n
+        k += part
 
 
 @helper
 def matmul(*given: Any) -> None:
-    """`product` in float32. It takes all the arguments before `pairs`."""
-    product(*given, None)  # type: ignore[call-arg]
+    """`product` in float32, with no gate of a tanh. It takes all the arguments before `is_tanh`."""
+    product(*given, _0, None)  # type: ignore[call-arg]

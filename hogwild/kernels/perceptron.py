@@ -11,14 +11,14 @@ from typing import cast
 
 import numpy as np
 
-from hogwild.kernels.activations import RELU, TANH, apply_tanh, through_tanh
+from hogwild.kernels.activations import LINEAR, RELU, TANH, apply_tanh
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
-from hogwild.kernels.matmul import CACHED, NARROW, NO_FLOOR, address, product
-from hogwild.kernels.scaling import standardize_row
+from hogwild.kernels.matmul import CACHED, NO_FLOOR, STREAMED_DEPTH, STREAMED_ROWS, address, product, transpose
+from hogwild.kernels.scaling import standardize_rows
+from hogwild.kernels.tile import NARROW, sum_rows
 
 INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION, ROUNDED = range(6)
-_BAND = 32  # Rows.
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO = np.float32(0)
 # Numba would compile a further copy of a helper for each literal 0 or 1 passed to it.
 _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
 
@@ -28,7 +28,7 @@ def _dense_forward(weights: int, layer: Ints, rows: int, x: int, y: int, pairs: 
     inputs, outputs = layer[INPUTS], layer[OUTPUTS]
     matrix, bias = weights + 4 * layer[_MATRIX], weights + 4 * layer[_BIAS]
     floor = _ZERO if layer[_ACTIVATION] == RELU else NO_FLOOR
-    product(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, _0, pairs)
+    product(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, _0, _0, pairs)
     if layer[_ACTIVATION] == TANH:
         apply_tanh(y, rows * outputs)
 
@@ -65,8 +65,8 @@ def forward_pass(
         raise ValueError("The input's width is not the network's.")
     if scaling.size and (inputs.shape != x.shape or scaling.shape[1] > x.shape[1]):
         raise ValueError("The network was not made to be standardized by that.")
-    for row in range(len(x) if scaling.size else 0):
-        standardize_row(scaling, x[row], inputs[row])
+    if scaling.size:
+        standardize_rows(scaling, x, inputs)
     _forward(weights, layers, len(x), address(inputs) if scaling.size else address(x), hidden, address(y), pairs)
 
 
@@ -77,51 +77,44 @@ def forward(
     forward_pass(weights, layers, scaling, x, inputs, hidden, y, None)
 
 
-@kernel("vector table matrix vector vector vector vector")
-def forward_one(
-    weights: Floats, layers: Ints, scaling: Floats, x: Floats, inputs: Floats, hidden: Floats, y: Floats
-) -> None:
-    """y[outputs] = the network's value at x[inputs]."""
-    if len(x) != layers[0, INPUTS]:
-        raise ValueError("The input's width is not the network's.")
-    if scaling.size and (len(inputs) != len(x) or scaling.shape[1] > len(x)):
-        raise ValueError("The network was not made to be standardized by that.")
-    if scaling.size:
-        standardize_row(scaling, x, inputs)
-    _forward(weights, layers, _1, address(inputs) if scaling.size else address(x), hidden, address(y), None)
-
-
 @helper
-def _dense_gradient(
-    x: int, delta: int, rows: int, inputs: int, outputs: int, spare: Floats, gradient: Floats, pairs: int | None
-) -> None:
-    """The matrix's, x.T @ delta, and after it the bias's."""
+def _matrix_gradient(x: int, delta: int, rows: int, layer: Ints, spare: int, out: int, pairs: int | None) -> None:
+    """out[inputs, outputs] = x.T @ delta."""
+    inputs, outputs = layer[INPUTS], layer[OUTPUTS]
     if outputs <= NARROW < inputs:  # Its transpose is as wide as the inputs, and so fills the vectors.
-        product(delta, _1, outputs, x, inputs, _1, address(spare), outputs, rows, inputs, _0, NO_FLOOR, _0, None)
-        for j in range(outputs):
-            for i in range(inputs):
-                gradient[i * outputs + j] = spare[j * inputs + i]
-    else:
-        # A gradient too large for the cache is written in bands, so that its lines arrive in order.
-        band = _BAND if inputs * outputs > CACHED else max(inputs, 1)
-        for i in range(0, inputs, band):
-            out, part = address(gradient) + 4 * i * outputs, min(band, inputs - i)
-            product(x + 4 * i, _1, inputs, delta, outputs, _1, out, part, rows, outputs, _0, NO_FLOOR, _0, pairs)
-    # A row of ones times delta sums its columns. With strides of zero, a single 1 is such a row.
-    spare[0], bias = _ONE, address(gradient) + 4 * inputs * outputs
-    product(address(spare), _0, _0, delta, outputs, _1, bias, _1, rows, outputs, _0, NO_FLOOR, _0, None)
+        flipped = spare if outputs > 1 else out
+        product(delta, _1, outputs, x, inputs, _1, flipped, outputs, rows, inputs, _0, NO_FLOOR, _0, _0, None)
+        if outputs > 1:
+            transpose(spare, outputs, inputs, out)
+        return
+    # A gradient too large for the cache is written in bands, so that its lines arrive in order. With a large batch,
+    # reading delta for each band would cost more.
+    band = STREAMED_DEPTH if inputs * outputs > CACHED and rows <= STREAMED_ROWS else max(inputs, 1)
+    for i in range(0, inputs, band):
+        place, part = out + 4 * i * outputs, min(band, inputs - i)
+        product(x + 4 * i, _1, inputs, delta, outputs, _1, place, part, rows, outputs, _0, NO_FLOOR, _0, _0, pairs)
 
 
 @helper
 def _to_inputs(
-    delta: int, matrix: int, rows: int, inputs: int, layer: Ints, gate: int, out: int, pairs: int | None
+    delta: int,
+    matrix: int,
+    rows: int,
+    inputs: int,
+    layer: Ints,
+    bias: int,
+    gate: int,
+    is_tanh: int,
+    out: int,
+    pairs: int | None,
 ) -> None:
-    """out[rows, inputs] = delta @ matrix.T, for so many of the layer's inputs."""
+    """out[rows, inputs] = delta @ matrix.T, for so many of the layer's inputs. The rest is as in `product`."""
     outputs = layer[OUTPUTS]
+    given = delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, bias, NO_FLOOR, gate, is_tanh
     if pairs is not None and layer[ROUNDED]:
-        product(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate, pairs)
+        product(*given, pairs)
     else:
-        product(delta, outputs, _1, matrix, _1, outputs, out, rows, outputs, inputs, _0, NO_FLOOR, gate, None)
+        product(*given, None)
 
 
 @helper
@@ -145,29 +138,31 @@ def backward_pass(
     if dy.shape[0] != rows or dy.shape[1] != layers[-1, OUTPUTS]:
         raise ValueError("The output's gradient does not have the shape of the last forward pass.")
     # `delta` is the gradient of a layer's sums, before its activation. The last layer has none.
+    gate = _0
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
         inputs, outputs = layer[INPUTS], layer[OUTPUTS]
-        below = hidden[used - rows * inputs : used]
+        used -= rows * inputs
+        below = address(hidden) + 4 * used if number else address(x)
         matrix = address(weights) + 4 * layer[_MATRIX]
         if len(gradient):
-            source, own = address(below) if number else address(x), gradient[layer[_MATRIX] :]
+            if not gate:  # Otherwise the product that gave delta has added up its rows.
+                sum_rows(delta, rows, outputs, address(gradient) + 4 * layer[_BIAS])
+            spare, own = address(scratch[2]), address(gradient) + 4 * layer[_MATRIX]
             if pairs is not None and layer[ROUNDED]:
-                _dense_gradient(source, delta, rows, inputs, outputs, scratch[2], own, pairs)
+                _matrix_gradient(below, delta, rows, layer, spare, own, pairs)
             else:
-                _dense_gradient(source, delta, rows, inputs, outputs, scratch[2], own, None)
+                _matrix_gradient(below, delta, rows, layer, spare, own, None)
         if number:
-            out, activation = scratch[number % 2], layers[number - 1, _ACTIVATION]
-            gate = address(below) if activation == RELU else _0
-            _to_inputs(delta, matrix, rows, inputs, layer, gate, address(out), pairs)
-            if activation == TANH:
-                through_tanh(address(below), address(out), len(below))
-            delta = address(out)
-            used -= rows * inputs
+            out, activation = address(scratch[number % 2]), layers[number - 1, _ACTIVATION]
+            gate = _0 if activation == LINEAR else below
+            bias = address(gradient) + 4 * layers[number - 1, _BIAS] if gate and len(gradient) else _0
+            _to_inputs(delta, matrix, rows, inputs, layer, bias, gate, _1 if activation == TANH else _0, out, pairs)
+            delta = out
         elif dx.size:
             wanted = dx.shape[1]
             last = matrix + 4 * (inputs - wanted) * outputs
-            _to_inputs(delta, last, rows, wanted, layer, _0, address(dx), pairs)
+            _to_inputs(delta, last, rows, wanted, layer, _0, _0, _0, address(dx), pairs)
 
 
 @kernel("vector table matrix vector matrix matrix vector matrix")

@@ -6,12 +6,15 @@ latest statistics.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hogwild.kernels.jit import Bools, Doubles, Floats, helper, kernel
+from hogwild.kernels.matmul import address
+from hogwild.kernels.tile import LANES, Simd, loop, on_integers, pieces
 
 LIMIT = 10.0  # The greatest size of a standardized number.
-_LIMIT = np.float32(LIMIT)
 
 # The numbers in `rewards`. With u = 1 − discount, the first are sums over transitions of 1, r, u, r², ru and u².
 COUNT, R, U, RR, RU, UU, LOWEST, HIGHEST = range(8)
@@ -20,22 +23,37 @@ GAMMA, LARGEST, GAIN, BASELINE = range(8, 12)
 CELLS = 12
 
 
+@on_integers
+def _standardize(builder: Any, means: Any, gains: Any, count: Any, x: Any, out: Any, rows: Any, width: Any) -> None:
+    """Standardize the first `count` columns. This is emitted because LLVM's own loop is slow on short rows."""
+    with loop(builder, rows) as row:
+        whole = Simd(builder, None)
+        places = [whole.at(vector, row, row.type(0)) for vector in (means, gains)]
+        places += [whole.at(matrix, row, width) for matrix in (x, out)]
+        for first, rest in pieces(builder, count, LANES):
+            simd = Simd(builder, rest)
+            *sources, result = (builder.gep(place, [first]) for place in places)
+            mean, gain, value = (simd.load(source, 0) for source in sources)
+            value = builder.fmul(builder.fsub(value, mean), gain)
+            for beyond, bound in ((">", value.type(LIMIT)), ("<", value.type(-LIMIT))):  # In this form a NaN stays.
+                value = builder.select(builder.fcmp_ordered(beyond, value, bound), bound, value)
+            simd.store(value, result, 0)
+
+
 @helper
-def standardize_row(scaling: Floats, x: Floats, out: Floats) -> None:
-    """`scaling` has a row of means and a row of gains. Any further numbers of x are copied."""
-    means, gains = scaling[0], scaling[1]
-    for i in range(len(means)):
-        value = (x[i] - means[i]) * gains[i]
-        value = _LIMIT if value > _LIMIT else value
-        out[i] = -_LIMIT if value < -_LIMIT else value
-    for i in range(len(means), len(x)):
-        out[i] = x[i]
+def standardize_rows(scaling: Floats, x: Floats, out: Floats) -> None:
+    """`scaling` has a row of means and a row of gains. Any further columns of x are copied."""
+    (rows, width), count = x.shape, scaling.shape[1]
+    if rows:
+        _standardize(address(scaling[0]), address(scaling[1]), count, address(x), address(out), rows, width)
+    for row in range(rows if count < width else 0):
+        for i in range(count, width):
+            out[row, i] = x[row, i]
 
 
 @kernel("matrix matrix matrix")
 def standardize(scaling: Floats, x: Floats, out: Floats) -> None:
-    for row in range(len(x)):
-        standardize_row(scaling, x[row], out[row])
+    standardize_rows(scaling, x, out)
 
 
 @helper

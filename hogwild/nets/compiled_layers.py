@@ -22,8 +22,9 @@ from hogwild.kernels import (
 from hogwild.kernels.activations import ACTIVATIONS
 from hogwild.kernels.columns import copy_columns
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.matmul import NARROW, room_for_pairs
+from hogwild.kernels.matmul import room_for_pairs
 from hogwild.kernels.perceptron import INPUTS, OUTPUTS, ROUNDED
+from hogwild.kernels.tile import NARROW
 from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, Streams, weight_count
 from hogwild.nets.arrays import EMPTY, FORWARD, METHODS, Buffers
 from hogwild.nets.layout import CACHE_LINE, aligned
