@@ -131,31 +131,33 @@ def product(
     width: int,
     bias: int,
     floor: np.float32,
-    gate: int,
+    gate: int | None,
     is_tanh: int,
     pairs: int | None,
 ) -> None:
     """c[rows, width] = max(floor, a[rows, depth] @ b[depth, width] + bias). With a null `bias` it is the bare product.
 
-    With a `gate`, the product is a gradient. It is taken back through the ReLU or the tanh whose outputs are the gate,
-    and unless `bias` is null, that is set to the sum of c's rows, which is the gradient of the bias before them.
+    That is if `gate` is None. Otherwise the product is a gradient, and has no floor. Unless the gate is null, it is
+    taken back through the ReLU or the tanh whose outputs are the gate. Then `bias`, unless it is null, is set to the
+    sum of c's rows, which is the gradient of the bias before that activation.
 
     a[i, k] lies `i * a_row + k * a_step` floats after `a`, and likewise in b, so either may be another's transpose.
     Unless `pairs` is None, both are rounded to bfloat16, and it is the address of `room_for_pairs`. Sums are float32.
     """
     if not rows or not width:
         return
-    room = strip()
-    if pairs is None and width <= NARROW and a_step == 1 and floor == NO_FLOOR and not gate:
+    room, ending = strip(), FLOOR if bias else PLAIN
+    if gate is not None:
+        ending = (TANH_GATE if is_tanh else RELU_GATE) if gate else PLAIN
+        for j in range(width if bias else 0):
+            floats_at(bias)[j] = 0
+    if pairs is None and width <= NARROW and a_step == 1 and floor == NO_FLOOR and ending <= FLOOR:
         in_order = b_row == width and (b_step == 1 or width == 1)
         if in_order or 0 < depth * width <= STRIP_FLOATS:
             if not in_order:
                 _pack(b, b_row, b_step, depth, width, room, width)
             dots(a, a_row, b if in_order else room, c, rows, depth, width, bias)
             return
-    ending = (TANH_GATE if is_tanh else RELU_GATE) if gate else FLOOR if bias else PLAIN
-    for j in range(width if gate and bias else 0):
-        floats_at(bias)[j] = 0
     packs = pairs is not None or b_step != 1 or (b_row >= _FAR_APART and rows > _UNPACKED_ROWS)
     # The cache fetches ahead in only a few pages at once, so a matrix that it cannot hold is read a few rows at a time.
     streamed = b_step == 1 and rows <= STREAMED_ROWS and depth * width > CACHED
@@ -174,7 +176,7 @@ def product(
             n = min(BROAD, width - j)
             if rows <= _FEW and not packs and width - j >= WIDE:
                 n = WIDEST if width - j >= WIDEST else WIDE
-            elif BROAD - LANES < n < BROAD:  # A broad tile has no mask.
+            elif (BROAD - LANES if pairs is None else BROAD // 2) < n < BROAD:  # No tile has this width.
                 n = BROAD // 2
             right, step = b + 4 * (k * b_row + j * b_step), BROAD if packs else b_row
             if pairs is not None:
@@ -193,7 +195,10 @@ def product(
                         ahead += 4 * LANES
                 place = 4 * (i * width + j)
                 given = left + 4 * i * left_row, left_row, left_step, right, step, c + place, width, some, steps, n
-                tiles(*given, k, end, own, gate + place, floor, pairs)
+                if gate is None:
+                    tiles(*given, k, end, own, None, floor, pairs)
+                else:
+                    tiles(*given, k, end, own, gate + place, floor, pairs)
                 i += some
             j += n
         k += part
@@ -201,5 +206,5 @@ def product(
 
 @helper
 def matmul(*given: Any) -> None:
-    """`product` in float32, with no gate of a tanh. It takes all the arguments before `is_tanh`."""
-    product(*given, _0, None)  # type: ignore[call-arg]
+    """`product` in float32. It takes all the arguments up to `gate`, which must be null."""
+    product(*given[:-1], None, _0, None)  # type: ignore[call-arg]

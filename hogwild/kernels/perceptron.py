@@ -28,7 +28,7 @@ def _dense_forward(weights: int, layer: Ints, rows: int, x: int, y: int, pairs: 
     inputs, outputs = layer[INPUTS], layer[OUTPUTS]
     matrix, bias = weights + 4 * layer[_MATRIX], weights + 4 * layer[_BIAS]
     floor = _ZERO if layer[_ACTIVATION] == RELU else NO_FLOOR
-    product(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, _0, _0, pairs)
+    product(x, inputs, _1, matrix, outputs, _1, y, rows, inputs, outputs, bias, floor, None, _0, pairs)
     if layer[_ACTIVATION] == TANH:
         apply_tanh(y, rows * outputs)
 

@@ -36,10 +36,12 @@ WIDEST = 2 * WIDE if HAS_AVX512 else WIDE  # Longer runs of b come faster from t
 # The heights of tiles, by their width in vectors.
 _HEIGHTS = {4: (6, 4, 3, 2, 1), 3: (6, 3, 1), 2: (6, 4, 1)} if HAS_AVX512 else {2: (6, 5, 4, 1)}
 _HEIGHTS |= {1: (_IN_FLIGHT, 1), WIDE // LANES: (1,), WIDEST // LANES: (1,)}
+# Only large layers are rounded, and further tiles for their edges would not repay the time to compile them.
+_PAIRED_HEIGHTS = {4: (6, 4, 1), 2: (6, 4, 1), 1: (_IN_FLIGHT, 1)}
 TALL = _HEIGHTS[BROAD // LANES][0]
 _SHALLOW = 4  # So many rows of a broad strip fit in the registers.
 STRIP_FLOATS = 512 * LANES  # So many fit in the first cache.
-# What `tiles` does with its sums before it stores them.
+# What `tiles` does with its sums before it stores them. The gates come last.
 PLAIN, FLOOR, RELU_GATE, TANH_GATE = range(4)
 
 _FLOAT, _INT, _INT32 = ir.FloatType(), ir.IntType(64), ir.IntType(32)
@@ -109,14 +111,15 @@ class Simd:
         """Add a vector to the one that `total` points at."""
         self.builder.store(self.builder.fadd(self.builder.load(total), vector), total)
 
+    def plus_product(self, left: Any, right: Any, added: Any) -> Any:
+        if not self.paired:
+            return self.fused(left, right, added)
+        factors = (self.builder.bitcast(factor, _PAIRS) for factor in (right, left))
+        return self.call("llvm.x86.avx512bf16.dpbf16ps.512", _VECTOR, added, *factors)
+
     def multiply_add(self, left: Any, right: Any, total: Any) -> None:
         """Add the product of two vectors to the one that `total` points at."""
-        if self.paired:
-            factors = (self.builder.bitcast(factor, _PAIRS) for factor in (right, left))
-            summed = self.call("llvm.x86.avx512bf16.dpbf16ps.512", _VECTOR, self.builder.load(total), *factors)
-        else:
-            summed = self.fused(left, right, self.builder.load(total))
-        self.builder.store(summed, total)
+        self.builder.store(self.plus_product(left, right, self.builder.load(total)), total)
 
     def rounded(self, first: Any, second: Any, zipped: bool) -> Any:
         """Round two vectors to the nearest even bfloat16. The pairs are neighbours, or if `zipped`, one from each."""
@@ -156,7 +159,8 @@ class Simd:
             self.call(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, pointer, _INT32(4), self.mask)
 
     def _vector_at(self, row: Any, index: int) -> Any:
-        return self.builder.bitcast(self.builder.gep(row, [_INT(index * LANES)]), _VECTOR.as_pointer())
+        place = self.builder.gep(row, [_INT(index * LANES)]) if index else row
+        return self.builder.bitcast(place, _VECTOR.as_pointer())
 
 
 def on_integers(emit: Callable[..., None]) -> Any:
@@ -241,19 +245,19 @@ def _variables(builder: Any, values: Iterable[Any]) -> list[Any]:
 
 
 @functools.cache
-def _quickest(vectors: int, rows: int) -> tuple[float, int]:
+def _quickest(heights: tuple[int, ...], vectors: int, rows: int) -> tuple[float, int]:
     """Return the least cost of so many rows, in multiply-adds for each step, and the height to begin them with."""
     # Each tile loads b again, which counts as half a row.
-    costs = {height: max(height * vectors, _IN_FLIGHT) + vectors / 2 for height in _HEIGHTS[vectors] if height <= rows}
-    plans = ((cost + _quickest(vectors, rows - height)[0], height) for height, cost in costs.items())
+    costs = {height: max(height * vectors, _IN_FLIGHT) + vectors / 2 for height in heights if height <= rows}
+    plans = ((cost + _quickest(heights, vectors, rows - height)[0], height) for height, cost in costs.items())
     return min(plans, key=lambda plan: plan[0], default=(0, 0))
 
 
 class _Tiles:
     """Emits `tiles`. A row's `parts` emit its vectors, of which the last may be masked."""
 
-    def __init__(self, simd: Simd, arguments: Any) -> None:
-        self.simd, self.builder = simd, simd.builder
+    def __init__(self, simd: Simd, endings: tuple[int, ...], arguments: Any) -> None:
+        self.simd, self.builder, self.endings = simd, simd.builder, endings
         self.a, self.a_row, self.a_step, self.b, self.b_row, self.c, self.width = arguments[:7]
         self.rows, self.depth, self.columns, self.adds, self.ending, bias, self.gate, self.floor, _ = arguments[7:]
         self.bias, self.has_bias = simd.at(bias, _INT(0), _INT(0)), cgutils.is_true(self.builder, bias)
@@ -265,17 +269,18 @@ class _Tiles:
         vectors = builder.udiv(builder.add(self.columns, _INT(LANES - 1)), _INT(LANES))
         # A negative case is the depth of a shallow strip.
         chosen = builder.select(builder.and_(is_broad, is_shallow), builder.neg(self.depth), vectors)
-        for case in _switch(builder, chosen, (*_HEIGHTS, *range(-shallow, 0))):
+        heights = _PAIRED_HEIGHTS if self.simd.paired else _HEIGHTS
+        for case in _switch(builder, chosen, (*heights, *range(-shallow, 0))):
             if case < 0:
                 self._row_by_row(-case)
             else:
-                self._tile_by_tile(case)
+                self._tile_by_tile(heights[case], case)
 
     def _adds(self) -> Any:
         return cgutils.is_true(self.builder, self.adds)
 
     def _endings(self) -> Iterator[int]:
-        return _switch(self.builder, self.ending, (PLAIN, FLOOR, RELU_GATE, TANH_GATE))
+        return _switch(self.builder, self.ending, self.endings)
 
     def _row_by_row(self, depth: int) -> None:
         """All of a shallow b stays in registers. A tile would spend more on starting and ending than on products."""
@@ -283,48 +288,57 @@ class _Tiles:
         rights = [_load(parts, row) for row in simd.rows(self.b, _INT(0), self.b_row, depth)]
         for ending in self._endings():
             with self._storing(ending, parts) as store, loop(builder, self.rows) as i:
-                sums = _variables(builder, (simd.zeros() for _ in parts))
+                sums = [simd.zeros()] * len(parts)
                 row = builder.ptrtoint(simd.at(self.a, i, self.a_row), _INT)
                 for left, right in zip(simd.rows(row, _INT(0), self.a_step, depth), rights, strict=True):
-                    self._step(left, right, sums)
+                    sums = self._step(left, right, sums)
                 store(i, [sums])
 
-    def _tile_by_tile(self, vectors: int) -> None:
+    def _tile_by_tile(self, heights: tuple[int, ...], vectors: int) -> None:
         builder, simd = self.builder, self.simd
         rest = builder.sub(self.columns, _INT(LANES * (vectors - 1)))
         # A masked load from beyond the caches is slow, so the tiles that do most of the work have none.
         parts = [*[simd] * (vectors - 1), Simd(builder, rest) if vectors < BROAD // LANES else simd]
         # Each four bits of the plan are the height of the next tile, for 1 to 16 rows to go. More count as 16.
-        heights = [*(_quickest(vectors, more)[1] for more in range(1, 16)), _HEIGHTS[vectors][0]]
-        plan = _INT(sum(height << 4 * n for n, height in enumerate(heights)))
+        choices = [*(_quickest(heights, vectors, more)[1] for more in range(1, 16)), heights[0]]
+        plan = _INT(sum(height << 4 * n for n, height in enumerate(choices)))
         step = cgutils.alloca_once(builder, _INT)
         with loop(builder, self.rows, step) as first:
             place = builder.sub(_least(builder, builder.sub(self.rows, first), _INT(16)), _INT(1))
             chosen = builder.and_(builder.lshr(plan, builder.mul(place, _INT(4))), _INT(15))
             builder.store(chosen, step)
-            for height in _switch(builder, chosen, _HEIGHTS[vectors]):
+            for height in _switch(builder, chosen, heights):
                 self._tile(first, height, parts)
 
     def _tile(self, first: Any, height: int, parts: list[Simd]) -> None:
-        builder, simd = self.builder, self.simd
-        sums = [_variables(builder, (simd.zeros() for _ in parts)) for _ in range(height)]
-        with builder.if_then(self._adds()):
-            so_far = (_load(parts, row) for row in simd.rows(self.c, first, self.width, height))
-            for start, total in zip(itertools.chain(*so_far), itertools.chain(*sums), strict=True):
-                builder.store(start, total)
+        # The sums are values and not variables, which would take much longer to compile.
+        builder, simd, fresh = self.builder, self.simd, self.builder.block
         lefts = simd.rows(self.a, first, self.a_row, height)
+        with builder.if_then(self._adds()):
+            so_far, loaded = [_load(parts, row) for row in simd.rows(self.c, first, self.width, height)], builder.block
+        starts, before = self._arriving(so_far, loaded), builder.block
+        for start in itertools.chain(*starts):
+            start.add_incoming(simd.zeros(), fresh)
         with loop(builder, self.depth) as k:
+            olds = self._arriving(starts, before)
             right, offset = _load(parts, simd.at(self.b, k, self.b_row)), builder.mul(k, self.a_step)
-            for left, row in zip(lefts, sums, strict=True):
-                self._step(builder.gep(left, [offset]), right, row)
+            sums = [self._step(builder.gep(left, [offset]), right, row) for left, row in zip(lefts, olds, strict=True)]
+            for old, new in zip(itertools.chain(*olds), itertools.chain(*sums), strict=True):
+                old.add_incoming(new, builder.block)
         for ending in self._endings():
             with self._storing(ending, parts) as store:
                 store(first, sums)
 
-    def _step(self, left: Any, right: list[Any], sums: list[Any]) -> None:
+    def _arriving(self, rows: list[list[Any]], block: Any) -> list[list[Any]]:
+        """Return a phi for each vector, which has that value on the way from the block."""
+        phis = [[self.builder.phi(_VECTOR) for _ in row] for row in rows]
+        for phi, vector in zip(itertools.chain(*phis), itertools.chain(*rows), strict=True):
+            phi.add_incoming(vector, block)
+        return phis
+
+    def _step(self, left: Any, right: list[Any], sums: list[Any]) -> list[Any]:
         factor = self.simd.splat(self.builder.load(left))
-        for vector, total in zip(right, sums, strict=True):
-            self.simd.multiply_add(factor, vector, total)
+        return [self.simd.plus_product(factor, vector, total) for vector, total in zip(right, sums, strict=True)]
 
     @contextlib.contextmanager
     def _storing(self, ending: int, parts: list[Simd]) -> Iterator[Callable[[Any, list[list[Any]]], None]]:
@@ -344,15 +358,18 @@ class _Tiles:
                     total = builder.select(builder.fcmp_ordered("<=", y, simd.zeros()), simd.zeros(), total)
                 else:
                     total = builder.fmul(total, simd.fused(builder.fneg(y), y, ones))
-                simd.add(total, totals[j])
             return total
 
         def store(first: Any, sums: list[list[Any]]) -> None:
             outs = simd.rows(self.c, first, self.width, len(sums))
             gates = simd.rows(self.gate, first, self.width, len(sums)) if gated else outs
+            columns: list[list[Any]] = [[] for _ in parts]
             for row, out, gate in zip(sums, outs, gates, strict=True):
                 for j, part in enumerate(parts):
-                    part.store(ended(builder.load(row[j]), j, gate), out, j)
+                    columns[j].append(ended(row[j], j, gate))
+                    part.store(columns[j][-1], out, j)
+            for j, total in enumerate(totals):
+                simd.add(functools.reduce(builder.fadd, columns[j]), total)
 
         yield store
         if gated:
@@ -365,19 +382,21 @@ class _Tiles:
 def tiles(typing, a, a_row, a_step, b, b_row, c, width, rows, depth, columns, adds, ending, bias, gate, floor, pairs):  # type: ignore[no-untyped-def]
     """c[rows, columns] = a[rows, depth] @ b[depth, columns], plus what c held if it `adds`. Then comes the `ending`.
 
-    FLOOR adds `bias` to each row, raises the results to `floor`, and keeps a NaN. The gates take a gradient back
-    through the activation whose outputs are `gate`. They also add each row of c to `bias`, unless that is null.
+    If `gate` is None, the ending may be FLOOR, which adds `bias` to each row, raises the results to `floor`, and keeps
+    a NaN. Otherwise it may be a gate, which takes a gradient back through the activation whose outputs are `gate`, and
+    adds each row of c to `bias`, unless that is null.
 
     a[i, k] lies `i * a_row + k * a_step` floats after `a`. The rows of b are `b_row` floats apart, and those of c and
-    `gate` `width`. The columns are WIDEST, WIDE or BROAD, or else at most BROAD - LANES.
-    Unless `pairs` is None, `a` and `b` hold pairs, and `depth` counts those. Its type decides that when it is compiled.
+    `gate` `width`. The columns are BROAD or at most half that, or in float32, WIDE, WIDEST or up to BROAD - LANES.
+    Unless `pairs` is None, `a` and `b` hold pairs, and `depth` counts those. Each None is decided when it is compiled.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        _Tiles(Simd(builder, None, paired=pairs != types.none), arguments).emit()
+        endings = (PLAIN, FLOOR) if gate == types.none else (PLAIN, RELU_GATE, TANH_GATE)
+        _Tiles(Simd(builder, None, paired=pairs != types.none), endings, arguments).emit()
         return context.get_dummy_value()
 
-    return types.void(*[types.int64] * 14, types.float32, pairs), emit
+    return types.void(*[types.int64] * 13, gate, types.float32, pairs), emit
 
 
 @on_integers
@@ -540,6 +559,7 @@ def _type_strip(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         with builder.goto_entry_block():
             room = builder.alloca(ir.ArrayType(_VECTOR, STRIP_FLOATS // LANES))
+            room.align = 64  # A cache line.
         return builder.ptrtoint(room, _INT)
 
     return types.int64(), emit
