@@ -90,13 +90,15 @@ class CompiledDense:
         self._activation = ACTIVATIONS[layers[-1].activation]
         self._passes: list[dict[int, _DensePass]] = [{} for _ in METHODS]  # By the number of rows.
         self._buffer = Buffers()
-        self._one = aligned(self._standardized_width), aligned(sum(self._hidden_widths)), aligned(self._outputs)
+        y = aligned(1, self._outputs)
+        self._one = aligned(1, self._standardized_width), aligned(sum(self._hidden_widths)), y
+        self._one_row: Floats = y[0]
 
     def predict(self, x: Floats) -> Floats:
-        """Take a vector. Making a batch of it, and a vector of the result, would take as long as a small pass."""
+        """Take a vector. Finding a batch's arrays, and a vector of the result, would take as long as a small pass."""
         inputs, hidden, y = self._one
-        perceptron.forward_one(self._weights, self._table, self.scaling, x, inputs, hidden, y)
-        return y
+        perceptron.forward(self._weights, self._table, self.scaling, x[None], inputs, hidden, y)
+        return self._one_row
 
     def forward(self, x: Floats, method: int) -> Floats:
         made = self._passes[method].get(len(x)) or self._allocate(len(x), method)
