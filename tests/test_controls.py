@@ -71,7 +71,9 @@ def learn_from_set_batches(arena, rank):
     context = ArenaContext(arena, rank)
     learner = arena.plan.algorithm.agent(arena.plan.settings, context).learner
     for step in range(10 + 5 * rank):  # They leave one after another.
-        learner.update(batch_of(rank, step))
+        for place, part in zip(learner.batch, batch_of(rank, step), strict=True):
+            place[:] = part
+        learner.update()
     for finish in context.finishers:
         finish()
 
@@ -146,7 +148,7 @@ def test_many_workers_move_the_target_more_rarely_and_keep_it_behind_their_gradi
     learner = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0)).learner
     arena.arrays["weights/q"][:], arena.arrays["weights/target"][:], seen = 0, 1, []
     for number in range(1, 70):
-        learner.target_updater.move("updates", number)
+        learner.target_updater.after_update(number)
         seen.append(arena.arrays["weights/target"][0])
     assert seen == pytest.approx([(1 - tau) ** (number // period * moves) for number in range(1, 70)], rel=1e-5)
 

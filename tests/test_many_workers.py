@@ -14,6 +14,7 @@ from support import batch_of, make_agent, make_arena, plain_arena
 import hogwild
 from hogwild.config import files
 from hogwild.config.settings import OptimizerSettings
+from hogwild.kernels.minibatches import normalize_advantages
 from hogwild.layers import NetworkSpec
 from hogwild.nets import layout
 from hogwild.nets.optimizers import Optimizer, state_shape
@@ -117,12 +118,12 @@ def test_shared_replay_draws_evenly_from_all_that_the_workers_hold():
 
 
 def test_ppo_normalizes_advantages_over_the_rollouts_that_it_remembers():
-    agent, rng = make_agent(make_arena(algo="ppo", advantage_memory=0.5)), np.random.default_rng(0)
-    first, second = rng.normal([[5], [-1]], [[1], [3]], (2, 30)).astype(np.float32)
-    agent.normalized(first, np.arange(30))
-    pooled = np.concatenate([first, second, second])
+    first, second = np.random.default_rng(0).normal([[5], [-1]], [[1], [3]], (2, 30)).astype(np.float32)
+    pooled, steps, moments = np.concatenate([first, second, second]), np.ones((30, 1), np.float32), np.zeros(3)
     expected = (second - pooled.mean()) / pooled.std()
-    np.testing.assert_allclose(agent.normalized(second, np.arange(30)), expected, rtol=1e-4)
+    for advantages in (first, second):
+        normalize_advantages(steps, 0.5, moments, advantages)
+    np.testing.assert_allclose(second, expected, rtol=1e-4)
 
 
 def layout_of(config=None, **given):

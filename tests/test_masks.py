@@ -61,7 +61,7 @@ def test_dqn_bootstraps_from_the_best_allowed_action(double):
     masker, one = Masker(gym.spaces.Discrete(4)), np.ones(1, np.float32)
     following = np.array([masker.append(one, mask) for mask in ([1, 1, 1, 1], [1, 0, 1, 1], [1, 0, 0, 0])])
     learner = make_agent(arena).learner
-    learner.measure(Batch(following, np.zeros(3, np.int64), one.repeat(3), following, one.repeat(3) / 2))
+    learner.compare(Batch(following, np.zeros(3, np.int64), one.repeat(3), following, one.repeat(3) / 2))
     assert learner.targets.tolist() == [21, 16, 6]
 
 
@@ -71,7 +71,7 @@ def test_rounding_gives_no_chance_to_a_forbidden_last_action():
     action = np.zeros(1, np.int64)
     for logits in rng.normal(size=(50, 4)).astype(np.float32):
         logits[-1] = -1e30
-        scratch, nothing = np.zeros((2, 4), np.float32), np.zeros((1, 0), np.float32)
+        scratch, nothing = np.zeros((3, 4, 1), np.float32), np.zeros((1, 0), np.float32)
         distributions.sample(logits[None], np.array([4]), scratch, state.copy(), step, 0, action, nothing)
         assert action == 2
 

@@ -121,7 +121,8 @@ def test_old_transitions_are_scaled_by_the_latest_statistics(backend):
         # Values in the user's units follow the plain Bellman equation.
         targets = batch.reward + batch.discount * (later.max(1).values.numpy() / gain + baseline)
         errors = targets - (now.numpy().diagonal() / gain + baseline)
-        assert np.abs(agent.learner.measure(batch)) == pytest.approx(gain * np.abs(errors), rel=1e-4)
+        agent.replay.batch.action[:] = batch.action
+        assert np.abs(agent.td_errors(batch)) == pytest.approx(gain * np.abs(errors), rel=1e-4)
 
 
 @given(st.integers(0, 1000), st.floats(-1000, 1000), st.floats(0.01, 10))

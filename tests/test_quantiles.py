@@ -59,7 +59,7 @@ def test_qr_dqn_update_equals_the_papers_under_autograd(
     np.testing.assert_allclose(arena.arrays["weights/q"], before["q"] - 0.1 * flat_gradient(models["q"]), atol=1e-6)
     errors = now[rows, batch.action].mean(1) - targets.mean(1)
     np.testing.assert_allclose(agent.learner.errors, errors.detach(), atol=1e-4)
-    assert agent.learner.loss == pytest.approx(loss.item(), rel=1e-4)
+    assert arena.arrays["gauges"][0, :2] == pytest.approx([loss.item(), 1], rel=1e-4)
 
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
@@ -84,7 +84,7 @@ def test_tqc_update_equals_the_papers_under_autograd(backend, names, kept):
 @given(arrays(np.float32, (3, 9), elements=st.integers(-3, 3)), st.integers(1, 9))
 def test_truncation_keeps_what_sorting_does(pooled, count):
     expected, kept = np.sort(pooled)[:, :count], np.zeros((3, count), np.float32)
-    keep_lowest(pooled, kept)
+    keep_lowest(pooled[:, :5].copy(), pooled[:, 5:].copy(), np.zeros(9, np.float32), kept)
     assert (np.sort(kept) == expected).all()
 
 
@@ -92,7 +92,7 @@ def test_truncation_keeps_what_sorting_does(pooled, count):
 def test_a_nan_is_never_truncated_or_clipped_away(place):
     pooled, kept = np.arange(5, dtype=np.float32)[None], np.zeros((1, 2), np.float32)
     pooled[0, place] = np.nan
-    keep_lowest(pooled, kept)
+    keep_lowest(pooled, pooled, np.zeros(5, np.float32), kept)
     quantiles, gradient = np.zeros((2, 1, 3), np.float32)
     quantile_loss(3, 1.0, quantiles, np.zeros(1, int), kept, np.ones(1, np.float32), np.zeros(1, np.float32), gradient)
     assert np.isnan(gradient).all()

@@ -70,8 +70,8 @@ def test_ppo_replays_whole_rollouts_from_the_memory_that_they_began_with(backend
     arena = plain_arena(algo="ppo", backend=backend, envs_per_worker=2, gamma=GAMMA, gae_lambda=1, **settings)
     scramble(arena, 0.7)
     agent, rng, states, order, clipped = make_agent(arena), np.random.default_rng(0), [None, None], [], 0
-    fit = agent.fit
-    agent.fit = lambda observations, *rest: (order.append(observations[0]), fit(observations, *rest))[1]
+    update = agent.update
+    agent.update = lambda: (update(), order.append(agent.minibatches.batch.observations[0].copy()))
     current = rng.normal(size=(2, 5)).astype(np.float32)
     for first in (0, 2 * LENGTH):
         (weights, step), starts, seen, steps = twin(arena.arrays["weights/actor"]), list(states), {}, {}

@@ -49,7 +49,7 @@ def test_staleness_counts_the_updates_that_overtook_a_gradient(limit, applied):
     gradient, before = np.ones_like(slow.shared), slow.shared.copy()
     for _ in range(3):
         fast.apply(gradient)
-    assert slow.apply(gradient) == (4 if applied else None)
+    assert (slow.apply(gradient), slow.dropped) == ((4, 0) if applied else (0, 1))
     np.testing.assert_allclose(slow.shared, before - 3 - applied, atol=1e-5)
     assert staleness_figures(arena.arrays["staleness"].sum(axis=0)) == {"median": 0, "p99": 3, "max": 3}
     assert (arena.total(Counter.UPDATES), arena.total(Counter.DROPPED)) == (3 + applied, 1 - applied)
@@ -94,7 +94,7 @@ def test_all_workers_contribute_and_explore_differently(train):
 
 def test_workers_get_different_environments():
     arena = make_arena(env="CartPole-v1", workers=4, envs_per_worker=3)
-    assert len({tuple(row) for rank in range(4) for row in next(Worker(arena, rank)._envs).observation}) == 12
+    assert len({tuple(row) for rank in range(4) for row in Worker(arena, rank)._envs.first.observation}) == 12
 
 
 @pytest.mark.parametrize("source", ["python", "numpy", "actions"])

@@ -46,7 +46,8 @@ def test_factor_scales_adams_step_where_scaling_the_gradient_does_not(factor, co
 def test_factor_of_zero_drops_the_update_and_leaves_the_optimizer_alone():
     arena = make_arena(update_rule="toy_rules:Scaling", update_rule_kwargs={"factor": 0})
     before = {name: array.copy() for name, array in arena.learned().items()}
-    assert holds(arena)[0].apply(np.ones_like(before["weights/q"])) is None
+    parameters = holds(arena)[0]
+    assert parameters.apply(np.ones_like(before["weights/q"])) == 0 and parameters.dropped
     assert (arena.total(Counter.UPDATES), arena.total(Counter.DROPPED)) == (0, 1)
     np.testing.assert_equal(arena.learned(), before)
 

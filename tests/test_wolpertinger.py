@@ -64,7 +64,7 @@ def test_acting_and_targets_take_the_critics_best_of_the_allowed_neighbours():
         return max((models[f"critic{suffix}"](torch.tensor([x[0], a / 10 - 1])).item(), a) for a in near)
 
     targets = [best(x, mask, "_target")[0] for x, mask in zip(seen, masks, strict=True)]
-    np.testing.assert_allclose(agent.bootstrap(observations)[:, 0], targets, atol=1e-5)
+    np.testing.assert_allclose(agent.next_values(observations)[:, 0], targets, atol=1e-5)
     actions = act(agent, observations)
     assert actions.tolist() == [best(x, mask, "")[1] for x, mask in zip(seen, masks, strict=True)]
     observe(agent, observations, actions, 0, observations)

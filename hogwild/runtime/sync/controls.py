@@ -64,7 +64,7 @@ class AveragedParameters(SharedParameters):
             return 0
         version = self.version
         assert self._rounds[self._rank] <= version, "a worker posted two gradients for one step"
-        self._admit(self._pulled, math.inf, counted)
+        self._admit(version, self._pulled, math.inf, counted)
         self._gradients[self._rank, : len(gradient)], self._rounds[self._rank] = gradient, version + 1
         number = self._arrive(1)
         if not number and not self._serial:

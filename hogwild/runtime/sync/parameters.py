@@ -93,7 +93,7 @@ class SharedParameters:
         if self._rule or self._probe:
             self._inspect(gradient, counted)
         else:
-            when(self._admit(self._pulled, self._max_staleness, counted), self._step, gradient)
+            when(self._admit(self._version, self._pulled, self._max_staleness, counted), self._step, gradient)
         return staleness.settle(self.shared, self._as_stepped, self._ledger)
 
     def probe_with(self, backpropagate: Callable[[], object], *batch: NDArray[Any]) -> None:
@@ -103,9 +103,9 @@ class SharedParameters:
     def leave(self) -> None:
         """Take note that this worker has made its last update."""
 
-    def _admit(self, pulled: int, most: float, counted: bool) -> bool:
+    def _admit(self, version: int, pulled: int, most: float, counted: bool) -> bool:
         """Count a gradient, and return whether it is at `most` so stale."""
-        return staleness.admit(self._version, pulled, most, counted and self._counted, *self._tallies, self._ledger)
+        return staleness.admit(version, pulled, most, counted and self._counted, *self._tallies, self._ledger)
 
     def _step(self, gradient: Floats, factor: float = 1.0) -> None:
         # It is counted first, since the new version releases a barrier whose workers share this count.
@@ -121,12 +121,13 @@ class SharedParameters:
 
     def _land(self, update: Update) -> None:
         """Apply an update by way of any rule and any probe."""
-        gradient, late, probe = update.gradient, self.version - update.pulled, self._probe
+        version = self.version  # It is read once, so that the rule and the counts see the same staleness.
+        gradient, late, probe = update.gradient, version - update.pulled, self._probe
         stale = probe.before_step(gradient) if probe and update.batch is not None else None
         factor = 1.0
         if self._rule and late <= self._max_staleness:
             factor = self._rule(gradient, update.read, self.shared, late)
-        if self._admit(update.pulled, self._max_staleness if factor else -1, update.counted):
+        if self._admit(version, update.pulled, self._max_staleness if factor else -1, update.counted):
             self._step(gradient, factor)
             if probe:
                 probe.tally()
