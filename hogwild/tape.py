@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.kernels import jit
-from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, assign, count_up, is_off, play
+from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, assign, count_up, play
 from hogwild.kernels.thunks import IS_FLOAT
 
 # An int64 or a float64 with no dimensions. A kernel takes one where its annotation says int or float.
@@ -131,12 +131,12 @@ class Tape:
         results = tuple(Pending(room[n, ...].view(dtype)) for n, dtype in enumerate(thunk.results))
         return results[0] if len(results) == 1 else results or None
 
-    def _add_branch(self, condition: Any, body: Callable[[], object], then: int | None = None) -> None:
-        """After the body the tape goes to the position `then`, or else on."""
-        branch = self._add(BRANCH, self._number(condition), 0)
-        body()
-        if then is not None:
-            self._add(BRANCH, self._number(0), then)
+    def _add_branch(self, condition: Any, target: int = 0) -> int:
+        """Add a jump to the position `target`, unless the condition is above 0. Returns the jump's own position."""
+        return self._add(BRANCH, self._number(condition), target)
+
+    def _land(self, branch: int) -> None:
+        """Have an earlier jump go to whatever is added next."""
         self._words[branch + _HEAD + 1] = len(self._words)
 
     def _add_python(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Pending:
@@ -171,21 +171,32 @@ def is_recording() -> bool:
 def when(condition: Any, body: Callable[..., object], *arguments: Any) -> None:
     """Call `body` if the condition is above 0."""
     if (tape := _recording.tape) and isinstance(condition, Pending | np.ndarray):
-        tape._add_branch(condition, functools.partial(body, *arguments))
+        skip = tape._add_branch(condition)
+        body(*arguments)
+        tape._land(skip)
     elif float(condition) > 0:
         body(*arguments)
 
 
 def unless(condition: Any, body: Callable[..., object], *arguments: Any) -> None:
     """Call `body` where `when` would not."""
-    when(is_off(condition), body, *arguments)
+    if (tape := _recording.tape) and isinstance(condition, Pending | np.ndarray):
+        enter, skip = tape._add_branch(condition), tape._add_branch(False)
+        tape._land(enter)
+        body(*arguments)
+        tape._land(skip)
+    elif not float(condition) > 0:
+        body(*arguments)
 
 
 def repeat_while(test: Callable[[], Any], body: Callable[[], object]) -> None:
     """Call `body` for as long as what `test` returns is above 0."""
     if tape := _recording.tape:
         start = len(tape._words)
-        tape._add_branch(test(), body, then=start)
+        leave = tape._add_branch(test())
+        body()
+        tape._add_branch(False, start)
+        tape._land(leave)
     else:
         while float(test()) > 0:
             body()

@@ -85,8 +85,8 @@ def test_epochs_equal_the_textbook_ones_while_others_move_the_policy(backend, co
 
 def roll_out(arena, before_the_last=lambda: None):
     agent, rng, batches = make_agent(arena), np.random.default_rng(0), []
-    update, batch = agent.update, agent.minibatches.batch
-    agent.update = lambda: (update(), batches.append(batch.observations[batch.steps[:, returns.LIVE] == 1, 0]))
+    update = agent.update
+    agent.update = lambda batch: (batches.append(batch.observations[:, 0].copy()), update(batch))
     for t in range(50):
         seen = np.float32([t, 0, 0, 0, 0])
         action = act(agent, seen)

@@ -71,7 +71,7 @@ def test_ppo_replays_whole_rollouts_from_the_memory_that_they_began_with(backend
     scramble(arena, 0.7)
     agent, rng, states, order, clipped = make_agent(arena), np.random.default_rng(0), [None, None], [], 0
     update = agent.update
-    agent.update = lambda: (update(), order.append(agent.minibatches.batch.observations[0].copy()))
+    agent.update = lambda batch: (order.append(batch.observations[0].copy()), update(batch))
     current = rng.normal(size=(2, 5)).astype(np.float32)
     for first in (0, 2 * LENGTH):
         (weights, step), starts, seen, steps = twin(arena.arrays["weights/actor"]), list(states), {}, {}

@@ -31,7 +31,7 @@ def check(monkeypatch):
             settings = {"learning_starts": 60, "replay.capacity": 400} | settings
         settings = {"steps": steps, "target_score": None} | settings
         run, taped = outcome(settings)
-        assert all(isinstance(worker._play, Tape) for worker in run.workers)
+        assert all(isinstance(worker._play, Tape) and worker._taped is worker._agent for worker in run.workers)
         assert run.arena.steps() == steps and run.arena.total(learners.Counter.UPDATES) > 0
         with monkeypatch.context() as patch:
             patch.setattr(learners, "Tape", lambda function: function)
@@ -105,6 +105,7 @@ VARIANTS = {
     "lstm": ("ppo a3c", {"network.lstm": 8, "rollout_steps": 8}),
     "masked lstm": ("ppo", {"network.lstm": 8, "env": "toy_envs:Guarded-v0"}),
     "masks": ("ppo a3c vtrace", {"env": "toy_envs:Guarded-v0", "env_kwargs": {"sizes": [4, 5]}}),
+    "short last minibatch": ("ppo", {"network.lstm": 8, "batch_size": 32}),
     "shared network": ("ppo vtrace", {"network.shared": True}),
     "early stopping": ("ppo", {"target_kl": 1e-7, "epochs": 6, "advantage_memory": 0.9}),
     "steps that are resets": ("dqn sarsa n-step-q ppo pqn a3c vtrace", {"env": "toy_vectors:Counters-v0"}),

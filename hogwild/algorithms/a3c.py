@@ -66,12 +66,13 @@ class A3CAgent:
         if model.memory:
             model.memory.unroll()
         with self.exclusive:
-            policy, values = model.forward()
+            policy, values = model.forward(batch)
             # V-trace is GAE here, unless a lock has replaced the weights that acted.
-            estimates = *self.values.read(values), model.log_probs(policy)
+            estimates = *self.values.read(values), model.log_probs(batch, policy)
             v_trace(rewards, batch.steps, *estimates, self.gae_lambda, 1, 1, batch.targets, batch.advantages)
-            entropy = model.policy_gradient(policy)
-            model.descend(policy, model.value_loss(values), entropy)
+            self.context.record("entropy", model.policy_gradient(batch, policy))
+            self.context.record("loss", model.value_loss(batch, values))
+            model.descend(batch, policy)
         model.pull()  # To act with.
 
     def end_episode(self, number: int) -> None:

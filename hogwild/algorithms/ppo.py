@@ -108,9 +108,9 @@ class PPOAgent:
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         self.settings, self.context = settings, context
         buffer = rollout_buffer(settings, context.task)
-        span = settings.rollout_steps + 1 if settings.network.lstm else 1
+        sizes = settings.envs_per_worker, settings.batch_size, settings.epochs
         self.whole, seed = Steps.of(buffer.rollouts.observations, buffer.rollouts.steps), context.seed("minibatches")
-        self.minibatches = Minibatches(self.whole, settings.batch_size, settings.epochs, seed, span)
+        self.minibatches = Minibatches(self.whole, *sizes, seed, in_sequences=bool(settings.network.lstm))
         self.model = ActorCritic(settings, context, buffer, self.minibatches.batch, self.surrogate)
         self.values = StateValues(buffer.rollouts, self.model.value_final)
         self.exclusive = context.exclusive()  # Each minibatch pulls for itself.
@@ -142,26 +142,26 @@ class PPOAgent:
         return self.minibatches.take_due()
 
     def learn(self) -> None:
-        when(self.minibatches.left, self.update)  # There are fewer than were due if `target_kl` ends the epochs early.
+        # There are fewer than were due if `target_kl` ends the epochs early.
+        when(self.minibatches.left, self.minibatches.deal, self.update)
 
-    def update(self) -> None:
-        """Take a step on the next minibatch."""
-        model, minibatches = self.model, self.minibatches
-        minibatches.deal()
+    def update(self, batch: Steps) -> None:
+        model, minibatches, record = self.model, self.minibatches, self.context.record
         if model.memory:
-            model.memory.unroll(minibatches.chosen)
+            model.memory.unroll(minibatches.chosen[: len(batch.steps) // (self.settings.rollout_steps + 1)])
         with self.exclusive:
             model.pull()
-            policy, values = model.forward()
-            divergence, clipped = self.surrogate(model.log_probs(policy))
-            entropy = model.policy_gradient(policy)
-            model.descend(policy, model.value_loss(values), entropy)
-        self.context.record("clipped", clipped)
+            policy, values = model.forward(batch)
+            divergence, clipped = self.surrogate(batch, model.log_probs(batch, policy))
+            record("entropy", model.policy_gradient(batch, policy))
+            record("loss", model.value_loss(batch, values))
+            model.descend(batch, policy)
+        record("clipped", clipped)
         stop_early(divergence, self.settings.target_kl or math.inf, self.divergence, minibatches.progress)
         unless(minibatches.left, self.end_epochs)
 
-    def surrogate(self, log_probs: Floats) -> tuple[float, float]:
-        batch, clip_range, weights = self.minibatches.batch, self.settings.clip_range, self.model.weights
+    def surrogate(self, batch: Steps, log_probs: Floats) -> tuple[float, float]:
+        clip_range, weights = self.settings.clip_range, self.model.weights
         return clipped_surrogate(batch.steps, log_probs, batch.advantages, clip_range, batch.share, weights)
 
     def end_epochs(self) -> None:

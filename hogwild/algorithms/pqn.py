@@ -61,7 +61,8 @@ class PQNAgent:
         self.buffer = RolloutBuffer(envs, settings.rollout_steps, size, 1, settings.gamma)
         rollouts = self.buffer.rollouts
         self.whole = Steps.of(rollouts.observations, rollouts.steps)
-        self.minibatches = Minibatches(self.whole, settings.batch_size, settings.epochs, context.seed("minibatches"))
+        seed = context.seed("minibatches")
+        self.minibatches = Minibatches(self.whole, envs, settings.batch_size, settings.epochs, seed)
         observations = self.minibatches.batch.observations
         action, weights = np.zeros(len(observations), np.int64), np.zeros(len(observations), np.float32)
         self.learner = QRegression(settings, context, observations, action, weights)
@@ -93,11 +94,14 @@ class PQNAgent:
         return self.minibatches.take_due()
 
     def learn(self) -> None:
-        batch, learner = self.minibatches.deal(), self.learner
+        self.minibatches.deal(self.update)
+
+    def update(self, batch: Steps) -> None:
+        learner, rows = self.learner, len(batch.steps)
         read_batch(batch.steps, batch.targets, batch.share, learner.action, learner.targets, learner.weights)
         with learner.exclusive:
             learner.parameters.pull()
-            learner.fit()
+            learner.fit(rows)
         unless(self.minibatches.left, learner.parameters.pull)  # To act with.
 
     def end_episode(self, number: int) -> None:

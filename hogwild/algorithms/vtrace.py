@@ -94,11 +94,12 @@ class VTraceAgent:
         model, batch, rewards = self.model, self.batch, self.context.reward_scaling
         model.pull()  # The correction allows for it, so the gradient may as well be fresh.
         with self.exclusive:
-            policy, values = model.forward()
-            estimates = *self.values.read(values), model.log_probs(policy)
+            policy, values = model.forward(batch)
+            estimates = *self.values.read(values), model.log_probs(batch, policy)
             v_trace(rewards, batch.steps, *estimates, *self.traces, batch.targets, batch.advantages)
-            entropy = model.policy_gradient(policy)
-            model.descend(policy, model.value_loss(values), entropy)
+            self.context.record("entropy", model.policy_gradient(batch, policy))
+            self.context.record("loss", model.value_loss(batch, values))
+            model.descend(batch, policy)
         model.pull()  # To act with.
 
     def end_episode(self, number: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,10 @@ from hogwild.buffers.storage import Storage
 from hogwild.interfaces import Floats, Transitions
 from hogwild.kernels import minibatches
 from hogwild.kernels.minibatches import EPOCH, LEFT, SIZE, SPAN, choose_rollouts, put_rows, take_rows
-from hogwild.kernels.playback import assign, count_round, increase, take
+from hogwild.kernels.playback import assign, count_round, exceeds, increase, take
 from hogwild.kernels.randomness import seeded
 from hogwild.kernels.returns import ACTION, record
-from hogwild.tape import Cell, cell, cell_at
+from hogwild.tape import Cell, cell, cell_at, unless, when
 
 
 class Rollouts(NamedTuple):
@@ -38,6 +38,10 @@ class Steps(NamedTuple):
     def of(cls, observations: Floats, steps: Floats, share: float = 1.0) -> Steps:
         advantages, targets = np.zeros((2, len(steps)), np.float32)
         return cls(observations, steps, advantages, targets, cell(share))
+
+    def first(self, rows: int) -> Steps:
+        observations, steps, advantages, targets = (part[:rows] for part in self[:4])
+        return Steps(observations, steps, advantages, targets, self.share)
 
 
 def rollout_bytes(length: int, observation_size: int, action_size: int) -> int:
@@ -93,14 +97,17 @@ class RolloutReplay:
 class Minibatches:
     """Deals out the live steps of `whole`, in a new order for each epoch, into the arrays of `batch`.
 
-    With a `span` it deals whole rollouts of so many rows, for a network that has a memory. A minibatch then has as many
+    `in_sequences` it deals whole rollouts, for a network that has a memory. A minibatch then has as many
     as fit into `size` steps, and at least one.
     """
 
-    def __init__(self, whole: Steps, size: int, epochs: int, seed: int, span: int = 1) -> None:
+    def __init__(self, whole: Steps, envs: int, size: int, epochs: int, seed: int, in_sequences: bool = False) -> None:
+        self._span = span = len(whole.steps) // envs if in_sequences else 1
+        units = envs if in_sequences else len(whole.steps) - envs  # The last row of each rollout is no step.
         self._whole, self._epochs, self._random_state = whole, epochs, seeded(seed)
-        self._order = np.zeros(len(whole.steps) // span, np.int64)
-        self.chosen = np.zeros(min(max(1, size // max(1, span - 1)), len(self._order)), np.int64)  # Steps or rollouts.
+        self._order = np.zeros(units, np.int64)
+        self.chosen = np.zeros(min(max(1, size // max(1, span - 1)), units), np.int64)  # Steps or rollouts.
+        self._left_over = units % len(self.chosen)
         observations, steps = (np.zeros((len(self.chosen) * span, part.shape[1]), np.float32) for part in whole[:2])
         self.batch = Steps.of(observations, steps)
         self.progress = np.zeros(minibatches.CELLS, np.int64)
@@ -115,8 +122,14 @@ class Minibatches:
         """Return how many minibatches have fallen due since the last call."""
         return take(self._due)
 
-    def deal(self) -> Steps:
+    def deal(self, learn: Callable[[Steps], object]) -> None:
+        """Fill `batch`, and have `learn` take it, or only its first rows if it is an epoch's short last one."""
         count = minibatches.choose(self._order, self._random_state, self.progress, self.chosen)
         whole, batch = self._whole, self.batch
         minibatches.gather(self.chosen, count, *whole[:4], *batch[:4], batch.share)
-        return batch
+        if self._left_over:
+            is_long = exceeds(count, self._left_over)
+            when(is_long, learn, batch)
+            unless(is_long, learn, batch.first(self._left_over * self._span))
+        else:
+            learn(batch)

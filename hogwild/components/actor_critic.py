@@ -91,7 +91,7 @@ def rollout_buffer(settings: PolicyGradientSettings, task: Task) -> RolloutBuffe
 
 
 class ActorCritic:
-    """A worker's actor and critic. They act into `buffer`, and learn from whatever is in the arrays of `batch`.
+    """A worker's actor and critic. They act into `buffer`, and learn from `batch`, or from its first rows.
 
     `weights` are each row's factor on ∇ log π. They are the advantages, unless `weigh` sets them from log π.
     """
@@ -102,9 +102,9 @@ class ActorCritic:
         context: Context,
         buffer: RolloutBuffer,
         batch: Steps,
-        weigh: Callable[[Floats], object] | None = None,
+        weigh: Callable[[Steps, Floats], object] | None = None,
     ) -> None:
-        self._settings, self._context, self.buffer, self._batch, self._weigh = settings, context, buffer, batch, weigh
+        self._settings, self.buffer, self._weigh = settings, buffer, weigh
         task, shared = context.task, settings.network.shared
         self.actions, self._random_state = Distribution(settings, task), randomness.seeded(context.seed("actions"))
         self.blocks = [context.parameters(name) for name in (("actor",) if shared else ("actor", "critic"))]
@@ -119,7 +119,7 @@ class ActorCritic:
             lstm = cast(Recurrent, self.blocks[0].network)
             self.memory = LSTMStates(lstm, buffer, settings.envs_per_worker, self._anchor)
         else:
-            self.blocks[0].probe_with(self._backpropagate, *batch)
+            self.blocks[0].probe_with(functools.partial(self._backpropagate, batch), *batch)
 
         rows = len(batch.steps)
         self.weights = np.zeros(rows, np.float32) if weigh else batch.advantages
@@ -151,54 +151,51 @@ class ActorCritic:
             self.memory.recall(row)
         return self.critic.predict(observation)[-1:]
 
-    def forward(self) -> tuple[Floats, Floats]:
-        """Return the actor's outputs for the batch, and the critic's, whose last column is the value."""
-        policy = self.actor.forward(self._batch.observations)
-        return policy, policy if self.critic is self.actor else self.critic.forward(self._batch.observations)
+    def forward(self, batch: Steps) -> tuple[Floats, Floats]:
+        """Return the actor's outputs, and the critic's, whose last column is the value."""
+        policy = self.actor.forward(batch.observations)
+        return policy, policy if self.critic is self.actor else self.critic.forward(batch.observations)
 
-    def log_probs(self, policy: Floats) -> Floats:
+    def log_probs(self, batch: Steps, policy: Floats) -> Floats:
         """Of the batch's actions. Call this before `policy_gradient`."""
-        log_probs(policy, self.actions.sizes, self._work, self._batch.steps, self._log_probs)
+        log_probs(policy, self.actions.sizes, self._work, batch.steps, self._log_probs)
         return self._log_probs
 
-    def policy_gradient(self, policy: Floats) -> float:
+    def policy_gradient(self, batch: Steps, policy: Floats) -> float:
         """Of −weight × log π, with the entropy bonus and the output penalty. Returns the mean entropy."""
-        batch, terms = self._batch, (self._settings.entropy_bonus, self._settings.output_penalty)
+        terms = self._settings.entropy_bonus, self._settings.output_penalty
         read = policy, self.actions.sizes, self._work
         return policy_gradient(*read, batch.steps, self.weights, *terms, batch.share, self._dpolicy)
 
-    def value_loss(self, values: Floats) -> float:
-        batch = self._batch
+    def value_loss(self, batch: Steps, values: Floats) -> float:
         return value_loss(batch.steps, batch.targets, values, self._settings.value_weight, batch.share, self._dvalues)
 
-    def descend(self, policy: Floats, loss: float, entropy: float) -> None:
-        """Step both networks down the gradients that were last found, and record the two figures."""
-        self._backward_through_actor(policy)
+    def descend(self, batch: Steps, policy: Floats) -> None:
+        """Step both networks down the gradients that were last found."""
+        self._backward_through_actor(batch, policy)
         self.blocks[0].apply(self.actor.gradient)
         if self.critic is not self.actor:
-            unless(self.blocks[0].dropped, self._step_critic)
-        self._context.record("loss", loss)
-        self._context.record("entropy", entropy)
+            unless(self.blocks[0].dropped, self._step_critic, len(policy))
 
-    def _backward_through_actor(self, policy: Floats) -> None:
+    def _backward_through_actor(self, batch: Steps, policy: Floats) -> None:
+        dpolicy = self._dpolicy[: len(policy)]
         if self._anchor:  # On the logits and the means. A clone has learned no deviations, so they stay free.
-            held = self.actions.outputs - self._deviations
-            self._anchor.pull_outputs(self._batch.observations, policy[:, :held], self._dpolicy)
-        self.actor.backward(self._dpolicy)
+            self._anchor.pull_outputs(batch.observations, policy[:, : self.actions.outputs - self._deviations], dpolicy)
+        self.actor.backward(dpolicy)
 
-    def _step_critic(self) -> None:
-        self.critic.backward(self._dvalues)
+    def _step_critic(self, rows: int) -> None:
+        self.critic.backward(self._dvalues[:rows])
         self.blocks[1].apply(self.critic.gradient)
 
-    def _backpropagate(self) -> None:
-        policy = self.actor.forward(self._batch.observations)
-        found = self.log_probs(policy)
+    def _backpropagate(self, batch: Steps) -> None:
+        policy = self.actor.forward(batch.observations)
+        found = self.log_probs(batch, policy)
         if self._weigh:
-            self._weigh(found)
-        self.policy_gradient(policy)
+            self._weigh(batch, found)
+        self.policy_gradient(batch, policy)
         if self.critic is self.actor:
-            self.value_loss(policy)
-        self._backward_through_actor(policy)
+            self.value_loss(batch, policy)
+        self._backward_through_actor(batch, policy)
 
 
 def actor_critic_blueprint(settings: PolicyGradientSettings, task: Task) -> Blueprint:

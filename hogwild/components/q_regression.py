@@ -49,9 +49,10 @@ class QRegression:
         return td_loss(values, self.action, self.targets, self.weights, self._huber, self.errors, self.doutputs)
 
     def backward(self, values: Floats) -> None:
+        rows = len(values)
         if self._anchor:
-            self._anchor.keep_best_action(self.observation, values, self.errors, self.doutputs)
-        self._backward(self.doutputs)
+            self._anchor.keep_best_action(self.observation[:rows], values, self.errors[:rows], self.doutputs[:rows])
+        self._backward(self.doutputs[:rows])
 
     def _backward(self, doutputs: Floats) -> None:
         self.q.backward(doutputs)
@@ -62,14 +63,14 @@ class QRegression:
         record_value(self.context, number, self.targets, self.weights)
         return number
 
-    def fit(self) -> int:
-        """Take one step toward the `targets`, and return its number."""
+    def fit(self, rows: int | None = None) -> int:
+        """Take one step toward the `targets`, or their first `rows`, and return its number."""
         self.cut_off_targets()
-        self.context.record("loss", self._backpropagate())
+        self.context.record("loss", self._backpropagate(rows))
         return self.apply()
 
-    def _backpropagate(self) -> float:
-        values = self.q.forward(self.observation)
+    def _backpropagate(self, rows: int | None = None) -> float:
+        values = self.q.forward(self.observation[:rows])
         loss = self.td_loss(values)
         self.backward(values)
         return loss

@@ -97,6 +97,6 @@ def falls_on(number: int, period: int, phase: int) -> bool:
     return number > 0 and number % period == phase
 
 
-@kernel("float64")
-def is_off(condition: float) -> bool:
-    return not condition > 0
+@kernel("float64 float64")
+def exceeds(first: float, second: float) -> bool:
+    return first > second

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
@@ -151,35 +153,43 @@ def td_loss(
     return total * share
 
 
+@helper
+def _sum_over_actions(row: Floats, column: Any, end: np.uint64, width: np.uint64) -> np.float32:
+    """LLVM leaves a loop of this form as it is. Vectorized, a loop over a few actions would be mostly overhead."""
+    total = np.float32(0)
+    while column < end:
+        total += row[column]
+        column += width
+    return total
+
+
+@helper
+def _shift_actions(row: Floats, column: Any, end: np.uint64, width: np.uint64, shift: np.float32, out: Floats) -> None:
+    while column < end:
+        out[column] = row[column] + shift
+        column += width
+
+
 @kernel("matrix matrix")
 def dueling(heads: Floats, values: Floats) -> None:
     """values[b, a] = V + A[a] − mean(A), where heads[b] is A followed by V (Wang et al. 2016).
 
     V and each A[a] may be several quantiles, which are combined one by one.
     """
-    end = values.shape[1]
-    width = heads.shape[1] - end
-    actions = end // width
+    end = np.uint64(values.shape[1])
+    width = np.uint64(heads.shape[1]) - end
     for b in range(len(values)):
         for i in range(width):
-            total = np.float32(0)
-            for a in range(actions):
-                total += heads[b, a * width + i]
-            for a in range(actions):
-                values[b, a * width + i] = heads[b, end + i] + heads[b, a * width + i] - total / np.float32(actions)
+            mean = _sum_over_actions(heads[b], i, end, width) * np.float32(width / end)
+            _shift_actions(heads[b], i, end, width, heads[b, end + i] - mean, values[b])
 
 
 @kernel("matrix matrix")
 def dueling_backward(dvalues: Floats, dheads: Floats) -> None:
     """The gradient with respect to `dueling`'s heads, given the one with respect to its values."""
-    end = dvalues.shape[1]
-    width = dheads.shape[1] - end
-    actions = end // width
+    end = np.uint64(dvalues.shape[1])
+    width = np.uint64(dheads.shape[1]) - end
     for b in range(len(dvalues)):
         for i in range(width):
-            total = np.float32(0)
-            for a in range(actions):
-                total += dvalues[b, a * width + i]
-            for a in range(actions):
-                dheads[b, a * width + i] = dvalues[b, a * width + i] - total / np.float32(actions)
-            dheads[b, end + i] = total
+            dheads[b, end + i] = total = _sum_over_actions(dvalues[b], i, end, width)
+            _shift_actions(dvalues[b], i, end, width, -total * np.float32(width / end), dheads[b])

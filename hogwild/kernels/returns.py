@@ -101,6 +101,8 @@ def read_batch(steps: Floats, given: Floats, share: float, action: Ints, targets
     """Lay steps and their targets out for `td_loss`, whose mean over all rows is then one over the live ones."""
     for row in range(len(steps)):
         action[row], targets[row], weights[row] = steps[row, ACTION], given[row], steps[row, LIVE] * share * len(steps)
+    for row in range(len(steps), len(weights)):
+        weights[row] = 0
 
 
 @helper

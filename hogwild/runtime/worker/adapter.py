@@ -1,16 +1,17 @@
-"""Running an agent that takes one transition at a time."""
+"""Running an agent that cannot be recorded, or that takes one transition at a time."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from numpy.typing import NDArray
 
 from hogwild.envs.spaces.actions import write_action
 from hogwild.errors import InputError
-from hogwild.interfaces import Agent, BatchAgent, Floats, Task, Transitions
+from hogwild.interfaces import Agent, BatchAgent, Floats, Task, Transitions, Updating
+from hogwild.tape import in_python
 
 
 def _accepts(method: Callable[..., Any], arguments: int) -> bool:
@@ -49,3 +50,28 @@ class SingleTransitions:
     def observe(self, step: Transitions) -> None:
         outcome = step.reward.item(), step.next_observation[0].copy(), step.terminated.item(), step.truncated.item()
         self._agent.observe(self._observation, self._action, *outcome)
+
+
+class InPython:
+    """An agent as one that a tape can hold: it returns to Python for each call."""
+
+    def __init__(self, agent: Updating) -> None:
+        self.advance, self.end_episode, self._agent = agent.advance, agent.end_episode, agent
+
+    @in_python
+    def act(self, observation: Floats, out: NDArray[Any]) -> None:
+        returned = cast(Callable[..., object], self._agent.act)(observation, out)
+        if returned is not None and returned is not out:
+            raise InputError("A BatchAgent's act must write its actions into `out`, and not return them.")
+
+    @in_python
+    def observe(self, step: Transitions) -> None:
+        self._agent.observe(step)
+
+    @in_python
+    def updates_due(self) -> int:
+        return self._agent.updates_due() or 0
+
+    @in_python
+    def learn(self) -> None:
+        self._agent.learn()

@@ -11,13 +11,12 @@ from typing import Any, cast
 import numpy as np
 
 from hogwild.envs.simulators.vector import VectorEnv
-from hogwild.errors import InputError
 from hogwild.interfaces import Updating
 from hogwild.kernels.turns import ACTING, ENVIRONMENT, LEARNING, REPORTING, accumulate, begin_batch
 from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter, Flag
-from hogwild.runtime.worker.adapter import SingleTransitions, takes_single_transitions
+from hogwild.runtime.worker.adapter import InPython, SingleTransitions, takes_single_transitions
 from hogwild.runtime.worker.context import ArenaContext
 from hogwild.runtime.worker.environments import Environments
 from hogwild.runtime.worker.stopwatch import Stopwatch
@@ -32,7 +31,7 @@ _FIELDS = len(Episode._fields)
 
 
 class Worker:
-    """Acts, steps its environments, observes and learns. If its agent is recordable, it plays turns from a tape."""
+    """Acts, steps its environments, observes and learns. It plays each turn from a tape."""
 
     def __init__(self, arena: Arena, learner: int, pause: Callable[[], object] | None = None) -> None:
         plan, settings = arena.plan, arena.plan.settings
@@ -45,6 +44,7 @@ class Worker:
         # An agent for single transitions gets one environment after another, each as a batch of one row.
         single = takes_single_transitions(agent, settings.algo)
         self._agent: Updating = cast(Updating, SingleTransitions(agent, plan.task)) if single else agent
+        self._taped = self._agent if is_recordable(agent) and settings.backend == "compiled" else InPython(self._agent)
         self._width = width = 1 if single else settings.envs_per_worker
         self._envs = Environments(arena, learner, context, width)
         self.close, self.lender, context.first_env = self._envs.close, self._envs.lender, self._envs.first
@@ -57,13 +57,13 @@ class Worker:
         imitates = self._in_step and not context.mode.has_barrier
         self._turns_per_advance, self._turns_to_advance = _FEWEST_BATCHES if imitates else 1, 0
         self._leaves_updates = hasattr(self._agent, "updates_due")
-        self._updates = Updates(arena, context, self._agent, self._in_step)
+        self._updates = Updates(arena, context, self._taped, self._in_step)
 
         self._batches_left, self._steps = cell(0), cell_at(arena.counters, learner, _STEPS)
         self._ends = cell_at(arena.arrays["flags"], _STOP), arena.arrays["clock"], self._stopwatch.watch
         self._play: Callable[[], None] = self._take_batches
         self._make_update: Callable[[], None] = self._updates.make_one
-        if is_recordable(agent) and settings.backend == "compiled":
+        if width == settings.envs_per_worker:  # Otherwise each batch is in other arrays.
             self._play = Tape(self._play)
             if self._in_step and self._leaves_updates:
                 self._make_update = Tape(self._make_update)
@@ -121,15 +121,12 @@ class Worker:
 
     def _take_batch(self) -> None:
         env, lap = self._envs.next(), self._stopwatch.lap
-        action = env.transitions.action
-        returned = cast(Callable[..., object], self._agent.act)(env.observation, action)
-        if returned is not None and returned is not action:
-            raise InputError("A BatchAgent's act must write its actions into `out`, and not return them.")
+        self._taped.act(env.observation, env.transitions.action)
         lap(ACTING)
         taken, ended = self._envs.step(env)
         accumulate(self._steps, taken)
         lap(ENVIRONMENT)
-        self._agent.observe(env.transitions)
+        self._taped.observe(env.transitions)
         if self._leaves_updates:
             self._updates.after_step()
         lap(LEARNING)
