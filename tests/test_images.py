@@ -16,6 +16,7 @@ from hogwild.buffers.packing import Packer, Packing
 from hogwild.buffers.storage import Storage
 from hogwild.buffers.uniform import UniformReplay
 from hogwild.interfaces import Image, NetworkSpec
+from hogwild.kernels.frames import bytes_from_planes, from_planes, to_planes
 from hogwild.nets import convolutions, layout
 from hogwild.nets.backends import make_network
 
@@ -232,6 +233,22 @@ def test_other_algorithms_train_their_convolutions(algo, more):
     assert blocks
     for name, block in blocks.items():
         assert layout.split(block.shape, run.arena.arrays[f"weights/{name}"] - before[name])[0][0].any(), name
+
+
+@pytest.mark.parametrize("pixels", [31, 32, 77])
+@pytest.mark.parametrize("channels", range(1, 6))
+def test_planes_are_an_images_transpose_and_leave_the_rest_of_its_row_alone(channels, pixels):
+    planes = np.random.default_rng(0).integers(256, size=(3, channels, pixels), dtype=np.uint8)
+    expected = np.pad(planes.transpose(0, 2, 1).reshape(3, -1), ((0, 0), (0, 5)), constant_values=9)
+    for kernel, dtype in (bytes_from_planes, np.uint8), (from_planes, np.float32):
+        kernel(planes, rows := np.full(expected.shape, 9, dtype))
+        np.testing.assert_array_equal(rows, expected)
+    found = np.zeros_like(planes[0])
+    assert to_planes(rows[0], found)
+    np.testing.assert_array_equal(found, planes[0])
+    for not_a_byte in 0.5, -1, 256, 1e20, np.inf, np.nan:
+        rows[0, channels * pixels - 1] = not_a_byte
+        assert not to_planes(rows[0], found)
 
 
 def test_atari_is_preprocessed_once_and_learns_from_clipped_rewards_but_logs_whole_games():
