@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from hogwild.layers import Image, NetworkSpec
+from hogwild.layers import Image, LayerNorm, NetworkSpec
 from hogwild.nets import convolutions, layout
+from hogwild.nets.arrays import FORWARD
 from hogwild.nets.backends import make_network
+from hogwild.nets.compiled_layers import CompiledLayerNorm
 from hogwild.nets.torch_modules import Layers
 
 
@@ -135,6 +137,28 @@ def test_outputs_and_gradients_equal_autograds(backend, spec, sequences, steps):
 def test_named_convolutions_equal_autograds_over_several_groups_of_images(name, image, rows):
     trunk = convolutions.trunk(name, Image(*image, 1 / 255, True))
     check(NetworkSpec(trunk.features, (512,), 6, "relu", trunk), "compiled", rows, 1)
+
+
+@pytest.mark.parametrize("filters", [8, 16, 48])
+@pytest.mark.parametrize(("channels", "size", "stride"), [(3, 4, 2), (7, 3, 1), (1, 5, 2), (1, 1, 2)])
+def test_few_filters_equal_autograds_whether_a_patchs_rows_are_even_or_odd(filters, channels, size, stride):
+    trunk = convolutions.trunk(((filters, size, stride), (3, 2, 1)), Image(13, 12, channels, 1 / 255, True))
+    check(NetworkSpec(trunk.features, (), 6, "relu", trunk), "compiled", 5, 1)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_layer_norm_equals_autograds_over_many_long_rows(activation):
+    check(NetworkSpec(5, (2077,), 3, activation, layer_norm=True), "compiled", 19, 1)
+
+
+@pytest.mark.parametrize("learns", [True, False])
+def test_layer_norm_keeps_its_digits_in_rows_that_are_far_from_zero_or_begin_with_outliers(learns):
+    x = np.random.default_rng(0).standard_normal((4, 6400), np.float32)
+    x[0] += 1000
+    x[1, 0], x[2, :64], x[3] = 1e4, 1e4, 7.3
+    weights = np.repeat(np.float32([1, 0]), 6400)
+    found = CompiledLayerNorm(LayerNorm(6400), weights, np.zeros_like(weights), learns).forward(x.copy(), FORWARD)
+    np.testing.assert_allclose(found, functional.layer_norm(torch.tensor(x).double(), [6400]), rtol=2e-4, atol=2e-4)
 
 
 @given(spec=specs(), steps=st.integers(1, 4))

@@ -74,6 +74,7 @@ LAYERS = [
     (Convolution((7, 5, 6), 102, (3, 2), 1), 4),
     (Convolution((6, 6, 8), 8, (1, 1), 1), 3),
     (Convolution((84, 84, 4), 32, (8, 8), 4), 3),
+    (Convolution((22, 18, 6), 16, (3, 3), 1, gain=0.5), 7),  # Its images are scaled and rounded in pieces.
 ]
 
 
@@ -100,9 +101,10 @@ def test_layer_sums_the_products_of_rounded_factors(layer, rows, fenced_pairs):
     expected.backward(torch.tensor(dy).double())
     ours, gradient = compiled(layer, weights)
     narrow = isinstance(layer, Dense) and layer.outputs <= 8 < layer.inputs  # Its gradient is not rounded.
+    gain = getattr(layer, "gain", 1)  # A convolution gives the gradient of its images once they are scaled.
     for _ in range(2):  # Nothing of one pass may be left in the next.
         assert error(ours.forward(x, FORWARD), expected) < 1e-6
-        assert error(ours.backward(dy.copy(), True, True), inputs.grad) < 1e-6
+        assert error(gain * ours.backward(dy.copy(), True, True), inputs.grad) < 1e-6
         assert error(gradient, block.grad) < (1e-2 if narrow else 1e-6)
 
 

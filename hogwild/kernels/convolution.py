@@ -13,54 +13,96 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.kernels.activations import RELU, through
+from hogwild.kernels.activations import LINEAR, RELU, through
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
 from hogwild.kernels.matmul import NO_FLOOR, address, pair_rows, transpose
-from hogwild.kernels.patches import patch_product
+from hogwild.kernels.patches import Span, patch_product
 from hogwild.kernels.scaling import LIMIT
-from hogwild.kernels.tile import LANES, floats_at, pair_along, widest_vectors
+from hogwild.kernels.tile import LANES, floats_at, move, pair_across, pair_along, widest_vectors
 
 Bytes = NDArray[np.uint8]
 # The rows of `places`: where each patch begins, where each row of patches begins, where each number of a patch lies
-# within it, and the multiples of the number of filters. The last row is where each row of a patch begins.
-PATCHES, PATCH_ROWS, WITHIN_PATCH, BY_FILTERS, KERNEL_ROWS = range(5)
-HALVED = 5  # So many rows further on, the same offsets are counted in pairs.
+# within it, where that number's sums for the kernel's gradient go, the multiples of the number of filters, and where
+# each row of a patch begins.
+PATCHES, PATCH_ROWS, WITHIN_PATCH, SUMS, BY_FILTERS, KERNEL_ROWS = range(6)
+HALVED = 6  # So many rows further on, the same offsets are counted in pairs.
 # The numbers in `shape`. SIZE is an image's, TALL and RUN are a patch's rows and the numbers in each, and STEP is how
-# far apart two neighbouring patches begin.
-GROUP, SIZE, TALL, RUN, STEP, OUT_HEIGHT, OUT_WIDTH, FILTERS, ACTIVATION = range(9)
+# far apart two neighbouring patches begin. LISTED counts the entries of WITHIN_PATCH, which may repeat some numbers.
+GROUP, SIZE, TALL, RUN, STEP, OUT_HEIGHT, OUT_WIDTH, FILTERS, ACTIVATION, LISTED = range(10)
 PADDING = LANES  # After each row of a copy of the kernel, so that the rows do not all share a few sets of the cache.
+_PIECE = 1024  # So many floats of two images stay in the first cache between being scaled and being rounded.
 _ZERO, _LIMIT = np.float32(0), np.float32(LIMIT)
 _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
+_NO_SPANS = ((_0, _0),) * 3
 
 
 @helper
-def _scale(image: NDArray[np.generic], scaling: Floats, gain: np.float32, size: int, place: int) -> None:
+def _scale(image: NDArray[np.generic], scaling: Floats, gain: np.float32, start: int, size: int, place: int) -> None:
+    """Write so many of the image's numbers, from `start` on."""
     widest_vectors()
-    out = floats_at(place)
+    values, out = image[start:], floats_at(place)
     if not scaling.size:
         for i in range(size):
-            out[i] = np.float32(image[i]) * gain
+            out[i] = np.float32(values[i]) * gain
         return
-    means, gains = scaling[0], scaling[1]
+    means, gains = scaling[0, start:], scaling[1, start:]
     for i in range(size):
-        value = (np.float32(image[i]) - means[i]) * gains[i]
+        value = (np.float32(values[i]) - means[i]) * gains[i]
         value = _LIMIT if value > _LIMIT else value
         out[i] = gain * (-_LIMIT if value < -_LIMIT else value)
 
 
 @helper
 def _images(
-    x: Floats, frames: Bytes, scaling: Floats, gain: np.float32, first: int, count: int, size: int, room: Floats
+    x: Floats,
+    frames: Bytes,
+    scaling: Floats,
+    gain: np.float32,
+    first: int,
+    count: int,
+    size: int,
+    room: Floats,
+    pairs: int | None,
+    across: int,
 ) -> int:
-    """Return the address of a group's images as scaled floats, one after another."""
-    if not len(frames) and not scaling.size and gain == 1 and x.shape[1] == size:
-        return address(x) + 4 * first * size
-    for n in range(count):
-        if len(frames):
-            _scale(frames[first + n], scaling, gain, size, address(room) + 4 * n * size)
-        else:
-            _scale(x[first + n], scaling, gain, size, address(room) + 4 * n * size)
-    return address(room)
+    """Return the address of a group's images as scaled floats, one after another.
+
+    Or else it is `pairs`, into which they are rounded. A pair is of neighbouring numbers, or `across` two images.
+    """
+    ready = not len(frames) and not scaling.size and gain == 1 and x.shape[1] == size
+    images = address(x) + 4 * first * size if ready else address(room)
+    piece = size if pairs is None or ready else _PIECE
+    for start in range(0, size, piece):
+        some, before = min(piece, size - start), _0
+        for n in range(count):
+            # Pieces are rounded at once, so they take turns in two places.
+            place = images + 4 * (n * size if piece >= size else n % 2 * piece)
+            if len(frames):
+                _scale(frames[first + n], scaling, gain, start, some, place)
+            elif not ready:
+                _scale(x[first + n], scaling, gain, start, some, place)
+            if pairs is not None:
+                if not across:
+                    pair_along(place, some, pairs + 2 * (n * size + start))
+                elif n % 2 or n == count - 1:
+                    even, odd = (before, place) if n % 2 else (place, _0)
+                    pair_across(even, odd, some, pairs + 4 * (n // 2 * size + start))
+            before = place
+    if pairs is not None:
+        return pairs
+    return images
+
+
+@helper
+def _spans(x: Floats, frames: Bytes, one: Floats, other: Floats, first: int, count: int) -> tuple[Span, Span, Span]:
+    """Return where a group lies, in the images and in two arrays of outputs. After the last, the spans are empty."""
+    images, size = (address(frames), frames.strides[0]) if len(frames) else (address(x), x.strides[0])  # type: ignore[arg-type]
+    count, row = min(count, len(one) - first), one.strides[0]
+    return (
+        (images + first * size, count * size),
+        (address(one) + first * row, count * row),
+        (address(other) + first * row, count * row),
+    )
 
 
 @helper
@@ -92,12 +134,10 @@ def forward_pass(
     bias, floor = address(weights) + 4 * filters * depth, _ZERO if shape[ACTIVATION] == RELU else NO_FLOOR
     for first in range(0, len(y), shape[GROUP]):
         count = min(shape[GROUP], len(y) - first)
-        images = _images(x, frames, scaling, gain, first, count, shape[SIZE], room)
-        if pairs is not None:
-            pair_along(images, count * shape[SIZE], pairs)
-            images = pairs
+        images = _images(x, frames, scaling, gain, first, count, shape[SIZE], room, pairs, _0)
         patches, out = tables[PATCHES, : count * pixels], address(y[first])
-        patch_product(images, patches, runs, run, _1, right, filters, out, outs, filters, bias, floor, pairs)
+        ahead = _spans(x, frames, y, y, first + count, count)
+        patch_product(images, patches, runs, run, _1, right, filters, out, outs, filters, bias, floor, ahead, pairs)
 
 
 @kernel("vector ints table matrix uint8[:,::1] matrix real vector vector matrix")
@@ -162,42 +202,44 @@ def backward_pass(
     filters, tall, run, size = shape[FILTERS], shape[TALL], shape[RUN], shape[SIZE]
     depth, pixels, padded = tall * run, shape[OUT_HEIGHT] * shape[OUT_WIDTH], run + PADDING
     sums, by_rows, bias = address(spare[0]), address(spare[1]), address(gradient) + 4 * filters * depth
-    _clear(sums, depth * filters)
+    _clear(sums, (depth + 1) * filters)  # The last row is for numbers that are listed twice.
     _clear(bias, filters)
     tables, steps = places, filters  # Of the product that gives dx, in which neighbouring filters are paired.
     if pairs is not None:
         tables, steps = places[HALVED:], filters // 2
     for row in range(tall if len(dx) else 0):
+        source, copy = address(weights) + 4 * row * run, by_rows + 4 * row * steps * padded
         if pairs is not None:
-            pair_rows(address(weights) + 4 * row * run, depth, filters, run, by_rows + 4 * row * steps * padded, padded)
-            continue
-        for f in range(filters):
-            source, copy = weights[f * depth + row * run :], spare[1, (row * filters + f) * padded :]
-            for i in range(run):
-                copy[i] = source[i]
-    outs, within, wide, outputs = places[BY_FILTERS], places[WITHIN_PATCH, :depth], shape[OUT_WIDTH], pixels * filters
+            pair_rows(source, depth, filters, run, copy, padded)
+        else:
+            move(source, depth, filters, run, copy, padded)
+    within, by_number = places[WITHIN_PATCH, : shape[LISTED]], places[SUMS]
+    wide, step, outputs = shape[OUT_WIDTH], shape[STEP], pixels * filters
     for first in range(0, len(y), shape[GROUP]):
         count, delta = min(shape[GROUP], len(y) - first), address(dy[first])
         through(shape[ACTIVATION], address(y[first]), delta, count * outputs)
         _add_columns(delta, count * pixels, filters, address(spare[2]), bias)
-        left, right, images = _images(x, frames, scaling, gain, first, count, size, room), delta, count
+        left, right, images = _images(x, frames, scaling, gain, first, count, size, room, pairs, _1), delta, count
         if pairs is not None:  # This sum is over the images, so each is paired with the next.
             images, right = (count + 1) // 2, pairs + 2 * shape[GROUP] * size
-            pair_rows(left, size, count, size, pairs, size)
             pair_rows(delta, outputs, count, outputs, right, outputs)
-            left = pairs
         runs = places[PATCH_ROWS, : images * shape[OUT_HEIGHT]]
-        patch_product(left, within, runs, wide, shape[STEP], right, filters, sums, outs, filters, _0, NO_FLOOR, pairs)
+        ahead = _spans(x, frames, dy, y if shape[ACTIVATION] != LINEAR else dy, first + count, count)
+        patch_product(
+            left, within, runs, wide, step, right, filters, sums, by_number, filters, _0, NO_FLOOR, ahead, pairs
+        )
         if not len(dx):
             continue
         _clear(address(dx[first]), count * size)
         if pairs is not None:
             pair_along(delta, count * outputs, pairs)
             delta = pairs
-        deltas, one_run, patches = tables[BY_FILTERS, : count * pixels], outs[:1], places[PATCHES]
+        deltas, one_run, patches = tables[BY_FILTERS, : count * pixels], places[BY_FILTERS, :1], places[PATCHES]
         for row in range(tall):  # Each row of the kernel adds to that row of every patch.
             part, out = by_rows + 4 * row * steps * padded, address(dx[first]) + 4 * places[KERNEL_ROWS, row]
-            patch_product(delta, deltas, one_run, steps, _1, part, padded, out, patches, run, _0, NO_FLOOR, pairs)
+            patch_product(
+                delta, deltas, one_run, steps, _1, part, padded, out, patches, run, _0, NO_FLOOR, _NO_SPANS, pairs
+            )
     transpose(sums, depth, filters, address(gradient))
 
 

@@ -155,6 +155,9 @@ class Simd:
         else:
             self.call(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, pointer, _INT32(4), self.mask)
 
+    def prefetch(self, address: Any) -> None:
+        self.call("llvm.prefetch.p0", ir.VoidType(), self.at(address, _INT(0), _INT(0)), *map(_INT32, (0, 2, 1)))
+
     def _vector_at(self, row: Any, index: int) -> Any:
         return self.builder.bitcast(self.builder.gep(row, [_INT(index * LANES)]), _VECTOR.as_pointer())
 
@@ -532,8 +535,7 @@ def pair_across(builder: Any, first: Any, second: Any, count: Any, out: Any) -> 
 @on_integers
 def prefetch(builder: Any, address: Any) -> None:
     """Ask for a line to be brought to the second cache. Any address will do."""
-    simd = Simd(builder, None)
-    simd.call("llvm.prefetch.p0", ir.VoidType(), simd.at(address, _INT(0), _INT(0)), _INT32(0), _INT32(2), _INT32(1))
+    Simd(builder, None).prefetch(address)
 
 
 def _type_strip(typing: Any) -> Any:

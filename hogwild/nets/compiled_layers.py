@@ -23,6 +23,7 @@ from hogwild.kernels.activations import ACTIVATIONS
 from hogwild.kernels.columns import copy_columns
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.matmul import room_for_pairs
+from hogwild.kernels.patches import prefers_twos
 from hogwild.kernels.perceptron import INPUTS, OUTPUTS, ROUNDED
 from hogwild.kernels.tile import NARROW
 from hogwild.layers import LSTM, Convolution, Dense, Layer, LayerNorm, Streams, weight_count
@@ -179,17 +180,23 @@ def _geometry(layer: Convolution, rounded: bool) -> tuple[NDArray[np.int64], NDA
     kernel_rows = line * np.arange(tall)
     patch_rows = np.add.outer(layer.inputs * np.arange(group), layer.stride * line * np.arange(out_height))
     patches = np.add.outer(patch_rows, step * np.arange(out_width))
-    longest = max(patches.size, tall * run)
-    places = np.zeros((5, longest), np.int64)
+    within, sums = np.add.outer(kernel_rows, np.arange(run)), filters * np.arange(tall * run).reshape(tall, run)
+    if run % 2 and run > 1 and prefers_twos(filters):
+        # A row's last number gets the one before it as a neighbour, whose second sums go to a spare place.
+        within, sums = np.insert(within, -1, within[:, -2], 1), np.insert(sums, -1, filters * tall * run, 1)
+    longest = max(patches.size, within.size)
+    places = np.zeros((convolution.HALVED, longest), np.int64)
     for row, offsets in (
         (convolution.PATCHES, patches),
         (convolution.PATCH_ROWS, patch_rows),
-        (convolution.WITHIN_PATCH, np.add.outer(kernel_rows, np.arange(run))),
+        (convolution.WITHIN_PATCH, within),
+        (convolution.SUMS, sums),
         (convolution.BY_FILTERS, filters * np.arange(longest)),
         (convolution.KERNEL_ROWS, kernel_rows),
     ):
         places[row, : offsets.size] = offsets.ravel()
-    shape = group, layer.inputs, tall, run, step, out_height, out_width, filters, ACTIVATIONS[layer.activation]
+    activation = ACTIVATIONS[layer.activation]
+    shape = group, layer.inputs, tall, run, step, out_height, out_width, filters, activation, within.size
     return np.array(shape, np.int64), np.concatenate([places, places // 2]) if rounded else places
 
 
@@ -233,10 +240,12 @@ class CompiledConvolution:
 class CompiledLayerNorm:
     def __init__(self, layer: LayerNorm, weights: Floats, gradient: Floats, learns: bool) -> None:
         self._weights, self._gradient, self._activation = weights, gradient, ACTIVATIONS[layer.activation]
-        self._buffer = Buffers()
+        self._learns, self._buffer = learns, Buffers()
 
     def forward(self, x: Floats, method: int) -> Floats:
-        moments, y = self._buffer(("moments", method), len(x), 2), self._buffer(method, *x.shape)
+        """It overwrites `x`, the outputs of the layer before, unless a backward pass may need them."""
+        moments = self._buffer(("moments", method), len(x), layer_norm.MOMENTS)
+        y = self._buffer(method, *x.shape) if self._learns and method == FORWARD else x
         layer_norm.forward(self._weights, self._activation, x, moments, y)
         if method == FORWARD:
             self._last = x, moments, y
