@@ -2,6 +2,8 @@
 
 Ours is the agent's own update: it also draws the batch, and copies the shared weights. Torch's is plain modules with
 fused Adam, on a batch that is ready as floats, in whichever memory format is quicker. The contenders take turns.
+
+A second table has the updates of the Atari presets in float32, with their layer norms and standardized frames.
 """
 
 from __future__ import annotations
@@ -9,6 +11,7 @@ from __future__ import annotations
 import functools
 import math
 import statistics
+import time
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -18,9 +21,10 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from benchmarks import common, pong
+from benchmarks import common, pong, precision
 from hogwild.layers import Convolution, Dense, NetworkSpec
-from hogwild.nets.backends import one_thread
+from hogwild.nets import layout
+from hogwild.nets.backends import make_network, one_thread
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Arena
 from hogwild.runtime.worker.learners import Worker
@@ -38,6 +42,7 @@ CASES: dict[str, dict[str, Any]] = {
     "`a3c`, LSTM of 64, 1 × 20 steps": _MEMORY | {"envs_per_worker": 1},
     "`a3c`, LSTM of 64, 16 × 20 steps": _MEMORY | {"envs_per_worker": 16},
 }
+PRESETS = "dqn-atari", "dqn-atari-nature"
 
 
 def ours(settings: dict[str, Any], backend: str) -> tuple[Update, NetworkSpec]:
@@ -98,34 +103,65 @@ def operations(spec: NetworkSpec) -> int:
     products = [
         math.prod(layer.tensors[0]) * (math.prod(layer.output_shape[:2]) if isinstance(layer, Convolution) else 1)
         for layer in spec.layers
+        if isinstance(layer, Convolution | Dense)
     ]
     return 2 * BATCH * (4 * sum(products) - products[0])
 
 
 def seconds(contenders: list[Update]) -> list[float]:
     """Return each one's median time."""
-    calls = [max(2, round(0.05 / min(timeit.repeat(update, number=1, repeat=3)))) for update in contenders]
-    rounds = [[timeit.timeit(f, number=n) / n for f, n in zip(contenders, calls, strict=True)] for _ in range(ROUNDS)]
+    timers = [timeit.Timer(update, timer=time.thread_time) for update in contenders]
+    calls = [max(2, round(0.05 / min(timer.repeat(number=1, repeat=3)))) for timer in timers]
+    rounds = [[timer.timeit(n) / n for timer, n in zip(timers, calls, strict=True)] for _ in range(ROUNDS)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def sgemms() -> list[Update]:
+    """NumPy's, torch's and our own. Either library may use half of a core's width, which would flatter every share."""
+    square, spec = np.random.default_rng(0).random((SGEMM, SGEMM), np.float32), NetworkSpec(SGEMM, (), SGEMM, "relu")
+    weights = layout.aligned(layout.size(spec))
+    layout.initialize(spec, weights, 0)
+    return [
+        functools.partial(np.matmul, square, square),
+        functools.partial(torch.mm, *[torch.tensor(square)] * 2),
+        functools.partial(make_network("compiled", spec, weights, learns=False).infer, square),
+    ]
+
+
+def seconds_and_rate(contenders: list[Update]) -> tuple[list[float], float]:
+    """Return their `seconds`, and the operations a second of the quickest sgemm that took turns with them."""
+    times = seconds([*contenders, *sgemms()])
+    return times[: len(contenders)], 2 * SGEMM**3 / min(times[len(contenders) :])
+
+
+def share(spec: NetworkSpec, update_seconds: float, rate: float) -> str:
+    return f"{operations(spec) / update_seconds / rate:.0%} of {rate / 1e9:.0f} GFLOP/s" if spec.trunk else ""
+
+
+def against_torch() -> None:
+    common.header("update", "compiled, ms", "`backend: torch`", "plain torch", "lead over the quicker", "of sgemm")
+    for name, settings in CASES.items():
+        (compiled, spec), (own_torch, _) = ours(settings, "compiled"), ours(settings, "torch")
+        formats = torch.channels_last, torch.contiguous_format
+        plain = [torch_dqn(spec, f) for f in formats] if spec.trunk else [torch_a3c(spec, settings["envs_per_worker"])]
+        (mine, theirs, *others), rate = seconds_and_rate([compiled, own_torch, *plain])
+        times = (f"{1e3 * each:.3g}" for each in (mine, theirs, min(others)))
+        common.row(name, *times, f"{min(theirs, *others) / mine:.2f}×", share(spec, mine, rate))
+
+
+def presets() -> None:
+    common.header("preset", "update, ms", "of sgemm")
+    for name in PRESETS:
+        spec = next(iter(make_plan(name, {"workers": 1}).blueprint.blocks.values())).shape
+        (mine,), rate = seconds_and_rate([precision.updater({"config": name}, "float32")])
+        common.row(f"`{name}`", f"{1e3 * mine:.3g}", share(spec, mine, rate))
 
 
 def main() -> None:
     common.begin("ale-py", "minatar")
-    square = np.random.default_rng(0).random((SGEMM, SGEMM), np.float32)
-    sgemms = [functools.partial(np.matmul, square, square), functools.partial(torch.mm, *[torch.tensor(square)] * 2)]
-    common.header("update", "compiled, ms", "`backend: torch`", "plain torch", "lead over the quicker", "of sgemm")
     with one_thread("torch"), threadpool_limits(1):
-        for name, settings in CASES.items():
-            (compiled, spec), (own_torch, _) = ours(settings, "compiled"), ours(settings, "torch")
-            formats = torch.channels_last, torch.contiguous_format
-            plain = (
-                [torch_dqn(spec, f) for f in formats] if spec.trunk else [torch_a3c(spec, settings["envs_per_worker"])]
-            )
-            blas, mkl, mine, theirs, *others = seconds([*sgemms, compiled, own_torch, *plain])
-            best_rate = 2 * SGEMM**3 / min(blas, mkl)
-            share = f"{operations(spec) / mine / best_rate:.0%} of {best_rate / 1e9:.0f} GFLOP/s" if spec.trunk else ""
-            times = (f"{1e3 * each:.3g}" for each in (mine, theirs, min(others)))
-            common.row(name, *times, f"{min(theirs, *others) / mine:.2f}×", share)
+        against_torch()
+        presets()
 
 
 if __name__ == "__main__":
