@@ -8,7 +8,6 @@ A second table has the updates of the Atari presets in float32, with their layer
 
 from __future__ import annotations
 
-import functools
 import math
 import statistics
 import time
@@ -16,20 +15,18 @@ import timeit
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from benchmarks import common, pong, precision
+from benchmarks import common, pong, precision, sgemm
 from hogwild.layers import Convolution, Dense, NetworkSpec
-from hogwild.nets import layout
-from hogwild.nets.backends import make_network, one_thread
+from hogwild.nets.backends import one_thread
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import Arena
 from hogwild.runtime.worker.learners import Worker
 
-ROUNDS, BATCH, SGEMM = 21, 32, 1024
+ROUNDS, BATCH = 21, 32
 Update = Callable[[], object]
 _DQN = {**pong.WORK, "learning_starts": 0, "replay": {"capacity": 1000}}
 _NARROW = {"network": {"convolutions": "narrow", "hidden": [128]}, "atari": {"screen_size": 42}, "frame_stack": 2}
@@ -116,22 +113,10 @@ def seconds(contenders: list[Update]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def sgemms() -> list[Update]:
-    """NumPy's, torch's and our own. Either library may use half of a core's width, which would flatter every share."""
-    square, spec = np.random.default_rng(0).random((SGEMM, SGEMM), np.float32), NetworkSpec(SGEMM, (), SGEMM, "relu")
-    weights = layout.aligned(layout.size(spec))
-    layout.initialize(spec, weights, 0)
-    return [
-        functools.partial(np.matmul, square, square),
-        functools.partial(torch.mm, *[torch.tensor(square)] * 2),
-        functools.partial(make_network("compiled", spec, weights, learns=False).infer, square),
-    ]
-
-
 def seconds_and_rate(contenders: list[Update]) -> tuple[list[float], float]:
     """Return their `seconds`, and the operations a second of the quickest sgemm that took turns with them."""
-    times = seconds([*contenders, *sgemms()])
-    return times[: len(contenders)], 2 * SGEMM**3 / min(times[len(contenders) :])
+    times = seconds([*contenders, *sgemm.contenders()])
+    return times[: len(contenders)], sgemm.OPERATIONS / min(times[len(contenders) :])
 
 
 def share(spec: NetworkSpec, update_seconds: float, rate: float) -> str:

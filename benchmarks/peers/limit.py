@@ -10,13 +10,13 @@ from typing import Any, cast
 from unittest import mock
 
 import gymnasium as gym
-import numpy as np
 import threadpoolctl
 
-from benchmarks import common, same_work
+from benchmarks import common, same_work, sgemm
 from benchmarks.peers.rows import Row, Settings
 from hogwild.config import layers
 from hogwild.kernels.perceptron import INPUTS, OUTPUTS
+from hogwild.nets.backends import one_thread
 from hogwild.nets.compiled import CompiledNetwork
 from hogwild.runtime.worker import learners
 from hogwild.runtime.worker.learners import Worker
@@ -26,10 +26,10 @@ _STEPS, _SECONDS = 2048, 0.5
 
 
 def sgemm_rate() -> float:
-    """Floating-point operations a second, for NumPy's BLAS on large matrices."""
-    a, b, c = np.random.default_rng(0).random((3, 768, 768), np.float32)
-    with threadpoolctl.threadpool_limits(1):
-        return 2 * 768**3 * 20 / timeit.timeit(lambda: np.matmul(a, b, out=c), number=20)
+    """Floating-point operations a second."""
+    with threadpoolctl.threadpool_limits(1), one_thread("torch"):
+        seconds = [statistics.median(timeit.repeat(each, number=1, repeat=5)) for each in sgemm.contenders()]
+    return sgemm.OPERATIONS / min(seconds)
 
 
 def bare_step(env: str) -> float:
@@ -88,9 +88,9 @@ def share(row: Row, width: int) -> None:
     for _ in range(ROUNDS):
         ours = common.train(**work | same_work.alone(_SECONDS))["steps_per_second"]
         rounds.append((sgemm_rate(), 1e6 * bare_step(row.env), 1e6 / ours))
-    shares = [(1e6 * needed / sgemm + bare) / ours for sgemm, bare, ours in rounds]
-    sgemm, bare, ours = map(statistics.median, zip(*rounds, strict=True))
-    figures = f"{needed / 1e6:.2f}", f"{sgemm / 1e9:.0f}", f"{bare:.1f}", f"{ours:.1f}"
+    shares = [(1e6 * needed / rate + bare) / ours for rate, bare, ours in rounds]
+    rate, bare, ours = map(statistics.median, zip(*rounds, strict=True))
+    figures = f"{needed / 1e6:.2f}", f"{rate / 1e9:.0f}", f"{bare:.1f}", f"{ours:.1f}"
     common.row(row.title, width, *figures, common.median_and_interval(shares, ".0%"))
 
 
