@@ -13,6 +13,7 @@ keeps to these rules. It then does the same, to the bit, when it is called as or
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast
@@ -29,7 +30,7 @@ Cell = Any
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Class = TypeVar("Class", bound=type)
-_recordable: set[type] = set()
+_recordable: dict[type, list[tuple[str, Any]]] = {}  # Each class, with the methods that it was declared with.
 _HEAD = 2  # The words of an instruction before its operands.
 
 
@@ -155,12 +156,14 @@ class Tape:
 
 def recordable(kind: Class) -> Class:
     """Declare that an agent's `act`, `observe`, `updates_due` and `learn` keep the rules. No subclass inherits it."""
-    _recordable.add(kind)
+    _recordable[kind] = inspect.getmembers(kind, inspect.isfunction)
     return kind
 
 
 def is_recordable(agent: object) -> bool:
-    return type(agent) in _recordable
+    """Return whether its class is, and none of its methods has been replaced since."""
+    methods = _recordable.get(type(agent), [])
+    return bool(methods) and all(getattr(getattr(agent, name), "__func__", None) is own for name, own in methods)
 
 
 def is_recording() -> bool:

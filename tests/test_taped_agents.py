@@ -138,6 +138,13 @@ def test_anchor(check, train, settings):
     check(300, init_from=str(train(steps=20, **settings).path), **settings)
 
 
+def test_a_replaced_method_runs_as_python(monkeypatch):
+    calls, learn = [], dqn.DQNAgent.learn
+    monkeypatch.setattr(dqn.DQNAgent, "learn", lambda self: calls.append(learn(self)))
+    SerialRun(algo="dqn", workers=1, steps=200, learning_starts=100, update_every=4).finish()
+    assert len(calls) == 26
+
+
 def test_a_subclass_runs_as_python(monkeypatch):
     """It may have NumPy anywhere."""
 
