@@ -1,8 +1,9 @@
 """The map of the project: what an algorithm declares, what it is given, and what it must provide.
 
 An `Algorithm` declares a `Blueprint`. The runtime builds it in shared memory, and hands each process a
-`Context`, from which the algorithm makes that process's `Agent` or `Helper`. Nothing here says whether there
-is one process or many, or which back end computes a `Network`. `layers.py` has the shapes of networks.
+`Context`, from which the algorithm makes that process's `Agent`. Nothing here says whether there is one process or
+many, or which back end computes a `Network`. `layers.py` has the shapes of networks, and `roles.py` has what an
+algorithm needs for processes beside its workers.
 """
 
 from __future__ import annotations
@@ -25,7 +26,6 @@ from hogwild.layers import NetworkSpec as NetworkSpec
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Bools = NDArray[np.bool_]
-Totals = Mapping[str, NDArray[Any]]
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
@@ -103,51 +103,6 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Role:
-    """Processes that run beside the workers, with no environment of their own."""
-
-    count: int
-    make: Callable[[Context], Helper]
-    finishes: bool = False  # Whether they go on after the workers have stopped, until they find no work.
-
-
-@dataclass(frozen=True)
-class Queue:
-    """Bounded channels of records that are `width` numbers long: `count` of them, or one for each worker."""
-
-    width: int
-    capacity: int
-    count: int | None = None
-    newest_first: bool = False  # It then needs the kernels `stacks`.
-
-
-class Trial(Protocol):
-    """What a blueprint's `check` may look at, before any process starts."""
-
-    def plug_in(self, setting: str) -> type:
-        """As in `Context`."""
-
-    def random_steps(self, count: int) -> Transitions:
-        """Take so many steps in the environment, with random listed actions."""
-
-
-class Report(Protocol):
-    """A section of summary.json and of each line of metrics.jsonl. It may call no kernel.
-
-    If it has `names`, the dotted names of its numbers, a study's outcomes are checked against them before any run.
-    """
-
-    def totals(self, shared: Shared) -> Totals:
-        """A copy of the running totals."""
-
-    def carried(self, totals: Totals) -> Totals:
-        """What to add to the totals after a resume, when the queues and the unsaved arrays start empty."""
-
-    def figures(self, totals: Totals, change: Totals) -> dict[str, Any]:
-        """The section, given also how the totals changed in its interval."""
-
-
-@dataclass(frozen=True)
 class Readout:
     """How `Actor.best` follows from the policy's first block or array. It is all that an export needs to know.
 
@@ -173,18 +128,13 @@ class Blueprint:
     policy: tuple[str, ...]  # The blocks and arrays that acting needs: these are snapshotted, evaluated and saved.
     gauges: tuple[str, ...] = ()  # Figures whose mean over each interval goes into metrics.jsonl.
     private_bytes: int = 0  # What all the workers' buffers add up to, so that too much is refused early.
-    roles: Mapping[str, Role] = field(default_factory=dict)
-    queues: Mapping[str, Queue] = field(default_factory=dict)
     arrays: Mapping[str, Array] = field(default_factory=dict)
-    reports: Mapping[str, Report] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Settings whose default depends on the task.
     kernels: tuple[str, ...] | None = None  # The modules of `hogwild.kernels` that it calls, or None for all.
     # A barrier needs all workers to make the same updates in the same order. If they do not: why, and what would help.
     out_of_step: str | None = None
     bursts: bool = False  # Whether a worker may step a block several times between two steps of its environment.
     readout: Readout | None = None  # Without one, the policy cannot be exported.
-    simulates: str | None = None  # The setting for which it calls `Context.simulator`, if it does.
-    check: Callable[[Trial], None] | None = None  # It raises InputError if a run that is about to train could not.
     bfloat16_batch: int = 0  # The rows of its learning passes, if their large products may be rounded to bfloat16.
 
 
@@ -338,39 +288,6 @@ class Replay(Protocol):
         """Take note of the last sample's TD errors."""
 
 
-Overflow = Literal["block", "drop-oldest", "drop-newest"]
-
-
-class Ledger(NamedTuple):
-    """What became of a channel's records. The last three add up to the first."""
-
-    produced: int
-    consumed: int
-    dropped: int
-    remaining: int
-
-
-class Channel(Protocol):
-    """A bounded queue with one writer and one reader. Neither ever waits for the other."""
-
-    def offer(self, record: Doubles) -> bool:
-        """Append a record, or return False if there is no room."""
-
-    def offer_all(self, records: Doubles, overflow: Overflow) -> int:
-        """Append records, and return how many were dealt with: under `block` those that fit, or else all."""
-
-    def take(self, out: Doubles) -> int:
-        """Move the oldest records into `out`, or under `newest_first` the newest, and return how many."""
-
-    def expire(self, column: int, least: float) -> None:
-        """As the reader, drop the oldest records for as long as their `column` is below `least`."""
-
-    def drain(self) -> Doubles:
-        """Remove and return all the waiting records, oldest first."""
-
-    def ledger(self) -> Ledger: ...
-
-
 class GoalHistory(Protocol):
     """The steps that a goal environment has taken since its episode began, or since `clear`. They count from 0."""
 
@@ -394,8 +311,6 @@ class Shared(Protocol):
     """What the algorithm declared, as any process sees it."""
 
     def array(self, name: str) -> NDArray[Any]: ...
-
-    def channel(self, queue: str, worker: int) -> Channel: ...
 
 
 class Context(Shared, Protocol):
@@ -427,26 +342,8 @@ class Context(Shared, Protocol):
 
     def record(self, gauge: str, value: float) -> None: ...
 
-    def plug_in(self, setting: str) -> type:
-        """Return the user's class that one of the settings' `plug_ins` names."""
-
-    def simulator(self, rows: int) -> Callable[[Transitions], None]:
-        """Return a function that fills the true outcomes of any observations and actions, so many rows at a time.
-
-        What an observation does not show is as it now is in the first worker's first environment.
-        """
-
-    def environment(self) -> gym.Env[Any, Any] | None:
-        """Return a worker's first environment as it now is, only to look at, or None if a wrapper changes it."""
-
     def goal_history(self, row: int) -> GoalHistory:
         """Return that of one of a worker's environments. They have one only if the settings relabel goals."""
-
-    def in_process(self) -> dict[str, Any]:
-        """Return a dict that all the learners in this process have: in serial mode, that is all of the run's."""
-
-    def count_update(self, count: int = 1) -> None:
-        """Add to the run's `updates` so many that went through no `Parameters`."""
 
     def steps(self) -> int:
         """The run's total, which unlike `Progress` never starts over."""
@@ -454,20 +351,11 @@ class Context(Shared, Protocol):
     def budget_used(self) -> float:
         """Return the share of a budget of seconds or episodes that is spent, or 0 once schedules have started over."""
 
-    def clock(self) -> float:
-        """Seconds from an origin that all processes share. It stands still while the run does."""
-
     def pause_requested(self) -> bool:
-        """Return True if the run is waiting for this helper's turn to end."""
+        """Return True if the run is waiting for this process's turn to end."""
 
     def should_stop(self) -> bool:
         """Send a heartbeat and return True if the run is stopping. Call this between consecutive updates."""
-
-    def mean_score(self) -> float:
-        """Of the last 100 training episodes. NaN until 10 have ended."""
-
-    def wait(self) -> bool:
-        """Give the helpers a moment, and return False if the run is stopping. Wait for them in no other way."""
 
     def on_finish(self, callback: Callable[[], None]) -> None:
         """Have a worker call this after its last step."""
@@ -535,13 +423,6 @@ class Agent(Protocol):
 
     def end_episode(self, number: int) -> None:
         """Called with the episode's number in the run, from 1, which no other worker gets."""
-
-
-class Helper(Protocol):
-    """What a process of a declared `Role` does."""
-
-    def work(self, progress: Progress) -> bool:
-        """Do about a millisecond's work, and return whether there was any."""
 
 
 class PlanningContext(Protocol):

@@ -25,8 +25,8 @@ from hogwild.runs.logs import Episode
 from hogwild.runtime.launch.starting import START_METHOD
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared.arena import SCORES, Arena
-from hogwild.runtime.worker.context import ArenaContext
-from hogwild.runtime.worker.learners import HelperRunner, Worker
+from hogwild.runtime.worker.learners import Worker
+from hogwild.runtime.worker.roles import HelperRunner, make_context
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -100,7 +100,7 @@ class SerialRun:
 
 
 def make_agent(arena, rank=0):
-    return arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, rank))
+    return arena.plan.algorithm.agent(arena.plan.settings, make_context(arena, rank))
 
 
 def batch_of(observation, action, reward, following, terminated=False, truncated=False, valid=True):

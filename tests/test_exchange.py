@@ -20,7 +20,8 @@ from hogwild.runs.logs import Episode
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter
-from hogwild.runtime.worker.learners import HelperRunner, Worker
+from hogwild.runtime.worker.learners import Worker
+from hogwild.runtime.worker.roles import HelperRunner
 
 
 class Node:

@@ -15,7 +15,7 @@ from hogwild.planning import accounts
 from hogwild.planning.deep import make_engine
 from hogwild.planning.steps import empty_steps
 from hogwild.runtime.plan.resolve import make_plan
-from hogwild.runtime.worker.context import ArenaContext
+from hogwild.runtime.worker.roles import make_context
 
 GLIDE = {"algo": "dyna-q", "env": "toy_envs:Glide-v0", "workers": 1}
 
@@ -24,7 +24,7 @@ GLIDE = {"algo": "dyna-q", "env": "toy_envs:Glide-v0", "workers": 1}
 def test_worker_offers_its_batch_with_the_td_errors(model):
     settings = {"n_step": 3, "gamma": 0.5, "replay": {"capacity": 70}, "optimizer": {"name": "sgd", "lr": 1e-30}}
     arena = plain_arena(**GLIDE, **settings, learning_starts=100, planning={"model": model})
-    agent = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0))
+    agent = arena.plan.algorithm.agent(arena.plan.settings, make_context(arena, 0))
     for step in range(1, 101):  # One episode, which terminates, and whose observations and rewards count its steps.
         support.observe(agent, [step], step % 3, step, [step + 1], step == 100)
     offered = arena.channel(accounts.QUEUE, 0).drain()
@@ -54,7 +54,7 @@ def glides(count, first=1):
 
 def engine(planning, batches=0, **settings):
     arena = make_arena(**GLIDE, planning=planning, **settings)
-    made = make_engine(arena.plan.settings, ArenaContext(arena, 1))
+    made = make_engine(arena.plan.settings, make_context(arena, 1))
     for batch in range(batches):
         made.absorb(glides(64, 1 + 64 * batch), 0)
     return made, arena

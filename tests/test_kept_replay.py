@@ -23,7 +23,7 @@ from hogwild.runs import checkpoints, migrate, saved_replay, tensor_files
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared import state
 from hogwild.runtime.shared.arena import Arena
-from hogwild.runtime.worker.context import ArenaContext
+from hogwild.runtime.worker.roles import make_context
 
 TASK = {"env": "toy_envs:Glide-v0", "max_episode_steps": 20, "eval": {"episodes": 2}}
 IMAGES = {"env": "toy_envs:Catch-v0", "network": {"convolutions": "small"}, "n_step": 1, "batch_size": 4}
@@ -232,7 +232,7 @@ class StandingStill:
 def test_own_model_is_fitted_to_the_memory_that_its_planner_inherits():
     planning = {"model": StandingStill, "tabular": False, "memory": 50}
     run = SerialRun(algo="dyna-q", workers=1, steps=100, learning_starts=20, batch_size=8, planning=planning).finish()
-    engine = deep.make_engine(run.arena.plan.settings, ArenaContext(run.arena, 1))
+    engine = deep.make_engine(run.arena.plan.settings, make_context(run.arena, 1))
     assert engine.plan(1) is None
     fitted = []
     engine.imagination.model.fit = lambda real: fitted.append(len(real.action))

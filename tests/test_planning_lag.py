@@ -14,9 +14,9 @@ from test_queues import OVERFLOWS, TASKS, ledger_of, metrics
 import hogwild
 from hogwild.config.settings import RewardSettings
 from hogwild.envs.tasks.listings import ListedTask
-from hogwild.interfaces import Ledger
 from hogwild.kernels import broadcast
 from hogwild.planning import accounts
+from hogwild.roles import Ledger
 from hogwild.runtime.shared.channels import Ring, Stack
 
 MAZE = {"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "workers": 1, "episodes": None}

@@ -15,7 +15,7 @@ from hogwild.planning import search
 from hogwild.planning.settings import PlanningSettings
 from hogwild.planning.steps import TableLayout, empty_steps
 from hogwild.runtime.plan.resolve import make_plan
-from hogwild.runtime.worker.context import ArenaContext
+from hogwild.runtime.worker.roles import make_context
 
 MAZE = {"algo": "dyna-q", "env": "hogwild/DynaMaze-v0", "workers": 1}
 
@@ -88,7 +88,7 @@ def test_oracle_predicts_gymnasiums_steps(env):
         observation = reference.reset()[0] if terminated else following
     out, real = empty_steps(70, len(observation), np.float32), list(map(np.array, zip(*steps, strict=True)))
     out.observation[:], out.action[:] = real[:2]
-    ArenaContext(arena, 1).simulator(32)(out)
+    make_context(arena, 1).simulator(32)(out)
     for predicted, actual in zip(out[2:5], real[2:], strict=True):
         np.testing.assert_allclose(predicted, actual, atol=1e-4)
 

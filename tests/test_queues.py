@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SerialRun, make_arena
 
-from hogwild.interfaces import Ledger
 from hogwild.kernels import histograms, items, priority_tree, randomness
 from hogwild.planning import accounts
+from hogwild.roles import Ledger
 from hogwild.runtime.plan import topology
 from hogwild.runtime.shared.arena import Counter, Flag
 from hogwild.runtime.shared.channels import Ring
@@ -142,7 +142,7 @@ def test_planner_gets_as_long_as_it_takes_to_catch_up(train, monkeypatch):
 
 
 def test_budget_of_time_ends_a_debt_that_cannot_be_paid(train, monkeypatch):
-    monkeypatch.setattr("hogwild.runtime.worker.learners._OVERTIME", 0.1)
+    monkeypatch.setattr("hogwild.runtime.worker.roles._OVERTIME", 0.1)
     summary = train(algo="dyna-q", **TASKS[0], seconds=0.2, planning={"ratio": 1e12}).summary
     assert summary["status"] == "finished" and 0 < summary["planning"]["ratio"] < 1e12
 

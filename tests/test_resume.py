@@ -20,7 +20,7 @@ from hogwild.runs import checkpoints, logs
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.shared import state as states
 from hogwild.runtime.shared.arena import Arena
-from hogwild.runtime.worker.context import ArenaContext
+from hogwild.runtime.worker.roles import make_context
 
 TASK = {"env": "toy_envs:Glide-v0", "max_episode_steps": 20}
 MAZE = {"algo": "dyna-q", "env": "hogwild/DynaMaze-v0"}
@@ -108,7 +108,7 @@ def test_model_that_was_saved_in_mid_change_plans_to_the_true_values():
     states.restore(arena, states.capture(run.arena), arena.plan.learners)
     arena.array("q")[:] = 0
     arena.array("model_outcomes")[0, 1:, 4:] = 1  # Every list is now a loop.
-    engine = table_engines.make_engine(arena.plan.settings, ArenaContext(arena, 1))
+    engine = table_engines.make_engine(arena.plan.settings, make_context(arena, 1))
     assert engine.plan(50_000) == 50_000
     assert arena.array("q")[2 * 9].max() == pytest.approx(0.95**13)  # The start is 14 steps from the goal.
 

@@ -1,6 +1,5 @@
 """The runtime builds whatever an algorithm declares, here a further role fed by a queue."""
 
-import dataclasses
 import json
 
 import numpy as np
@@ -10,7 +9,8 @@ from support import last_state
 from hogwild.algorithms import ALGORITHMS
 from hogwild.algorithms.dqn import DQN, DQNAgent
 from hogwild.config.settings import OptimizerSettings
-from hogwild.interfaces import Block, NetworkSpec, Queue, Role
+from hogwild.interfaces import Block, NetworkSpec
+from hogwild.roles import Queue, Role, RoleBlueprint
 
 
 class Sender(DQNAgent):
@@ -38,7 +38,7 @@ class WithAdder(DQN):
         plain, shape = super().blueprint(settings, task), NetworkSpec(1, (), 1, "relu")
         total = Block(shape, OptimizerSettings(name="sgd", lr=1), counted=False)
         blocks = {"total": total, "start": Block(shape, copy_of="total")}
-        return dataclasses.replace(
+        return RoleBlueprint.extending(
             plain,
             blocks={**plain.blocks, **blocks},
             gauges=(*plain.gauges, "added"),

@@ -13,7 +13,7 @@ import hogwild
 from hogwild.envs.spaces import discrete_parts
 from hogwild.kernels import items, tables
 from hogwild.planning import table_engines, tabular
-from hogwild.runtime.worker.context import ArenaContext
+from hogwild.runtime.worker.roles import make_context
 
 TEXTBOOK = {"gamma": 0.95, "optimizer": {"lr": 0.1}, "exploration": {"start": 0.1, "end": 0.1}}
 
@@ -128,7 +128,7 @@ def test_counts_model_gets_close_to_value_iteration_on_slippery_ice(train, seed)
 
 def engine(**planning):
     arena = make_arena(algo="dyna-q", env="hogwild/DynaMaze-v0", gamma=0.5, optimizer={"lr": 1}, planning=planning)
-    return table_engines.make_engine(arena.plan.settings, ArenaContext(arena, 2)), arena
+    return table_engines.make_engine(arena.plan.settings, make_context(arena, 2)), arena
 
 
 def transitions(*steps):

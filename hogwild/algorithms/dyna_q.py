@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -22,9 +22,7 @@ from hogwild.interfaces import (
     Floats,
     Frozen,
     Progress,
-    Queue,
     Readout,
-    Role,
     Task,
     Transitions,
 )
@@ -36,6 +34,7 @@ from hogwild.planning.outbox import Outbox
 from hogwild.planning.planner import Planner
 from hogwild.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings, is_plug_in
 from hogwild.planning.true_values import TrueValues
+from hogwild.roles import Queue, Role, RoleBlueprint, RoleContext
 from hogwild.tape import in_python, recordable
 
 _MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
@@ -50,9 +49,9 @@ _make_deep_engine = functools.partial(deep.make_engine, QLearner)
 class NetworkAgent(DQNAgent):
     """DQN, which offers each batch that it has learned from to the planners."""
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         super().__init__(settings, context)
-        self.outbox = Outbox(settings, context, _make_deep_engine)
+        self.outbox, self.clock = Outbox(settings, context, _make_deep_engine), context.clock
         self.items = np.zeros((settings.batch_size, deep.layout_of(settings, context.task).width))
         self.offered = self.replay if self.outbox.fresh is None else deep.single_steps(settings, context)
         self.newest = np.zeros((min(freshness.CAPACITY, len(self.offered.rows)), self.items.shape[1]))
@@ -77,7 +76,7 @@ class NetworkAgent(DQNAgent):
     def offer(self) -> None:
         learner, outbox, offered, added = self.learner, self.outbox, self.offered, int(self.offered.added)
         if outbox.open:
-            stamps = added, self.context.clock(), learner.parameters.version, outbox.steps
+            stamps = added, self.clock(), learner.parameters.version, outbox.steps
             newest = items.pack(offered.rows, self.replay.chosen, learner.errors, self.items, *stamps)
             if outbox.fresh is not None and (newest > self.tested or added - self.tested >= _MOST_UNTESTED):
                 fresh, self.tested = self.newest[: added - self.tested], added
@@ -89,7 +88,7 @@ class NetworkAgent(DQNAgent):
 class TableAgent:
     """One-step Q-learning on the shared table. It offers each transition once, so that a model's counts are true."""
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         planning = settings.planning
         self.settings, self.context = settings, context
         self.rules = tabular.rules(settings, context.task)
@@ -238,13 +237,13 @@ def _network_blueprint(settings: DynaSettings, task: Task) -> Blueprint:
 class DynaQ:
     settings_class = DynaSettings
 
-    def blueprint(self, settings: DynaSettings, task: Task) -> Blueprint:
+    def blueprint(self, settings: DynaSettings, task: Task) -> RoleBlueprint:
         planning, states = settings.planning, _table_states(settings, task)
         base = _table_blueprint(settings, task, states) if states else _network_blueprint(settings, task)
         make_engine = table_engines.make_engine if states else _make_deep_engine
         width = tabular.WIDTH if states else deep.layout_of(settings, task).width
 
-        def make_planner(context: Context) -> Planner:
+        def make_planner(context: RoleContext) -> Planner:
             return Planner(settings, context, make_engine(settings, context))
 
         planners = Role(planning.planners, make_planner, finishes=planning.ratio is not None)
@@ -263,7 +262,7 @@ class DynaQ:
         compiled = states and table_engines.is_compiled(base.defaults["planning.model"], planning.order)
         memory = buffer.arrays(settings, width) if settings.planners and not compiled else {}
         entries = states * action_count(settings, task) if states and compiled else planning.memory
-        return dataclasses.replace(
+        return RoleBlueprint.extending(
             base,
             kernels=(*(base.kernels or ()), *["stacks"] * stacks),
             simulates="planning.model=oracle" if settings.planners and planning.model == "oracle" else None,
@@ -277,7 +276,8 @@ class DynaQ:
         )
 
     def agent(self, settings: DynaSettings, context: Context) -> BatchAgent:
-        return (TableAgent if _table_states(settings, context.task) else NetworkAgent)(settings, context)
+        kind = TableAgent if _table_states(settings, context.task) else NetworkAgent
+        return kind(settings, cast(RoleContext, context))
 
     def actor(self, settings: DynaSettings, task: Task, networks: Frozen) -> Actor:
         if _table_states(settings, task):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
-from hogwild.interfaces import Blueprint
 from hogwild.nets.layout import CACHE_LINE
+from hogwild.roles import RoleBlueprint
 from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan.topology import MONITOR, OtherMachines, Shapes, Topology
 from hogwild.runtime.shared.arena import Arena
@@ -39,7 +39,7 @@ _STEPS, _EPISODES = int(Elsewhere.STEPS), int(Elsewhere.EPISODES)
 class _Blank:
     """What a blueprint declares, all zeros. It shows the shapes of a report's totals."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: RoleBlueprint) -> None:
         self._declared = blueprint.arrays
 
     def array(self, name: str) -> NDArray[Any]:
@@ -80,7 +80,7 @@ class HubTopology(Topology):
     def make_role(self, name: str, arena: Arena, folder: RunFolder, quiet: bool) -> Any:
         return self._make_exchanger(arena, folder, quiet)
 
-    def shapes(self, blueprint: Blueprint) -> Shapes:
+    def shapes(self, blueprint: RoleBlueprint) -> Shapes:
         """The hub keeps the sums over the nodes of each report's totals."""
         shapes = dict(_CELLS)
         for name, report in blueprint.reports.items():
@@ -126,7 +126,7 @@ class NodeTopology(Topology):
     def processes(self, learners: int) -> list[int]:
         return list(range(learners))
 
-    def shapes(self, blueprint: Blueprint) -> Shapes:
+    def shapes(self, blueprint: RoleBlueprint) -> Shapes:
         """An array of the policy that has a row for each worker gets a last one, which stands for the other nodes."""
         shapes = dict(_CELLS)
         for name, array in blueprint.arrays.items():

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.config.layers import dotted
-from hogwild.interfaces import Array, Ledger, Shared, Totals
+from hogwild.interfaces import Array
 from hogwild.kernels import histograms
 from hogwild.planning.settings import DynaSettings
+from hogwild.roles import Ledger, SharedQueues, Totals
 
 QUEUE = "planning"
 FRESH = "planning_fresh"  # Each worker's newest transitions, which models are tested on and never fitted to.
@@ -69,7 +70,7 @@ def _mean(total: float, count: float) -> float | None:
     return total / count if count and math.isfinite(total) else None
 
 
-def _value_errors(shared: Shared) -> NDArray[np.float64]:
+def _value_errors(shared: SharedQueues) -> NDArray[np.float64]:
     """Return how many states have a true value, and the sum of the table's squared errors in those."""
     truth = shared.array(TRUE_VALUES)
     if not truth[-1]:
@@ -95,7 +96,7 @@ class PlanningReport:
         present = {key: each for key, each in self.figures(ones, ones).items() if key not in absent and each != {}}
         return list(dict(dotted(present)))
 
-    def totals(self, shared: Shared) -> Totals:
+    def totals(self, shared: SharedQueues) -> Totals:
         ledgers = np.array([shared.channel(QUEUE, lane).ledger() for lane in self._lanes], np.int64)
         return {
             "ledger": ledgers.reshape(-1, len(Ledger._fields)).sum(axis=0),

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.buffers import storage
-from hogwild.interfaces import Array, Context, Doubles
+from hogwild.interfaces import Array, Doubles
 from hogwild.kernels import priority_tree, randomness
 from hogwild.kernels.items import TIME, tally_ages
 from hogwild.planning import accounts
 from hogwild.planning.settings import REMEMBERED_ORDERS, DynaSettings, PlanningSettings
+from hogwild.roles import RoleContext
 
 
 def _name(settings: PlanningSettings) -> str:
@@ -25,7 +26,7 @@ def arrays(settings: DynaSettings, width: int) -> dict[str, Array]:
 class PlanningBuffer:
     """It counts as empty until its first `add`, which also brings back what an earlier planner had."""
 
-    def __init__(self, settings: PlanningSettings, context: Context, most_at_once: int) -> None:
+    def __init__(self, settings: PlanningSettings, context: RoleContext, most_at_once: int) -> None:
         order = settings.order if settings.order in REMEMBERED_ORDERS else "uniform"
         self._storage = storage.Storage.of(context, _name(settings), context.rank)
         self.rows, width = self._storage.rows, self._storage.rows.shape[1]

@@ -11,7 +11,7 @@ import numpy as np
 from hogwild.buffers.storage import Storage
 from hogwild.buffers.uniform import UniformReplay, empty_batch
 from hogwild.components import replaying
-from hogwild.interfaces import Array, Context, Doubles, Network, Parameters, Progress, Task
+from hogwild.interfaces import Array, Doubles, Network, Parameters, Progress, Task
 from hogwild.kernels import dynamics, items
 from hogwild.planning.accounts import DROPPED_UPDATES, LOSS, MODEL_ERRORS, UPDATES
 from hogwild.planning.buffer import PlanningBuffer
@@ -20,6 +20,7 @@ from hogwild.planning.imagination import Imagination
 from hogwild.planning.model_errors import Errors, NetworkErrors
 from hogwild.planning.settings import NETWORK_MODELS, DynaSettings
 from hogwild.planning.steps import Layout, PackedLayout
+from hogwild.roles import RoleContext
 
 SINGLE_STEPS = "single_steps"  # A part of the replay.
 
@@ -50,7 +51,7 @@ def arrays(settings: DynaSettings) -> dict[str, Array]:
     return {"model_seen": Array((settings.workers, settings.replay.capacity // settings.workers), "int64", saved=False)}
 
 
-def single_steps(settings: DynaSettings, context: Context) -> UniformReplay:
+def single_steps(settings: DynaSettings, context: RoleContext) -> UniformReplay:
     """A model learns single steps, so they are kept too, in the same rows as the returns that begin with them."""
     rows, counts = (context.array(f"{replaying.REPLAY}.{name}")[context.rank] for name in (SINGLE_STEPS, "counts"))
     kept = Storage(rows, counts.copy())  # The returns are written last, so it is for them to count a row.
@@ -69,7 +70,7 @@ class ReplayEngine:
     burst = 1
     errors: Errors | None = None
 
-    def __init__(self, settings: DynaSettings, context: Context, make_learner: LearnerClass) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, make_learner: LearnerClass) -> None:
         self.layout, self.shares_items = layout_of(settings, context.task), settings.planning.model in NETWORK_MODELS
         self.width = self.layout.width
         self.intake = self.items_per_update = settings.batch_size
@@ -78,7 +79,7 @@ class ReplayEngine:
         self.memory = self._make_memory(settings, context)
         self._plans = context.array("plans")[context.rank].data
 
-    def _make_memory(self, settings: DynaSettings, context: Context) -> PlanningBuffer:
+    def _make_memory(self, settings: DynaSettings, context: RoleContext) -> PlanningBuffer:
         return PlanningBuffer(settings.planning, context, self.intake)
 
     @property
@@ -112,14 +113,14 @@ class ImaginingEngine(ReplayEngine):
 
     errors: Errors
 
-    def __init__(self, settings: DynaSettings, context: Context, make_learner: LearnerClass) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, make_learner: LearnerClass) -> None:
         super().__init__(settings, context, make_learner)
         self.errors = NetworkErrors(self.imagination.model, self.layout)
         self._seen, self._unseen = context.array("model_seen"), np.zeros(self.intake, np.int64)
         self._sums = context.array("plans")[context.rank, MODEL_ERRORS]
         self._waiting: list[Doubles] = []  # Batches.
 
-    def _make_memory(self, settings: DynaSettings, context: Context) -> PlanningBuffer:
+    def _make_memory(self, settings: DynaSettings, context: RoleContext) -> PlanningBuffer:
         self.imagination = Imagination(
             settings,
             context,
@@ -146,5 +147,5 @@ class ImaginingEngine(ReplayEngine):
         return self._waiting.pop() if self._waiting else None
 
 
-def make_engine(make_learner: LearnerClass, settings: DynaSettings, context: Context) -> ReplayEngine:
+def make_engine(make_learner: LearnerClass, settings: DynaSettings, context: RoleContext) -> ReplayEngine:
     return (ReplayEngine if settings.planning.model == "replay" else ImaginingEngine)(settings, context, make_learner)

@@ -8,19 +8,11 @@ import numpy as np
 
 from hogwild.components.q_network import action_count
 from hogwild.config.settings import OptimizerSettings
-from hogwild.interfaces import (
-    Array,
-    Block,
-    Context,
-    Floats,
-    NetworkSpec,
-    PlanningContext,
-    Task,
-    Transitions,
-)
+from hogwild.interfaces import Array, Block, Floats, NetworkSpec, PlanningContext, Task, Transitions
 from hogwild.kernels import dynamics, masks, moments
 from hogwild.kernels.jit import Ints
 from hogwild.planning.settings import DynaSettings
+from hogwild.roles import RoleContext
 
 _MOST_ROOMS = 64
 _MOST_AT_ONCE = 256  # Updates, whose batches are drawn together.
@@ -68,7 +60,7 @@ class LearnedModel:
     Its uncertainty is its members' disagreement.
     """
 
-    def __init__(self, settings: DynaSettings, context: Context, view: PlanningContext) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, view: PlanningContext) -> None:
         self._task, self._size, self._view = context.task, _state_size(context.task), view
         self.members = [context.parameters(name) for name in _members(settings)]
         self._rows, self._updates = settings.batch_size, settings.planning.network.updates

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.interfaces import Channel, Context, Doubles, Queue
+from hogwild.interfaces import Doubles
 from hogwild.kernels import items
 from hogwild.planning import accounts
 from hogwild.planning.model_errors import Errors
 from hogwild.planning.settings import DynaSettings
+from hogwild.roles import Channel, Queue, RoleContext
 
 CAPACITY = 256
 _RUNS_AT_ONCE = 32  # Following runs takes k passes through the model, so they are saved up.
@@ -37,7 +38,7 @@ class _Stream:
 
 class FreshTests:
     def __init__(
-        self, settings: DynaSettings, context: Context, width: int, errors: Errors, shares_items: bool
+        self, settings: DynaSettings, context: RoleContext, width: int, errors: Errors, shares_items: bool
     ) -> None:
         k, self._envs, self._errors = settings.planning.error_steps, settings.envs_per_worker, errors
         workers = range(context.rank, settings.workers, settings.planners)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hogwild.interfaces import Context, Doubles, Floats, SearchControl, Transitions, WorldModel
+from hogwild.interfaces import Doubles, Floats, SearchControl, Transitions, WorldModel
 from hogwild.kernels import items, randomness, rollouts
 from hogwild.nets.masked import FORBIDDEN
 from hogwild.planning import plug_ins, search
@@ -15,12 +15,13 @@ from hogwild.planning.buffer import PlanningBuffer
 from hogwild.planning.settings import REMEMBERED_ORDERS, DynaSettings, is_plug_in
 from hogwild.planning.steps import Layout, empty_steps, first_rows
 from hogwild.planning.view import PlannerView
+from hogwild.roles import RoleContext
 
 
 class Oracle:
     """The model that is the simulator itself."""
 
-    def __init__(self, context: Context, rows: int) -> None:
+    def __init__(self, context: RoleContext, rows: int) -> None:
         self._simulate = context.simulator(rows)
 
     def fit(self, real: Transitions) -> None:
@@ -56,7 +57,7 @@ class Imagination:
     def __init__(
         self,
         settings: DynaSettings,
-        context: Context,
+        context: RoleContext,
         layout: Layout,
         rows: int,
         n_step: int,

@@ -7,7 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from hogwild.interfaces import Context, Doubles, Progress
+from hogwild.interfaces import Doubles, Progress
 from hogwild.planning import accounts
 from hogwild.planning.accounts import (
     BLOCKED_BY_QUEUE,
@@ -21,13 +21,14 @@ from hogwild.planning.accounts import (
 )
 from hogwild.planning.planner import Engine, Planner, affordable, owed
 from hogwild.planning.settings import DynaSettings
+from hogwild.roles import RoleContext
 
-EngineMaker = Callable[[DynaSettings, Context], Engine]
+EngineMaker = Callable[[DynaSettings, RoleContext], Engine]
 _ROUNDS_WHEN_STOPPING = 64
 
 
 class _Lane:
-    def __init__(self, settings: DynaSettings, context: Context, lane: int) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, lane: int) -> None:
         planner = lane % settings.planners
         self.channel = context.channel(accounts.QUEUE, lane)
         self.offers = context.array("offers")[lane].data
@@ -38,7 +39,7 @@ class _Lane:
 class Outbox:
     """Offers items, and holds them or the worker back when the delay, a full queue or the ratio says so."""
 
-    def __init__(self, settings: DynaSettings, context: Context, make_engine: EngineMaker, held: int = 0) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, make_engine: EngineMaker, held: int = 0) -> None:
         """`held` is how many real updates the worker may make before it offers their items."""
         planning = settings.planning
         self.open = planning.mode != "off"

@@ -8,13 +8,14 @@ from typing import Protocol
 
 import numpy as np
 
-from hogwild.interfaces import Context, Doubles, Progress
+from hogwild.interfaces import Doubles, Progress
 from hogwild.kernels.items import STEP, tally_ages
 from hogwild.planning import accounts
 from hogwild.planning.accounts import ELAPSED, ENDED_AT, IDLE, LENT, REAL_UPDATES, SETTLED
 from hogwild.planning.freshness import FreshTests
 from hogwild.planning.model_errors import Errors
 from hogwild.planning.settings import DynaSettings
+from hogwild.roles import RoleContext
 
 _ROUNDS_PER_TURN = 32
 
@@ -72,7 +73,7 @@ def affordable(step_cost: float, offers: Sequence[memoryview]) -> int:
 
 
 class Planner:
-    def __init__(self, settings: DynaSettings, context: Context, engine: Engine) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, engine: Engine) -> None:
         self._ratio, self._engine, self._clock = settings.planning.ratio, engine, context.clock
         self._pause_requested, self._ended = context.pause_requested, context.array(ENDED_AT).data
         self._lanes = range(context.rank, settings.lanes, settings.planners)

@@ -13,11 +13,12 @@ import numpy as np
 
 from hogwild.envs.spaces import discrete_parts
 from hogwild.errors import InputError, TrainingError
-from hogwild.interfaces import Floats, PlanningContext, Task, Transitions, Trial
+from hogwild.interfaces import Floats, PlanningContext, Task, Transitions
 from hogwild.kernels.jit import Ints
 from hogwild.planning.settings import PlanningSettings, is_plug_in
 from hogwild.planning.steps import empty_steps
 from hogwild.planning.view import TOO_EARLY, as_rows, gauge_number, to_predict
+from hogwild.roles import Trial
 
 MODEL, ORDER = "planning.model", "planning.order"
 _MOST_ONE_HOT = 4  # A fitted model may overshoot 1, but a larger value is a state's number.

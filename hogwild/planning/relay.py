@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hogwild.interfaces import Array, Context, Doubles
+from hogwild.interfaces import Array, Doubles
 from hogwild.kernels import broadcast
 from hogwild.planning.settings import DynaSettings
 from hogwild.planning.tabular import WIDTH
+from hogwild.roles import RoleContext
 
 _CAPACITY, _LINE = 4096, 8
 
@@ -34,7 +35,7 @@ def arrays(settings: DynaSettings) -> dict[str, Array]:
 
 
 class Relay:
-    def __init__(self, context: Context, most_at_once: int) -> None:
+    def __init__(self, context: RoleContext, most_at_once: int) -> None:
         self._logs, self._counts, self._own = context.array("relayed"), context.array("relayed_counts"), context.rank
         self._positions, self._out = context.array("relayed_positions")[self._own], np.zeros((most_at_once, WIDTH))
 

@@ -22,7 +22,7 @@ from hogwild.config.settings import (
     Whole,
 )
 from hogwild.errors import suggest
-from hogwild.interfaces import Overflow
+from hogwild.roles import Overflow
 
 TABULAR_MODELS, NETWORK_MODELS = ("table", "counts"), ("network", "ensemble")
 MODELS = ("auto", *NETWORK_MODELS, "oracle", "replay", *TABULAR_MODELS)

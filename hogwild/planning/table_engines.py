@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hogwild.interfaces import Context, Doubles, Floats, Progress, Transitions
+from hogwild.interfaces import Doubles, Floats, Progress, Transitions
 from hogwild.kernels import items, priority_tree, randomness, tables
 from hogwild.kernels.jit import Ints
 from hogwild.nets.optimizers import learning_rate
@@ -15,6 +15,7 @@ from hogwild.planning.imagination import Imagination
 from hogwild.planning.model_errors import Errors, TableErrors
 from hogwild.planning.settings import TABULAR_MODELS, DynaSettings
 from hogwild.planning.steps import TableLayout
+from hogwild.roles import RoleContext
 
 STARTS = 32  # The rollouts that are imagined at once.
 
@@ -27,7 +28,7 @@ def is_compiled(model: str, order: str) -> bool:
 class TableModel:
     """A planner's own `table` or `counts`. It has its own `Errors`, which know the chance of every outcome."""
 
-    def __init__(self, settings: DynaSettings, context: Context, rules: Doubles) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext, rules: Doubles) -> None:
         q, self._layout = context.array("q"), TableLayout(context.task)
         pairs, outcomes = (context.array(name)[context.rank] for name in ("model_pairs", "model_outcomes"))
         order = priority_tree.ORDERS.get(settings.planning.order, priority_tree.UNIFORM)
@@ -62,7 +63,7 @@ class _TableEngine:
     width, items_per_update, intake, burst = tabular.WIDTH, 1, 256, 1024
     errors: Errors | None = None
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         self._settings, self._clock, self._budget_used = settings, context.clock, context.budget_used
         self._q, self._version = context.array("q"), context.array("version")
         self._rules = tabular.rules(settings, context.task)
@@ -106,7 +107,7 @@ class _TableEngine:
 class CompiledEngine(_TableEngine):
     """Makes expected updates from a `TableModel`, in an order that the kernels know."""
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         super().__init__(settings, context)
         self.errors = self._model = TableModel(settings, context, self._rules)
         self._ages = context.array("ages")[context.rank, accounts.USES]
@@ -129,7 +130,7 @@ class ImaginingEngine(_TableEngine):
     errors: Errors
     intake = STARTS
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         super().__init__(settings, context)
         self._layout = layout = TableLayout(context.task)
         self._rules[tables.GAMMA] = 1  # An imagined item has its discount in it.
@@ -164,7 +165,7 @@ class ImaginingEngine(_TableEngine):
 class ReplayEngine(_TableEngine):
     """The control: it learns from the real transitions again."""
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         super().__init__(settings, context)
         self._memory = PlanningBuffer(settings.planning, context, self.burst)
 
@@ -177,7 +178,7 @@ class ReplayEngine(_TableEngine):
         return most, tables.replay(self._q, self._version, self._rules, self._memory.recall(most, self.version))
 
 
-def make_engine(settings: DynaSettings, context: Context) -> _TableEngine:
+def make_engine(settings: DynaSettings, context: RoleContext) -> _TableEngine:
     if settings.planning.model == "replay":
         return ReplayEngine(settings, context)
     return (CompiledEngine if is_compiled(settings.planning.model, settings.planning.order) else ImaginingEngine)(

@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from hogwild.envs.tasks.listings import ListedTask, Listing
-from hogwild.interfaces import Context
 from hogwild.planning.accounts import TRUE_VALUES
 from hogwild.planning.settings import DynaSettings
+from hogwild.roles import RoleContext
 
 
 class TrueValues:
     """Keeps the shared array up to date with the first worker's first environment, whose listing may change."""
 
-    def __init__(self, settings: DynaSettings, context: Context) -> None:
+    def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         self._settings, self._context, self._shared = settings, context, context.array(TRUE_VALUES)
         self._listing: Listing | None = None
         self._shape = context.array("q").shape

@@ -9,11 +9,12 @@ import numpy as np
 
 from hogwild.components.q_network import action_count
 from hogwild.errors import suggest
-from hogwild.interfaces import Context, Floats, Transitions, WorldModel
+from hogwild.interfaces import Floats, Transitions, WorldModel
 from hogwild.kernels.jit import Ints
 from hogwild.planning.buffer import PlanningBuffer
 from hogwild.planning.settings import DynaSettings, is_plug_in
 from hogwild.planning.steps import Layout, empty_steps
+from hogwild.roles import RoleContext
 
 TOO_EARLY = "A planner has no transitions and no model until the first call of fit or add."
 
@@ -47,7 +48,7 @@ class PlannerView:
     def __init__(
         self,
         settings: DynaSettings,
-        context: Context,
+        context: RoleContext,
         memory: PlanningBuffer,
         layout: Layout,
         values: Callable[[Floats], Floats],

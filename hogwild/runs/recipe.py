@@ -18,9 +18,10 @@ from hogwild.envs import spaces
 from hogwild.envs.spaces import actions, masks
 from hogwild.envs.spaces.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
-from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
+from hogwild.interfaces import Actor, Algorithm, FeatureExtractor, Frozen, Task
 from hogwild.nets import compiled, convolutions, precision
 from hogwild.nets.backends import make_network
+from hogwild.roles import RoleBlueprint
 
 
 def _input_shape(space: gym.Space[Any], settings: Settings) -> tuple[int, ...]:
@@ -102,9 +103,14 @@ class Recipe:
         return Task(self.settings.env, size, actions.for_agents(taken), seen, parts, mask, trunk, groups, goal)
 
     @property
-    def blueprint(self) -> Blueprint:
-        declared = self.algorithm.blueprint(self.settings, self.task)
-        declared = normalization.with_statistics(declared, self.settings, self.task)
+    def declares_roles(self) -> bool:
+        return isinstance(self.algorithm.blueprint(self.settings, self.task), RoleBlueprint)
+
+    @property
+    def blueprint(self) -> RoleBlueprint:
+        """A plain blueprint is one with no roles, queues or reports, so the runtime builds both kinds alike."""
+        own = self.algorithm.blueprint(self.settings, self.task)
+        declared = RoleBlueprint.extending(normalization.with_statistics(own, self.settings, self.task))
         if declared.kernels is None:
             return declared
         whitens = any(block.optimizer and block.optimizer.whiten for block in declared.blocks.values())

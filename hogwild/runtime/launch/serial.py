@@ -14,7 +14,8 @@ from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.monitor import Monitor
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.pacing import SimulatedClock
-from hogwild.runtime.worker.learners import HelperRunner, Worker
+from hogwild.runtime.worker.learners import Worker
+from hogwild.runtime.worker.roles import HelperRunner
 
 
 def _live(worker: Worker) -> None:

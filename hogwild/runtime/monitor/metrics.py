@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.interfaces import Blueprint
+from hogwild.roles import RoleBlueprint
 from hogwild.runtime.plan import machine
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter
 from hogwild.runtime.shared.clock import now
@@ -20,7 +20,7 @@ _SHORTEST_FOR_CPU = 0.25  # Seconds. A process reports its CPU time only once a 
 _PHASES = (Counter.ENVIRONMENT, Counter.ACTING, Counter.LEARNING, Counter.WAITING)
 
 
-def names_in_a_line(blueprint: Blueprint) -> list[str]:
+def names_in_a_line(blueprint: RoleBlueprint) -> list[str]:
     """Return the dotted names of the numbers in a line of metrics.jsonl. One that ends in a dot is a prefix."""
     names = ["seconds", "env_steps", "updates", "dropped_updates", "episodes", "steps_per_second", "updates_per_second"]
     names += ["cpu_cores", "memory_mb", "mean_score", "recent_score", "eval_score", "info."]

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from hogwild.config import sources
 from hogwild.envs.making import factory
 from hogwild.envs.simulators import building
-from hogwild.interfaces import Queue, Totals, UpdateRule
+from hogwild.interfaces import UpdateRule
+from hogwild.roles import Queue, Totals
 from hogwild.runs import private, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hogwild.config.settings import Settings
 from hogwild.errors import InputError
-from hogwild.interfaces import Blueprint
+from hogwild.roles import RoleBlueprint
 from hogwild.runs.folder import RunFolder
 
 MONITOR = -1  # Its row of counters. A learner's is its number, and a topology's own roles count down from −2.
@@ -64,7 +64,7 @@ class Topology:
         """Make one of its `roles`, in that role's process."""
         raise LookupError(f"This topology has no role named {name}.")
 
-    def shapes(self, blueprint: Blueprint) -> Shapes:
+    def shapes(self, blueprint: RoleBlueprint) -> Shapes:
         """Return the shape and type of each array that it adds to the arena, or changes there."""
         return {}
 

@@ -15,9 +15,10 @@ from hogwild.envs.compiled import catalog
 from hogwild.envs.making.factory import Simulator
 from hogwild.evaluation import players
 from hogwild.evaluation.scores import PLAYED_CELLS
-from hogwild.interfaces import Floats, Progress, Queue, Totals
+from hogwild.interfaces import Floats, Progress
 from hogwild.kernels.atomics import compare_and_swap, fetch_add
 from hogwild.nets import layout, optimizers
+from hogwild.roles import Queue, Totals
 from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode, Tally
 from hogwild.runtime.plan.plan import Plan

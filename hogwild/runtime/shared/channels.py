@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.interfaces import Doubles, Ledger, Overflow
+from hogwild.interfaces import Doubles
 from hogwild.kernels import rings, stacks
 from hogwild.kernels.atomics import fetch_add
 from hogwild.kernels.rings import CONSUMED, DROPPED, OVERFLOWS, POSITION, PRODUCED
+from hogwild.roles import Ledger, Overflow
 
 _READS = 20
 

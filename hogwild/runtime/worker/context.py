@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any, cast
 
-import gymnasium as gym
 from numpy.typing import NDArray
 
-from hogwild.envs.compiled import catalog
 from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.envs.wrappers.goals import GoalRecorder
-from hogwild.interfaces import Channel, GoalHistory, Parameters, Progress, Transitions
+from hogwild.interfaces import GoalHistory, Parameters, Progress
 from hogwild.kernels.turns import PAUSE, add_to_mean
 from hogwild.nets.backends import Standardizing
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
@@ -24,7 +21,7 @@ from hogwild.runtime.sync.parameters import PacedParameters, SharedParameters, S
 from hogwild.runtime.worker.scales import Scales
 from hogwild.tape import in_python
 
-_UPDATES, _HEARTBEAT, _STOP = int(Counter.UPDATES), int(Counter.HEARTBEAT), int(Flag.STOP)
+_HEARTBEAT, _STOP = int(Counter.HEARTBEAT), int(Flag.STOP)
 
 
 class ArenaContext:
@@ -32,7 +29,6 @@ class ArenaContext:
         self.finishers: list[Callable[[], None]] = []
         self.first_env: VectorEnv | None = None  # A worker sets it.
         self.waiter = Waiter(arena, learner, pause)
-        self.wait, self.clock = self.waiter.wait, arena.clock.read
         self._counters = arena.counters[learner].data
         self.role, self.rank = arena.plan.learners[learner]
         self.task = arena.plan.task
@@ -87,31 +83,11 @@ class ArenaContext:
     def array(self, name: str) -> NDArray[Any]:
         return self._arrays[f"arrays/{name}"]
 
-    def channel(self, queue: str, worker: int) -> Channel:
-        return self._arena.channel(queue, worker)
-
     def record(self, gauge: str, value: float) -> None:
         add_to_mean(self._gauges[gauge], value)
 
-    def plug_in(self, setting: str) -> type:
-        return self._arena.plan.classes[setting]
-
-    def simulator(self, rows: int) -> Callable[[Transitions], None]:
-        env = catalog.make(self._arena.plan.make_env, rows)
-        env.reset([self.seed(f"simulator{row}") for row in range(rows)])
-        return functools.partial(env.simulate, self._arena.arrays["world"])
-
-    def environment(self) -> gym.Env[Any, Any] | None:
-        return self.first_env.first() if self.first_env else None
-
     def goal_history(self, row: int) -> GoalHistory:
         return cast(GoalRecorder, cast(GymnasiumLoop, self.first_env).envs[row])
-
-    def in_process(self) -> dict[str, Any]:
-        return self._arena.in_process
-
-    def count_update(self, count: int = 1) -> None:
-        self._counters[_UPDATES] += count
 
     def steps(self) -> int:
         return self._arena.steps()
@@ -129,9 +105,6 @@ class ArenaContext:
     def should_stop(self) -> bool:
         self._counters[_HEARTBEAT] += 1
         return bool(self._flags[_STOP]) or (self._keeps_time and self._arena.seconds_left() <= 0)
-
-    def mean_score(self) -> float:
-        return float(self._arena.arrays["mean_score"][0])
 
     def on_finish(self, callback: Callable[[], None]) -> None:
         self.finishers.append(callback)

@@ -1,4 +1,4 @@
-"""The processes that learn: workers, and the helpers that an algorithm declares.
+"""The processes that learn: workers, and the helpers that `roles.py` runs.
 
 Each does its work in short turns. A process takes turns in a loop, and serial mode deals them out in order.
 """
@@ -18,15 +18,14 @@ from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter, Flag
 from hogwild.runtime.worker.adapter import SingleTransitions, takes_single_transitions
-from hogwild.runtime.worker.context import ArenaContext
 from hogwild.runtime.worker.environments import Environments
+from hogwild.runtime.worker.roles import HelperRunner, make_context
 from hogwild.runtime.worker.stopwatch import Stopwatch
 from hogwild.runtime.worker.updates import Updates
 from hogwild.tape import Tape, cell, cell_at, in_python, is_recordable, repeat_while, when
 
 STEPS_PER_TURN = 64
 _FEWEST_BATCHES = 16  # In a turn, whose own cost is that of a few batches of a compiled simulator.
-_OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finish.
 _STEPS, _CLAIMED, _LAST_STEP, _STOP = int(Counter.STEPS), int(Counter.CLAIMED), int(Counter.LAST_STEP), int(Flag.STOP)
 _FIELDS = len(Episode._fields)
 
@@ -38,7 +37,7 @@ class Worker:
         plan, settings = arena.plan, arena.plan.settings
         self.done = False
         self._arena, self._counters = arena, arena.counters[learner].data
-        self._context = context = ArenaContext(arena, learner, pause)
+        self._context = context = make_context(arena, learner, pause)
         self._scores = arena.channel(SCORES, context.rank)
         self._record = np.zeros((1, arena.arrays[f"slots/{SCORES}"].shape[2]))
         agent: Any = plan.algorithm.agent(settings, context)
@@ -79,7 +78,7 @@ class Worker:
             if steps is not None:
                 self._finish()
             elif self._counters[Counter.FIRST_STEP]:
-                return self._context.wait()
+                return self._context.waiter.wait()
             return False
         if not self._turns_to_advance:
             self._agent.advance(self._context.advance())
@@ -162,33 +161,6 @@ class Worker:
         while self._context.finishers:
             self._context.finishers.pop()()
         self.done, self._counters[Counter.DONE] = True, 1
-
-
-class HelperRunner:
-    """Runs one process of a role that the algorithm declared."""
-
-    def __init__(self, arena: Arena, learner: int) -> None:
-        self.done = False
-        self._flags, self._seconds_left = arena.flags, arena.seconds_left
-        self._context = ArenaContext(arena, learner)
-        self._workers_done = arena.workers[:, Counter.DONE]
-        role = arena.plan.blueprint.roles[self._context.role]
-        self._helper, self._finishes = role.make(self._context), role.finishes
-
-    def turn(self) -> bool:
-        self._context.waiter.wait_while_paused()
-        stopping = self._flags[_STOP]
-        over = self._seconds_left() < -_OVERTIME if stopping and self._finishes else stopping
-        if self._flags[Flag.ABORT] or over or (not self._finishes and self._workers_done.all()):
-            self.done = True
-            return False
-        last_call = stopping and self._workers_done.all()  # Read first: a worker may yet leave it work.
-        busy = self._helper.work(self._context.advance())
-        self.done = bool(last_call and not busy)
-        return busy
-
-    def close(self) -> None:
-        pass
 
 
 def make_learner(arena: Arena, learner: int) -> Worker | HelperRunner:
