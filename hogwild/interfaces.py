@@ -133,7 +133,7 @@ class Blueprint:
     kernels: tuple[str, ...] | None = None  # The modules of `hogwild.kernels` that it calls, or None for all.
     # A barrier needs all workers to make the same updates in the same order. If they do not: why, and what would help.
     out_of_step: str | None = None
-    bursts: bool = False  # Whether a worker may step a block several times between two steps of its environment.
+    updates_in_a_row: bool = False  # Whether a worker may step a block several times with no real step between.
     readout: Readout | None = None  # Without one, the policy cannot be exported.
     bfloat16_batch: int = 0  # The rows of its learning passes, if their large products may be rounded to bfloat16.
 

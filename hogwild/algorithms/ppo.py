@@ -188,7 +188,8 @@ class PPO:
             private_bytes=plain.private_bytes + 4 * rows * each,
             gauges=(*plain.gauges, "kl", "clipped", "epochs"),
             out_of_step="unless target_kl is null" if settings.target_kl and settings.epochs > 1 else None,
-            bursts=settings.epochs > 1 or settings.batch_size < settings.rollout_steps * settings.envs_per_worker,
+            updates_in_a_row=settings.epochs > 1
+            or settings.batch_size < settings.rollout_steps * settings.envs_per_worker,
         )
 
     def agent(self, settings: PPOSettings, context: Context) -> PPOAgent:

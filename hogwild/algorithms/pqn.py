@@ -113,7 +113,8 @@ class PQN:
             value_blueprint(settings, task),
             private_bytes=settings.workers * settings.envs_per_worker * each,
             kernels=("perceptron", "q_learning", "returns", "minibatches"),
-            bursts=settings.epochs > 1 or settings.batch_size < settings.rollout_steps * settings.envs_per_worker,
+            updates_in_a_row=settings.epochs > 1
+            or settings.batch_size < settings.rollout_steps * settings.envs_per_worker,
             bfloat16_batch=settings.batch_size,
         )
 

@@ -15,22 +15,22 @@ class Borrower:
     def __init__(self, arena: Arena, seed: int) -> None:
         self.waiting = False  # Whether it can do nothing until the worker has.
         self._shared = SharedEvaluation(arena)
-        self._lender = arena.counters[0].data
+        self._worker = arena.counters[0].data
         self._seeds = seeds_from(seed)
         self._shared.close()  # An earlier monitor may have died with an evaluation open.
 
     @property
     def steps(self) -> int:
-        return int(self._lender[Counter.PLAYED])
+        return int(self._worker[Counter.PLAYED])
 
     def play(self, snapshot: Snapshot, scores: Scores, most: int) -> Generator[None, None, None]:
         """Add up to `most` episodes to `scores`. It adds fewer if the worker is restarted meanwhile."""
-        shared, lives = self._shared, self._lender[Counter.RESTARTS]
+        shared, lives = self._shared, self._worker[Counter.RESTARTS]
         number = shared.open(snapshot, next(self._seeds), most, players=1)
         ended: dict[int, Played] = {}
         self.waiting = True
         try:
-            while len(ended) < most and lives == self._lender[Counter.RESTARTS]:
+            while len(ended) < most and lives == self._worker[Counter.RESTARTS]:
                 yield
                 ended.update(shared.collect(number))
         finally:

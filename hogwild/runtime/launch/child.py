@@ -150,7 +150,7 @@ class _Life:
         if self._index != MONITOR:
             counters[Counter.DONE] = 1
         until = time.monotonic() + _LINGERING
-        player = getattr(role, "lender", None) or player
+        player = getattr(role, "env_player", None) or player
         while player.plays and not (flags[Flag.EVALUATED] or flags[Flag.ABORT]):
             counters[Counter.STANDING_BY] = 1
             counters[Counter.HEARTBEAT] += 1

@@ -66,6 +66,6 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool, poll: Callable[[]
         arena.flags[Flag.STOPPED] = 1
         while not monitor.done:
             monitor.turn()
-            if workers[0].lender:
-                workers[0].lender.turn()
+            if workers[0].env_player:
+                workers[0].env_player.turn()
         arena.counters[-1, Counter.CPU] = time.process_time() - began

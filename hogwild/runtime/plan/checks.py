@@ -37,7 +37,7 @@ def why_not_sync(plan: Plan, sync: str) -> str | None:
         return f"it is for workers alone, and this run also has a {next(iter(blueprint.roles))} process"
     if sync == "synchronous" and blueprint.out_of_step:
         return f"this run's workers do not all make the same updates in the same order, {blueprint.out_of_step}"
-    if sync == "synchronous" and blueprint.bursts and plan.settings.serial:
+    if sync == "synchronous" and blueprint.updates_in_a_row and plan.settings.serial:
         return "a serial worker cannot wait for the others between the several updates that it makes at once"
     if sync == "synchronous" and plan.make_rule:
         return "no gradient is late at a barrier, so update_rule would have nothing to correct"

@@ -10,7 +10,7 @@ from typing import Any, cast
 from hogwild.envs.simulators import building
 from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.envs.simulators.vector import VectorEnv
-from hogwild.evaluation.training.lender import Lender
+from hogwild.evaluation.training.training_env import TrainingEnvPlayer
 from hogwild.runtime.plan.profile import STEP
 from hogwild.runtime.shared.arena import Arena
 from hogwild.runtime.worker.context import ArenaContext
@@ -35,7 +35,7 @@ class Environments:
             self.close = opened.pop_all().close  # Of every environment, even if one raises.
         self.first, self.next = envs[0], itertools.cycle(envs).__next__
         lends = learner == 0 and not settings.eval.own_env
-        self.lender = Lender(arena, cast(GymnasiumLoop, envs[0]).envs[0]) if lends else None
+        self.env_player = TrainingEnvPlayer(arena, cast(GymnasiumLoop, envs[0]).envs[0]) if lends else None
         self._rows_to_restart: list[int] = []  # While the first of them is lent.
         self._world = arena.arrays.get("world") if learner == 0 else None
         self._announce, self._should_stop = context.announce, context.should_stop
@@ -66,7 +66,7 @@ class Environments:
 
     def restart(self, env: VectorEnv, rows: list[int]) -> bool:
         """Follow ended episodes with new ones, or return False if evaluation wants the environment first."""
-        if self.lender and env is self.first and rows[0] == 0 and self.lender.wanted:
+        if self.env_player and env is self.first and rows[0] == 0 and self.env_player.wanted:
             self._rows_to_restart = rows
             return False
         env.restart(rows)
@@ -74,9 +74,9 @@ class Environments:
 
     def play_for_evaluation(self) -> bool:
         """If the first environment is lent, play in it for a moment or take it back, and return True."""
-        if not (self._rows_to_restart and self.lender):
+        if not (self._rows_to_restart and self.env_player):
             return False
-        if not self.lender.turn():
+        if not self.env_player.turn():
             self.first.restart(self._rows_to_restart)
             self._rows_to_restart = []
         return True

@@ -46,7 +46,7 @@ class Worker:
         self._agent: Updating = cast(Updating, SingleTransitions(agent, plan.task)) if single else agent
         self._width = width = 1 if single else settings.envs_per_worker
         self._envs = Environments(arena, learner, context, width)
-        self.close, self.lender, context.first_env = self._envs.close, self._envs.lender, self._envs.first
+        self.close, self.env_player, context.first_env = self._envs.close, self._envs.env_player, self._envs.first
         self._stopwatch = Stopwatch(arena, learner, width)
 
         # Single steps and updates interleave serial workers as real ones are interleaved.

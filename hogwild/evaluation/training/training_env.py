@@ -13,7 +13,7 @@ from hogwild.evaluation.training.sharing import SharedEvaluation
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 
 
-class Lender:
+class TrainingEnvPlayer:
     """Call `turn` only while the environment is between two training episodes, or once training is over."""
 
     plays = True
