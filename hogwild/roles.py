@@ -13,6 +13,7 @@ import gymnasium as gym
 from numpy.typing import NDArray
 
 from hogwild.interfaces import Blueprint, Context, Doubles, Progress, Shared, Transitions
+from hogwild.tape import Cell
 
 Totals = Mapping[str, NDArray[Any]]
 
@@ -103,6 +104,9 @@ class Channel(Protocol):
     def offer_all(self, records: Doubles, overflow: Overflow) -> int:
         """Append records, and return how many were dealt with: under `block` those that fit, or else all."""
 
+    def offer_first(self, records: Doubles, count: int, overflow: Overflow) -> int:
+        """Do that for the first `count` records. On a tape, that number may be a cell."""
+
     def take(self, out: Doubles) -> int:
         """Move the oldest records into `out`, or under `newest_first` the newest, and return how many."""
 
@@ -120,6 +124,18 @@ class SharedQueues(Shared, Protocol):
 
 
 class RoleContext(Context, SharedQueues, Protocol):
+    """One process's view of the run. A tape can record `count_update`, `read_steps` and a channel's offers."""
+
+    @property
+    def clock_cells(self) -> Doubles:
+        """What `kernels.turns.read` takes, to give a kernel the reading of `clock`."""
+
+    def version(self, block: str) -> Cell:
+        """Return the block's `Parameters.version` as a cell, only to read."""
+
+    def read_steps(self, out: Cell) -> None:
+        """Set a cell to `steps`. Those of other machines are as they were when the turn began."""
+
     def plug_in(self, setting: str) -> type:
         """Return the user's class that one of the settings' `plug_ins` names."""
 

@@ -28,14 +28,16 @@ from hogwild.interfaces import (
 )
 from hogwild.kernels import items, randomness, tables
 from hogwild.kernels.jit import Ints
+from hogwild.kernels.playback import increase, is_off, take
 from hogwild.nets.optimizers import learning_rate
 from hogwild.planning import accounts, buffer, deep, dynamics, freshness, plug_ins, relay, table_engines, tabular
 from hogwild.planning.outbox import Outbox
 from hogwild.planning.planner import Planner
 from hogwild.planning.settings import NETWORK_MODELS, TABULAR_MODELS, DynaSettings, is_plug_in
+from hogwild.planning.steps import TableLayout
 from hogwild.planning.true_values import TrueValues
 from hogwild.roles import Queue, Role, RoleBlueprint, RoleContext
-from hogwild.tape import in_python, recordable
+from hogwild.tape import Tape, cell, recordable, when
 
 _MOST_PAIRS = 1_000_000  # Of a state and an action, in a table.
 _TREE_BYTES = 32  # For each entry of a planner's priority tree, at most.
@@ -51,11 +53,13 @@ class NetworkAgent(DQNAgent):
 
     def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
         super().__init__(settings, context)
-        self.outbox, self.clock = Outbox(settings, context, _make_deep_engine), context.clock
-        self.items = np.zeros((settings.batch_size, deep.layout_of(settings, context.task).width))
+        layout = deep.layout_of(settings, context.task)
+        self.outbox = Outbox(settings, context, _make_deep_engine)
+        self.stamps = context.clock_cells, context.version("q"), self.outbox.steps
+        self.items = np.zeros((settings.batch_size, layout.queued_width))
         self.offered = self.replay if self.outbox.fresh is None else deep.single_steps(settings, context)
-        self.newest = np.zeros((min(freshness.CAPACITY, len(self.offered.rows)), self.items.shape[1]))
-        self.tested = int(self.offered.added)  # How many transitions have been sent to be tested on.
+        self.untested = np.zeros((min(freshness.CAPACITY, len(self.offered.rows)), layout.width))
+        self.tested = cell(int(self.offered.added))  # How many transitions have been sent to be tested on.
 
     def advance(self, progress: Progress) -> None:
         super().advance(progress)
@@ -66,25 +70,23 @@ class NetworkAgent(DQNAgent):
             self.offered.extend(step)
         count = self.replay.extend(step)
         self.schedule.count(count)
-        in_python(self.outbox.count_steps)(count)
+        self.outbox.count_steps(count)
 
     def learn(self) -> None:
         super().learn()
-        self.offer()
+        when(self.outbox.open, self.offer)
 
-    @in_python
     def offer(self) -> None:
-        learner, outbox, offered, added = self.learner, self.outbox, self.offered, int(self.offered.added)
-        if outbox.open:
-            stamps = added, self.clock(), learner.parameters.version, outbox.steps
-            newest = items.pack(offered.rows, self.replay.chosen, learner.errors, self.items, *stamps)
-            if outbox.fresh is not None and (newest > self.tested or added - self.tested >= _MOST_UNTESTED):
-                fresh, self.tested = self.newest[: added - self.tested], added
-                items.pack_newest(offered.rows, added, outbox.steps, fresh)
-                outbox.fresh.offer_all(fresh, "drop-oldest")
-            outbox.send(self.items, not learner.parameters.dropped)
+        outbox, rows, added = self.outbox, self.offered.rows, cast(int, self.offered.added)
+        out = self.items, self.items.view(np.float32)
+        newest = items.pack(rows, added, self.replay.chosen, self.learner.errors, *self.stamps, *out)
+        if outbox.fresh is not None:
+            count = items.pack_untested(rows, added, newest, self.tested, _MOST_UNTESTED, outbox.steps, self.untested)
+            when(count, outbox.fresh.offer_first, self.untested, count, "drop-oldest")
+        outbox.send(self.items, len(self.items), is_off(cast(int, self.learner.parameters.dropped)))
 
 
+@recordable
 class TableAgent:
     """One-step Q-learning on the shared table. It offers each transition once, so that a model's counts are true."""
 
@@ -97,17 +99,21 @@ class TableAgent:
         # A step is so cheap that items are offered several at a time, as far as the ratio and the queue allow.
         most = min(_MOST_HELD, settings.lane_capacity // 2, planning.slack // 2 if planning.ratio else _MOST_HELD)
         self.most_held = 0 if planning.mode == "inline" or planning.lags_by_steps else most
-        self.items, self.held = np.zeros((self.most_held + settings.envs_per_worker, tabular.WIDTH)), 0
+        self.items, self.held = np.zeros((self.most_held + settings.envs_per_worker, tabular.WIDTH)), cell(0)
         self.table = context.array("q"), context.array("version"), self.rules, self.policy.parts, self.items
+        self.clock = context.clock_cells if settings.planners else np.zeros(0)
         self.outbox = Outbox(settings, context, table_engines.make_engine, self.most_held)
         self.true_values = TrueValues(settings, context)
-        context.on_finish(self.offer)
+        # What is held at the end of a turn is offered outside the worker's tape, so it has one of its own.
+        self.offer_rest = Tape(lambda: when(self.held, self.offer)) if settings.planners else lambda: None
+        context.on_finish(self.offer_rest)
 
     def advance(self, progress: Progress) -> None:
-        self.policy.epsilon = self.settings.exploration.rate(progress, self.context.rank, self.context.budget_used())
-        self.rules[tables.ALPHA] = learning_rate(self.settings.optimizer, progress.steps, self.context.budget_used())
-        self.context.record("exploration", self.policy.epsilon)
-        self.offer()
+        used = self.context.budget_used()
+        self.policy.epsilon[()] = rate = self.settings.exploration.rate(progress, self.context.rank, used)
+        self.rules[tables.ALPHA] = learning_rate(self.settings.optimizer, progress.steps, used)
+        self.context.record("exploration", rate)
+        self.offer_rest()
         self.outbox.advance(progress)
 
     def act(self, observation: Floats, out: Ints) -> None:
@@ -116,24 +122,22 @@ class TableAgent:
     def observe(self, step: Transitions) -> None:
         if self.policy.masked:
             self.policy.mark_allowed(step)
-        count, loss = tables.learn(
-            *self.table, self.held, self.context.clock(), self.outbox.steps, *step[:5], step.valid
-        )
+        count, loss = tables.learn(*self.table, self.held, self.clock, self.outbox.steps, *step[:5], step.valid)
         self.outbox.count_steps(count)
         self.true_values.advance(self.outbox.steps)
-        if count:
-            self.context.count_update(count)
-            self.context.record("loss", loss / count)
-            self.held += count
-        if self.held > self.most_held:
-            self.offer()
+        self.context.count_update(count)
+        when(count, self.context.record, "loss", loss)
+        if self.settings.planners:
+            increase(self.held, count)
+            when(items.exceeds(self.held, self.most_held), self.offer)
 
     def offer(self) -> None:
-        count, self.held = self.held, 0
-        if count and self.outbox.open:
-            if self.outbox.fresh is not None:
-                self.outbox.fresh.offer_all(self.items[:count], "drop-oldest")
-            self.outbox.send(self.items[:count], count)
+        when(self.outbox.open, self._send, take(self.held))
+
+    def _send(self, count: int) -> None:
+        if self.outbox.fresh is not None:
+            self.outbox.fresh.offer_first(self.items, count, "drop-oldest")
+        self.outbox.send(self.items, count, count)
 
     def end_episode(self, number: int) -> None:
         pass
@@ -241,7 +245,8 @@ class DynaQ:
         planning, states = settings.planning, _table_states(settings, task)
         base = _table_blueprint(settings, task, states) if states else _network_blueprint(settings, task)
         make_engine = table_engines.make_engine if states else _make_deep_engine
-        width = tabular.WIDTH if states else deep.layout_of(settings, task).width
+        layout = TableLayout(task) if states else deep.layout_of(settings, task)
+        width, queued = layout.width, layout.queued_width
 
         def make_planner(context: RoleContext) -> Planner:
             return Planner(settings, context, make_engine(settings, context))
@@ -252,7 +257,7 @@ class DynaQ:
             size = base.private_bytes + imagined * 8 * items.width(task.observation_size)
             base = dataclasses.replace(base, private_bytes=size)
         stacks = planning.queue.order == "newest-first"
-        queues = {accounts.QUEUE: Queue(width, settings.lane_capacity, settings.lanes, newest_first=stacks)}
+        queues = {accounts.QUEUE: Queue(queued, settings.lane_capacity, settings.lanes, newest_first=stacks)}
         if settings.planners and planning.model != "replay":
             queues[accounts.FRESH] = freshness.queue(settings, width)
         rows = table_engines.STARTS if states else settings.batch_size
@@ -272,12 +277,13 @@ class DynaQ:
             queues=queues,
             arrays={**base.arrays, **accounts.arrays(settings), **memory},
             reports={"planning": accounts.PlanningReport(settings, tabular=bool(states))},
-            private_bytes=base.private_bytes + settings.planners * entries * _TREE_BYTES + delayed * 8 * (width + 4),
+            private_bytes=base.private_bytes + settings.planners * entries * _TREE_BYTES + delayed * 8 * (queued + 4),
         )
 
     def agent(self, settings: DynaSettings, context: Context) -> BatchAgent:
-        kind = TableAgent if _table_states(settings, context.task) else NetworkAgent
-        return kind(settings, cast(RoleContext, context))
+        if _table_states(settings, context.task):
+            return TableAgent(settings, cast(RoleContext, context))
+        return NetworkAgent(settings, cast(RoleContext, context)) if settings.planners else DQNAgent(settings, context)
 
     def actor(self, settings: DynaSettings, task: Task, networks: Frozen) -> Actor:
         if _table_states(settings, task):

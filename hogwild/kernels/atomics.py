@@ -29,6 +29,14 @@ def _type_acquire(typing: Any, cell: Any) -> Any:
     return types.int64(cell), emit
 
 
+def _type_release(typing: Any, cell: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store_atomic(arguments[1], _first_cell(context, builder, signature, arguments), "release", 8)
+        return context.get_dummy_value()
+
+    return types.none(cell, types.int64), emit
+
+
 def _type_swap(typing: Any, cell: Any, expected: Any, new: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = _first_cell(context, builder, signature, arguments)
@@ -38,7 +46,7 @@ def _type_swap(typing: Any, cell: Any, expected: Any, new: Any) -> Any:
 
 
 # For kernels. Each acts on cell[0], and `swap` returns whether that held the expected value.
-add, acquire, swap = intrinsic(_type_add), intrinsic(_type_acquire), intrinsic(_type_swap)
+add, acquire, release, swap = map(intrinsic, (_type_add, _type_acquire, _type_release, _type_swap))
 
 
 @kernel("ints int")

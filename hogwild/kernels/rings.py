@@ -7,11 +7,12 @@ count records, each at the place where their fate is decided.
 
 from __future__ import annotations
 
-from hogwild.kernels.atomics import acquire, add, swap
+from hogwild.kernels.atomics import acquire, release, swap
 from hogwild.kernels.jit import Doubles, Ints, helper, kernel
 
 POSITION, PRODUCED, DROPPED = 0, 1, 2
 CONSUMED = 1
+_LAST_READ = 3  # The reader's position when the writer last looked, which costs it a cache line from another core.
 OVERFLOWS = {"block": 0, "drop-oldest": 1, "drop-newest": 2}
 _BLOCK, _DROP_OLDEST = OVERFLOWS["block"], OVERFLOWS["drop-oldest"]
 
@@ -25,16 +26,42 @@ def count_offer(cursors: Ints, overflow: int, given: int, stored: int, evicted: 
     return int(offered)
 
 
-@kernel("records table records int")
-def push(slots: Doubles, cursors: Ints, records: Doubles, overflow: int) -> int:
-    """Append records, and return how many were stored or dropped. Under `block`, none is dropped."""
+@helper
+def check_offer(slots: Doubles, records: Doubles, given: int) -> None:
     if records.shape[1] != slots.shape[1]:
         raise ValueError("The record's width is not the channel's.")
-    written, read, capacity = cursors[0, POSITION], acquire(cursors[1]), len(slots)
+    if not 0 <= given <= len(records):
+        raise ValueError("There are not so many records to offer.")
+
+
+@helper
+def _copy_rows(source: Doubles, out: Doubles) -> None:
+    """Records are short, so one loop over all their numbers is much quicker than a loop for each."""
+    numbers, copies = source.flat, out.flat
+    for i in range(source.size):
+        copies[i] = numbers[i]
+
+
+@helper
+def store(slots: Doubles, position: int, records: Doubles, first: int, count: int) -> None:
+    """Copy `count` records, from `first` on, to the slots from `position` on. They wrap round at most once."""
+    slot = position % len(slots)
+    fitting = min(count, len(slots) - slot)
+    _copy_rows(records[first : first + fitting], slots[slot:])
+    _copy_rows(records[first + fitting : first + count], slots)
+
+
+@kernel("records table records int int")
+def push(slots: Doubles, cursors: Ints, records: Doubles, given: int, overflow: int) -> int:
+    """Append the first `given` records, and return how many were stored or dropped. Under `block`, none is dropped."""
+    check_offer(slots, records, given)
+    written, read, capacity = cursors[0, POSITION], cursors[0, _LAST_READ], len(slots)
+    if written + given - read > capacity:
+        read = cursors[0, _LAST_READ] = acquire(cursors[1])
     first, evicted = 0, 0
     if overflow == _DROP_OLDEST:
-        count = min(len(records), capacity)
-        first = len(records) - count
+        count = min(given, capacity)
+        first = given - count
         # The writer takes the oldest records as the reader would, so only one of the two can get each.
         while written + count - read > capacity:
             if swap(cursors[1], read, written + count - capacity):
@@ -42,15 +69,10 @@ def push(slots: Doubles, cursors: Ints, records: Doubles, overflow: int) -> int:
                 break
             read = acquire(cursors[1])
     else:
-        count = min(len(records), capacity - (written - read))
-    slot = written % capacity
-    for n in range(first, first + count):
-        source, copy = records[n], slots[slot]
-        for i in range(len(source)):
-            copy[i] = source[i]
-        slot = slot + 1 if slot + 1 < capacity else 0
-    offered = count_offer(cursors, overflow, len(records), count, evicted)
-    add(cursors[0], count)
+        count = min(given, capacity - (written - read))
+    store(slots, written, records, first, count)
+    offered = count_offer(cursors, overflow, given, count, evicted)
+    release(cursors[0], written + count)  # Unlike an atomic addition, it does not wait for the copies to land.
     return offered
 
 

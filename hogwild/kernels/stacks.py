@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from hogwild.kernels.atomics import acquire, swap
 from hogwild.kernels.jit import Doubles, Ints, helper, kernel
-from hogwild.kernels.rings import CONSUMED, DROPPED, OVERFLOWS, count_offer
+from hogwild.kernels.rings import CONSUMED, DROPPED, OVERFLOWS, check_offer, count_offer, store
 
 _BITS = 32
 HEIGHT = (1 << _BITS) - 1  # The part of the cell that holds it.
@@ -22,26 +22,22 @@ def _without_oldest(state: int, count: int, capacity: int) -> int:
     return ((state >> _BITS) + count) % period << _BITS | (state & HEIGHT) - count
 
 
-@kernel("records table records int")
-def push(slots: Doubles, cursors: Ints, records: Doubles, overflow: int) -> int:
-    """Add records on top, and return how many were stored or dropped. Under `block`, none is dropped."""
-    if records.shape[1] != slots.shape[1]:
-        raise ValueError("The record's width is not the channel's.")
+@kernel("records table records int int")
+def push(slots: Doubles, cursors: Ints, records: Doubles, given: int, overflow: int) -> int:
+    """As `rings.push`, onto the top."""
+    check_offer(slots, records, given)
     capacity, evicted = len(slots), 0
     while True:
         state = acquire(cursors[0])
         room = capacity - (state & HEIGHT)
-        count = min(len(records), capacity if overflow == _DROP_OLDEST else room)
+        count = min(given, capacity if overflow == _DROP_OLDEST else room)
         if count > room:
             evicted += (count - room) * swap(cursors[0], state, _without_oldest(state, count - room, capacity))
             continue
-        first, top = len(records) - count if overflow == _DROP_OLDEST else 0, (state >> _BITS) + (state & HEIGHT)
-        for n in range(count):
-            source, copy = records[first + n], slots[(top + n) % capacity]
-            for i in range(len(source)):
-                copy[i] = source[i]
+        first, top = given - count if overflow == _DROP_OLDEST else 0, (state >> _BITS) + (state & HEIGHT)
+        store(slots, top, records, first, count)
         if swap(cursors[0], state, state + count):
-            return count_offer(cursors, overflow, len(records), count, evicted)
+            return count_offer(cursors, overflow, given, count, evicted)
 
 
 @kernel("records table records")

@@ -19,6 +19,7 @@ from hogwild.kernels.items import ACTION, DISCOUNT, ERROR, OBSERVATION, REWARD, 
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.priority_tree import ARRIVED, PLANNED, PREDECESSORS, enter, pick
 from hogwild.kernels.randomness import State, below, uniform
+from hogwild.kernels.turns import read
 
 # The columns of `pairs`, after the TIME and VERSION of its latest item.
 _TRIES, _TRIED_AT, KNOWN, _FIRST_OUTCOME = range(2, 6)
@@ -31,6 +32,7 @@ USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
 # The numbers in `rules`.
 ALPHA, GAMMA, EPSILON, BONUS, THRESHOLD = range(5)
 MARKS = 5  # The row of `q` at which the allowed actions begin, or 0 with no masks.
+_ITEMS_PER_READING = 8  # Of the clock, which takes longer to read than a step of Q-learning does.
 _EVERY_OUTCOME = cast(bool, np.False_)  # For `last_only`. A literal would be compiled as a type of its own.
 
 
@@ -109,18 +111,18 @@ def act(
         action[b] = _epsilon_greedy(q[_state_number(observation[b], parts)], allowed[b], epsilon, random_state)
 
 
-@kernel("records ints matrix matrix bools")
-def mark_allowed(marks: Doubles, parts: Ints, observation: Floats, allowed: Floats, wanted: Bools) -> None:
-    """Note the actions that the wanted rows' observations allow."""
-    for b in range(len(wanted)):
-        if wanted[b]:
+@kernel("records ints matrix matrix bools bools")
+def mark_allowed(marks: Doubles, parts: Ints, observation: Floats, allowed: Floats, valid: Bools, final: Bools) -> None:
+    """Note the actions that the observations allow, in the rows that are valid and not final."""
+    for b in range(len(valid)):
+        if valid[b] and not final[b]:
             state = _state_number(observation[b], parts)
             for action in range(marks.shape[1]):
                 if allowed[b, action] and marks[state, action] <= 0:
                     marks[state, action] = 1
 
 
-@kernel("records ints doubles ints records int float64 int matrix ints doubles matrix bools bools")
+@kernel("records ints doubles ints records int doubles int matrix ints doubles matrix bools bools")
 def learn(
     q: Doubles,
     version: Ints,
@@ -128,7 +130,7 @@ def learn(
     parts: Ints,
     items: Doubles,
     first: int,
-    time: float,
+    clock: Doubles,
     steps: int,
     observation: Floats,
     action: Ints,
@@ -139,9 +141,11 @@ def learn(
 ) -> tuple[int, float]:
     """A step of Q-learning for each valid row, which is also written to `items` from `first` on.
 
-    Returns how many there were, and the sum of their squared TD errors.
+    Returns how many there were, and the mean of their squared TD errors. With an empty `clock` the items get no time.
     """
-    count, total = 0, 0.0
+    count, total, time = 0, 0.0, 0.0
+    if len(clock):
+        time = read(clock) if first % _ITEMS_PER_READING < len(action) else items[first - 1, TIME]
     for b in range(len(action)):
         if valid[b]:
             item = items[first + count]
@@ -152,7 +156,7 @@ def learn(
             item[TIME], item[VERSION], item[STEP] = time, add(version, 1) + 1, steps + count + 1
             count += 1
             total += item[ERROR] ** 2
-    return count, total
+    return count, total / max(1, count)
 
 
 @kernel("records ints doubles records")

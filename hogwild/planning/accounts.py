@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.config.layers import dotted
-from hogwild.interfaces import Array
+from hogwild.interfaces import Array, Doubles
 from hogwild.kernels import histograms
 from hogwild.planning.settings import DynaSettings
 from hogwild.roles import Ledger, SharedQueues, Totals
@@ -55,6 +55,11 @@ def arrays(settings: DynaSettings) -> dict[str, Array]:
         "planning_gauges": Array((settings.planners, len(settings.planning.gauges), 2), saved=False),
         "ages": Array((settings.planners, 4, histograms.BINS), "int64", saved=False),
     }
+
+
+def real_updates(settings: DynaSettings, shared: SharedQueues, planner: int) -> tuple[Doubles, int]:
+    """Return the counts in a planner's lanes, as `kernels.items.owed` takes them."""
+    return shared.array("offers").reshape(-1)[planner * _COLUMNS + REAL_UPDATES :], settings.planners * _COLUMNS
 
 
 def _ages(pair: NDArray[np.int64]) -> dict[str, dict[str, float]] | None:

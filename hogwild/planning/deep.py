@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hogwild.buffers.uniform import UniformReplay, empty_batch
 from hogwild.components import replaying
 from hogwild.interfaces import Array, Doubles, Network, Parameters, Progress, Task
 from hogwild.kernels import dynamics, items
+from hogwild.kernels.turns import accumulate
 from hogwild.planning.accounts import DROPPED_UPDATES, LOSS, MODEL_ERRORS, UPDATES
 from hogwild.planning.buffer import PlanningBuffer
 from hogwild.planning.dynamics import LearnedModel
@@ -21,6 +22,7 @@ from hogwild.planning.model_errors import Errors, NetworkErrors
 from hogwild.planning.settings import NETWORK_MODELS, DynaSettings
 from hogwild.planning.steps import Layout, PackedLayout
 from hogwild.roles import RoleContext
+from hogwild.tape import Tape, cell_at, unless
 
 SINGLE_STEPS = "single_steps"  # A part of the replay.
 
@@ -72,12 +74,13 @@ class ReplayEngine:
 
     def __init__(self, settings: DynaSettings, context: RoleContext, make_learner: LearnerClass) -> None:
         self.layout, self.shares_items = layout_of(settings, context.task), settings.planning.model in NETWORK_MODELS
-        self.width = self.layout.width
+        self.width, self.queued_width = self.layout.width, self.layout.queued_width
         self.intake = self.items_per_update = settings.batch_size
         self._batch = empty_batch(settings.batch_size, self.layout.size)
         self.learner = make_learner(settings, context, self._batch, np.ones(self.intake, np.float32), counted=False)
         self.memory = self._make_memory(settings, context)
-        self._plans = context.array("plans")[context.rank].data
+        self._items, self._plans = np.zeros((self.intake, self.width)), context.array("plans")[context.rank]
+        self._update = Tape(self._learn) if settings.backend == "compiled" else self._learn
 
     def _make_memory(self, settings: DynaSettings, context: RoleContext) -> PlanningBuffer:
         return PlanningBuffer(settings.planning, context, self.intake)
@@ -89,6 +92,10 @@ class ReplayEngine:
     def advance(self, progress: Progress) -> None:
         pass  # The optimizer follows its own schedule.
 
+    def expanded(self, queued: Doubles) -> Doubles:
+        items.expand(queued, queued.view(np.float32), self._items)
+        return self._items[: len(queued)]
+
     def absorb(self, taken: Doubles, lane: int) -> None:
         self.memory.add(taken)
 
@@ -99,13 +106,17 @@ class ReplayEngine:
         if not self.memory.count or (batch := self._next_batch()) is None:
             return None
         items.unpack(batch, *self._batch)
-        loss = self.learner.update()
-        if self.learner.parameters.dropped:
-            self._plans[DROPPED_UPDATES] += 1
-            return 0
-        self._plans[UPDATES] += 1
-        self._plans[LOSS] += loss
-        return 1
+        self._update()
+        return 0 if self.learner.parameters.dropped else 1
+
+    def _learn(self) -> None:
+        loss, dropped = self.learner.update(), self.learner.parameters.dropped
+        accumulate(cell_at(self._plans, DROPPED_UPDATES), cast(int, dropped))
+        unless(dropped, self._count_update, loss)
+
+    def _count_update(self, loss: float) -> None:
+        accumulate(cell_at(self._plans, UPDATES), 1)
+        accumulate(cell_at(self._plans, LOSS), loss)
 
 
 class ImaginingEngine(ReplayEngine):

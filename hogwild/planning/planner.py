@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from hogwild.interfaces import Doubles, Progress
-from hogwild.kernels.items import STEP, tally_ages
+from hogwild.kernels.items import STEP, owed, tally_ages
 from hogwild.planning import accounts
-from hogwild.planning.accounts import ELAPSED, ENDED_AT, IDLE, LENT, REAL_UPDATES, SETTLED
+from hogwild.planning.accounts import ELAPSED, ENDED_AT, IDLE, LENT, SETTLED
 from hogwild.planning.freshness import FreshTests
 from hogwild.planning.model_errors import Errors
 from hogwild.planning.settings import DynaSettings
@@ -26,6 +26,10 @@ class Engine(Protocol):
     @property
     def width(self) -> int:
         """Of an item."""
+
+    @property
+    def queued_width(self) -> int:
+        """Of an item while it is in a queue."""
 
     @property
     def items_per_update(self) -> int:
@@ -54,16 +58,14 @@ class Engine(Protocol):
     def advance(self, progress: Progress) -> None:
         """Follow the run's schedules."""
 
+    def expanded(self, queued: Doubles) -> Doubles:
+        """Return the items for what has left a queue. They are valid until the next call."""
+
     def absorb(self, items: Doubles, lane: int) -> None:
         """Test the model on the items, fit it to them, and remember them."""
 
     def plan(self, updates: int) -> int | None:
         """Try to make this many updates. Returns how many were applied, or None if there is nothing to plan."""
-
-
-def owed(ratio: float, real_updates: float) -> int:
-    """The planning updates that so many real ones call for."""
-    return math.ceil(ratio * real_updates - 1e-6)  # 0.1 × 30 is a little more than 3.
 
 
 def affordable(step_cost: float, offers: Sequence[memoryview]) -> int:
@@ -79,12 +81,13 @@ class Planner:
         self._lanes = range(context.rank, settings.lanes, settings.planners)
         self._channels = [context.channel(accounts.QUEUE, lane) for lane in self._lanes]
         self._offers = [context.array("offers")[lane].data for lane in self._lanes]
+        self._real_updates = accounts.real_updates(settings, context, context.rank)
         self._plans = context.array("plans")[context.rank].data
         self._waits = context.array("ages")[context.rank, accounts.WAITS]
         self.advance, self._steps = engine.advance, context.steps
         self._step_cost, self._max_age = settings.planning.step_cost, settings.planning.queue.max_age
         self._tests = engine.errors and FreshTests(settings, context, engine.width, engine.errors, engine.shares_items)
-        self._items = np.zeros((engine.intake, engine.width))
+        self._queued = np.zeros((engine.intake, engine.queued_width))
         self._next = 0  # The lanes take turns.
         self._due = 0.0  # Updates to make before taking more items, so that taking keeps step with planning.
         self._idle_since: float | None = None
@@ -109,13 +112,13 @@ class Planner:
                 channel.expire(STEP, oldest)
         if self._step_cost:
             return self._round_at_a_cost(self._step_cost)
-        real_updates = sum([offers[REAL_UPDATES] for offers in self._offers])
         engine, plans, ratio = self._engine, self._plans, self._ratio
         if ratio is None:
             return (self._take(engine.intake), engine.plan(engine.burst)) != (0, None)
 
         # The debt is read before the queues, so the items that it is owed for have all arrived.
-        debt, took = owed(ratio, real_updates) - int(plans[SETTLED]), None
+        goal, _ = owed(*self._real_updates, 0, ratio, 0.0)
+        debt, took = int(goal - plans[SETTLED]), None
         if self._due <= 0 or not debt:
             took = self._take(engine.intake)
             self._due = ratio * took / engine.items_per_update
@@ -153,13 +156,13 @@ class Planner:
         count = 0
         for _ in self._lanes if most else ():
             turn, self._next = self._next, (self._next + 1) % len(self._lanes)
-            if count := self._channels[turn].take(self._items[:most]):
+            if count := self._channels[turn].take(self._queued[:most]):
                 break
         # A worker sends a transition to be tested on before it offers it, so in this order the test comes first.
         if self._tests:
             self._tests.run()
         if count:
-            items = self._items[:count]
+            items = self._engine.expanded(self._queued[:count])
             tally_ages(self._waits, items, self._clock(), self._engine.version)
             self._engine.absorb(items, self._lanes[turn])
             if self._tests:

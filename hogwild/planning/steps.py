@@ -34,7 +34,7 @@ class Layout:
 
     def __init__(self, task: Task) -> None:
         self.size, self.features = task.observation_size, task.features
-        self.width = items.width(self.size)
+        self.width, self.queued_width = items.width(self.size), items.compact_width(self.size)
 
     def widened(self, kept: Doubles) -> Doubles:
         """Return the items with whole observations."""
@@ -52,7 +52,8 @@ class PackedLayout(Layout):
 
     def __init__(self, task: Task, packing: Packing) -> None:
         super().__init__(task)
-        self.width, self._packing = items.width(packing.size), packing
+        self.width, self.queued_width = items.width(packing.size), items.compact_width(packing.size)
+        self._packing = packing
 
     def widened(self, kept: Doubles) -> Doubles:
         both = np.empty((2 * len(kept), self.size), np.float32)
@@ -74,7 +75,8 @@ class TableLayout(Layout):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         parts = np.array(discrete_parts(task.observation_space))
-        self.width, self._bits = items.width(1), parts == 0
+        self.width = self.queued_width = items.width(1)
+        self._bits = parts == 0
         self._shape, self._ends = tuple(np.where(self._bits, 2, parts)), np.cumsum(np.maximum(parts, 1))
         self._starts = self._ends - np.maximum(parts, 1)
 

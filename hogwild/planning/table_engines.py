@@ -60,7 +60,8 @@ class TableModel:
 
 
 class _TableEngine:
-    width, items_per_update, intake, burst = tabular.WIDTH, 1, 256, 1024
+    width = queued_width = tabular.WIDTH
+    items_per_update, intake, burst = 1, 256, 1024
     errors: Errors | None = None
 
     def __init__(self, settings: DynaSettings, context: RoleContext) -> None:
@@ -78,6 +79,9 @@ class _TableEngine:
 
     def advance(self, progress: Progress) -> None:
         self._rules[tables.ALPHA] = learning_rate(self._settings.optimizer, progress.steps, self._budget_used())
+
+    def expanded(self, queued: Doubles) -> Doubles:
+        return queued
 
     def absorb(self, taken: Doubles, lane: int) -> None:
         self._catch_up()

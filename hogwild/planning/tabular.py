@@ -12,10 +12,13 @@ from hogwild.envs.spaces import discrete_parts
 from hogwild.errors import InputError
 from hogwild.interfaces import Array, Doubles, Floats, Task, Transitions
 from hogwild.kernels import items, masks, randomness, tables
+from hogwild.kernels.columns import copy_columns
 from hogwild.kernels.jit import Ints
+from hogwild.nets.arrays import Buffers
 from hogwild.nets.masked import FORBIDDEN
 from hogwild.planning import accounts
 from hogwild.planning.settings import TABULAR_MODELS, DynaSettings
+from hogwild.tape import cell
 
 WIDTH = items.width(1)
 
@@ -75,20 +78,20 @@ def rules(settings: DynaSettings, task: Task) -> Doubles:
 class TablePolicy(BatchPolicy):
     def __init__(self, q: Doubles, task: Task, epsilon: float) -> None:
         super().__init__(task)
-        self.q, self.epsilon = q, epsilon
+        self.q, self.epsilon = q, cell(float(epsilon))
         self.parts = np.array(discrete_parts(task.observation_space), np.int64)
         self._features, self._sizes = task.features, np.array(task.action_parts, np.int64)
         self.masked = bool(task.mask_size)
-        self._no_masks = np.zeros((0, 0), np.float32)
+        self._buffer = Buffers()
 
     def _allowed(self, observation: Floats) -> Floats:
         """Return a 1 for each action that each observation allows, or no columns if there are no masks."""
-        if not self.masked:
-            if len(self._no_masks) != len(observation):
-                self._no_masks = np.zeros((len(observation), 0), np.float32)
-            return self._no_masks
-        allowed = np.ones((len(observation), self.q.shape[1]), np.float32)
-        masks.hide(observation, self._features, self._sizes, 0, allowed)
+        allowed = self._buffer("allowed", len(observation), self.q.shape[1] * self.masked)
+        if self.masked:
+            ones = self._buffer("ones", *allowed.shape)
+            ones.fill(1)  # Nothing else writes it, so a tape need not do this again.
+            copy_columns(ones, 0, allowed, 0, ones.shape[1])
+            masks.hide(observation, self._features, self._sizes, 0, allowed)
         return allowed
 
     def best_actions(self, observation: Floats, out: Ints) -> None:
@@ -106,5 +109,5 @@ class TablePolicy(BatchPolicy):
     def mark_allowed(self, step: Transitions) -> None:
         """Note in the table which actions the step's states allow, so that values and plans use no others."""
         marks = self.q[len(self.q) // 2 :]
-        for seen, rows in ((step.observation, step.valid), (step.next_observation, step.valid & ~step.terminated)):
-            tables.mark_allowed(marks, self.parts, seen, self._allowed(seen), rows)
+        for seen, final in ((step.observation, np.zeros_like(step.valid)), (step.next_observation, step.terminated)):
+            tables.mark_allowed(marks, self.parts, seen, self._allowed(seen), step.valid, final)

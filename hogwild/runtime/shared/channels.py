@@ -39,7 +39,10 @@ class Ring:
         return self.offer_all(record[None], "block") == 1
 
     def offer_all(self, records: Doubles, overflow: Overflow) -> int:
-        return self._push(self._slots, self._cursors, records, OVERFLOWS[overflow])
+        return self.offer_first(records, len(records), overflow)
+
+    def offer_first(self, records: Doubles, count: int, overflow: Overflow) -> int:
+        return self._push(self._slots, self._cursors, records, count, OVERFLOWS[overflow])
 
     def take(self, out: Doubles) -> int:
         return self._pop(self._slots, self._cursors, out)

@@ -7,10 +7,13 @@ import itertools
 import time
 from typing import Any, cast
 
+import numpy as np
+
 from hogwild.envs.simulators import building
 from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.evaluation.training.training_env import TrainingEnvPlayer
+from hogwild.kernels.columns import copy_columns
 from hogwild.runtime.plan.profile import STEP
 from hogwild.runtime.shared.arena import Arena
 from hogwild.runtime.worker.context import ArenaContext
@@ -51,10 +54,10 @@ class Environments:
             self._spend(self._cost)
         return env.step()
 
-    @in_python
     def _show_world(self, world: Any) -> None:
-        """Let a planner's true simulator know of a compiled environment's state."""
-        world[:] = cast(Any, self.first).states[0]
+        """Let a planner's true simulator know of a compiled environment's state. Each float64 goes as two float32."""
+        state, shown = cast(Any, self.first).states[:1].view(np.float32), world[None].view(np.float32)
+        copy_columns(state, 0, shown, 0, shown.size)
 
     @in_python
     def _spend(self, seconds: float) -> None:

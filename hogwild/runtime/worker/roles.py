@@ -9,19 +9,38 @@ from typing import Any
 import gymnasium as gym
 
 from hogwild.envs.compiled import catalog
-from hogwild.interfaces import Transitions
+from hogwild.interfaces import Progress, Transitions
+from hogwild.kernels.playback import assign, increase
+from hogwild.kernels.turns import accumulate
 from hogwild.roles import Channel
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.worker.context import ArenaContext
+from hogwild.tape import Cell, cell, cell_at
 
 _OVERTIME = 5.0  # Seconds past a budget of time that a helper may take to finish.
-_UPDATES, _STOP = int(Counter.UPDATES), int(Flag.STOP)
+_STOP = int(Flag.STOP)
 
 
 class ArenaRoleContext(ArenaContext):
     def __init__(self, arena: Arena, learner: int, pause: Callable[[], object] | None = None) -> None:
         super().__init__(arena, learner, pause)
         self.wait, self.clock = self.waiter.wait, arena.clock.read
+        self.clock_cells = arena.arrays["clock"]
+        self._updates = cell_at(arena.counters, learner, Counter.UPDATES)
+        self._workers_steps = [cell_at(row, Counter.STEPS) for row in arena.workers]
+        self._steps_elsewhere = cell(arena.others.steps())
+
+    def advance(self) -> Progress:
+        self._steps_elsewhere[()] = self._arena.others.steps()
+        return super().advance()
+
+    def version(self, block: str) -> Cell:
+        return cell_at(self._arrays[f"version/{block}"], 0)
+
+    def read_steps(self, out: Cell) -> None:
+        assign(out, self._steps_elsewhere)
+        for steps in self._workers_steps:
+            increase(out, steps)
 
     def channel(self, queue: str, worker: int) -> Channel:
         return self._arena.channel(queue, worker)
@@ -41,7 +60,7 @@ class ArenaRoleContext(ArenaContext):
         return self._arena.in_process
 
     def count_update(self, count: int = 1) -> None:
-        self._counters[_UPDATES] += count
+        accumulate(self._updates, count)
 
     def mean_score(self) -> float:
         return float(self._arena.arrays["mean_score"][0])
