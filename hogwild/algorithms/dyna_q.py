@@ -28,7 +28,7 @@ from hogwild.interfaces import (
 )
 from hogwild.kernels import items, randomness, tables
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.playback import increase, is_off, take
+from hogwild.kernels.playback import is_off, take
 from hogwild.nets.optimizers import learning_rate
 from hogwild.planning import accounts, buffer, deep, dynamics, freshness, plug_ins, relay, table_engines, tabular
 from hogwild.planning.outbox import Outbox
@@ -73,7 +73,10 @@ class NetworkAgent(DQNAgent):
         self.outbox.count_steps(count)
 
     def learn(self) -> None:
-        super().learn()
+        self.replay.sample()
+        if self.offered is not self.replay:
+            items.prefetch_chosen(self.offered.rows, self.replay.chosen)
+        self.learn_from_sample()
         when(self.outbox.open, self.offer)
 
     def offer(self) -> None:
@@ -100,7 +103,7 @@ class TableAgent:
         most = min(_MOST_HELD, settings.lane_capacity // 2, planning.slack // 2 if planning.ratio else _MOST_HELD)
         self.most_held = 0 if planning.mode == "inline" or planning.lags_by_steps else most
         self.items, self.held = np.zeros((self.most_held + settings.envs_per_worker, tabular.WIDTH)), cell(0)
-        self.table = context.array("q"), context.array("version"), self.rules, self.policy.parts, self.items
+        self.table = context.array("q"), context.array("version"), self.rules, self.policy.parts
         self.clock = context.clock_cells if settings.planners else np.zeros(0)
         self.outbox = Outbox(settings, context, table_engines.make_engine, self.most_held)
         self.true_values = TrueValues(settings, context)
@@ -122,14 +125,13 @@ class TableAgent:
     def observe(self, step: Transitions) -> None:
         if self.policy.masked:
             self.policy.mark_allowed(step)
-        count, loss = tables.learn(*self.table, self.held, self.clock, self.outbox.steps, *step[:5], step.valid)
+        holding = self.items, self.held, self.most_held, self.clock, self.outbox.steps
+        count, loss, is_full = tables.learn(*self.table, *holding, *step[:5], step.valid)
         self.outbox.count_steps(count)
         self.true_values.advance(self.outbox.steps)
         self.context.count_update(count)
         when(count, self.context.record, "loss", loss)
-        if self.settings.planners:
-            increase(self.held, count)
-            when(items.exceeds(self.held, self.most_held), self.offer)
+        when(is_full, self.offer)
 
     def offer(self) -> None:
         when(self.outbox.open, self._send, take(self.held))

@@ -13,6 +13,7 @@ import numpy as np
 
 from hogwild.kernels.histograms import tally
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
+from hogwild.kernels.rings import prefetch_rows
 from hogwild.kernels.turns import read
 
 TIME, VERSION, STEP = 0, 1, 2  # The clock, and the counts of global updates and real steps, when the worker learned.
@@ -58,6 +59,13 @@ def _copy_row(row: Floats, item: Doubles) -> None:
     item[REWARD], item[DISCOUNT], item[ACTION] = row[both], row[both + 1], row[both + 2]
 
 
+@kernel("matrix ints")
+def prefetch_chosen(rows: Floats, chosen: Ints) -> None:
+    """Called before an update, it spares `pack` a wait for memory."""
+    for row in chosen:
+        prefetch_rows(rows, row, 1)
+
+
 @kernel("matrix int ints vector doubles int int records matrix")
 def pack(
     rows: Floats,
@@ -75,8 +83,6 @@ def pack(
     `errors` are values less their targets, which is the opposite of a TD error. `floats` is a view of `out`.
     """
     time, newest, highest = read(clock), (added - 1) % len(rows), 0
-    for b in range(len(chosen)):  # A loop of its own lets the cache misses overlap.
-        floats[b, _COMPACT_ROW], floats[b, -1] = rows[chosen[b], 0], rows[chosen[b], -1]
     for b in range(len(chosen)):
         row, copy = rows[chosen[b]], floats[b, _COMPACT_ROW:]
         for i in range(len(row)):

@@ -32,7 +32,7 @@ USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
 # The numbers in `rules`.
 ALPHA, GAMMA, EPSILON, BONUS, THRESHOLD = range(5)
 MARKS = 5  # The row of `q` at which the allowed actions begin, or 0 with no masks.
-_ITEMS_PER_READING = 8  # Of the clock, which takes longer to read than a step of Q-learning does.
+_ITEMS_PER_READING = 16  # Of the clock, which takes longer to read than a step of Q-learning does.
 _EVERY_OUTCOME = cast(bool, np.False_)  # For `last_only`. A literal would be compiled as a type of its own.
 
 
@@ -122,14 +122,15 @@ def mark_allowed(marks: Doubles, parts: Ints, observation: Floats, allowed: Floa
                     marks[state, action] = 1
 
 
-@kernel("records ints doubles ints records int doubles int matrix ints doubles matrix bools bools")
+@kernel("records ints doubles ints records int_cell int doubles int matrix ints doubles matrix bools bools")
 def learn(
     q: Doubles,
     version: Ints,
     rules: Doubles,
     parts: Ints,
     items: Doubles,
-    first: int,
+    held: Ints,
+    most_held: int,
     clock: Doubles,
     steps: int,
     observation: Floats,
@@ -138,12 +139,12 @@ def learn(
     next_observation: Floats,
     terminated: Bools,
     valid: Bools,
-) -> tuple[int, float]:
-    """A step of Q-learning for each valid row, which is also written to `items` from `first` on.
+) -> tuple[int, float, bool]:
+    """A step of Q-learning for each valid row, which joins the `items` that are `held`. With no `clock`, none is held.
 
-    Returns how many there were, and the mean of their squared TD errors. With an empty `clock` the items get no time.
+    Returns how many there were, the mean of their squared TD errors, and whether more than `most_held` are now held.
     """
-    count, total, time = 0, 0.0, 0.0
+    first, count, total, time = int(held[()]), 0, 0.0, 0.0
     if len(clock):
         time = read(clock) if first % _ITEMS_PER_READING < len(action) else items[first - 1, TIME]
     for b in range(len(action)):
@@ -156,7 +157,9 @@ def learn(
             item[TIME], item[VERSION], item[STEP] = time, add(version, 1) + 1, steps + count + 1
             count += 1
             total += item[ERROR] ** 2
-    return count, total / max(1, count)
+    if len(clock):
+        held[()] += count
+    return count, total / max(1, count), bool(held[()] > most_held)
 
 
 @kernel("records ints doubles records")

@@ -103,7 +103,7 @@ class Outbox:
 
     def _check_score(self) -> None:
         """End planning for good if the score is high enough, or if another worker saw that it was."""
-        if self.open and (self._ends[0] or (self._until is not None and self._context.mean_score() > self._until)):
+        if (self._ends[0] or (self._until is not None and self._context.mean_score() > self._until)) and self.open:
             self.open[()] = 0
             self._ends[0] = self._ends[0] or self._context.steps()
 
