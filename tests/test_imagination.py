@@ -10,6 +10,7 @@ from support import SerialRun, flat_gradient, last_state, make_arena, plain_aren
 
 import hogwild
 from hogwild import InputError
+from hogwild.algorithms.dqn import QLearner
 from hogwild.kernels import dynamics, items, moments, randomness, rollouts
 from hogwild.planning import accounts
 from hogwild.planning.deep import make_engine
@@ -27,7 +28,8 @@ def test_worker_offers_its_batch_with_the_td_errors(model):
     agent = arena.plan.algorithm.agent(arena.plan.settings, make_context(arena, 0))
     for step in range(1, 101):  # One episode, which terminates, and whose observations and rewards count its steps.
         support.observe(agent, [step], step % 3, step, [step + 1], step == 100)
-    offered = arena.channel(accounts.QUEUE, 0).drain()
+    planner = make_engine(QLearner, arena.plan.settings, make_context(arena, 1))
+    offered = planner.expanded(arena.channel(accounts.QUEUE, 0).drain())
     twin = torch_twin(arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"])
     q = twin(torch.arange(102.0).double()[:, None]).detach().numpy()
     assert len(offered) == 64
@@ -54,7 +56,7 @@ def glides(count, first=1):
 
 def engine(planning, batches=0, **settings):
     arena = make_arena(**GLIDE, planning=planning, **settings)
-    made = make_engine(arena.plan.settings, make_context(arena, 1))
+    made = make_engine(QLearner, arena.plan.settings, make_context(arena, 1))
     for batch in range(batches):
         made.absorb(glides(64, 1 + 64 * batch), 0)
     return made, arena

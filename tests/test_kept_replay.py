@@ -17,6 +17,7 @@ from kept_replay import kept_rows
 from support import SerialRun, batch_of, last_state, make_agent, make_arena, toy
 
 import hogwild
+from hogwild.algorithms.dqn import QLearner
 from hogwild.buffers import frames
 from hogwild.planning import deep
 from hogwild.runs import checkpoints, migrate, saved_replay, tensor_files
@@ -232,7 +233,7 @@ class StandingStill:
 def test_own_model_is_fitted_to_the_memory_that_its_planner_inherits():
     planning = {"model": StandingStill, "tabular": False, "memory": 50}
     run = SerialRun(algo="dyna-q", workers=1, steps=100, learning_starts=20, batch_size=8, planning=planning).finish()
-    engine = deep.make_engine(run.arena.plan.settings, make_context(run.arena, 1))
+    engine = deep.make_engine(QLearner, run.arena.plan.settings, make_context(run.arena, 1))
     assert engine.plan(1) is None
     fitted = []
     engine.imagination.model.fit = lambda real: fitted.append(len(real.action))

@@ -16,7 +16,7 @@ from hogwild.planning import accounts
 from hogwild.roles import Ledger
 from hogwild.runtime.plan import topology
 from hogwild.runtime.shared.arena import Counter, Flag
-from hogwild.runtime.shared.channels import Ring
+from hogwild.runtime.shared.channels import Ring, Stack
 from hogwild.runtime.worker.learners import Worker
 
 OVERFLOWS = ["block", "drop-oldest", "drop-newest"]
@@ -49,6 +49,14 @@ def test_ring_behaves_as_a_bounded_list(overflow, capacity, moves):
             counts.update(produced=offered, dropped=max(0, len(waiting) - capacity))
             waiting = waiting[-capacity:] if overflow == "drop-oldest" else waiting[:capacity]
         assert ring.ledger() == ledger_of({**dict.fromkeys(Ledger._fields, 0), **counts, "remaining": len(waiting)})
+
+
+@pytest.mark.parametrize("kind", [Ring, Stack])
+def test_only_the_first_records_are_offered_and_never_more_than_there_are(kind):
+    channel, records = kind(np.zeros((9, 1)), np.zeros((2, 16), np.int64)), np.arange(4.0)[:, None]
+    assert channel.offer_first(records, 2, "drop-oldest") == 2 and sorted(channel.drain()[:, 0]) == [0, 1]
+    with pytest.raises(ValueError, match="not so many"):
+        channel.offer_first(records, 5, "block")
 
 
 def send_numbered(arena, rank):

@@ -4,13 +4,14 @@ import json
 
 import numpy as np
 import pytest
-from support import last_state
+from support import last_state, make_arena
 
 from hogwild.algorithms import ALGORITHMS
 from hogwild.algorithms.dqn import DQN, DQNAgent
 from hogwild.config.settings import OptimizerSettings
 from hogwild.interfaces import Block, NetworkSpec
 from hogwild.roles import Queue, Role, RoleBlueprint
+from hogwild.runtime.worker.roles import make_context
 
 
 class Sender(DQNAgent):
@@ -58,3 +59,9 @@ def test_declared_role_queue_block_and_gauge_all_work(train, monkeypatch, serial
     assert arrays["weights/total"] - arrays["weights/start"] == pytest.approx([55, 55])
     assert result.summary["updates"] == arrays["version/q"][0]  # The workers' own, without the helper's.
     assert 1.5 in [json.loads(line)["added"] for line in (result.path / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_only_an_algorithm_with_a_role_blueprint_gets_channels(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "with-adder", WithAdder())
+    contexts = [make_context(make_arena(algo=algo), 0) for algo in ("dqn", "with-adder")]
+    assert [hasattr(context, "channel") for context in contexts] == [False, True]

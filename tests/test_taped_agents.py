@@ -9,7 +9,9 @@ from gymnasium import spaces
 from support import CONTINUOUS_ONLY, ROOT, SerialRun
 from toy_envs import Spaces
 
-from hogwild.algorithms import ALGORITHMS, dqn
+from hogwild.algorithms import ALGORITHMS, dqn, dyna_q
+from hogwild.kernels import items
+from hogwild.planning import accounts, deep
 from hogwild.runtime.worker import learners
 from hogwild.tape import Tape
 
@@ -18,9 +20,19 @@ PRESETS = {path.stem: yaml.safe_load(path.read_text()) for path in sorted((ROOT 
 ON_THE_CLOCK = "counters", "clock", "saved_at", "slots/", "arrays/offers", "arrays/plans", "arrays/ages", "planned_"
 
 
+def planning_apart_from_the_clock(arena):
+    seconds = {"offers": [accounts.BLOCKED_BY_QUEUE, accounts.BLOCKED_BY_RATIO], "plans": accounts.IDLE}
+    stamped = [name for name in arena.arrays if any(map(name.__contains__, ("slots/planning", "planned_steps.rows")))]
+    timed = {f"arrays/{name}": columns for name, columns in seconds.items()} | dict.fromkeys(stamped, items.TIME)
+    timed |= {name: items.TIME for name in ("arrays/model_pairs", "arrays/relayed") if name in arena.arrays}
+    return {name: np.delete(arena.arrays[name], columns, axis=-1) for name, columns in timed.items()}
+
+
 def outcome(settings):
     run = SerialRun(**settings).finish()
     arrays = {name: array for name, array in run.arena.arrays.items() if not any(map(name.__contains__, ON_THE_CLOCK))}
+    if "offers" in run.arena.plan.blueprint.arrays:
+        arrays |= planning_apart_from_the_clock(run.arena)
     return run, arrays | {"episodes played": np.array(run.episodes)[..., 1:]}
 
 
@@ -34,7 +46,8 @@ def check(monkeypatch):
         assert all(isinstance(worker._play, Tape) for worker in run.workers)
         assert run.arena.steps() == steps and run.arena.total(learners.Counter.UPDATES) > 0
         with monkeypatch.context() as patch:
-            patch.setattr(learners, "Tape", lambda function: function)
+            for module in (learners, dyna_q, deep):
+                patch.setattr(module, "Tape", lambda function: function)
             _, plain = outcome(settings)
         assert [name for name in plain if taped[name].tobytes() != plain[name].tobytes()] == []
 
@@ -131,6 +144,56 @@ def test_variant(check, name, algo):
     check(400, **settings)
 
 
+TABLE = {"env": "hogwild/DynaMaze-v0", "episodes": None}
+NETWORK = {"env": "toy_envs:Glide-v0", "batch_size": 8}
+SHORT = {"capacity": 12}
+PLANNING = {
+    "off": {"mode": "off"},
+    "binding ratio": {"ratio": 3, "slack": 2},
+    "free": {"ratio": None},
+    "several lanes for a worker": {"planners": 5},
+    "inline": {"mode": "inline", "ratio": 1.5, "queue": SHORT},
+    "delay": {"delay": 20, "queue": SHORT | {"overflow": "block"}},
+    "step cost": {"step_cost": 3, "queue": SHORT | {"overflow": "block"}},
+    "greatest age": {"ratio": 0.2, "queue": {"max_age": 5}},
+    **{rule: {"queue": SHORT | {"overflow": rule}} for rule in ("block", "drop-oldest", "drop-newest")},
+    "newest first": {"queue": SHORT | {"order": "newest-first", "overflow": "block"}},
+    "replay": {"model": "replay", "order": "priority"},
+    "oracle": {"model": "oracle"},
+}
+
+
+@pytest.mark.parametrize("task", [TABLE, NETWORK], ids=["table", "network"])
+@pytest.mark.parametrize("name", PLANNING)
+def test_planning(check, task, name):
+    task = task | {"env": "CartPole-v1"} if name == "oracle" and task is NETWORK else task
+    check(300, algo="dyna-q", **task, envs_per_worker=3, max_episode_steps=13, planning=PLANNING[name])
+
+
+@pytest.mark.parametrize("tabular", [True, False])
+def test_planning_with_masks(check, tabular):
+    check(300, algo="dyna-q", env="Taxi", action_masks=True, envs_per_worker=2, planning={"tabular": tabular})
+
+
+@pytest.mark.parametrize("task", [TABLE, NETWORK], ids=["table", "network"])
+def test_planning_that_ends(check, task):
+    """The monitor would report the score."""
+
+    def finish(run):
+        while run.turn():
+            run.arena.arrays["mean_score"][0] = run.arena.steps()
+        assert 150 < run.arena.array(accounts.ENDED_AT)[0] < 250
+        return run
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SerialRun, "finish", finish)
+        check(400, algo="dyna-q", **task, planning={"until_score": 150})
+
+
+def test_planning_with_dropped_gradients(check):
+    check(300, algo="dyna-q", **NETWORK, max_staleness=1, gradient_delay=1)
+
+
 @pytest.mark.parametrize("settings", [{"algo": "dqn"}, {"algo": "sac"}, {"algo": "ppo", "network.lstm": 8}], ids=str)
 def test_anchor(check, train, settings):
     settings = settings | small(settings["algo"]) | {"env": task_for(settings["algo"]), "max_episode_steps": 13}
@@ -158,6 +221,25 @@ def test_a_turn_of_a_compiled_environment_enters_python_only_when_an_episode_end
     env = "Pendulum-v1" if algo in CONTINUOUS_ONLY else "MountainCar-v0"
     monkeypatch.setattr("hogwild.runtime.worker.updates._CHECK_EVERY", np.inf)
     run = SerialRun(algo=algo, env=env, workers=1, steps=10_000, max_episode_steps=10_000, **settings)
+    assert_python_only_for_episodes(run)
+
+
+@pytest.mark.parametrize("env", ["MountainCar-v0", "hogwild/DynaMaze-v0"])
+@pytest.mark.parametrize(
+    "planning",
+    [{"mode": "off"}, {}, {"model": "oracle", "planners": 2}, {"queue": {"overflow": "block", "max_age": 500}}],
+    ids=str,
+)
+def test_offering_items_does_not_enter_python(env, planning, monkeypatch):
+    monkeypatch.setattr("hogwild.runtime.worker.updates._CHECK_EVERY", np.inf)
+    monkeypatch.setattr("hogwild.runtime.worker.roles.ArenaRoleContext.environment", lambda context: None)
+    settings = {"learning_starts": 0} if "Car" in env else {"episodes": None}
+    planning = planning if "mode" in planning else planning | {"slack": 1000}
+    run = SerialRun(algo="dyna-q", env=env, workers=1, steps=10_000, planning=planning, **settings)
+    assert_python_only_for_episodes(run)
+
+
+def assert_python_only_for_episodes(run):
     run.turn()
     updates, episodes, entries = run.arena.total(learners.Counter.UPDATES), len(run.episodes), []
     functions = run.workers[0]._play._python
