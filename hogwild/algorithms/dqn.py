@@ -142,9 +142,6 @@ class DQNAgent(ReplayingAgent):
 
     def learn(self) -> None:
         self.replay.sample()
-        self.learn_from_sample()
-
-    def learn_from_sample(self) -> None:
         self.context.record("loss", self.learner.update())
         self.replay.update_priorities(self.learner.errors)
 

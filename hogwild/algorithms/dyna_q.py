@@ -73,10 +73,7 @@ class NetworkAgent(DQNAgent):
         self.outbox.count_steps(count)
 
     def learn(self) -> None:
-        self.replay.sample()
-        if self.offered is not self.replay:
-            items.prefetch_chosen(self.offered.rows, self.replay.chosen)
-        self.learn_from_sample()
+        super().learn()
         when(self.outbox.open, self.offer)
 
     def offer(self) -> None:

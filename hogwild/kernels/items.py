@@ -59,13 +59,6 @@ def _copy_row(row: Floats, item: Doubles) -> None:
     item[REWARD], item[DISCOUNT], item[ACTION] = row[both], row[both + 1], row[both + 2]
 
 
-@kernel("matrix ints")
-def prefetch_chosen(rows: Floats, chosen: Ints) -> None:
-    """Called before an update, it spares `pack` a wait for memory."""
-    for row in chosen:
-        prefetch_rows(rows, row, 1)
-
-
 @kernel("matrix int ints vector doubles int int records matrix")
 def pack(
     rows: Floats,
@@ -82,6 +75,8 @@ def pack(
 
     `errors` are values less their targets, which is the opposite of a TD error. `floats` is a view of `out`.
     """
+    for index in chosen:  # A loop of its own lets the cache misses overlap.
+        prefetch_rows(rows, index, 1)
     time, newest, highest = read(clock), (added - 1) % len(rows), 0
     for b in range(len(chosen)):
         row, copy = rows[chosen[b]], floats[b, _COMPACT_ROW:]

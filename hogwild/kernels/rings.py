@@ -43,9 +43,10 @@ def check_offer(slots: Doubles, records: Doubles, given: int) -> None:
 @helper
 def prefetch_rows(array: NDArray[Any], first: int, count: int) -> None:
     """Have these rows brought to this core's cache, without waiting for them."""
-    start = int(array.ctypes.data) + first * array.strides[0]
-    for address in range(start - start % _LINE, start + count * array.strides[0], _LINE):
-        prefetch(address)
+    start, size = int(array.ctypes.data) + first * array.strides[0], count * array.strides[0]
+    # The turns of the loop do not depend on where the rows begin, so the processor can predict them.
+    for offset in range(0, size + _LINE - 1, _LINE):
+        prefetch(start + min(offset, size - 1))
 
 
 @helper
