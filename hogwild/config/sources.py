@@ -12,6 +12,8 @@ from hogwild.config import layers
 USER, ORIGIN, DEFAULT = "user", "init_from", "default"
 UNKNOWN = "stored run"  # The run did not record whether the user gave it.
 PRESET, NAMED = "preset ", ", from --config"  # Its name follows the first, and the second if the user named it.
+RULE = "rule: "  # Its name follows.
+MANY_WORKERS = "many workers"  # The name of the rule that adapts a run to its number of workers.
 # A layer that sets one setting of such a group replaces the whole group below it.
 _ALTERNATIVES = layers.BUDGET_KEYS, ("planning.ratio", "planning.step_cost")
 
@@ -78,7 +80,11 @@ def checksum(value: Any) -> int:
 
 def differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """Return the keys of `now` that had another value `before`, or none. Here NaN equals itself."""
-    return [key for key, value in now.items() if key not in before or checksum(value) != checksum(before[key])]
+    return [
+        key
+        for key, value in now.items()
+        if key not in before or (value is not before[key] and checksum(value) != checksum(before[key]))
+    ]
 
 
 def record(values: Values, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -60,6 +60,8 @@ def epsilon_greedy(
 
     It then draws for the next call.
     """
+    if len(draws) != len(action):
+        raise ValueError("The batch does not have a row for each of the worker's environments.")
     for b in range(len(action)):
         action[b] = any_allowed(values[b], forbidden, random_state) if draws[b] < epsilon else _best(values[b])
         draws[b] = uniform(random_state)

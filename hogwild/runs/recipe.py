@@ -102,11 +102,15 @@ class Recipe:
         goal, size = layout.columns(DESIRED) if has_goals(seen) else None, layout.size + mask
         return Task(self.settings.env, size, actions.for_agents(taken), seen, parts, mask, trunk, groups, goal)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The blueprint depends on the processor, so whoever gets a copy works it out again."""
+        return {name: value for name, value in vars(self).items() if name != "blueprint"}
+
     @property
     def declares_roles(self) -> bool:
         return isinstance(self.algorithm.blueprint(self.settings, self.task), RoleBlueprint)
 
-    @property
+    @functools.cached_property
     def blueprint(self) -> RoleBlueprint:
         """A plain blueprint is one with no roles, queues or reports, so the runtime builds both kinds alike."""
         own = self.algorithm.blueprint(self.settings, self.task)
@@ -144,6 +148,10 @@ class Recipe:
 
     def actor(self, arrays: Mapping[str, NDArray[Any]]) -> Actor:
         """The policy whose blocks are arrays["weights/<name>"], and whose arrays are arrays["arrays/<name>"]."""
+        return self.algorithm.actor(self.settings, self.task, self.frozen(arrays))
+
+    def frozen(self, arrays: Mapping[str, NDArray[Any]]) -> Frozen:
+        """The networks and arrays that `actor` is made of."""
         blueprint, backend = self.blueprint, self.settings.backend
         networks = {
             name: make_network(backend, blueprint.blocks[name].shape, arrays[f"weights/{name}"], learns=False)
@@ -155,4 +163,4 @@ class Recipe:
             if blueprint.blocks[name].shape.standardized:
                 moments = normalization.pool_moments(plain[normalization.MOMENTS])
                 network.scaling = normalization.ObservationScaling(self.task.groups)(moments)
-        return self.algorithm.actor(self.settings, self.task, Frozen(networks, plain))
+        return Frozen(networks, plain)
