@@ -13,7 +13,7 @@ import numpy as np
 
 from hogwild.kernels.histograms import tally
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
-from hogwild.kernels.rings import prefetch_rows
+from hogwild.kernels.prefetching import prefetch_to_read
 from hogwild.kernels.turns import read
 
 TIME, VERSION, STEP = 0, 1, 2  # The clock, and the counts of global updates and real steps, when the worker learned.
@@ -76,7 +76,7 @@ def pack(
     `errors` are values less their targets, which is the opposite of a TD error. `floats` is a view of `out`.
     """
     for index in chosen:  # A loop of its own lets the cache misses overlap.
-        prefetch_rows(rows, index, 1)
+        prefetch_to_read(rows, index, 1)
     time, newest, highest = read(clock), (added - 1) % len(rows), 0
     for b in range(len(chosen)):
         row, copy = rows[chosen[b]], floats[b, _COMPACT_ROW:]

@@ -7,18 +7,13 @@ count records, each at the place where their fate is decided.
 
 from __future__ import annotations
 
-from typing import Any
-
-from numpy.typing import NDArray
-
 from hogwild.kernels.atomics import acquire, release, swap
 from hogwild.kernels.jit import Doubles, Ints, helper, kernel
-from hogwild.kernels.tile import prefetch
+from hogwild.kernels.prefetching import prefetch_to_write
 
 POSITION, PRODUCED, DROPPED = 0, 1, 2
 CONSUMED = 1
 _LAST_READ = 3  # The reader's position when the writer last looked, which costs it a cache line from another core.
-_LINE = 64  # Bytes.
 OVERFLOWS = {"block": 0, "drop-oldest": 1, "drop-newest": 2}
 _BLOCK, _DROP_OLDEST = OVERFLOWS["block"], OVERFLOWS["drop-oldest"]
 
@@ -38,15 +33,6 @@ def check_offer(slots: Doubles, records: Doubles, given: int) -> None:
         raise ValueError("The record's width is not the channel's.")
     if not 0 <= given <= len(records):
         raise ValueError("There are not so many records to offer.")
-
-
-@helper
-def prefetch_rows(array: NDArray[Any], first: int, count: int) -> None:
-    """Have these rows brought to this core's cache, without waiting for them."""
-    start, size = int(array.ctypes.data) + first * array.strides[0], count * array.strides[0]
-    # The turns of the loop do not depend on where the rows begin, so the processor can predict them.
-    for offset in range(0, size + _LINE - 1, _LINE):
-        prefetch(start + min(offset, size - 1))
 
 
 @helper
@@ -89,7 +75,7 @@ def push(slots: Doubles, cursors: Ints, records: Doubles, given: int, overflow: 
     offered = count_offer(cursors, overflow, given, count, evicted)
     release(cursors[0], written + count)  # Unlike an atomic addition, it does not wait for the copies to land.
     following = (written + count) % capacity
-    prefetch_rows(slots, following, min(count, capacity - following))  # For the next push.
+    prefetch_to_write(slots, following, min(count, capacity - following))  # For the next push.
     return offered
 
 
