@@ -100,12 +100,13 @@ class TableAgent:
         most = min(_MOST_HELD, settings.lane_capacity // 2, planning.slack // 2 if planning.ratio else _MOST_HELD)
         self.most_held = 0 if planning.mode == "inline" or planning.lags_by_steps else most
         self.items, self.held = np.zeros((self.most_held + settings.envs_per_worker, tabular.WIDTH)), cell(0)
-        self.table = context.array("q"), context.array("version"), self.rules, self.policy.parts
-        self.clock = context.clock_cells if settings.planners else np.zeros(0)
         self.outbox = Outbox(settings, context, table_engines.make_engine, self.most_held)
+        table = context.array("q"), context.array("version"), self.rules, self.policy.parts
+        clock = context.clock_cells if settings.planners else np.zeros(0)
+        self.arguments = *table, self.items, self.held, self.most_held, clock, self.outbox.steps
         self.true_values = TrueValues(settings, context)
         # What is held at the end of a turn is offered outside the worker's tape, so it has one of its own.
-        self.offer_rest = Tape(lambda: when(self.held, self.offer)) if settings.planners else lambda: None
+        self.offer_rest = Tape(lambda: when(self.held, self.offer))
         context.on_finish(self.offer_rest)
 
     def advance(self, progress: Progress) -> None:
@@ -113,7 +114,8 @@ class TableAgent:
         self.policy.epsilon[()] = rate = self.settings.exploration.rate(progress, self.context.rank, used)
         self.rules[tables.ALPHA] = learning_rate(self.settings.optimizer, progress.steps, used)
         self.context.record("exploration", rate)
-        self.offer_rest()
+        if self.held:
+            self.offer_rest()
         self.outbox.advance(progress)
 
     def act(self, observation: Floats, out: Ints) -> None:
@@ -122,8 +124,15 @@ class TableAgent:
     def observe(self, step: Transitions) -> None:
         if self.policy.masked:
             self.policy.mark_allowed(step)
-        holding = self.items, self.held, self.most_held, self.clock, self.outbox.steps
-        count, loss, is_full = tables.learn(*self.table, *holding, *step[:5], step.valid)
+        count, loss, is_full = tables.learn(
+            *self.arguments,
+            step.observation,
+            step.action,
+            step.reward,
+            step.next_observation,
+            step.terminated,
+            step.valid,
+        )
         self.outbox.count_steps(count)
         self.true_values.advance(self.outbox.steps)
         self.context.count_update(count)

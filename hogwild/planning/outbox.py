@@ -37,7 +37,7 @@ class _Lane:
         self.plans = context.array("plans")[planner].data
         self.siblings = [row.data for row in context.array("offers")[planner :: settings.planners]]
         self.real_updates = cell_at(context.array("offers"), lane, REAL_UPDATES)
-        self.all_real_updates = accounts.real_updates(settings, context, planner)  # Its siblings' too.
+        self.all_real_updates = accounts.real_updates(settings, context, planner)  # Of all its planner's lanes.
         self.settled = cell_at(context.array("plans"), planner, SETTLED)
 
 
