@@ -32,11 +32,6 @@ def compact_width(observation_size: int) -> int:
     return ERROR + 2 + observation_size
 
 
-@kernel("float64 float64")
-def exceeds(number: float, limit: float) -> bool:
-    return number > limit
-
-
 @kernel("doubles int int float64 float64")
 def owed(real_updates: Doubles, stride: int, slack: int, ratio: float, settled: float) -> tuple[float, bool]:
     """Return the planning updates that the real ones beyond `slack` call for, and whether fewer are `settled`.
