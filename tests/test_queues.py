@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SerialRun, make_arena
 
-from hogwild.interfaces import Ledger
 from hogwild.kernels import histograms, items, priority_tree, randomness
 from hogwild.planning import accounts
+from hogwild.roles import Ledger
 from hogwild.runtime.plan import topology
 from hogwild.runtime.shared.arena import Counter, Flag
-from hogwild.runtime.shared.channels import Ring
+from hogwild.runtime.shared.channels import Ring, Stack
 from hogwild.runtime.worker.learners import Worker
 
 OVERFLOWS = ["block", "drop-oldest", "drop-newest"]
@@ -49,6 +49,14 @@ def test_ring_behaves_as_a_bounded_list(overflow, capacity, moves):
             counts.update(produced=offered, dropped=max(0, len(waiting) - capacity))
             waiting = waiting[-capacity:] if overflow == "drop-oldest" else waiting[:capacity]
         assert ring.ledger() == ledger_of({**dict.fromkeys(Ledger._fields, 0), **counts, "remaining": len(waiting)})
+
+
+@pytest.mark.parametrize("kind", [Ring, Stack])
+def test_only_the_first_records_are_offered_and_never_more_than_there_are(kind):
+    channel, records = kind(np.zeros((9, 1)), np.zeros((2, 16), np.int64)), np.arange(4.0)[:, None]
+    assert channel.offer_first(records, 2, "drop-oldest") == 2 and sorted(channel.drain()[:, 0]) == [0, 1]
+    with pytest.raises(ValueError, match="not so many"):
+        channel.offer_first(records, 5, "block")
 
 
 def send_numbered(arena, rank):
@@ -142,7 +150,7 @@ def test_planner_gets_as_long_as_it_takes_to_catch_up(train, monkeypatch):
 
 
 def test_budget_of_time_ends_a_debt_that_cannot_be_paid(train, monkeypatch):
-    monkeypatch.setattr("hogwild.runtime.worker.learners._OVERTIME", 0.1)
+    monkeypatch.setattr("hogwild.runtime.worker.roles._OVERTIME", 0.1)
     summary = train(algo="dyna-q", **TASKS[0], seconds=0.2, planning={"ratio": 1e12}).summary
     assert summary["status"] == "finished" and 0 < summary["planning"]["ratio"] < 1e12
 

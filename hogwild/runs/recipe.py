@@ -18,9 +18,10 @@ from hogwild.envs import spaces
 from hogwild.envs.spaces import actions, masks
 from hogwild.envs.spaces.observations import DESIRED, Layout, has_goals
 from hogwild.errors import InputError
-from hogwild.interfaces import Actor, Algorithm, Blueprint, FeatureExtractor, Frozen, Task
+from hogwild.interfaces import Actor, Algorithm, FeatureExtractor, Frozen, Task
 from hogwild.nets import compiled, convolutions, precision
 from hogwild.nets.backends import make_network
+from hogwild.roles import RoleBlueprint
 
 
 def _input_shape(space: gym.Space[Any], settings: Settings) -> tuple[int, ...]:
@@ -105,10 +106,15 @@ class Recipe:
         """The blueprint depends on the processor, so whoever gets a copy works it out again."""
         return {name: value for name, value in vars(self).items() if name != "blueprint"}
 
+    @property
+    def declares_roles(self) -> bool:
+        return isinstance(self.algorithm.blueprint(self.settings, self.task), RoleBlueprint)
+
     @functools.cached_property
-    def blueprint(self) -> Blueprint:
-        declared = self.algorithm.blueprint(self.settings, self.task)
-        declared = normalization.with_statistics(declared, self.settings, self.task)
+    def blueprint(self) -> RoleBlueprint:
+        """A plain blueprint is one with no roles, queues or reports, so the runtime builds both kinds alike."""
+        own = self.algorithm.blueprint(self.settings, self.task)
+        declared = RoleBlueprint.extending(normalization.with_statistics(own, self.settings, self.task))
         if declared.kernels is None:
             return declared
         whitens = any(block.optimizer and block.optimizer.whiten for block in declared.blocks.values())

@@ -14,7 +14,8 @@ from hogwild.runs.folder import RunFolder
 from hogwild.runtime.monitor.monitor import Monitor
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.pacing import SimulatedClock
-from hogwild.runtime.worker.learners import HelperRunner, Worker
+from hogwild.runtime.worker.learners import Worker
+from hogwild.runtime.worker.roles import HelperRunner
 
 
 def _live(worker: Worker) -> None:
@@ -65,6 +66,6 @@ def run_serially(arena: Arena, folder: RunFolder, quiet: bool, poll: Callable[[]
         arena.flags[Flag.STOPPED] = 1
         while not monitor.done:
             monitor.turn()
-            if workers[0].lender:
-                workers[0].lender.turn()
+            if workers[0].env_player:
+                workers[0].env_player.turn()
         arena.counters[-1, Counter.CPU] = time.process_time() - began

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hogwild.interfaces import Doubles, Ledger, Overflow
+from hogwild.interfaces import Doubles
 from hogwild.kernels import rings, stacks
 from hogwild.kernels.atomics import fetch_add
 from hogwild.kernels.rings import CONSUMED, DROPPED, OVERFLOWS, POSITION, PRODUCED
+from hogwild.roles import Ledger, Overflow
 
 _READS = 20
 
@@ -38,7 +39,10 @@ class Ring:
         return self.offer_all(record[None], "block") == 1
 
     def offer_all(self, records: Doubles, overflow: Overflow) -> int:
-        return self._push(self._slots, self._cursors, records, OVERFLOWS[overflow])
+        return self.offer_first(records, len(records), overflow)
+
+    def offer_first(self, records: Doubles, count: int, overflow: Overflow) -> int:
+        return self._push(self._slots, self._cursors, records, count, OVERFLOWS[overflow])
 
     def take(self, out: Doubles) -> int:
         return self._pop(self._slots, self._cursors, out)
