@@ -217,9 +217,10 @@ class Parameters(Protocol):
         """A cell, as `tape.py` has them, that is 1 if the last gradient was dropped, and otherwise 0."""
 
     def probe_with(self, backpropagate: Callable[[], object], *batch: NDArray[Any]) -> None:
-        """Say once how `probe_every` can take an update's gradient again, at later weights.
+        """Say how `probe_every` can take the gradients that are applied from now on again, at later weights.
 
-        `backpropagate` sets the network's gradient. `batch` has all the arrays that it reads or writes.
+        `backpropagate` sets the network's gradient. `batch` has the arrays that it reads, and any that it
+        writes and that are read after `apply`.
         """
 
 
@@ -344,6 +345,9 @@ class Context(Shared, Protocol):
 
     def goal_history(self, row: int) -> GoalHistory:
         """Return that of one of a worker's environments. They have one only if the settings relabel goals."""
+
+    def count_update(self, count: int = 1) -> None:
+        """Add to the run's `updates` so many that went through no `Parameters`."""
 
     def steps(self) -> int:
         """The run's total, which unlike `Progress` never starts over."""

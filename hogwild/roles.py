@@ -124,7 +124,7 @@ class SharedQueues(Shared, Protocol):
 
 
 class RoleContext(Context, SharedQueues, Protocol):
-    """One process's view of the run. A tape can record `count_update`, `read_steps` and a channel's offers."""
+    """One process's view of the run. A tape can record `read_steps` and a channel's offers."""
 
     @property
     def clock_cells(self) -> Doubles:
@@ -150,9 +150,6 @@ class RoleContext(Context, SharedQueues, Protocol):
 
     def in_process(self) -> dict[str, Any]:
         """Return a dict that all the learners in this process have: in serial mode, that is all of the run's."""
-
-    def count_update(self, count: int = 1) -> None:
-        """Add to the run's `updates` so many that went through no `Parameters`."""
 
     def clock(self) -> float:
         """Seconds from an origin that all processes share. It stands still while the run does."""

@@ -8,6 +8,7 @@ keeps to these rules. It then does the same, to the bit, when it is called as or
 - What a kernel returns goes only to kernels and to the functions of this module. Any other use raises an error.
 - A choice that the settings make is an `if`. One that depends on data is `when`, `unless`, `repeat` or `repeat_while`.
 - Anything else goes in a function that is marked `in_python`, for which the tape returns to Python each time.
+- An error ends the playing at once. No `except`, `finally` or end of a `with` that was recorded sees it.
 """
 
 from __future__ import annotations
@@ -22,7 +23,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.kernels import jit
-from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, assign, count_up, play
+from hogwild.kernels.cells import assign, count_up
+from hogwild.kernels.playback import BRANCH, CALL, END, PYTHON, play
 from hogwild.kernels.thunks import IS_FLOAT
 
 # An int64 or a float64 with no dimensions. A kernel takes one where its annotation says int or float.
@@ -36,7 +38,7 @@ _HEAD = 2  # The words of an instruction before its operands.
 
 def cell(value: float) -> Cell:
     """Make a cell of the value's type. Python writes it as `cell[()] = value`."""
-    return np.array(value, np.float64 if isinstance(value, float) else np.int64)
+    return np.array(value, np.float64 if isinstance(value, float | np.floating) else np.int64)
 
 
 def cell_at(array: NDArray[Any], *index: int) -> Cell:
@@ -92,7 +94,8 @@ class Tape:
             try:
                 position = play(code, position + _HEAD)
             except tuple(self._explanations) as error:
-                raise self._explanations[type(error)](error) from None
+                explain = next(each for kind, each in self._explanations.items() if isinstance(error, kind))
+                raise explain(error) from None
             if position < 0:
                 return
             python[position]()
@@ -111,7 +114,7 @@ class Tape:
         """Return the address of a cell, a pending result or a constant."""
         given = given.cell if isinstance(given, Pending) else given
         if not isinstance(given, np.ndarray):
-            given = cell(float(given) if isinstance(given, float | np.floating) else int(given))
+            given = cell(given)
         if given.ndim or given.dtype not in (np.int64, np.float64):
             raise TypeError(f"A number or a cell was expected, and not {given.dtype} with the shape {given.shape}.")
         return self._address(given) | (IS_FLOAT if given.dtype == np.float64 else 0)
@@ -160,10 +163,12 @@ def recordable(kind: Class) -> Class:
     return kind
 
 
-def is_recordable(agent: object) -> bool:
-    """Return whether its class is, and none of its methods has been replaced since."""
+def is_recordable(agent: object, made_by: Callable[..., object]) -> bool:
+    """Return whether its class is, and no other package's code has made it or replaced any of its methods."""
     methods = _recordable.get(type(agent), [])
-    return bool(methods) and all(getattr(getattr(agent, name), "__func__", None) is own for name, own in methods)
+    own = all(getattr(getattr(agent, name), "__func__", None) is method for name, method in methods)
+    packages = {each.__module__.rpartition(".")[0] for each in (made_by, type(agent))}
+    return bool(methods) and own and len(packages) == 1
 
 
 def is_recording() -> bool:
@@ -228,14 +233,15 @@ def explained(kind: type[Exception], explain: Callable[[Any], Exception], body: 
 
 
 def in_python(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Mark a function that a tape calls as Python. It takes no keywords, and returns a number or None.
+    """Mark a function that a tape calls as Python. It returns a number or None.
 
     On a tape its result is a float, and 0 for None.
     """
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        tape = _recording.tape
-        return tape._add_python(function, arguments) if tape else cast(Any, function)(*arguments)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if tape := _recording.tape:
+            return tape._add_python(functools.partial(function, **keywords) if keywords else function, arguments)
+        return function(*arguments, **keywords)
 
     return cast(Callable[Arguments, Result], call)

@@ -61,6 +61,15 @@ def test_no_gradient_is_stale_under_a_lock_or_a_barrier(train, algo, sync):
     assert (summary["env_steps"], summary["staleness"]["max"]) == (3001, 0) and summary["updates"] > 50
 
 
+@pytest.mark.parametrize("control", [{"sync": "synchronous"}, {"gradient_delay": 1, "serial": True}], ids=str)
+def test_a_control_takes_a_step_that_is_not_counted(control):
+    arena = make_arena(workers=1, **control)
+    parameters = ArenaContext(arena, 0).parameters("q")
+    for _ in range(2):
+        parameters.apply(np.ones_like(parameters.shared), counted=False)
+    assert parameters.version > 0 and not arena.arrays["staleness"].any()
+
+
 def batch_of(rank, step, rows=8):
     rng = np.random.default_rng([rank, step])
     observation, reward = rng.random((rows, 5), np.float32), rng.random(rows, np.float32)

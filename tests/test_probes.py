@@ -40,6 +40,8 @@ def test_distance_and_cosine_are_autograds_for_a_delayed_gradient():
     [
         {"algo": "dqn", "dueling": True, "replay": {"prioritized": True}},
         {"algo": "dqn", "backend": "torch"},
+        {"algo": "dyna-q", "planning": {"mode": "inline"}, "learning_starts": 500},
+        {"algo": "pqn", "envs_per_worker": 2, "batch_size": 40},
         {"algo": "n-step-q"},
         {"algo": "a3c", "network": {"shared": True}},
         {"algo": "ppo"},
@@ -56,7 +58,9 @@ def test_fresh_gradient_equals_itself_and_probing_changes_nothing(train, setting
     late, plain = (train(gradient_delay=5, probe_every=every, **settings) for every in (3, None))
     assert late.summary["probes"]["distance"] > 0 and late.summary["probes"]["cosine"] < 1 - 1e-6
     assert plain.summary["probes"] is None
-    np.testing.assert_equal(last_state(late.path).arrays, last_state(plain.path).arrays)
+    probed, unprobed = (last_state(run.path).arrays for run in (late, plain))
+    on_the_clock = {"reports/planning/ages": None}
+    np.testing.assert_equal(probed | on_the_clock, unprobed | on_the_clock)
 
 
 def count_in_the_weights(arena, rank):

@@ -17,7 +17,7 @@ import hogwild
 from hogwild.components.policies import Distribution
 from hogwild.envs.spaces import actions
 from hogwild.envs.spaces.masks import Masker
-from hogwild.kernels import randomness, returns
+from hogwild.kernels import distributions, randomness, returns
 from hogwild.runtime.plan.resolve import make_plan
 
 LEAVES = st.sampled_from(
@@ -87,7 +87,11 @@ def test_log_probability_and_gradient_are_those_of_one_distribution_for_each_par
 
     advantages, slopes = np.float32([1, -2, 0.5, 3]), np.zeros_like(outputs)
     steps[:, returns.LIVE] = 1
-    policy.gradient(outputs, steps, advantages, 0.0, 0.1, 0.0, 0.25, slopes, np.zeros(3))
+    read = outputs, policy.sizes, policy.work(4), steps
+    distributions.log_probs(*read, found := np.zeros(4, np.float32))
+    np.testing.assert_allclose(found, log_probs.detach(), atol=1e-4)
+    mean_entropy = distributions.policy_gradient(*read, advantages, 0.1, 0.0, 0.25, slopes)
+    assert mean_entropy == pytest.approx(entropy.mean().item(), abs=1e-4)
     (-(torch.tensor(advantages) * log_probs + 0.1 * entropy).mean()).backward()
     np.testing.assert_allclose(slopes, y.grad, atol=1e-4)
 

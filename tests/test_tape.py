@@ -7,9 +7,9 @@ import pytest
 
 from hogwild.kernels.atomics import fetch_add
 from hogwild.kernels.bounds import to_bounds
+from hogwild.kernels.cells import count_round, count_up, increase
 from hogwild.kernels.optimizers import blend
-from hogwild.kernels.playback import count_round, count_up, increase
-from hogwild.tape import Tape, cell, in_python, repeat, repeat_while, when
+from hogwild.tape import Tape, cell, explained, in_python, repeat, repeat_while, unless, when
 
 
 def played(function):
@@ -58,6 +58,16 @@ def test_branches_and_loops_follow_the_data(way):
 
 
 @both_ways
+def test_unless_takes_the_branch_that_when_does_not(way):
+    condition, first, second = cell(np.float32(0.5)), cell(0), cell(0)
+    run = way(lambda: (when(condition, increase, first, 1), unless(condition, increase, second, 1)))
+    for value in (0.5, 0, -1):
+        condition[()] = value
+        run()
+    assert (first, second) == (1, 2)
+
+
+@both_ways
 def test_a_loop_asks_its_test_before_each_pass(way):
     number, total = cell(0), cell(0)
     way(lambda: repeat_while(lambda: count_up(number, 5), lambda: increase(total, number)))()
@@ -100,6 +110,15 @@ def test_an_error_in_a_kernel_is_raised_and_ends_the_playing():
     with pytest.raises(FloatingPointError, match="action is not finite"):
         tape()
     assert later == 1
+
+
+def test_an_explanation_serves_the_subclasses_of_its_error():
+    action = np.full((1, 1), np.nan, np.float32)
+    tape = Tape(
+        lambda: explained(ArithmeticError, KeyError, lambda: to_bounds(action, np.ones((4, 1)), np.ones((1, 1))))
+    )
+    with pytest.raises(KeyError, match="action is not finite"):
+        tape()
 
 
 def test_another_thread_is_not_recorded():

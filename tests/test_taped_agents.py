@@ -1,6 +1,8 @@
 """A tape skips any NumPy between two kernels in silence, so every built-in agent is held against its own Python."""
 
+import importlib
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from support import CONTINUOUS_ONLY, ROOT, SerialRun
 from toy_envs import Spaces
 
 from hogwild.algorithms import ALGORITHMS, dqn, dyna_q
-from hogwild.kernels import items
+from hogwild.kernels import items, jit
 from hogwild.planning import accounts, deep
 from hogwild.runtime.worker import learners
 from hogwild.tape import Tape
@@ -28,6 +30,15 @@ def planning_apart_from_the_clock(arena):
     return {name: np.delete(arena.arrays[name], columns, axis=-1) for name, columns in timed.items()}
 
 
+MODULES = {name: importlib.import_module(f"hogwild.kernels.{name}") for name in jit._modules(None)}
+KERNELS = {
+    each: name
+    for name, module in MODULES.items()
+    for each in vars(module).values()
+    if isinstance(each, jit.Kernel) and each._make_dispatcher.args[0].__module__ == module.__name__
+}
+
+
 def outcome(settings):
     run = SerialRun(**settings).finish()
     arrays = {name: array for name, array in run.arena.arrays.items() if not any(map(name.__contains__, ON_THE_CLOCK))}
@@ -42,7 +53,15 @@ def check(monkeypatch):
         if settings["algo"] in REPLAYING and "Maze" not in str(settings["env"]):
             settings = {"learning_starts": 60, "replay.capacity": 400} | settings
         settings = {"steps": steps, "target_score": None} | settings
-        run, taped = outcome(settings)
+        recorded, add_call = set(), Tape._add_call
+        with monkeypatch.context() as patch:
+            patch.setattr(Tape, "_add_call", lambda *call: (recorded.add(call[1]), add_call(*call))[1])
+            run, taped = outcome(settings)
+        # These tests have loaded every kernel, but a run loads only those that its blueprint names.
+        assert recorded & KERNELS.keys()
+        assert {KERNELS[each] for each in recorded & KERNELS.keys()} <= {
+            *jit._modules(run.arena.plan.blueprint.kernels)
+        }
         assert all(isinstance(worker._play, Tape) and worker._taped is worker._agent for worker in run.workers)
         assert run.arena.steps() == steps and run.arena.total(learners.Counter.UPDATES) > 0
         with monkeypatch.context() as patch:
@@ -206,6 +225,19 @@ def test_a_replaced_method_runs_as_python(monkeypatch):
     monkeypatch.setattr(dqn.DQNAgent, "learn", lambda self: calls.append(learn(self)))
     SerialRun(algo="dqn", workers=1, steps=200, learning_starts=100, update_every=4).finish()
     assert len(calls) == 26
+
+
+class WithOwnExploration(dqn.DQN):
+    def agent(self, settings, context):
+        agent = dqn.DQNAgent(settings, context)
+        agent.taken = []
+        agent.policy = SimpleNamespace(advance=id, act=lambda observation, out: agent.taken.append(out.fill(1)))
+        return agent
+
+
+def test_a_built_in_agent_that_a_user_has_made_runs_as_python():
+    run = SerialRun(algo=WithOwnExploration, workers=1, steps=200).finish()
+    assert len(run.workers[0]._agent.taken) == 200
 
 
 def test_a_subclass_runs_as_python(monkeypatch):

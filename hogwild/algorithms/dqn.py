@@ -76,15 +76,13 @@ class QLearner(QRegression):
     def update(self) -> float:
         """Take one step, and return the loss."""
         with self.exclusive:
-            values = self.compare(self.batch)
-            loss = self.td_loss(values)
+            values, loss = self.compare(self.batch)
             self.backward(values)
-            number = self.apply()
-            self.target_updater.after_update(number)
+            self.target_updater.after_update(self.apply())
         return loss
 
-    def compare(self, batch: Batch) -> Floats:
-        """Set the targets, and return the values. With `double`, the online network picks each next action."""
+    def compare(self, batch: Batch) -> tuple[Floats, float]:
+        """Return the values and their loss. With `double`, the online network picks each next action."""
         next_values = self.target_q.forward(batch.next_observation)
         self.parameters.pull()
         picks = self.q.forward(batch.next_observation) if self.double else next_values
@@ -93,9 +91,10 @@ class QLearner(QRegression):
         values = self.q.forward(batch.observation)
         if self.action_gap:
             widen_gaps(values, batch.action, self.action_gap, self.targets.reshape(len(self.targets), -1))
-        return values
+        return values, self.td_loss(values)
 
     def set_targets(self, batch: Batch, picks: Floats, next_values: Floats) -> None:
+        """target = reward + discount × next_values[argmax picks]"""
         q_targets(self.rewards, batch.reward, batch.discount, picks, next_values, self.targets)
 
 
@@ -146,7 +145,7 @@ class DQNAgent(ReplayingAgent):
         self.replay.update_priorities(self.learner.errors)
 
     def td_errors(self, batch: Batch) -> Floats:
-        self.learner.td_loss(self.learner.compare(batch))
+        self.learner.compare(batch)
         return self.learner.errors
 
     def end_episode(self, number: int) -> None:

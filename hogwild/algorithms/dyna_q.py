@@ -27,8 +27,8 @@ from hogwild.interfaces import (
     Transitions,
 )
 from hogwild.kernels import items, randomness, tables
+from hogwild.kernels.cells import exceeds, take
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.playback import exceeds, take
 from hogwild.nets.optimizers import learning_rate
 from hogwild.planning import accounts, buffer, deep, dynamics, freshness, plug_ins, relay, table_engines, tabular
 from hogwild.planning.outbox import Outbox
@@ -83,7 +83,7 @@ class NetworkAgent(DQNAgent):
         if outbox.fresh is not None:
             count = items.pack_untested(rows, added, newest, self.tested, _MOST_UNTESTED, outbox.steps, self.untested)
             when(count, outbox.fresh.offer_first, self.untested, count, "drop-oldest")
-        applied = exceeds(1, cast(int, self.learner.parameters.dropped))
+        applied = exceeds(1, cast(int, self.learner.parameters.dropped))  # It is 1 unless it was dropped.
         outbox.send(self.items, len(self.items), applied)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from hogwild.buffers.storage import Storage
 from hogwild.interfaces import Floats, Transitions
 from hogwild.kernels import minibatches
+from hogwild.kernels.cells import assign, count_round, exceeds, increase, take
 from hogwild.kernels.minibatches import EPOCH, LEFT, SIZE, SPAN, choose_rollouts, put_rows, take_rows
-from hogwild.kernels.playback import assign, count_round, exceeds, increase, take
 from hogwild.kernels.randomness import seeded
 from hogwild.kernels.returns import ACTION, record
 from hogwild.tape import Cell, cell, cell_at, unless, when

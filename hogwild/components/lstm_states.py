@@ -10,9 +10,9 @@ from hogwild.buffers.rollouts import RolloutBuffer
 from hogwild.components.anchor import Anchor
 from hogwild.interfaces import Recurrent, Transitions
 from hogwild.kernels import lstm_states
+from hogwild.kernels.cells import assign
 from hogwild.kernels.jit import Ints
 from hogwild.kernels.minibatches import take_rows
-from hogwild.kernels.playback import assign
 from hogwild.tape import cell_at, in_python
 
 

@@ -19,8 +19,8 @@ from hogwild.config.settings import Real, Settings, Whole
 from hogwild.envs.spaces.observations import AS_IT_IS
 from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Task
 from hogwild.kernels import scaling
+from hogwild.kernels.cells import falls_on
 from hogwild.kernels.moments import TINY
-from hogwild.kernels.playback import falls_on
 from hogwild.kernels.q_learning import unscaled_mean
 from hogwild.kernels.scaling import BASELINE, COUNT, GAIN, HIGHEST, LOWEST, RR, RU, STATISTICS, UU, R, U
 from hogwild.tape import when

@@ -24,7 +24,7 @@ from hogwild.config.settings import Count, Positive, Real
 from hogwild.envs.spaces import is_bounded
 from hogwild.interfaces import Batch, Block, Blueprint, Context, Floats, Readout, Task, Transitions
 from hogwild.kernels import randomness
-from hogwild.kernels.playback import count_round
+from hogwild.kernels.cells import count_round
 from hogwild.nets.masked import masked
 from hogwild.tape import Cell, cell, in_python, when
 
@@ -114,7 +114,7 @@ class WarmUp:
     """Uniformly random actions, for a worker's share of `learning_starts`."""
 
     def __init__(self, settings: OffPolicySettings, context: Context) -> None:
-        self._steps_left = max(0, settings.learning_starts - context.steps()) // settings.workers
+        self.steps_left = max(0, settings.learning_starts - context.steps()) // settings.workers
         self._rng = np.random.default_rng(context.seed("warm-up"))
         self._is_late = warm_up_deadline(settings, context)
         self._lasts = cell(True)
@@ -126,10 +126,10 @@ class WarmUp:
 
     @in_python
     def _draw(self, action: Floats) -> None:
-        if self._steps_left <= 0 or (self._is_late and self._is_late()):
-            self._lasts[()] = False
+        if self.steps_left <= 0 or (self._is_late and self._is_late()):
+            self.steps_left, self._lasts[()] = 0, False
         else:
-            self._steps_left -= len(action)
+            self.steps_left -= len(action)
             action[:] = self._rng.uniform(-1, 1, action.shape)
 
 

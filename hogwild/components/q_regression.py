@@ -37,7 +37,6 @@ class QRegression:
         self.targets = np.zeros((rows, width) if settings.quantile_count else rows, np.float32)
         self.errors = np.zeros(rows, np.float32)
         self.doutputs = np.zeros((rows, width * action_count(settings, context.task)), np.float32)
-        self.parameters.probe_with(self._backpropagate, observation, action, weights, self.targets, self.errors)
 
     def cut_off_targets(self) -> None:
         """At `max_return`, if there is one."""
@@ -59,6 +58,8 @@ class QRegression:
 
     def apply(self) -> int:
         """Return what `Parameters.apply` does."""
+        batch = self.observation, self.action, self.weights, self.targets, self.errors
+        self.parameters.probe_with(self._backpropagate, *batch)  # Each time, since an inline planner shares the block.
         number = self.parameters.apply(self.q.gradient, self._counted)
         record_value(self.context, number, self.targets, self.weights)
         return number

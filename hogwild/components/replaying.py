@@ -23,9 +23,8 @@ from hogwild.config.settings import FEW_WORKERS, BudgetShare, Count, Schedule, W
 from hogwild.envs import spaces
 from hogwild.envs.spaces.observations import Layout, Part
 from hogwild.interfaces import Batch, Blueprint, Context, Floats, Progress, Task
+from hogwild.kernels.cells import decrease, fall_due
 from hogwild.kernels.packing import LONGEST_RUN
-from hogwild.kernels.playback import decrease
-from hogwild.kernels.turns import fall_due
 from hogwild.tape import cell, in_python, when
 
 REPLAY = "replay"

@@ -17,8 +17,8 @@ from hogwild.components.targets import TargetUpdater
 from hogwild.config.declarations import TIMED
 from hogwild.config.settings import Count, SharedRMSprop
 from hogwild.interfaces import Batch, Blueprint, Context, Floats, Progress, Task, Transitions
+from hogwild.kernels.cells import count_round
 from hogwild.kernels.jit import Ints
-from hogwild.kernels.playback import count_round
 from hogwild.tape import cell, when
 
 _FINAL_RATES = 0.01, 0.5  # The lowest and the highest of Mnih et al. 2016.
@@ -54,9 +54,12 @@ class RolloutQAgent(ABC):
 
     def observe(self, step: Transitions) -> None:
         self.buffer.extend(step)
-        when(count_round(self._time, self._length), when, self.buffer.added, self._end_rollouts)
+        when(count_round(self._time, self._length), self._end_rollouts)
 
     def _end_rollouts(self) -> None:
+        when(self.buffer.added, self._learn)  # It has nothing if every step was a reset.
+
+    def _learn(self) -> None:
         batch = self.buffer.drain()
         with self.learner.exclusive:
             self.update(batch)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from hogwild.config.settings import Count, Real, Section
 from hogwild.interfaces import Context
-from hogwild.kernels.playback import falls_on
+from hogwild.kernels.cells import falls_on
 from hogwild.tape import when
 
 _LAG_PER_CROWD, _PERIOD_PER_CROWD = 40, 4  # In updates, for each 8 workers.

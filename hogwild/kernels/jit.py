@@ -64,7 +64,18 @@ _SHORT_TYPES = {
     "int_cell": "Array(int64,0,'C')",
     "float_cell": "Array(float64,0,'C')",
 }
-_ALWAYS = ("atomics", "rings", "optimizers", "episodes", "scaling", "playback", "columns", "staleness", "turns")
+_ALWAYS = (
+    "atomics",
+    "rings",
+    "optimizers",
+    "episodes",
+    "scaling",
+    "playback",
+    "cells",
+    "columns",
+    "staleness",
+    "turns",
+)
 _declared: dict[str, list[tuple[Kernel[..., Any], str]]] = collections.defaultdict(list)  # Not yet loaded, by module.
 _kernels: list[Kernel[..., Any]] = []
 _unsaved: set[str] = set()  # The modules with a kernel that could not be cached.

@@ -1,4 +1,4 @@
-"""Playing a tape, which `hogwild.tape` records, and the arithmetic on cells that taped code needs.
+"""Playing a tape, which `hogwild.tape` records.
 
 An instruction is its kind, where the next one begins, and then its operands. Cells are addressed as `thunks` has it.
 """
@@ -53,50 +53,3 @@ def play(code: Ints, position: int) -> int:
             position = code[position + 1] if _read(code[position + 2]) > 0 else code[position + 3]
         else:
             return position if kind == PYTHON else -1
-
-
-@kernel("int_cell int")
-def assign(cell: Ints, value: int) -> None:
-    cell[()] = value
-
-
-@kernel("int_cell int")
-def increase(cell: Ints, amount: int) -> None:
-    cell[()] += amount
-
-
-@kernel("int_cell int")
-def decrease(cell: Ints, amount: int) -> None:
-    cell[()] -= amount
-
-
-@kernel("int_cell")
-def take(cell: Ints) -> int:
-    """Return what the cell holds, and leave 0."""
-    held, cell[()] = cell[()], 0
-    return int(held)
-
-
-@kernel("int_cell int")
-def count_up(cell: Ints, end: int) -> bool:
-    """Add 1, and return whether the cell is still below `end`."""
-    cell[()] += 1
-    return bool(cell[()] < end)
-
-
-@kernel("int_cell int")
-def count_round(cell: Ints, period: int) -> bool:
-    """Add 1, and start again from 0 on reaching `period`. Return whether it did."""
-    cell[()] = 0 if cell[()] + 1 >= period else cell[()] + 1
-    return bool(cell[()] == 0)
-
-
-@kernel("int int int")
-def falls_on(number: int, period: int, phase: int) -> bool:
-    """Return whether a number above 0 leaves the remainder `phase`."""
-    return number > 0 and number % period == phase
-
-
-@kernel("float64 float64")
-def exceeds(first: float, second: float) -> bool:
-    return first > second

@@ -32,7 +32,6 @@ USED, _CLOCK = 0, 1  # In row 0: the outcomes so far, and the items so far.
 # The numbers in `rules`.
 ALPHA, GAMMA, EPSILON, BONUS, THRESHOLD = range(5)
 MARKS = 5  # The row of `q` at which the allowed actions begin, or 0 with no masks.
-_ITEMS_PER_READING = 16  # Of the clock, which takes longer to read than a step of Q-learning does.
 _EVERY_OUTCOME = cast(bool, np.False_)  # For `last_only`. A literal would be compiled as a type of its own.
 
 
@@ -144,9 +143,7 @@ def learn(
 
     Returns how many there were, the mean of their squared TD errors, and whether more than `most_held` are now held.
     """
-    first, count, total, time = int(held[()]), 0, 0.0, 0.0
-    if len(clock):
-        time = read(clock) if first % _ITEMS_PER_READING < len(action) else items[first - 1, TIME]
+    first, count, total, time = int(held[()]), 0, 0.0, read(clock) if len(clock) else 0.0
     for b in range(len(action)):
         if valid[b]:
             item = items[first + count]

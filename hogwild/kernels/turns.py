@@ -1,4 +1,4 @@
-"""A worker's turn as a tape keeps it: its clock, the batches and updates that are left, and the gauges."""
+"""A worker's turn as a tape keeps it: its clock, and the batches and updates that are left."""
 
 from __future__ import annotations
 
@@ -69,25 +69,3 @@ def end_update(left: Ints, stop: int, checked_at: Doubles, interval: float) -> b
         return False
     checked_at[()] = moment
     return True
-
-
-@kernel("int_cell int int")
-def fall_due(steps_left: Ints, every: int, repeats: int) -> int:
-    """Return `repeats` updates for each time that `steps_left` has run out, and wind it on by `every` as often."""
-    if steps_left[()] > 0:
-        return 0
-    due = 1 + -steps_left[()] // every
-    steps_left[()] += due * every
-    return int(due * repeats)
-
-
-@kernel("float_cell float64")
-def accumulate(total: Doubles, amount: float) -> None:
-    total[()] += amount
-
-
-@kernel("doubles float64")
-def add_to_mean(gauge: Doubles, value: float) -> None:
-    """A gauge is a sum and a count."""
-    gauge[0] += value
-    gauge[1] += 1

@@ -13,7 +13,7 @@ from hogwild.buffers.uniform import UniformReplay, empty_batch
 from hogwild.components import replaying
 from hogwild.interfaces import Array, Doubles, Network, Parameters, Progress, Task
 from hogwild.kernels import dynamics, items
-from hogwild.kernels.turns import accumulate
+from hogwild.kernels.cells import accumulate
 from hogwild.planning.accounts import DROPPED_UPDATES, LOSS, MODEL_ERRORS, UPDATES
 from hogwild.planning.buffer import PlanningBuffer
 from hogwild.planning.dynamics import LearnedModel

@@ -6,9 +6,8 @@ from collections import deque
 from collections.abc import Callable
 
 from hogwild.interfaces import Doubles, Progress
+from hogwild.kernels.cells import accumulate, exceeds, falls_on, increase
 from hogwild.kernels.items import owed
-from hogwild.kernels.playback import exceeds, falls_on, increase
-from hogwild.kernels.turns import accumulate
 from hogwild.planning import accounts
 from hogwild.planning.accounts import (
     BLOCKED_BY_QUEUE,

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from hogwild.envs.tasks.listings import ListedTask, Listing
-from hogwild.kernels.playback import exceeds
+from hogwild.kernels.cells import exceeds
 from hogwild.planning.accounts import TRUE_VALUES
 from hogwild.planning.settings import DynaSettings
 from hogwild.roles import RoleContext

@@ -100,7 +100,7 @@ class DelayedParameters(SharedParameters):
     def apply(self, gradient: Floats, counted: bool = True) -> int:
         """What it returns, and `dropped`, are of the gradient that lands now."""
         update = self._in_flight(gradient.copy(), counted)
-        if self._rule or update.batch is not None:  # The next pull overwrites what it read.
+        if self._rule or update.sample:  # The next pull overwrites what it read.
             update = update._replace(read=update.read.copy())
         self._waiting.append((self, update))
         if len(self._waiting) <= self._delay:

@@ -14,8 +14,8 @@ from hogwild.config.settings import Settings
 from hogwild.interfaces import Floats, Parameters
 from hogwild.kernels import staleness
 from hogwild.kernels.atomics import fetch_add
+from hogwild.kernels.cells import assign
 from hogwild.kernels.optimizers import blend, count_step
-from hogwild.kernels.playback import assign
 from hogwild.kernels.staleness import DROPPED, NUMBER, PULLED, PULLS
 from hogwild.nets.backends import make_network, private_block
 from hogwild.nets.layout import aligned
@@ -24,7 +24,7 @@ from hogwild.nets.precision import rounded_layers
 from hogwild.nets.update_rules import GuardedRule
 from hogwild.nets.whitening import Whitening
 from hogwild.runtime.shared.arena import Arena, Counter
-from hogwild.runtime.sync.probes import Probe
+from hogwild.runtime.sync.probes import Probe, Sample
 from hogwild.tape import cell_at, in_python, when
 
 _MOST_KEPT = 2**19  # Weights. A larger block does not stay in a core's cache, so a further copy of it saves nothing.
@@ -43,7 +43,7 @@ class Update(NamedTuple):
     read: Floats  # The weights that it was taken at.
     pulled: int  # Their version.
     counted: bool
-    batch: list[NDArray[Any]] | None  # What a probe has kept of it, if it is to be measured.
+    sample: Sample | None  # If a probe is to measure it.
 
 
 class SharedParameters:
@@ -123,7 +123,7 @@ class SharedParameters:
         """Apply an update by way of any rule and any probe."""
         version = self.version  # It is read once, so that the rule and the counts see the same staleness.
         gradient, late, probe = update.gradient, version - update.pulled, self._probe
-        stale = probe.before_step(gradient) if probe and update.batch is not None else None
+        stale = probe.before_step(gradient) if probe and update.sample else None
         factor = 1.0
         if self._rule and late <= self._max_staleness:
             factor = self._rule(gradient, update.read, self.shared, late)
@@ -131,8 +131,8 @@ class SharedParameters:
             self._step(gradient, factor)
             if probe:
                 probe.tally()
-        if probe and stale is not None:
-            probe.after_step(stale, update.read, update.batch or [])
+        if probe and update.sample and stale is not None:
+            probe.after_step(stale, update.read, update.sample)
 
     @contextlib.contextmanager
     def _weights_at(self, weights: Floats) -> Iterator[Floats]:

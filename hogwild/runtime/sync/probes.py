@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hogwild.interfaces import Floats
 from hogwild.runtime.shared.arena import Arena
+from hogwild.tape import in_python
 
 # A learner's row of the arena's "probes": counts and sums.
 _SAMPLES, _DISTANCE, _COMPARED, _COSINE, _WRITES = range(5)
@@ -25,6 +26,21 @@ def races(arena: Arena) -> bool:
     return not settings.serial and settings.shares_weights
 
 
+class Sample(NamedTuple):
+    """What it takes to find an update's gradient again: the arrays of its `batch`, and `copies` of what they held."""
+
+    backpropagate: Callable[[], object] | None
+    batch: Sequence[NDArray[Any]]
+    copies: list[NDArray[Any]]
+
+    def kept(self) -> Sample:
+        return self._replace(copies=[part.copy() for part in self.batch])
+
+    def restore(self) -> None:
+        for part, copy in zip(self.batch, self.copies, strict=True):
+            part[...] = copy
+
+
 class Probe:
     """One learner's measurements of one block."""
 
@@ -34,42 +50,38 @@ class Probe:
         self._now = np.zeros_like(shared)
         self._every = arena.plan.settings.probe_every or 1
         self._left = self._every - learner % self._every  # So that the learners do not all measure at once.
-        self._backpropagate: Callable[[], object] | None = None
-        self._batch: Sequence[NDArray[Any]] = ()
+        self._latest = Sample(None, (), [])
 
+    @in_python
     def compare_with(self, backpropagate: Callable[[], object], batch: Sequence[NDArray[Any]]) -> None:
         """The arguments are those of `Parameters.probe_with`."""
-        self._backpropagate, self._batch = backpropagate, batch
+        self._latest = Sample(backpropagate, batch, [])
 
-    def count(self) -> list[NDArray[Any]] | None:
-        """Count an update. If it is one to measure, return a copy of its batch."""
+    def count(self) -> Sample | None:
+        """Count an update. If it is one to measure, keep its batch."""
         due = self._left == 1
         self._left = self._every if due else self._left - 1
-        return [part.copy() for part in self._batch] if due else None
+        return self._latest.kept() if due else None
 
     def before_step(self, gradient: Floats) -> Floats:
         """Keep the weights as they are now, and return a copy of the gradient. The rest can wait for the step."""
         self._now[:] = self._shared
         return gradient.copy()
 
-    def after_step(self, stale: Floats, read: Floats, batch: list[NDArray[Any]]) -> None:
+    def after_step(self, stale: Floats, read: Floats, sample: Sample) -> None:
         self._row[_DISTANCE] += float(np.linalg.norm(self._now - read))
         self._row[_SAMPLES] += 1
-        if self._backpropagate is None:
+        if sample.backpropagate is None:
             return
-        latest = [part.copy() for part in self._batch]  # Under a delay, the learner has gone on to another.
-        self._restore(batch)
+        latest = sample.kept()  # Under a delay, the learner has gone on to another batch.
+        sample.restore()
         with self._weights_at(self._now) as gradient:
-            self._backpropagate()
+            sample.backpropagate()
             fresh = gradient.astype(np.float64)
-        self._restore(latest)
+        latest.restore()
         if 0 < (sizes := float(np.linalg.norm(fresh) * np.linalg.norm(stale.astype(np.float64)))) < math.inf:
             self._row[_COSINE] += float(fresh @ stale) / sizes
             self._row[_COMPARED] += 1
-
-    def _restore(self, copies: list[NDArray[Any]]) -> None:
-        for part, copy in zip(self._batch, copies, strict=True):
-            part[...] = copy
 
     def tally(self) -> None:
         """Add 1 to a shared count for each weight, as a step adds to the weight: by a read and a write, with no lock.

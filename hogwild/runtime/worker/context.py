@@ -12,14 +12,15 @@ from hogwild.envs.simulators.loop import GymnasiumLoop
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.envs.wrappers.goals import GoalRecorder
 from hogwild.interfaces import GoalHistory, Parameters, Progress
-from hogwild.kernels.turns import PAUSE, add_to_mean
+from hogwild.kernels.cells import accumulate, add_to_mean
+from hogwild.kernels.turns import PAUSE
 from hogwild.nets.backends import Standardizing
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.waiting import Waiter
 from hogwild.runtime.sync.modes import mode_of
 from hogwild.runtime.sync.parameters import PacedParameters, SharedParameters, SharedTarget
 from hogwild.runtime.worker.scales import Scales
-from hogwild.tape import in_python
+from hogwild.tape import cell_at, in_python
 
 _HEARTBEAT, _STOP = int(Counter.HEARTBEAT), int(Flag.STOP)
 
@@ -30,6 +31,7 @@ class ArenaContext:
         self.first_env: VectorEnv | None = None  # A worker sets it.
         self.waiter = Waiter(arena, learner, pause)
         self._counters = arena.counters[learner].data
+        self._updates = cell_at(arena.counters, learner, Counter.UPDATES)
         self.role, self.rank = arena.plan.learners[learner]
         self.task = arena.plan.task
         self._arena, self._learner = arena, learner
@@ -88,6 +90,9 @@ class ArenaContext:
 
     def goal_history(self, row: int) -> GoalHistory:
         return cast(GoalRecorder, cast(GymnasiumLoop, self.first_env).envs[row])
+
+    def count_update(self, count: int = 1) -> None:
+        accumulate(self._updates, count)
 
     def steps(self) -> int:
         return self._arena.steps()

@@ -12,7 +12,8 @@ import numpy as np
 
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.interfaces import Updating
-from hogwild.kernels.turns import ACTING, ENVIRONMENT, LEARNING, REPORTING, accumulate, begin_batch
+from hogwild.kernels.cells import accumulate
+from hogwild.kernels.turns import ACTING, ENVIRONMENT, LEARNING, REPORTING, begin_batch
 from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter, Flag
@@ -43,7 +44,8 @@ class Worker:
         # An agent for single transitions gets one environment after another, each as a batch of one row.
         single = takes_single_transitions(agent, settings.algo)
         self._agent: Updating = cast(Updating, SingleTransitions(agent, plan.task)) if single else agent
-        self._taped = self._agent if is_recordable(agent) and settings.backend == "compiled" else InPython(self._agent)
+        records = settings.backend == "compiled" and is_recordable(agent, made_by=plan.algorithm.agent)
+        self._taped = self._agent if records else InPython(self._agent)
         self._width = width = 1 if single else settings.envs_per_worker
         self._envs = Environments(arena, learner, context, width)
         self.close, self.env_player, context.first_env = self._envs.close, self._envs.env_player, self._envs.first

@@ -10,8 +10,7 @@ import gymnasium as gym
 
 from hogwild.envs.compiled import catalog
 from hogwild.interfaces import Progress, Transitions
-from hogwild.kernels.playback import assign, increase
-from hogwild.kernels.turns import accumulate
+from hogwild.kernels.cells import assign, increase
 from hogwild.roles import Channel
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.worker.context import ArenaContext
@@ -26,7 +25,6 @@ class ArenaRoleContext(ArenaContext):
         super().__init__(arena, learner, pause)
         self.wait, self.clock = self.waiter.wait, arena.clock.read
         self.clock_cells = arena.arrays["clock"]
-        self._updates = cell_at(arena.counters, learner, Counter.UPDATES)
         self._workers_steps = [cell_at(row, Counter.STEPS) for row in arena.workers]
         self._steps_elsewhere = cell(arena.others.steps())
 
@@ -58,9 +56,6 @@ class ArenaRoleContext(ArenaContext):
 
     def in_process(self) -> dict[str, Any]:
         return self._arena.in_process
-
-    def count_update(self, count: int = 1) -> None:
-        accumulate(self._updates, count)
 
     def mean_score(self) -> float:
         return float(self._arena.arrays["mean_score"][0])

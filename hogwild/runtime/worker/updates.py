@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hogwild.interfaces import Updating
-from hogwild.kernels.playback import assign, decrease
+from hogwild.kernels.cells import assign, decrease
 from hogwild.kernels.turns import end_update
 from hogwild.runtime.shared.arena import Arena, Flag
 from hogwild.runtime.worker.context import ArenaContext
