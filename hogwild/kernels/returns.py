@@ -11,6 +11,7 @@ import numpy as np
 from hogwild.kernels.elementary import exp
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.scaling import scaled_reward
+from hogwild.kernels.tile import widest_vectors
 
 LIVE, REWARD, DISCOUNT = range(3)
 ENDED = 3  # Whether the episode did, by termination or truncation.
@@ -192,12 +193,16 @@ def clipped_surrogate(
     Since dρ = ρ d log π, that is ρA, or 0 where the clipped term is the lower. Returns the sum of ρ − 1 − log ρ, which
     estimates the KL divergence from the policy that acted, and `share` times the number of rows that it clipped.
     """
-    divergence = clipped = 0.0
+    widest_vectors()
+    for row in range(len(steps)):  # The strided reads have a loop of their own, so that the next is vectorized.
+        weights[row] = log_probs[row] - steps[row, LOG_PROB] if steps[row, LIVE] else _ZERO
+    divergence = clipped = _ZERO
     for row in range(len(steps)):
-        log_ratio = min(log_probs[row] - steps[row, LOG_PROB], _LARGEST_LOG_RATIO) if steps[row, LIVE] else _ZERO
-        ratio, advantage = exp(log_ratio), advantages[row]
-        beyond = ratio > 1 + clip_range if advantage > 0 else ratio < 1 - clip_range
-        divergence += np.float64(ratio) - 1 - log_ratio
-        clipped += beyond
+        log_ratio, advantage = weights[row], advantages[row]
+        log_ratio = _LARGEST_LOG_RATIO if log_ratio > _LARGEST_LOG_RATIO else log_ratio
+        ratio = exp(log_ratio)
+        beyond = (ratio - _ONE if advantage > _ZERO else _ONE - ratio) > clip_range
+        divergence += abs(ratio - _ONE - log_ratio)  # Only rounding could make it negative.
+        clipped += np.float32(beyond)
         weights[row] = _ZERO if beyond else ratio * advantage
-    return divergence, share * clipped
+    return float(np.float64(divergence)), float(share * clipped)

@@ -10,8 +10,9 @@ import numpy as np
 from hogwild.kernels.activations import tanh
 from hogwild.kernels.elementary import exp, log
 from hogwild.kernels.jit import Bools, Floats, helper, kernel
-from hogwild.kernels.randomness import State, normal_pair
-from hogwild.kernels.tile import widest_vectors
+from hogwild.kernels.matmul import address
+from hogwild.kernels.randomness import State, normal_pair, uniform
+from hogwild.kernels.tile import floats_at, widest_vectors
 
 LOWEST_LOG_STD, HIGHEST_LOG_STD = -20.0, 2.0
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = np.float32(LOWEST_LOG_STD), np.float32(HIGHEST_LOG_STD)
@@ -21,14 +22,19 @@ _PER_DIMENSION = 0.5 * np.log(2 * np.pi) + np.log(4)
 
 @kernel("random matrix")
 def fill_normal(random_state: State, noise: Floats) -> None:
-    spare, count = 0.0, 0
-    for b in range(len(noise)):
-        for i in range(noise.shape[1]):
-            if count % 2:
-                noise[b, i] = spare
-            else:
-                noise[b, i], spare = normal_pair(random_state)
-            count += 1
+    """It draws as `normal_pair` does, but all the points first, so that no branch depends on chance."""
+    widest_vectors()
+    out, pairs, kept = floats_at(address(noise)), noise.size // 2, 0
+    while kept < pairs:
+        x, y = 2 * uniform(random_state) - 1, 2 * uniform(random_state) - 1
+        out[2 * kept], out[2 * kept + 1] = x, y
+        kept += (x * x + y * y > 0) & (x * x + y * y < 1)
+    for n in range(pairs):
+        square = out[2 * n] * out[2 * n] + out[2 * n + 1] * out[2 * n + 1]
+        gain = np.sqrt(abs(_TWO * log(square) / square))  # Rounding may have put the point just outside the circle.
+        out[2 * n], out[2 * n + 1] = out[2 * n] * gain, out[2 * n + 1] * gain
+    if noise.size % 2:
+        out[noise.size - 1] = normal_pair(random_state)[0]
 
 
 @kernel("real matrix matrix")
