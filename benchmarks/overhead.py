@@ -37,7 +37,7 @@ def bare_worker(arena: Arena) -> Worker:
     ):
         worker = Worker(arena, 0)
     vars(worker._context).update(record=_nothing)
-    vars(worker._stopwatch).update(begin=_nothing, lap=_nothing, end=_nothing)
+    vars(worker._stopwatch).update(begin_turn=_nothing, lap=_nothing, end_turn=_nothing)
     return worker
 
 

@@ -16,8 +16,8 @@ BEHIND = 0  # The seconds for which it has stood still.
 STOPPED_AT = 1  # By `time.perf_counter`, or 0 while it runs.
 PAUSE = 2  # The number of the pause that learners are to wait out, or 0.
 SIMULATED = 3  # The reading of a simulated clock, or 0.
-# The numbers in `watch`: the seconds of each phase, and then the clock and the seconds waited at the latest lap.
-ACTING, ENVIRONMENT, LEARNING, REPORTING, LATEST, WAITED, DEADLINE = range(7)
+# The numbers in `watch`: the clock and the seconds waited at the latest lap, and when the turn is to end.
+LATEST, WAITED, DEADLINE = range(3)
 _PERF_COUNTER = "hogwild_perf_counter"  # Cached code cannot hold an address, so it finds the function by this name.
 llvmlite.binding.add_symbol(_PERF_COUNTER, id(time.perf_counter))
 
@@ -43,11 +43,11 @@ def read(clock: Doubles) -> float:
     return float((clock[STOPPED_AT] if clock[STOPPED_AT] else _now()) - clock[BEHIND])
 
 
-@kernel("doubles int doubles float64 float_cell")
-def lap(watch: Doubles, phase: int, clock: Doubles, waited: float, last_step: Doubles) -> None:
-    """Add the time since the latest lap to a phase, less any that was spent waiting."""
+@kernel("doubles float_cell doubles float64 float_cell")
+def lap(watch: Doubles, total: Doubles, clock: Doubles, waited: float, last_step: Doubles) -> None:
+    """Add the time since the latest lap to a phase's `total`, less any that was spent waiting."""
     moment = read(clock)
-    watch[phase] += max(0.0, moment - watch[LATEST] - (waited - watch[WAITED]))
+    total[()] += max(0.0, moment - watch[LATEST] - (waited - watch[WAITED]))
     watch[LATEST], watch[WAITED], last_step[()] = moment, waited, moment
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from hogwild.envs.simulators.vector import VectorEnv
 from hogwild.interfaces import Updating
 from hogwild.kernels.cells import accumulate
-from hogwild.kernels.turns import ACTING, ENVIRONMENT, LEARNING, REPORTING, begin_batch
+from hogwild.kernels.turns import begin_batch
 from hogwild.runs import episode_info
 from hogwild.runs.logs import Episode
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter, Flag
@@ -49,7 +49,7 @@ class Worker:
         self._width = width = 1 if single else settings.envs_per_worker
         self._envs = Environments(arena, learner, context, width)
         self.close, self.env_player, context.first_env = self._envs.close, self._envs.env_player, self._envs.first
-        self._stopwatch = Stopwatch(arena, learner, width)
+        self._stopwatch = Stopwatch(arena, learner)
 
         # Single steps and updates interleave serial workers as real ones are interleaved.
         self._in_step = settings.serial and context.mode.in_step
@@ -58,7 +58,7 @@ class Worker:
         imitates = self._in_step and not context.mode.has_barrier
         self._turns_per_advance, self._turns_to_advance = _FEWEST_BATCHES if imitates else 1, 0
         self._leaves_updates = hasattr(self._agent, "updates_due")
-        self._updates = Updates(arena, context, self._taped, self._in_step)
+        self._updates = Updates(arena, context, self._taped, self._stopwatch, self._in_step)
 
         self._batches_left, self._steps = cell(0), cell_at(arena.counters, learner, _STEPS)
         self._ends = cell_at(arena.arrays["flags"], _STOP), arena.arrays["clock"], self._stopwatch.watch
@@ -86,13 +86,13 @@ class Worker:
             self._agent.advance(self._context.advance())
             self._turns_to_advance = self._turns_per_advance
         self._turns_to_advance -= 1
-        self._stopwatch.begin()
+        self._stopwatch.begin_turn()
         if steps:
             self._take_steps(steps)
-            self._stopwatch.end()
         else:
             self._make_update()
-            self._stopwatch.end_learning()
+            self._stopwatch.lap(Counter.LEARNING)
+        self._stopwatch.end_turn()
         return True
 
     def _claim_steps(self) -> int | None:
@@ -123,14 +123,14 @@ class Worker:
     def _take_batch(self) -> None:
         env, lap = self._envs.next(), self._stopwatch.lap
         self._taped.act(env.observation, env.transitions.action)
-        lap(ACTING)
+        lap(Counter.ACTING)
         taken, ended = self._envs.step(env)
         accumulate(self._steps, taken)
-        lap(ENVIRONMENT)
+        lap(Counter.ENVIRONMENT)
         self._taped.observe(env.transitions)
         if self._leaves_updates:
             self._updates.after_step()
-        lap(LEARNING)
+        lap(Counter.LEARNING)
         when(ended, self._end_episodes, env, ended)
 
     @in_python
@@ -138,10 +138,10 @@ class Worker:
         rows = env.ended(count)
         for row in rows:
             self._report(env, row)
-        self._stopwatch.lap(REPORTING)
+        self._stopwatch.lap(None)
         if not self._envs.restart(env, rows):
             self._batches_left[()] = 0
-        self._stopwatch.lap(ENVIRONMENT)
+        self._stopwatch.lap(Counter.ENVIRONMENT)
 
     def _report(self, env: VectorEnv, row: int) -> None:
         arena, record = self._arena, self._record

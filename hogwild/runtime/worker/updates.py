@@ -5,8 +5,9 @@ from __future__ import annotations
 from hogwild.interfaces import Updating
 from hogwild.kernels.cells import assign, decrease
 from hogwild.kernels.turns import end_update
-from hogwild.runtime.shared.arena import Arena, Flag
+from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.worker.context import ArenaContext
+from hogwild.runtime.worker.stopwatch import Stopwatch
 from hogwild.tape import cell, cell_at, in_python, repeat_while, when
 
 _CHECK_EVERY = 0.005  # Seconds. Only Python sends a heartbeat, handles a signal, or lets another thread run.
@@ -15,9 +16,12 @@ _CHECK_EVERY = 0.005  # Seconds. Only Python sends a heartbeat, handles a signal
 class Updates:
     """A worker that is `in_step` with others makes one update in a turn, and owes the rest."""
 
-    def __init__(self, arena: Arena, context: ArenaContext, agent: Updating, in_step: bool) -> None:
+    def __init__(
+        self, arena: Arena, context: ArenaContext, agent: Updating, stopwatch: Stopwatch, in_step: bool
+    ) -> None:
         self.due, self.owed = cell(0), cell(0)  # After the latest step, and what is left of them.
         self._agent, self._in_step, self._should_stop = agent, in_step, context.should_stop
+        self._stopwatch = stopwatch
         self._stop, self._checked_at = cell_at(arena.arrays["flags"], Flag.STOP), cell(0.0)
 
     def after_step(self) -> None:
@@ -39,5 +43,6 @@ class Updates:
 
     @in_python
     def _check(self) -> None:
+        self._stopwatch.lap(Counter.LEARNING)  # The monitor reads the time of the run from this.
         if self._should_stop():
             self.owed[()] = 0
