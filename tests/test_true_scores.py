@@ -141,7 +141,9 @@ def flat(actions):
 
 @pytest.mark.parametrize(("algo", "kind"), [("ppo", "listed"), ("a3c", "dial"), ("sac", "dial"), ("ppo", "mixed")])
 def test_policy_that_does_better_at_random_is_scored_played_and_exported_so(train, tmp_path, algo, kind):
-    result = train(env="test/Guesser-v0", env_kwargs={"kind": kind}, algo=algo, steps=1100, eval={"episodes": 30})
+    # With a tuned temperature, SAC's policy stops being a fair coin on about one seed in six.
+    settings = {"algo": algo} | ({"temperature": {"initial": 1, "tune": False}} if algo == "sac" else {})
+    result = train(env="test/Guesser-v0", env_kwargs={"kind": kind}, steps=1100, eval={"episodes": 30}, **settings)
     assert result.summary["eval_score"] > 6 and result.summary["evaluation"]["deterministic"] is False
     assert hogwild.evaluate(result, episodes=30, seed=0).mean > 6
     assert hogwild.evaluate(result, episodes=2, deterministic=True).mean == 0
