@@ -118,10 +118,10 @@ def test_tensorboard_shows_every_episode_of_those_that_end_together(train, seria
     path = train(serial=serial, steps=6400, **settings, **{"log.tensorboard": True}).path
     hogwild.resume(path, steps=12_800, quiet=True)
     rows = episodes(path)
-    assert len({row["env_steps"] for row in rows}) <= len(rows) / 4
     points = shown(path, "episode/score", len(rows))
     assert sorted(point.value for point in points) == pytest.approx(sorted(row["score"] for row in rows))
-    if serial:
+    if serial:  # Otherwise one worker's steps go on being counted while the other reports.
+        assert len({row["env_steps"] for row in rows}) <= len(rows) / 4
         assert all(0 <= row["env_steps"] - point.step < 8 for row, point in zip(rows, points, strict=True))
 
 
