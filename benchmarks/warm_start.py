@@ -13,12 +13,12 @@ import torch
 from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import hogwild
-from benchmarks.defaults.tasks import TASKS, own_rule
+from benchmarks.defaults.rules import own_rule
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
 
 RULES: dict[str, tuple[str, Any]] = {
-    **{name: (TASKS[name].env, own_rule) for name in ("reservoir", "price")},
+    **{name.lower(): (f"benchmarks.defaults.problems:{name}-v0", own_rule) for name in ("Reservoir", "Price")},
     "lander": ("LunarLander-v3", heuristic),
     "continuous-lander": ("LunarLanderContinuous-v3", heuristic),
     "acrobot": ("Acrobot-v1", lambda env, seen: 2 * int(seen[5] > 0)),

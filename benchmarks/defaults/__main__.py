@@ -1,79 +1,114 @@
-"""`python -m benchmarks.defaults [TASK...]`: scores at equal steps, and CPU time, with no preset and no setting."""
+"""`python -m benchmarks.defaults [TASK...]`: how near each task's best score a run gets, with nothing but a budget.
+
+Every run is added to a log as it ends, and a run that is in the log is not repeated. Remove the log to measure afresh.
+"""
 
 from __future__ import annotations
 
 import argparse
 import functools
 import json
+import multiprocessing
+import os
 import statistics
 import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 from benchmarks import common
 from benchmarks.defaults import trainers
-from benchmarks.defaults.tasks import TASKS
+from benchmarks.defaults.tasks import HELD_OUT, TASKS, TUNING
 from benchmarks.defaults.trainers import Outcome
+from hogwild.runtime.plan import machine
 
-TRAINERS = {
-    "rule": trainers.rule,
-    "hogwild": trainers.ours,
-    "sb3": functools.partial(trainers.sb3, on_policy=False),
-    "sb3-ppo": functools.partial(trainers.sb3, on_policy=True),
-}
-LOG = common.CACHE / "defaults.jsonl"
-Results = dict[tuple[str, str, int], Outcome]  # By task, trainer and seed.
-
-
-def read_log(log: Path) -> Results:
-    lines = log.read_text("utf-8").splitlines() if log.exists() else []
-    return {(task, trainer, seed): Outcome(*rest) for task, trainer, seed, *rest in map(json.loads, lines)}
+PASS = 0.9  # Of the way from a random policy's score to the best.
+REFERENCES = {"random": trainers.random, "best": trainers.best}
+PEERS = {"sb3": functools.partial(trainers.sb3, on_policy=False), "sb3-ppo": functools.partial(trainers.sb3, on_policy=True)}
+TRAINERS = {"hogwild": trainers.ours, **PEERS}
+LOG = Path(__file__).with_name("runs.jsonl")
+Key = tuple[str, str, int]  # The task, the trainer and the seed.
 
 
-def spelled(score: float) -> str:
-    return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.3g}"
+class Results:
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self.records = [json.loads(line) for line in log.read_text("utf-8").splitlines()] if log.exists() else []
+        self.outcomes = {tuple(each["run"]): Outcome(*each["outcome"]) for each in self.records}
+
+    def complete(self, wanted: Sequence[Key]) -> None:
+        """Make the runs that are missing, as many at once as there are cores."""
+        with ProcessPoolExecutor(machine.usable_cores(), multiprocessing.get_context("spawn")) as pool:
+            running = {pool.submit(_run, key): key for key in wanted if key not in self.outcomes}
+            for ended in as_completed(running):
+                key = running[ended]
+                self.outcomes[key] = ended.result()
+                self.records.append({"run": key, "outcome": ended.result(), **common.provenance()})
+                print(*key, ended.result(), file=sys.stderr)
+                with self._log.open("a", encoding="utf-8") as file:
+                    print(json.dumps(self.records[-1]), file=file)
+
+    def runs(self, name: str, trainer: str, seeds: range) -> list[Outcome]:
+        return [self.outcomes[key] for seed in seeds if (key := (name, trainer, seed)) in self.outcomes]
+
+    def share(self, name: str, outcome: Outcome) -> float:
+        random, best = (self.outcomes[name, reference, 0].score for reference in REFERENCES)
+        return (outcome.score - random) / (best - random)
 
 
-def show(name: str, seeds: range, results: Results) -> None:
-    task, rule = TASKS[name], results[name, "rule", 0]
-    runs = {trainer: [results[name, trainer, seed] for seed in seeds] for trainer in list(TRAINERS)[1:]}
-    seconds = {trainer: statistics.fmean(run.cpu_seconds for run in each) for trainer, each in runs.items()}
-    for trainer, each in runs.items():
-        ours, mean = trainer == "hogwild", statistics.fmean(run.score for run in each)
-        about = f"{name}{' (tuned on)' if task.tuned_on else ''}, {task.steps:,}", spelled(rule.score)
-        common.row(
-            *((*about, f"{rule.cpu_seconds:.1f}") if ours else ("", "", "")),
-            f"{'hogwild' if ours else 'SB3'} `{each[0].algo}`",
-            "; ".join(spelled(run.score) for run in each),
-            f"{mean / rule.score:.0%}",
-            f"{seconds[trainer]:.1f}",
-            "" if ours else f"**{seconds[trainer] / seconds['hogwild']:.1f}×**",
-        )
+def _run(key: Key) -> Outcome:
+    name, trainer, seed = key
+    return (REFERENCES | TRAINERS)[trainer](TASKS[name], seed)
+
+
+def _percent(share: float) -> str:
+    return str(round(100 * share)).replace("-", "−")
+
+
+def _better_peer(name: str, seeds: range, results: Results) -> str:
+    """Its median, if both of the peer's algorithms have been run."""
+    each = [results.runs(name, peer, seeds) for peer in PEERS]
+    if not all(each):
+        return "not run"
+    median, runs = max((statistics.median(results.share(name, run) for run in runs), runs) for runs in each)
+    return f"{_percent(median)} (`{runs[0].algo}`, {min(map(len, each))})"
+
+
+def show(names: Sequence[str], seeds: range, results: Results) -> None:
+    common.header("kind", "task", "steps", "each seed, %", "median", "CPU seconds", "SB3's better median (seeds)")
+    spoke: dict[bool, list[bool]] = {True: [], False: []}  # Whether each run had a diagnosis, by whether it passed.
+    for name in names:
+        task, runs = TASKS[name], results.runs(name, "hogwild", seeds)
+        shares = [results.share(name, run) for run in runs]
+        for share, run in zip(shares, runs, strict=True):
+            spoke[share >= PASS].append(bool(run.diagnosis))
+        scores = "; ".join(map(_percent, shares)), _percent(statistics.median(shares))
+        seconds = f"{statistics.fmean(run.cpu_seconds for run in runs):.0f}"
+        common.row(task.kind, name, f"{task.steps:,}", *scores, seconds, _better_peer(name, seeds, results))
+    passed, failed = spoke[True], spoke[False]
+    print(
+        f"\n{len(passed)} of {len(passed) + len(failed)} runs pass. The diagnosis speaks on {sum(failed)} of the "
+        f"{len(failed)} that fail, and on {sum(passed)} of those that pass."
+    )
+    print(common.caption(each for each in results.records if each["run"][1] == "hogwild"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.defaults")
     common.add_names(parser, TASKS)
-    parser.add_argument("--seeds", type=int, default=3, help="how many (default 3)")
-    parser.add_argument("--log", type=Path, default=LOG, help="a file of finished runs, which are not repeated")
-    parser.add_argument("--only", nargs="+", choices=TRAINERS, help="run these trainers, and print no table")
+    parser.add_argument("--tuning", action="store_true", help="by default, the tuning tasks and not those held out")
+    parser.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
+    parser.add_argument("--log", type=Path, default=LOG, help="the file of finished runs")
+    parser.add_argument("--only", nargs="+", choices=TRAINERS, default=TRAINERS, help="run only these trainers")
     arguments = parser.parse_args()
-    names, seeds, results = common.picked(arguments), range(arguments.seeds), read_log(arguments.log)
-    arguments.log.parent.mkdir(parents=True, exist_ok=True)
-    for seed in seeds:
-        for name in names:
-            for trainer in arguments.only or TRAINERS:
-                key = name, trainer, 0 if trainer == "rule" else seed
-                if key not in results:
-                    results[key] = TRAINERS[trainer](TASKS[name], seed)
-                    print(*key, results[key], file=sys.stderr)
-                    with arguments.log.open("a", encoding="utf-8") as file:
-                        print(json.dumps([*key, *results[key]]), file=file)
-    if not arguments.only:
-        trained = "trainer", "score, by seed", "mean, of the rule", "CPU seconds", "of ours"
-        common.header("task, steps", "rule", "simulator's seconds", *trained)
-        for name in names:
-            show(name, seeds, results)
-        LOG.unlink(missing_ok=True)  # The table is whole, so the next call measures afresh.
+    os.environ.setdefault("MUJOCO_GL", "disable")  # The Control Suite would look for a screen.
+    names = common.picked(arguments) if arguments.names else list(TUNING if arguments.tuning else HELD_OUT)
+    seeds, results = range(arguments.seeds), Results(arguments.log)
+    runs = [(name, trainer, seed) for seed in seeds for name in names for trainer in arguments.only]
+    runs = [run for run in runs if run[1] not in PEERS or run[0] in HELD_OUT]
+    results.complete([(name, reference, 0) for name in names for reference in REFERENCES] + runs)
+    if "hogwild" in arguments.only:
+        show(names, seeds, results)
 
 
 if __name__ == "__main__":

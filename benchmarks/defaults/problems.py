@@ -1,4 +1,4 @@
-"""Five problems in the units that their owners would use. Each has a `rule` that is known to be good."""
+"""Problems in the units that their owners would use. Each has a `rule` that is known to be good."""
 
 from __future__ import annotations
 
@@ -189,3 +189,176 @@ class Warehouse(Problem):
     def rule(self) -> Any:
         """Order up to a third more than the day's mean demand."""
         return np.clip(np.rint((1.33 * self.DEMAND[self.time % 7] - self.stock) / self.PALLET), 0, 3).astype(np.int64)
+
+
+class Currency(Problem):
+    """Go short, stay out or go long for a tick. It sees the last five moves, and 0.6 of each carries on."""
+
+    steps = 100
+    observation_space = spaces.Box(-np.inf, np.inf, (5,), np.float64)
+    action_space = spaces.Discrete(3)
+
+    def begin(self) -> None:
+        self.moves = [0.0]
+        for shock in self.np_random.normal(0, 1, self.steps + 5):
+            self.moves.append(0.6 * self.moves[-1] + shock)
+
+    def observe(self) -> Any:
+        return np.array(self.moves[self.time : self.time + 5])
+
+    def advance(self, action: Any) -> float:
+        return (int(action) - 1) * self.moves[self.time + 5]
+
+    def rule(self) -> Any:
+        return 2 * int(self.moves[self.time + 4] > 0)
+
+
+class Alarm(Problem):
+    """A reading is 0 but for one step in 300. Then it is 2 or 3, and the action has to say which."""
+
+    steps = 100
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def begin(self) -> None:
+        self.reading = float(self.np_random.integers(2, 4)) if self.np_random.random() < 1 / 300 else 0.0
+
+    def observe(self) -> Any:
+        return np.float32([self.reading])
+
+    def advance(self, action: Any) -> float:
+        right = self.reading > 0 and action == self.rule()
+        self.begin()
+        return float(right)
+
+    def rule(self) -> Any:
+        return int(self.reading == 3)
+
+
+class Sensor(Problem):
+    """Say the sign of a reading within ±1. One in 1,000 is missing, and reads −99,999."""
+
+    steps = 20
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def begin(self) -> None:
+        self.reading = -99_999.0 if self.np_random.random() < 1e-3 else self.np_random.uniform(-1, 1)
+
+    def observe(self) -> Any:
+        return np.float32([self.reading])
+
+    def advance(self, action: Any) -> float:
+        right = action == self.rule()
+        self.begin()
+        return float(right)
+
+    def rule(self) -> Any:
+        return int(self.reading > 0)
+
+
+class Valve(Problem):
+    """Hold a drifting pressure at its set point. The valve moves it by up to 100, and about 1 is useful."""
+
+    steps = 50
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Box(-100, 100, (1,), np.float32)
+
+    def begin(self) -> None:
+        self.error = self.np_random.normal()
+
+    def observe(self) -> Any:
+        return np.float32([self.error])
+
+    def advance(self, action: Any) -> float:
+        left = min(max(self.error + float(action[0]), -10), 10)
+        self.error = left + self.np_random.normal(0, 0.5)
+        return -abs(left)
+
+    def rule(self) -> Any:
+        return np.float32([-self.error])
+
+
+class Savings(Problem):
+    """Each day for 600, spend the capital's yield of 0.5% or add it to the capital. It sees both, and the day."""
+
+    steps = 600
+    observation_space = spaces.Box(0, np.inf, (2,), np.float32)
+    action_space = spaces.Discrete(2)
+    YIELD = 0.005
+
+    def begin(self) -> None:
+        self.capital = self.np_random.uniform(800, 1200)
+
+    def observe(self) -> Any:
+        return np.float32([self.capital, self.time])
+
+    def advance(self, action: Any) -> float:
+        earned = self.YIELD * self.capital
+        self.capital += earned * int(action)
+        return earned * (1 - int(action))
+
+    def step(self, action: Any) -> Step:
+        observation, reward, _, over, info = super().step(action)
+        return observation, reward, over, False, info
+
+    def rule(self) -> Any:
+        """Save while the days that are left would pay it back."""
+        return int((self.steps - self.time - 1) * self.YIELD > 1)
+
+
+class Fishery(Problem):
+    """Catch up to 2% of a stock a week for 1,000 weeks. It grows logistically, by at most 1% a week."""
+
+    steps = 1000
+    observation_space = spaces.Box(0, np.inf, (1,), np.float32)
+    action_space = spaces.Box(0, 0.02, (1,), np.float32)
+    CAPACITY, GROWTH = 50_000, 0.01
+
+    def begin(self) -> None:
+        self.tonnes = self.np_random.uniform(0.2, 0.5) * self.CAPACITY
+
+    def observe(self) -> Any:
+        return np.float32([self.tonnes])
+
+    def advance(self, action: Any) -> float:
+        caught = float(action[0]) * self.tonnes
+        growth = self.GROWTH * self.np_random.uniform(0.5, 1.5) * (1 - self.tonnes / self.CAPACITY)
+        self.tonnes += growth * self.tonnes - caught
+        return caught
+
+    def rule(self) -> Any:
+        """Hold the stock at half the capacity, where it grows most."""
+        return np.float32([min(max(1 - self.CAPACITY / 2 / self.tonnes, 0), 0.02)])
+
+
+class Kiln(Problem):
+    """Run gently for 1 an hour or hard for 2, which wears the lining. A worn one gives less, for up to 500 hours."""
+
+    steps = 500
+    observation_space = spaces.Box(0, np.inf, (2,), np.float32)
+    action_space = spaces.Discrete(2)
+    WEAR = 0.005
+
+    def begin(self) -> None:
+        self.lining = self.np_random.uniform(0.8, 1)
+
+    def observe(self) -> Any:
+        return np.float32([self.lining, self.time])
+
+    def advance(self, action: Any) -> float:
+        output = self.lining * (1 + int(action))
+        self.lining *= 1 - self.WEAR * int(action)
+        return output
+
+    def step(self, action: Any) -> Step:
+        observation, reward, _, over, info = super().step(action)
+        return observation, reward, over, False, info
+
+    def rule(self) -> Any:
+        """Run hard once what the wear would cost in the hours that are left is less than the gain."""
+        return int(self.steps - self.time < math.log(2) / self.WEAR)
+
+
+for _problem in Problem.__subclasses__():
+    gym.register(f"{_problem.__name__}-v0", _problem)
