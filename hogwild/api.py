@@ -107,13 +107,12 @@ def start(
     callback: Callback | None = None,
 ) -> Outcome:
     with as_found(), contextlib.ExitStack() as stack:
-        plan = make_plan(config, settings)
+        planned = functools.partial(make_plan, config, settings, may_switch=ray is None)
+        plan = planned()
         if ray is not None:
             from hogwild.cluster import training
 
-            plan = stack.enter_context(
-                training.spread(ray, plan, lambda cores: make_plan(config, settings, cores=cores))
-            )
+            plan = stack.enter_context(training.spread(ray, plan, lambda cores: planned(cores=cores)))
         unused.warn([plan])
         return launch(plan, out, quiet, began, callback)
 

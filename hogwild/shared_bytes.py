@@ -69,6 +69,12 @@ class SharedBytes:
         if sys.platform == "linux":
             self._block.buffer.madvise(mmap.MADV_DONTNEED)
 
+    def release(self) -> None:
+        """Give its pages back to the system, although arrays may still point to them. Their contents are lost."""
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                self._block.buffer.madvise(mmap.MADV_REMOVE)
+
 
 def _check_room(size: int) -> None:
     """On Linux it is then a file, in /dev/shm or the temporary folder. Writing past the room there kills a process."""

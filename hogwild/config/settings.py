@@ -33,6 +33,11 @@ MAX_WORKERS = 1024
 FEW_WORKERS = 4  # Up to so many learn well with a lone worker's settings.
 _TARGET = Needs("the run has a target_score", lambda run: run.settings.target_score is not None)
 _CLUSTER = Needs("the run is on a cluster, with --ray", lambda run: run.on_cluster)
+_PLAIN_RUN = Needs(
+    "the run has a budget, is on one machine with sync=hogwild, and has no init_from, retry_every, gradient_delay, "
+    "simulated_clock, update_rule or probe_every",
+    lambda run: run.settings.can_switch and not run.on_cluster,
+)
 _ENDLESS = Needs("episodes have no step limit. To change theirs, set max_episode_steps", lambda run: not run.limited)
 _IMAGE = Needs("the observation has an image", lambda run: run.has_image)
 _HIDDEN = Needs(
@@ -423,6 +428,9 @@ class Settings(Section):
     """A solved run stops. If false, it goes on to its budget, and keeps the policy that solved it."""
     retry_every: Annotated[Count | None, _TARGET] = None
     """An unsolved run starts its exploration and learning-rate schedules over after this many steps."""
+    remedies: Annotated[bool, _PLAIN_RUN] = False
+    """A run that stalls [tries other settings](runs.md#when-a-run-stalls). It is on if no `algo` is given and no preset
+    applies."""
     gamma: Annotated[Fraction, OUTDATES_REPLAY, _REWARD_STATISTICS] = 0.99
     """Rewards are discounted by this factor at each step."""
     max_staleness: Annotated[Whole | None, NETWORK, when("sync", "hogwild")] = None
@@ -483,6 +491,13 @@ class Settings(Section):
     @property
     def has_budget(self) -> bool:
         return any(getattr(self, key) for key in BUDGET_KEYS)
+
+    @property
+    def can_switch(self) -> bool:
+        """Whether it may move to another attempt. A run that measures how workers share their learning may not."""
+        measures = self.gradient_delay is not None or self.simulated_clock or self.probe_every
+        is_plain = self.sync == "hogwild" and self.update_rule == "plain" and self.nodes == 1 and not measures
+        return is_plain and self.has_budget and not (self.init_from or self.retry_every)
 
     @property
     def crowding(self) -> float:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from hogwild.config import layers
 
 USER, ORIGIN, DEFAULT = "user", "init_from", "default"
 UNKNOWN = "stored run"  # The run did not record whether the user gave it.
+WHOLE_RUN = "the run's first attempt"
 PRESET, NAMED = "preset ", ", from --config"  # Its name follows the first, and the second if the user named it.
-RULE = "rule: "  # Its name follows.
+RULE, REMEDY = "rule: ", "remedy: "  # Its name follows.
 MANY_WORKERS = "many workers"  # The name of the rule that adapts a run to its number of workers.
 # A layer that sets one setting of such a group replaces the whole group below it.
 _ALTERNATIVES = layers.BUDGET_KEYS, ("planning.ratio", "planning.step_cost")
@@ -26,7 +27,12 @@ class Value(NamedTuple):
     @property
     def is_pinned(self) -> bool:
         """Whether rules have to leave it alone."""
-        return self.source in (USER, ORIGIN, UNKNOWN)
+        return self.source in (USER, ORIGIN, UNKNOWN) or self.source.startswith(REMEDY)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it is, or may be, the user's own choice."""
+        return self.source in (USER, ORIGIN, UNKNOWN) or self.source.endswith(NAMED)
 
 
 Values = dict[str, Value]  # By dotted key. A setting that is not among them has its plain default.
@@ -67,6 +73,12 @@ def combined(*settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def keys_from(values: Values, *sources: str) -> frozenset[str]:
     return frozenset(key for key, each in values.items() if each.source in sources)
+
+
+def lasting(values: Values, settled: Collection[str]) -> Values:
+    """Return the user's values, and those of the `settled` keys under a source that no rule will take back."""
+    kept = {key: each for key, each in values.items() if each.is_given}
+    return {key: Value(values[key].value, WHOLE_RUN) for key in settled if key in values} | kept
 
 
 def presets_in(values: Values) -> list[str]:

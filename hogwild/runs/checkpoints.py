@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from hogwild.errors import InputError
 from hogwild.runs import config_file, migrate, private, tensor_files, trust
-from hogwild.runs.folder import RunFolder
+from hogwild.runs.folder import RunFolder, storing, write_atomically
 from hogwild.runs.tensor_files import Arrays as Arrays
 from hogwild.runs.tensor_files import Damaged
 
@@ -65,7 +66,7 @@ def read_named(named: str | os.PathLike[str]) -> Checkpoint:
 
 
 def best_path(folder: RunFolder) -> Path:
-    return folder.checkpoints / "best.safetensors"
+    return folder.attempt_checkpoints / "best.safetensors"
 
 
 def state_paths(folder: RunFolder) -> list[Path]:
@@ -83,6 +84,33 @@ def save_state(folder: RunFolder, checkpoint: Checkpoint) -> None:
     # A partial one is of a save that was killed, since only one process saves states at a time.
     for old in (*state_paths(folder)[_STATES_KEPT:], *folder.checkpoints.glob(".state-*.partial")):
         old.unlink()
+
+
+def _parked_path(folder: RunFolder) -> Path:
+    return folder.attempt_checkpoints / "state.safetensors"
+
+
+def park(folder: RunFolder, own: RunFolder, state: Checkpoint) -> None:
+    """Keep the state of an attempt that has been running in `folder`, and its best policy, in a place of its `own`."""
+    with storing(own.attempt_checkpoints):
+        own.attempt_checkpoints.mkdir(exist_ok=True)
+        if own != folder:
+            write_atomically(best_path(own), best_path(folder).read_bytes())
+    _write(_parked_path(own), state)
+
+
+def read_parked(folder: RunFolder) -> Checkpoint:
+    try:
+        return read(_parked_path(folder))
+    except Damaged as error:
+        raise InputError(f"{error}.") from None
+
+
+def remove_attempt(folder: RunFolder) -> None:
+    """Leave an empty place for a new attempt."""
+    shutil.rmtree(folder.attempt_checkpoints, ignore_errors=True)
+    with storing(folder.attempt_checkpoints):
+        folder.attempt_checkpoints.mkdir()
 
 
 def read_best(folder: RunFolder) -> Checkpoint | None:
@@ -135,12 +163,19 @@ def _has_outgrown(state: Mapping[str, Any], best: Mapping[str, Any]) -> bool:
     if recent is None or "mean" not in known or state["env_steps"] <= known["env_steps"]:
         return False
     is_settled = known.get("reported") or solves(known, state["settings"]["target_score"])
-    return not (is_settled and known.get("resumes") == state["resumes"]) and recent > known["mean"]
+    # Another attempt's weights are not these trained further, so a few lucky episodes must not decide.
+    margin = known["std"] if state.get("attempt", 1) != best.get("attempt", 1) else 0.0
+    return not (is_settled and known.get("resumes") == state["resumes"]) and recent > known["mean"] + margin
 
 
 def prefers_latest(folder: RunFolder) -> bool:
     best, states = _header(best_path(folder)), state_paths(folder)
     return bool(states) and (not best_path(folder).exists() or _has_outgrown(_header(states[0]), best))
+
+
+def attempt_of_policy(folder: RunFolder) -> int:
+    """Return the number of the attempt whose policy `read_policy` gives."""
+    return int(_header(state_paths(folder)[0] if prefers_latest(folder) else best_path(folder)).get("attempt", 1))
 
 
 def read_policy(folder: RunFolder) -> Checkpoint:

@@ -20,6 +20,7 @@ _HEADING = "# Where each value came from. Leave this as it is: a value that you 
 class Config(NamedTuple):
     settings: dict[str, Any]
     record: dict[str, Any] | None  # As `sources.record` gives it, unless a person wrote the settings.
+    switches: int = 0  # After any, the settings are those of the attempt that the run switched to last.
 
     def stored(self) -> sources.Stored:
         if self.record is None:
@@ -52,7 +53,8 @@ class Config(NamedTuple):
     def as_bytes(self) -> bytes:
         # JSON is YAML, and has each entry on one line.
         entries = "".join(f"    {json.dumps(key)}: {json.dumps(entry)}\n" for key, entry in (self.record or {}).items())
-        section = f"{_SECTION}:\n  format: {FORMAT}\n  sources:\n{entries}"
+        switches = f"  switches: {self.switches}\n" if self.switches else ""
+        section = f"{_SECTION}:\n  format: {FORMAT}\n{switches}  sources:\n{entries}"
         content = (files.dump(self.settings) + _HEADING + section).encode()
         if len(content) > files.MOST_STORED_BYTES:
             flat = layers.flat(self.settings)
@@ -95,4 +97,4 @@ def read(path: Path) -> Config:
             sources.Stored.of(values, record, {})
         except (LookupError, TypeError, AttributeError):
             raise InputError(f"The section {_SECTION} of {path} is damaged. Delete it to go on without it.") from None
-    return Config(settings, record if "algo" in settings else None)
+    return Config(settings, record if "algo" in settings else None, section.get("switches", 0) if section else 0)

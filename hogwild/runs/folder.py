@@ -22,6 +22,7 @@ _RUN_FILES = ("config.yaml", "summary.json", "episodes.csv", "metrics.jsonl")
 _FURTHER_FILES = "episode_info.jsonl", "faults.log", "processes.json", "nodes.json", "profile.json", "curve.png"
 _LOGS = "episodes.csv", "metrics.jsonl", "episode_info.jsonl", "faults.log"
 _UNDONE_LOGS = tuple(f"{name}.undone" for name in _LOGS)
+_CHECKPOINTS = "checkpoints/*.safetensors", "checkpoints/attempt-*/*.safetensors"
 _VIDEOS = "videos/best.mp4", "videos/best.gif", "videos/step-*.mp4", "videos/step-*.gif"
 
 
@@ -85,6 +86,7 @@ def write_json(path: Path, value: Any) -> None:
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    attempt: int | None = None  # In a run that has switched, the one whose best policy and replay are meant.
 
     @classmethod
     def create(cls, out: str | os.PathLike[str] | None, title: str, config: bytes) -> RunFolder:
@@ -103,6 +105,9 @@ class RunFolder:
                 f"Cannot write to {folder.path}: {error.strerror}. Choose another folder with --out."
             ) from None
         return folder
+
+    def of_attempt(self, number: int | None) -> RunFolder:
+        return RunFolder(self.path, number)
 
     def _holds_a_run(self) -> bool:
         """A start that was cut short before it wrote the settings has left nothing that matters."""
@@ -124,8 +129,8 @@ class RunFolder:
 
     def remove_partial_files(self) -> None:
         """Remove what writers that were killed have left. Call this only while no process of the run is writing."""
-        for name in map(Path, (*_RUN_FILES, *_FURTHER_FILES, *_VIDEOS, "checkpoints/*.safetensors")):
-            for partial in (self.path / name.parent).glob(f".{name.name}.partial"):
+        for name in map(Path, (*_RUN_FILES, *_FURTHER_FILES, *_VIDEOS, *_CHECKPOINTS)):
+            for partial in self.path.glob(str(name.with_name(f".{name.name}.partial"))):
                 with contextlib.suppress(OSError):
                     partial.unlink()
 
@@ -207,8 +212,13 @@ class RunFolder:
         return self.path / "checkpoints"
 
     @property
+    def attempt_checkpoints(self) -> Path:
+        return self.checkpoints / f"attempt-{self.attempt}" if self.attempt else self.checkpoints
+
+    @property
     def replay(self) -> Path:
-        return self.checkpoints / "replay"
+        """The first attempt's stays where it was before any switch."""
+        return (self.checkpoints if self.attempt == 1 else self.attempt_checkpoints) / "replay"
 
     @property
     def tensorboard(self) -> Path:

@@ -52,6 +52,7 @@ _ABSENT: Plain = {
     "defaults": "auto",
     "precision": "float32",
     "anchor": False,
+    "remedies": False,
     **dict.fromkeys(("joint_actions", "standardize_each_column", "keep_wrappers"), False),
     **dict.fromkeys(("optimizer.budget_share", "learning_starts_share", "replay.beta_share"), None),
 }

@@ -38,7 +38,7 @@ class Condition:
         from hogwild.runtime.plan.resolve import make_plan
 
         settings = layers.merge(self.settings, {"seed": seed})
-        return make_plan(settings.pop("config", None), settings, kept)
+        return make_plan(settings.pop("config", None), settings, kept, may_switch=False)
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

@@ -46,16 +46,15 @@ class Problem:
         return _FOR_A_SCORE if self.objective == "score" else {"stop_at_target": True}
 
     def plan(self, point: Mapping[str, Any]) -> Plan:
-        plan = make_plan(
-            self.config, layers.merge(DEFAULTS, self.given, point, self._aim, {"seed": self.seeds[0]}), self.kept
-        )
+        settings = layers.merge(DEFAULTS, self.given, point, self._aim, {"seed": self.seeds[0]})
+        plan = make_plan(self.config, settings, self.kept, may_switch=False)
         check_one_node(plan)
         return plan
 
     def preset(self, point: Mapping[str, Any]) -> Config:
         """All that is not a plain default, so that it does not depend on a shipped preset staying as it is."""
         given = layers.merge(self.given, point)
-        values = make_plan(self.config, given, self.kept).values
+        values = make_plan(self.config, given, self.kept, may_switch=False).values
         unsaid = {"seed", "workers", "backend"} - given.keys()
         values = {key: each for key, each in values.items() if key not in unsaid}
         settings = layers.merge(sources.plain(values))
@@ -116,7 +115,7 @@ def pose(
         asked = Problem(config, given, objective, {}, begun.search["seeds"])
         kept, reasons = as_begun(begun.config, lambda values: replace(asked, kept=values).plan({}))
         manifest.refuse_another(out, [*begun.departures({"objective": objective}), *reasons])
-    start = make_plan(config, {"seed": _FIRST_SEED} | given, kept)
+    start = make_plan(config, {"seed": _FIRST_SEED} | given, kept, may_switch=False)
     check_one_node(start)
     settings, given = start.settings, {key: value for key, value in given.items() if key != "seed"}
     objective = objective or ("score" if settings.target_score is None else "time")

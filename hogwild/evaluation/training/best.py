@@ -16,7 +16,10 @@ from hogwild.runtime.shared.arena import Arena
 
 
 class Best:
-    """Its `record` is the `evaluation` in the file's header, as docs/runs.md describes it."""
+    """Its `record` is the `evaluation` in the file's header, as docs/runs.md describes it.
+
+    In a run that has switched it is the active attempt's best, which is also saved as the run's while it leads.
+    """
 
     def __init__(self, arena: Arena, folder: RunFolder) -> None:
         self._arena, self._folder = arena, folder
@@ -65,4 +68,9 @@ class Best:
         self.snapshot, self.record = snapshot, record | {"complete": False, "reported": False} | more
         about = self._arena.plan.as_plain() | {"evaluation": self.record, "deterministic": snapshot.deterministic}
         about["longest_episode"] = self._arena.longest_episode()
-        checkpoints.save_best(self._folder, checkpoints.Checkpoint(snapshot.weights, about))
+        attempts = self._arena.plan.attempts
+        checkpoint = checkpoints.Checkpoint(snapshot.weights, about | attempts.label)
+        checkpoints.save_best(self._folder, checkpoint)
+        is_chosen = self.record["reported"] or checkpoints.solves(self.record, self._arena.plan.settings.target_score)
+        if attempts.made and (is_chosen or not attempts.is_behind(self.record.get("mean"))):
+            checkpoints.save_best(self._folder.of_attempt(None), checkpoint)

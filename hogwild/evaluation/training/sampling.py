@@ -30,7 +30,9 @@ class SamplingChoice:
         self.is_open = bool(getattr(arena.plan.actor(arena.policy_weights()), "learns_its_randomness", False))
         self._deterministic = collections.deque[float](maxlen=_FEWEST)  # The latest screenings' scores.
         self._lost = self._to_skip = 0  # Trials in a row that drawing did not win, and chances to pass over since.
-        if not arena.steps():  # Until a snapshot has played, only the drawn actions of training have any scores.
+        if (
+            not arena.attempt_steps()
+        ):  # Until a snapshot has played, only the drawn actions of training have any scores.
             self._note(samples=self.is_open)
 
     def _note(self, samples: bool) -> None:

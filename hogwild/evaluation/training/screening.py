@@ -6,10 +6,13 @@ import collections
 import math
 from collections.abc import Callable, Generator
 
+import numpy as np
+
 from hogwild.evaluation.scores import Scores
 from hogwild.evaluation.training.dealer import Dealer
 from hogwild.evaluation.training.sampling import SamplingChoice
 from hogwild.evaluation.training.snapshot import Snapshot
+from hogwild.runtime.shared import samples
 from hogwild.runtime.shared.arena import Arena, Flag
 
 RECENT_EPISODES = 20
@@ -54,6 +57,8 @@ class Screening:
         self.latest_score = scores.mean
         when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
         self._log.append(when | {"score": scores.mean, "episodes": len(scores)})
+        row = snapshot.env_steps - self._arena.elsewhere.steps, scores.mean, len(scores)
+        samples.Sample(self._arena.arrays, samples.SCREENINGS).add(np.array([row]))
 
     def propose(self, snapshot: Snapshot, scores: Scores) -> None:
         if self.challenger is None or scores.mean >= self.challenger[0]:

@@ -78,7 +78,9 @@ class Selection:
     def _starting_snapshot(self) -> Snapshot | None:
         """Return the weights that training is about to change, if they may be good and have not been compared."""
         arena, record = self._arena, self.best.record
-        if self._counters[Counter.RESTARTS] or not (arena.plan.settings.init_from or arena.steps()):
+        if self._counters[Counter.RESTARTS] or not (arena.plan.settings.init_from or arena.attempt_steps()):
+            return None
+        if record and arena.steps() == arena.plan.attempts.switched_at > 0:  # They were compared as they were left.
             return None
         if record.get("reported", "mean" in record) or record.get("env_steps") == arena.steps():
             return None
@@ -155,10 +157,18 @@ class Selection:
             yield from self._compare(start)
 
     def _close(self) -> Iterator[None]:
-        """Compare the last snapshot and the challenger with the saved policy, and then report on the winner."""
-        if not self.solved:
+        """Compare the last snapshot and the challenger with the saved policy, and then report on the winner.
+
+        If another attempt is to follow, or has a better policy, the report is left to that one.
+        """
+        flags, attempts = self._arena.flags, self._arena.plan.attempts
+        if not (self.solved or attempts.only_reports):
             yield from self._choose_finally()
-        if self.best.needs_scores or not self.best.record["reported"]:
+            if self.best.needs_scores and (flags[Flag.LEAVING] or attempts.is_behind(None)):
+                yield from self._rescore()
+            if not self.solved and attempts.is_behind(self.best.mean):
+                flags[Flag.LEAVING] = 1
+        if not flags[Flag.LEAVING] and (self.best.needs_scores or not self.best.record["reported"]):
             yield from self._report()
 
     def _choose_finally(self) -> Iterator[None]:

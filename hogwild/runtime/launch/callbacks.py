@@ -66,12 +66,12 @@ class Relay:
                 self.calling = True
                 answer = self._callback(*event)
             except (Exception, SystemExit) as error:
-                self.failed_after_the_end = bool(flags[Flag.EVALUATED])
+                self.failed_after_the_end = bool(flags[Flag.EVALUATED] and not flags[Flag.LEAVING])
                 self.error, flags[Flag.ABORT], flags[Flag.STOP] = error, 1, 1
                 return
             finally:
                 self.calling = False
-            if (answer is False or answer is np.False_) and not flags[Flag.STOP]:
+            if (answer is False or answer is np.False_) and (flags[Flag.LEAVING] or not flags[Flag.STOP]):
                 flags[Flag.CALLED_OFF] = flags[Flag.STOP] = 1
 
     def _with_info(self, episode: logs.Episode) -> dict[str, Any]:

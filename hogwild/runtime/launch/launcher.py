@@ -20,7 +20,7 @@ from hogwild.evaluation import diagnosis
 from hogwild.kernels import jit
 from hogwild.runs import checkpoints, curve, episode_info, logs
 from hogwild.runs.folder import RunFolder, write_atomically, write_json
-from hogwild.runtime.launch import child, profiling, signals, starting, viewers
+from hogwild.runtime.launch import child, profiling, signals, starting, switching, viewers
 from hogwild.runtime.launch.callbacks import Callback, Relay
 from hogwild.runtime.launch.compiling import compile_missing
 from hogwild.runtime.launch.faults import Faults, out_of_memory
@@ -104,7 +104,8 @@ def run_to_end(
     callback: Callback | None,
 ) -> Outcome:
     """Train, and leave a whole run folder however the run ends. No signal interrupts `opening`."""
-    settings, training_here, relay = arena.plan.settings, False, None
+    training_here, relay, first_step = False, None, None
+    skipped: set[str] = set()
 
     def abort() -> None:
         # A stuck worker can be killed, but a stuck serial run or callback has to be broken out of, by a second signal.
@@ -115,7 +116,8 @@ def run_to_end(
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
             say(f"{explaining.headline(arena.plan)}\nRun folder: {folder.path}")
-        faults = Faults(settings.restart, partial(logs.append_fault, folder), arena.plan.given, arena.plan.redacted)
+        plan = arena.plan
+        faults = Faults(plan.settings.restart, partial(logs.append_fault, folder), plan.given, plan.redacted)
         relay = Relay(callback, arena, folder)
         failure: BaseException | None = None
         error = None
@@ -124,18 +126,26 @@ def run_to_end(
             if arena.plan.profile:
                 write_atomically(folder.profile, arena.plan.profile.as_bytes())
             state.save(arena, folder)  # So that there is one whenever the run dies.
-            _prepare_kernels(arena, quiet)
-            if not received:
-                if not settings.serial:
+            while _prepare_kernels(arena, quiet) and not received:
+                if not plan.settings.serial:
                     _start_server(arena.plan)
                 orders = child.make_orders(pickled, arena, folder, quiet)
-                with viewers.present(arena, orders) as listed, relay.relaying() as poll:
-                    training_here = settings.serial
-                    if settings.serial:
+                switcher = switching.Switcher(arena, folder, prepare, skipped, quiet)
+                with viewers.present(arena, orders) as listed, relay.relaying() as tell:
+                    training_here, poll = plan.settings.serial, partial(_poll, arena, tell, switcher)
+                    if plan.settings.serial:
                         run_serially(arena, folder, quiet, poll)
                     else:
-                        on_start = partial(_list_processes, folder, listed)
-                        Supervisor(arena, faults, orders, partial(_poll, arena, poll), on_start).run()
+                        Supervisor(arena, faults, orders, poll, partial(_list_processes, folder, listed)).run()
+                training_here, first_step = False, first_step or arena.first_step()
+                if not arena.flags[Flag.LEAVING] or arena.flags[Flag.ABORT]:
+                    break
+                left, (arena, pickled, folder, message) = arena, switcher.switch()
+                relay = Relay(callback, arena, folder)
+                left.memory.release()
+                switching.commit(arena, folder)
+                if message and not quiet:
+                    say(message)
         except KeyboardInterrupt:
             received.append(signal.SIGINT)
         except (TrainingError, StorageError, InputError) as failed:
@@ -146,10 +156,11 @@ def run_to_end(
         training_here = False
         if relay.error and not failure:
             failure, error = _blame_callback(relay, arena, folder)
-        summary = _finish(arena, folder, began, bool(received), error, faults)
+        startup = None if (first_step := first_step or arena.first_step()) is None else first_step - began
+        summary = _finish(arena, folder, startup, bool(received), error, faults)
     if summary["error"] and not failure:
         failure = TrainingError(summary["error"])
-    return Outcome(folder, summary, received[0] if received else None, failure)
+    return Outcome(folder.of_attempt(None), summary, received[0] if received else None, failure)
 
 
 def _blame_callback(relay: Relay, arena: Arena, folder: RunFolder) -> tuple[BaseException, str | None]:
@@ -171,12 +182,16 @@ def _list_processes(folder: RunFolder, others: Mapping[str, int], supervised: Li
     write_json(folder.processes, [*supervised, *listed])
 
 
-def _prepare_kernels(arena: Arena, quiet: bool) -> None:
-    """Compile here, once, rather than in every child. Once they are cached, only serial mode needs them."""
+def _prepare_kernels(arena: Arena, quiet: bool) -> bool:
+    """Compile here, once, rather than in every child, and return False if that was cut short.
+
+    Once they are cached, only serial mode needs them.
+    """
     plan = arena.plan
     compile_missing(plan.blueprint.kernels, [plan.make_env], quiet, lambda: arena.flags[Flag.ABORT])
     if plan.settings.serial and not arena.flags[Flag.ABORT]:
         jit.load(plan.blueprint.kernels)
+    return not arena.flags[Flag.ABORT]
 
 
 def _start_server(plan: Plan) -> None:
@@ -185,14 +200,15 @@ def _start_server(plan: Plan) -> None:
     versions()
 
 
-def _poll(arena: Arena, relay: Callable[[], None]) -> None:
+def _poll(arena: Arena, relay: Callable[[], None], switcher: switching.Switcher) -> None:
     relay()
+    switcher.poll()
     if arena.flags[Flag.STOPPED] and not arena.flags[Flag.ABORT]:
         curve.preload()  # The workers have left their cores, and the monitor has yet to finish.
 
 
 def _finish(
-    arena: Arena, folder: RunFolder, began: float, interrupted: bool, error: str | None, faults: Faults
+    arena: Arena, folder: RunFolder, startup: float | None, interrupted: bool, error: str | None, faults: Faults
 ) -> dict[str, Any]:
     """Each file is tried, since a disk with no room for one may have it for the next."""
     problems: list[str] = []
@@ -218,7 +234,7 @@ def _finish(
     with trying():
         episodes, count = logs.sample_episodes(folder), state.count_episodes(arena, folder).rows
     summary = summarize(
-        arena, folder, episodes["score"], count, began, interrupted, error or next(iter(problems), None)
+        arena, folder, episodes["score"], count, startup, interrupted, error or next(iter(problems), None)
     )
     for node in logs.read_nodes(folder):
         faults.causes.update(node["faults"] if node["resumes"] == summary["resumes"] else {})
@@ -226,7 +242,8 @@ def _finish(
     with trying(), contextlib.suppress(ValueError):  # A power cut can leave a line that is no JSON.
         if info := episode_info.means(logs.recent_infos(folder, WINDOW)):
             summary["info"] = info
-        summary["diagnosis"] = diagnosis.diagnose(arena.plan, summary, episodes, logs.last_metrics(folder))
+        metrics = [line for line in logs.last_metrics(folder) if line.get("attempt", 1) == (folder.attempt or 1)]
+        summary["diagnosis"] = diagnosis.diagnose(arena.plan, summary, episodes, metrics)
     with trying():
         write_atomically(folder.curve, curve.draw(episodes, summary))
     with trying():

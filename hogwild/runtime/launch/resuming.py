@@ -29,6 +29,7 @@ from hogwild.runtime.launch.callbacks import Callback
 from hogwild.runtime.launch.launcher import Outcome, prepare, run_to_end
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import unused, warm_start
+from hogwild.runtime.plan.attempts import Attempts
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.resolve import make_plan
 from hogwild.runtime.shared import state as states
@@ -57,15 +58,17 @@ def resume(
         summary = folder.read_summary()
         state, damaged = checkpoints.read_state(folder)
         plan, typed, state = _plan(folder, state, overrides, on_cluster=bool(spread))
+        folder = folder.of_attempt(plan.attempts.number)
         reason = summary and _why_nothing_is_left(folder, plan.settings, summary, state, overrides)
         found = _recheck(folder, plan, state, has_ended=bool(reason))
         if state and found.has_changed:
             state = changes.without_old_rewards(plan, state)
-            plan = dataclasses.replace(plan, earlier=dataclasses.replace(plan.earlier, task_changed=True))
+            earlier = dataclasses.replace(plan.earlier, task_changed=True)
+            plan = dataclasses.replace(plan, earlier=earlier, attempts=plan.attempts.without_scores())
         elif summary and reason and not found.differs:
             if not quiet:
                 say(f"{reason} Its settings are left as they were." if typed else reason)
-            return Outcome(folder, summary, None, None)
+            return Outcome(folder.of_attempt(None), summary, None, None)
         with (spread or contextlib.nullcontext)(plan) as plan:
             unused.warn([plan], typed)
             arena, pickled = prepare(plan)
@@ -102,6 +105,10 @@ def _with_private_values(state: Checkpoint, written: Config | None, overrides: M
     return state._replace(about=private.filled_header(state.about, known))
 
 
+def _attempts(state: Checkpoint) -> Attempts:
+    return Attempts.from_plain(state.about.get("attempts"))
+
+
 def _stored(folder: RunFolder, state: Checkpoint | None, written: Config | None) -> Stored:
     """Return the checkpoint's settings, with any edits that the user has made to config.yaml."""
     if not state:
@@ -109,6 +116,10 @@ def _stored(folder: RunFolder, state: Checkpoint | None, written: Config | None)
     saved = Config(state.about["settings"], state.about["sources"]).stored()
     if not written:
         return saved
+    if (
+        written.switches != _attempts(state).switches
+    ):  # It was killed in mid-switch, and the file is of another attempt.
+        return saved._replace(edits=saved.edits | written.stored().edits)
     listed, now = written.stored().values, layers.flat(written.settings)
     # After a fall back to an older checkpoint, the file also differs in what a rule chose since. That keeps its source.
     edits = {
@@ -135,7 +146,7 @@ def _plan(
         raise InputError(f"The run was trained with {before.settings.algo}, and the algorithm cannot change.")
     if isinstance(seconds, int | float) and not isinstance(seconds, bool) and seconds > 0:
         overrides = overrides | {"seconds": state.about["seconds"] + seconds}
-    plan = make_plan(stored, overrides, resumed=before)
+    plan = make_plan(stored, overrides, resumed=before, attempts=_attempts(state))
     for key, done in (("steps", state.about["env_steps"]), ("episodes", state.about["episodes"])):
         if overrides.get(key) is not None and getattr(plan.settings, key) < done:
             raise InputError(f"{key} counts the run's whole life, and it already has {done:,}. Give more than that.")

@@ -15,6 +15,7 @@ from hogwild.runs import checkpoints
 from hogwild.runs.folder import FORMAT, RunFolder
 from hogwild.runtime.monitor.metrics import staleness_figures, time_split
 from hogwild.runtime.plan import machine
+from hogwild.runtime.plan.attempts import Score
 from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.sync import probes
 
@@ -30,16 +31,28 @@ def versions() -> dict[str, str | None]:
     return found
 
 
+def _attempts(arena: Arena, folder: RunFolder, best: Score | None) -> list[dict[str, Any]]:
+    """`best` is the active attempt's."""
+    saved = checkpoints.attempt_of_policy(folder.of_attempt(None))
+    attempts = arena.plan.attempts.updated(arena.plan.settings.algo, arena.spent(), best)
+    return [
+        {"remedy": each.remedy, "algo": each.algo, "settings": dict(each.changed), "why": each.why}
+        | each.spent._asdict()
+        | {"best_score": each.best and each.best.mean, "saved": number == saved}
+        for number, each in enumerate(attempts.made, 1)
+    ]
+
+
 def summarize(
     arena: Arena,
     folder: RunFolder,
     scores: NDArray[np.float64],
     episodes: int,
-    began: float,
+    startup: float | None,
     interrupted: bool,
     error: str | None,
 ) -> dict[str, Any]:
-    """The outcome of a run that has ended. `began` is when it was asked for, by the arena's clock.
+    """The outcome of a run that has ended. `startup` is the seconds from when it was asked for to its first step.
 
     `scores` may be only a sample of the `episodes`, but they end with the last 100.
     """
@@ -53,11 +66,12 @@ def summarize(
         evaluation |= {"deterministic": best.about["deterministic"], "solved": solution is not None}
         evaluation |= {"task_changed": True} if arena.plan.earlier.task_changed else {}
     reports = {name: (report, arena.report_totals(name)) for name, report in arena.plan.blueprint.reports.items()}
-    steps, seconds, first_step = arena.steps(), arena.seconds(), arena.first_step()
+    steps, seconds = arena.steps(), arena.seconds()
+    attempts = _attempts(arena, folder, Score.of(known)) if settings.remedies or arena.plan.attempts.made else []
     return {
         "format": FORMAT,
         "status": "failed" if error else "interrupted" if interrupted else "solved" if solution else "finished",
-        "algo": settings.algo,
+        "algo": next((each["algo"] for each in attempts if each["saved"]), settings.algo),
         "env": settings.env,
         "simulator": arena.plan.make_env.simulator.family,
         "backend": settings.backend,
@@ -71,7 +85,7 @@ def summarize(
         "updates": int(arena.total(Counter.UPDATES)),
         "dropped_updates": int(arena.total(Counter.DROPPED)),
         "episodes": episodes,
-        "startup_seconds": None if first_step is None else first_step - began,
+        "startup_seconds": startup,
         "seconds": seconds,
         "steps_per_second": steps / seconds if seconds else 0.0,
         "mean_score": float(scores[-100:].mean()) if len(scores) else None,
@@ -86,6 +100,7 @@ def summarize(
         "stopped_by_callback": bool(arena.flags[Flag.CALLED_OFF]),
         "evaluation": evaluation,
         "diagnosis": [],
+        **({"attempts": attempts} if attempts else {}),
         "worker_steps": arena.workers[:, Counter.STEPS].astype(int).tolist(),
         "worker_updates": arena.workers[:, Counter.UPDATES].astype(int).tolist(),
         "staleness": staleness_figures(arena.staleness()),

@@ -54,13 +54,15 @@ def _record(arena: Arena, folder: RunFolder, stage: Stage, frames: Any) -> None:
             frames.value += 1
             yield stage.frame()
 
-    recorded = 0
+    recorded = arena.plan.attempts.switched_at // settings.every_steps
     while not arena.flags[Flag.EVALUATED]:
         if not arena.flags[Flag.STOP] and arena.steps() // settings.every_steps > recorded:
             actor, steps = arena.plan.actor(arena.policy_weights()), arena.steps()
             video.write(folder.videos / f"step-{steps:012d}.{settings.format}", film(actor), stage.rate)
             recorded = steps // settings.every_steps
         time.sleep(_SLEEP)
+    if arena.flags[Flag.LEAVING]:
+        return
     saved = checkpoints.read_policy(folder)
     best = as_played(arena.plan.actor(saved.arrays), saved.about["deterministic"])
     video.write(folder.videos / f"best.{settings.format}", film(best), stage.rate)

@@ -131,6 +131,8 @@ class Monitor:
         best = self._selection.best
         metrics |= {"frozen_score": self._selection.screening.latest_score, "best_frozen_score": best.mean}
         metrics["eval_score"] = best.mean if best.record.get("reported") else None
+        if number := self._arena.plan.attempts.number:
+            metrics["attempt"] = number
         if info := self._scores.info:
             metrics["info"] = info
         return metrics

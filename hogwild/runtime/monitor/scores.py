@@ -17,6 +17,7 @@ from hogwild.evaluation.training.selection import REMEMBERED_EPISODES
 from hogwild.interfaces import Doubles
 from hogwild.runs import episode_info, logs
 from hogwild.runs.folder import RunFolder
+from hogwild.runtime.shared import samples
 from hogwild.runtime.shared.arena import SCORES, Arena, Counter
 
 _SETTLING = 0.25  # The most seconds for which a worker that lags can hold up the others' rows.
@@ -30,7 +31,8 @@ class ScoreCollector:
         self._arena, self._folder, self._on_written = arena, folder, on_written
         self._channels = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
         written = logs.last_episodes(folder, REMEMBERED_EPISODES + arena.depth(SCORES))
-        self.latest = collections.deque((float(row.split(",")[3]) for row in written), REMEMBERED_EPISODES)
+        self._sample = samples.Sample(arena.arrays, samples.EPISODES)
+        self.latest = collections.deque(self._of_this_attempt(written), REMEMBERED_EPISODES)
         self._note_longest(max((int(row.split(",")[4]) for row in written), default=0))
         # An earlier monitor may have died between writing rows and taking them from their channels.
         known = set(written)
@@ -41,6 +43,13 @@ class ScoreCollector:
         self._infos = collections.deque(logs.recent_infos(folder, WINDOW) or [{}] * len(self.latest), WINDOW)
         self._logged_infos = {(entry["seconds"], entry["worker"]) for entry in entries}
         self._share_mean()
+
+    def _of_this_attempt(self, written: list[str]) -> list[float]:
+        """Return the scores in these rows. From before the latest switch, the attempt has only its sample."""
+        switched_at, sample = self._arena.plan.attempts.switched_at, self._sample.rows()
+        before = sample[sample[:, 0] <= switched_at - self._arena.elsewhere.steps, 1].tolist()
+        rows = (row.split(",") for row in written)
+        return [*before, *(float(row[3]) for row in rows if not switched_at or int(row[1]) > switched_at)]
 
     @property
     def recent(self) -> float | None:
@@ -64,7 +73,9 @@ class ScoreCollector:
     def _share_mean(self) -> None:
         if len(self.latest) >= _FEWEST_FOR_A_MEAN:
             self._arena.arrays["mean_score"][0] = self.mean
-        if self.latest and not self._arena.plan.settings.eval.env_kwargs:  # Those would make it another task.
+        plan = self._arena.plan
+        fewest = RECENT_EPISODES if plan.attempts.made else 1  # It will be set against other attempts' policies.
+        if len(self.latest) >= fewest and not plan.settings.eval.env_kwargs:  # Those would make it another task.
             self._arena.arrays["recent_scores"][0] = self._mean_of_last(RECENT_EPISODES)
 
     def _note_longest(self, length: int) -> None:
@@ -98,6 +109,7 @@ class ScoreCollector:
         for channel, records in due:
             channel.discard(len(records))
         self.latest.extend(table[-REMEMBERED_EPISODES:, 3].tolist())
+        self._sample.add(table[:, [1, 3, 4]] - (self._arena.elsewhere.steps, 0, 0))
         self._note_longest(int(table[:, 4].max()))
         self._share_mean()
         if self._on_written:

@@ -20,6 +20,7 @@ from hogwild.runs import private, trust
 from hogwild.runs.config_file import Config
 from hogwild.runs.folder import RunFolder
 from hogwild.runs.recipe import Recipe
+from hogwild.runtime.plan.attempts import Attempts
 from hogwild.runtime.plan.machine import MemorySize
 from hogwild.runtime.plan.profile import Profile
 from hogwild.runtime.plan.topology import MONITOR, Topology
@@ -49,6 +50,8 @@ class Plan(Recipe):
     code: Mapping[str, int] = field(default_factory=dict)  # Checksums of the user's classes in the environment.
     profiling: bool = False  # Whether the run's only purpose is to measure a profile.
     env_memory: MemorySize = field(default_factory=MemorySize)  # What making one environment took.
+    objects: Mapping[str, Any] = field(default_factory=dict)  # What was given as a class or a module, by its key.
+    attempts: Attempts = field(default_factory=Attempts)
 
     @property
     def given(self) -> frozenset[str]:
@@ -56,9 +59,14 @@ class Plan(Recipe):
         return sources.keys_from(self.values, sources.USER)
 
     @property
+    def sitting(self) -> int:
+        """How often the run's processes have all been started anew."""
+        return self.earlier.resumes + self.attempts.switches
+
+    @property
     def config(self) -> Config:
         plain = self.settings.as_plain()
-        return Config(plain, sources.record(self.values, plain))
+        return Config(plain, sources.record(self.values, plain), self.attempts.switches)
 
     def redacted(self, message: str) -> str:
         """Return an error's message as a file may have it, without the private values."""
@@ -70,7 +78,7 @@ class Plan(Recipe):
 
     def seed(self, role: str, rank: int, purpose: str, restarts: int = 0) -> int:
         """A seed of its own for each use in each life of each process, derived from the run's."""
-        life = (self.earlier.resumes, restarts) if self.earlier.resumes or restarts else ()
+        life = (self.sitting, restarts) if self.sitting or restarts else ()
         key = (zlib.crc32(role.encode()), rank, zlib.crc32(purpose.encode()), *life, *self.topology.seed_key)
         return int(np.random.SeedSequence(self.settings.seed, spawn_key=key).generate_state(1)[0])
 

@@ -47,6 +47,9 @@ def read(config: str | os.PathLike[str] | None) -> Values | Stored:
     if path in presets.paths().values():
         return {key: each._replace(source=each.source + sources.NAMED) for key, each in presets.load(path.stem).items()}
     found = config_file.read_to_use(RunFolder(path).config if path.is_dir() else path)
+    if found.switches and found.record is not None:  # A new run begins with the first attempt, as that one did.
+        stored = found.stored()
+        return sources.lasting(stored.values, ("seed", "workers")) | stored.edits
     return sources.labelled(found.settings, USER) if found.record is None else found.stored()
 
 

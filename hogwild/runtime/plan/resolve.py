@@ -27,6 +27,7 @@ from hogwild.errors import InputError
 from hogwild.nets import backends, update_rules
 from hogwild.runs.recipe import Recipe
 from hogwild.runtime.plan import checks, limits, probing, rules
+from hogwild.runtime.plan.attempts import Attempts
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.profile import Profile
 from hogwild.runtime.plan.request import BY_THE_ACTIONS, Request, gather, read
@@ -36,18 +37,21 @@ _MOST_FOR_DQN = 128  # Combinations of several parts. It has to try each, where 
 
 
 def make_plan(
-    config: str | os.PathLike[str] | Stored | None,
+    config: str | os.PathLike[str] | Stored | Values | None,
     overrides: Mapping[str, Any],
     kept: Mapping[str, Any] | None = None,
     resumed: Recipe | None = None,
     cores: int | None = None,
+    attempts: Attempts | None = None,
+    may_switch: bool = True,
 ) -> Plan:
     """`kept` has what a sweep or a search began with and today's rules would not choose. `resumed` is the run so far.
 
-    `cores` are those of the machine that the plan is for, if that is not this one.
+    `cores` are those of the machine that the plan is for, if that is not this one. The schedules fit what the other
+    `attempts` leave of the budget. Unless the run `may_switch`, only the user can turn `remedies` on.
     """
     overrides = data.in_settings(overrides)
-    written = config if isinstance(config, Stored) else read(config)
+    written = config if isinstance(config, Stored | dict) else read(config)
     request = gather(written, overrides, kept or {}, bool(resumed), cores)
     if request.changes is None and request.draft.values["algo"].source == BY_THE_ACTIONS:
         same_env = {**overrides, "env": request.env} if callable(request.env) else overrides
@@ -57,8 +61,11 @@ def make_plan(
     else:
         request = _ready_to_probe(request, bool(resumed))
         found = _probe(request, resumed)
-    facts = rules.Facts(request, found)
-    return _checked(facts, apply(_due(rules.AFTER_PROBING, request), facts, request.draft), resumed)
+    facts = rules.Facts(request, found, attempts or Attempts())
+    draft = apply(_due(rules.AFTER_PROBING, request), facts, request.draft)
+    if not may_switch:
+        draft = draft.with_values(sources.undo(draft.values, [rules.REMEDIES.source]))
+    return _checked(facts, draft, resumed)
 
 
 def _due(listed: list[Rule[_Facts]], request: Request) -> list[Rule[_Facts]]:
@@ -146,6 +153,8 @@ def _checked(facts: rules.Facts, draft: Draft, resumed: Recipe | None) -> Plan:
         classes={key: kind for key in settings.plug_ins if (kind := _plug_in(key, settings, request))},
         profile=Profile.read(settings.clock_profile, settings) if settings.clock_profile else None,
         env_memory=found.memory,
+        objects=request.objects,
+        attempts=facts.attempts,
     )
     checks.check(plan)
     if plan.settings.nodes == 1:  # Otherwise each node checks its own share.

@@ -29,7 +29,8 @@ from hogwild.interfaces import FeatureExtractor
 from hogwild.nets import backends, convolutions
 from hogwild.runs.recipe import Recipe, examine_module
 from hogwild.runtime.plan import hindsight, probing, targets
-from hogwild.runtime.plan.request import Request, written_for_another_task
+from hogwild.runtime.plan.attempts import Attempts
+from hogwild.runtime.plan.request import BY_THE_ACTIONS, Request, written_for_another_task
 
 Chosen = Mapping[str, Any]
 DEFAULT_STEPS = 1_000_000
@@ -46,6 +47,7 @@ class Facts:
 
     request: Request
     probe: probing.Probe
+    attempts: Attempts
 
     @functools.cached_property
     def own_trunk(self) -> FeatureExtractor | None:
@@ -226,12 +228,13 @@ def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
 
 
 def _general_schedules(facts: Facts, draft: Draft) -> Chosen:
-    return draft.settings.general_schedules(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
+    settings = facts.attempts.elsewhere.taken_from(draft.settings)
+    return settings.general_schedules(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
 
 
 def _budget(facts: Facts, draft: Draft) -> Chosen:
     """Fit each schedule into the budget. With plain defaults, only give an end to one that has none."""
-    settings, chosen = draft.settings, dict[str, Any]()
+    settings, chosen = facts.attempts.elsewhere.taken_from(draft.settings), dict[str, Any]()
     for prefix, section in sections(settings):
         for schedule in section.schedules():
             length = getattr(section, schedule.length)
@@ -265,6 +268,12 @@ def _starting_policy(facts: Facts, draft: Draft) -> Chosen:
     return {"exploration.start": min(exploration.start, max(_EXPLORING_FROM_A_POLICY, min(exploration.end, default=0)))}
 
 
+def _remedies(facts: Facts, draft: Draft) -> Chosen:
+    is_open = draft.values["algo"].source == BY_THE_ACTIONS and not sources.presets_in(draft.values)
+    is_tuned = _tuned(facts.request, draft.settings)
+    return {"remedies": True} if is_open and not is_tuned and draft.settings.can_switch else {}
+
+
 def _blueprint(facts: Facts, draft: Draft) -> Chosen:
     return layers.flat(facts.recipe(draft.settings).blueprint.defaults)
 
@@ -280,6 +289,7 @@ IMPLIED = Rule("implied", _implied, follows=[ANY_CHANGE], adjusts=True)
 TARGET = Rule("target", _target, follows=[TASK_CHANGE])
 GENERAL = Rule("general defaults", _general_defaults, optional=True, skipped_on_conflict=True)
 MANY_WORKERS = Rule(sources.MANY_WORKERS, _many_workers, follows=[ANY_CHANGE], adjusts=True, optional=True)
+REMEDIES = Rule("no algorithm or preset", _remedies, optional=True)
 # These say which environment to make, and how.
 BEFORE_PROBING: list[Rule[Request]] = [
     OWN_CLASS,
@@ -311,6 +321,7 @@ AFTER_PROBING: list[Rule[Facts]] = [
     Rule("budget", _budget, follows=[BUDGETED_CHANGE], adjusts=True, settles=["optimizer.schedule_steps"]),
     MANY_WORKERS,
     Rule("starting policy", _starting_policy, follows=["init_from", "anchor"], adjusts=True, optional=True),
+    REMEDIES,
     Rule("algorithm and task", _blueprint, follows=[ANY_CHANGE]),
     Rule("back end", _backend, follows=["backend", "device", "network.module"], settles=["backend"]),
 ]

@@ -22,10 +22,11 @@ from hogwild.roles import Queue, Totals
 from hogwild.runs import episode_info
 from hogwild.runs.logs import STALENESS_BINS as STALENESS_BINS
 from hogwild.runs.logs import Episode, Tally
+from hogwild.runtime.plan.attempts import Spent
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.profile import MOST_EVENTS, events
 from hogwild.runtime.plan.topology import Shapes
-from hogwild.runtime.shared import clock
+from hogwild.runtime.shared import clock, samples
 from hogwild.runtime.shared.channels import Ring, Stack
 from hogwild.runtime.shared.pacing import Recorder, SimulatedClock
 from hogwild.shared_bytes import SharedBytes
@@ -74,6 +75,7 @@ class Flag(IntEnum):
     WEIGHED = 4  # The learners' memory has been read for the last time, so they may exit.
     EVALUATED = 5  # The monitor has finished evaluating, so the best policy is final.
     CALLED_OFF = 6  # It was the callback that stopped the run.
+    LEAVING = 7  # The run goes on after these processes, so they choose a policy but do not report on it.
 
 
 def _workers_play(plan: Plan) -> bool:
@@ -134,6 +136,8 @@ def _shapes(plan: Plan) -> Shapes:
         shapes["world"] = ((catalog.state_size(plan.make_env),), "float64")  # The first environment's state.
     if plan.profiling:
         shapes["timings"] = ((learners, MOST_EVENTS, 2), "float64")
+    if plan.settings.remedies:
+        shapes |= dict.fromkeys((samples.EPISODES, samples.SCREENINGS), (samples.SHAPE, "float64"))
     shapes |= plan.topology.shapes(blueprint)
     shapes["journal"] = ((2 * _LINE,), "float64")
     journalled = int(np.clip(plan.settings.eval.episodes, *_IN_JOURNAL))
@@ -154,7 +158,7 @@ class Arena:
 
     def __init__(self, plan: Plan, memory: Any = None) -> None:
         """Allocate and initialize an arena, or with `memory`, open another process's."""
-        self.plan = plan
+        self.plan, self.elsewhere = plan, plan.attempts.elsewhere
         shapes = _shapes(plan)
         self.memory = SharedBytes(self.size(plan)) if memory is None else memory
         raw = np.frombuffer(self.memory.view, np.uint8)
@@ -196,8 +200,12 @@ class Arena:
                 layout.initialize(block.shape, self.arrays[f"weights/{name}"], seed)
             else:
                 self.arrays[f"weights/{name}"][:] = block.fill
+        if not self.plan.sitting and self.plan.brought is None:
+            self.fill_initial_arrays()
+
+    def fill_initial_arrays(self) -> None:
         for name, array in self.plan.blueprint.arrays.items():
-            if array.initial and not self.plan.earlier.resumes and self.plan.brought is None:
+            if array.initial:
                 self.array(name)[:] = array.initial()
 
     def seed(self, index: int, purpose: str) -> int:
@@ -268,6 +276,13 @@ class Arena:
         episodes = int(self.arrays["episodes"][0]) + self.others.episodes()
         return Progress(self.steps(), min(episodes, self.plan.settings.episodes or episodes))
 
+    def attempt_steps(self) -> int:
+        """The steps that these weights have had."""
+        return self.steps() - self.elsewhere.steps
+
+    def spent(self) -> Spent:
+        return Spent(*self.progress(), self.seconds())
+
     def staleness(self) -> NDArray[np.int64]:
         """How many of the workers' gradients were 0, 1, 2 and more updates old."""
         histogram: NDArray[np.int64] = self.arrays["staleness"][: len(self.workers)].sum(axis=0)
@@ -306,5 +321,5 @@ class Arena:
     def learned(self) -> dict[str, NDArray[Any]]:
         """The arrays that hold what learning has built up."""
         saved = {f"arrays/{name}" for name, array in self.plan.blueprint.arrays.items() if array.saved}
-        kinds = "weights/", "optimizer/", "optimizer_steps/", "version/"
+        kinds = "weights/", "optimizer/", "optimizer_steps/", "version/", "samples/"
         return {name: array for name, array in self.arrays.items() if name in saved or name.startswith(kinds)}

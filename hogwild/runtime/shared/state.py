@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import errno
 import math
 from collections.abc import Callable
@@ -50,7 +51,7 @@ def save(arena: Arena, folder: RunFolder, flush: Callable[[], None] = lambda: No
         flush()
 
     spare = _SPARE_BYTES + _SPARE_STATES * sum(array.nbytes for array in checkpoint.arrays.values())
-    saved_replay.save(folder, replays(arena), arena.plan.earlier.resumes, spare, keep_up)
+    saved_replay.save(folder, replays(arena), arena.plan.sitting, spare, keep_up)
 
 
 def replays(arena: Arena) -> saved_replay.Replays:
@@ -87,6 +88,8 @@ def capture(arena: Arena) -> Checkpoint:
         },
         "monitors_seconds": {c.name.lower(): float(arena.counters[-1, c]) for c in _MONITORS_TIMES},
     }
+    if (attempts := arena.plan.attempts).made:
+        about |= attempts.label | {"attempts": attempts.as_plain()}
     arrays = {name: a[:, 0] if name.startswith("optimizer_steps/") else a for name, a in arena.learned().items()}
     blueprint = arena.plan.blueprint
     arrays |= {
@@ -99,27 +102,37 @@ def capture(arena: Arena) -> Checkpoint:
     return Checkpoint(arrays, arena.plan.as_plain() | about)
 
 
-def earlier(state: Checkpoint) -> Earlier:
+def _reports(state: Checkpoint) -> dict[str, dict[str, NDArray[Any]]]:
     reports: dict[str, dict[str, NDArray[Any]]] = {}
     for name, array in state.arrays.items():
         if name.startswith("reports/"):
             _, report, key = name.split("/")
             reports.setdefault(report, {})[key] = array
-    return Earlier(
-        state.about["resumes"] + 1,
-        state.about["restarts"],
-        state.about["seconds"],
-        reports,
-        state.about["task_changed"],
-    )
+    return reports
+
+
+def earlier(state: Checkpoint) -> Earlier:
+    about = state.about
+    return Earlier(about["resumes"] + 1, about["restarts"], about["seconds"], _reports(state), about["task_changed"])
+
+
+def earlier_attempts(left: Checkpoint, parked: Checkpoint) -> Earlier:
+    """As `earlier`, for a switch from the state that is `left` to one that was `parked`. That is no resume."""
+    return dataclasses.replace(earlier(left), resumes=left.about["resumes"], reports=_reports(parked))
 
 
 def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int]]) -> None:
-    """Into a new arena. An array that was not saved stays as at the start of a run."""
+    """Into a new arena."""
+    restore_learning(arena, state, saved_learners)
+    restore_counters(arena, state)
+
+
+def restore_learning(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int]]) -> None:
+    """Restore what belongs to an attempt. An array that was not saved stays as at the start of a run."""
     about, declared = state.about, arena.plan.blueprint.arrays
     for name, array in arena.learned().items():
         saved, kind = state.arrays.get(name), name.partition("/")[0]
-        if saved is None and kind == "arrays":
+        if saved is None and kind in ("arrays", "samples"):
             continue
         array = array[:, 0] if kind == "optimizer_steps" else array
         regroup = declared[name.partition("/")[2]].regroup if kind == "arrays" else None
@@ -131,7 +144,14 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
             regroup(saved, array)
         else:
             raise InputError(f"The settings no longer fit the checkpoint's {name}. Undo the change to its shape.")
+    arena.arrays["prefers_sampling"][0] = not about["deterministic"]
+    if about["recent_score"] is not None:  # It goes where this run will soonest replace it.
+        arena.arrays["recent_scores"][int(bool(arena.plan.settings.eval.every_steps))] = about["recent_score"]
 
+
+def restore_counters(arena: Arena, state: Checkpoint) -> None:
+    """Restore what belongs to the whole run."""
+    about = state.about
     for counter, key in ((Counter.STEPS, "worker_steps"), (Counter.UPDATES, "worker_updates")):
         np.add.at(arena.workers[:, counter], np.arange(len(about[key])) % len(arena.workers), about[key])
     arena.workers[:, Counter.CLAIMED] = arena.workers[:, Counter.STEPS]
@@ -143,14 +163,11 @@ def restore(arena: Arena, state: Checkpoint, saved_learners: list[tuple[str, int
     arena.arrays["logged"][:] = about["logged"]
     for name in ("peak_memory", "longest_episode", "failed_confirmations"):
         arena.arrays[name][0] = about[name]
-    arena.arrays["prefers_sampling"][0] = not about["deterministic"]
-    if about["recent_score"] is not None:  # It goes where this run will soonest replace it.
-        arena.arrays["recent_scores"][int(bool(arena.plan.settings.eval.every_steps))] = about["recent_score"]
     arena.arrays["staleness"][0] = state.arrays.get("staleness", 0)
 
 
 def restore_replay(arena: Arena, state: Checkpoint, folder: RunFolder) -> None:
-    saved_replay.restore(folder, replays(arena), state.arrays, arena.plan.earlier.resumes)
+    saved_replay.restore(folder, replays(arena), state.arrays, arena.plan.sitting)
     arena.memory.unmap_pages()
 
 

@@ -19,6 +19,7 @@ from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.waiting import Waiter
 from hogwild.runtime.sync.modes import mode_of
 from hogwild.runtime.sync.parameters import PacedParameters, SharedParameters, SharedTarget
+from hogwild.runtime.worker.origin import Origin
 from hogwild.runtime.worker.scales import Scales
 from hogwild.tape import cell_at, in_python
 
@@ -35,7 +36,7 @@ class ArenaContext:
         self.role, self.rank = arena.plan.learners[learner]
         self.task = arena.plan.task
         self._arena, self._learner = arena, learner
-        settings = self._settings = arena.plan.settings
+        settings = arena.plan.settings
         self._flags = arena.flags
         self._keeps_time = settings.serial  # In serial mode there is no launcher to keep an eye on the time.
         self.mode = mode_of(settings)
@@ -44,11 +45,7 @@ class ArenaContext:
         self.scales = Scales(arena.plan, self._arrays, self.rank if self.role == "worker" else None)
         self.reward_scaling = self.scales.rewards
         self.on_finish(self.scales.refresh)
-        self._retry_every = None if settings.target_score is None else settings.retry_every
-        # A process that joins a later attempt does not know its episodes, and takes them to have come evenly.
-        steps, episodes = arena.progress()
-        self._attempt = steps // self._retry_every if self._retry_every and self.mode.shares_learning else 0
-        self._earlier_episodes = episodes * self._attempt * (self._retry_every or 0) // max(1, steps)
+        self._origin = Origin(arena, self.mode.shares_learning)
         self._parameters: dict[str, SharedParameters] = {}
         self._targets: dict[str, SharedTarget] = {}
         sums = arena.arrays["gauges"][learner].reshape(-1, 2)
@@ -95,14 +92,10 @@ class ArenaContext:
         accumulate(self._updates, count)
 
     def steps(self) -> int:
-        return self._arena.steps()
+        return self._arena.attempt_steps()
 
     def budget_used(self) -> float:
-        arena, settings = self._arena, self._settings
-        if self._attempt or not (settings.seconds or settings.episodes):
-            return 0.0
-        by_episodes = arena.progress().episodes / settings.episodes if settings.episodes else 0.0
-        return max(by_episodes, arena.seconds() / settings.seconds if settings.seconds else 0.0)
+        return self._origin.budget_used()
 
     def pause_requested(self) -> bool:
         return bool(self._arena.clock.cells[PAUSE])
@@ -117,18 +110,8 @@ class ArenaContext:
     def advance(self) -> Progress:
         """Read how far the schedules are, and bring the learning rates and the scales up to that."""
         progress = self.mode.progress(self._arena, self._learner)
-        self.scales.advance(progress.steps)
-        if self._retry_every:
-            attempt = (int(self._arena.arrays["solved_at"][0]) or progress.steps) // self._retry_every
-            attempt = min(attempt, progress.steps // self._retry_every)
-            if attempt > self._attempt:
-                self._earlier_episodes = progress.episodes
-            elif attempt < self._attempt:  # The one before turns out to have solved the task, so that one goes on.
-                self._earlier_episodes = progress.episodes * attempt * self._retry_every // progress.steps
-            self._attempt = attempt
-            progress = Progress(
-                progress.steps - attempt * self._retry_every, progress.episodes - self._earlier_episodes
-            )
+        self.scales.advance(progress.steps - self._arena.elsewhere.steps)
+        progress = self._origin.since(progress)
         used = self.budget_used()
         for parameters in self._parameters.values():
             parameters.advance(progress.steps, used)

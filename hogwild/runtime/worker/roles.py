@@ -26,10 +26,10 @@ class ArenaRoleContext(ArenaContext):
         self.wait, self.clock = self.waiter.wait, arena.clock.read
         self.clock_cells = arena.arrays["clock"]
         self._workers_steps = [cell_at(row, Counter.STEPS) for row in arena.workers]
-        self._steps_elsewhere = cell(arena.others.steps())
+        self._steps_elsewhere = cell(arena.others.steps() - arena.elsewhere.steps)
 
     def advance(self) -> Progress:
-        self._steps_elsewhere[()] = self._arena.others.steps()
+        self._steps_elsewhere[()] = self._arena.others.steps() - self._arena.elsewhere.steps
         return super().advance()
 
     def version(self, block: str) -> Cell:

@@ -1,0 +1,115 @@
+"""A run's attempts. Each learns afresh under its own settings, and they share the run's budget."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from hogwild.config.layers import BUDGET_KEYS
+from hogwild.config.settings import Settings
+
+
+class Score(NamedTuple):
+    mean: float
+    std: float
+    episodes: int
+
+    @classmethod
+    def of(cls, evaluation: Mapping[str, Any] | None) -> Score | None:
+        return cls(*(evaluation[name] for name in cls._fields)) if evaluation and "mean" in evaluation else None
+
+
+class Spent(NamedTuple):
+    """An amount of each kind of budget."""
+
+    steps: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+
+    def minus(self, other: Spent) -> Spent:
+        return Spent(self.steps - other.steps, self.episodes - other.episodes, self.seconds - other.seconds)
+
+    def share(self, settings: Settings) -> float:
+        """Return how much this is of the nearest limit."""
+        limits = ((getattr(self, key), getattr(settings, key)) for key in BUDGET_KEYS)
+        return max((float(amount / limit) for amount, limit in limits if limit), default=0.0)
+
+    def taken_from(self, settings: Settings) -> Settings:
+        """Return the settings with the budget that is left after this."""
+        least = Spent(1, 1, 1e-3)
+        limits = {key: limit for key in BUDGET_KEYS if (limit := getattr(settings, key)) and getattr(self, key)}
+        left = {key: max(limit - getattr(self, key), getattr(least, key)) for key, limit in limits.items()}
+        return settings.model_copy(update=left) if left else settings
+
+
+class Attempt(NamedTuple):
+    algo: str
+    remedy: str | None = None  # None for the first attempt.
+    changed: Mapping[str, Any] = {}  # The remedy's dotted settings.
+    why: str | None = None
+    spent: Spent = Spent()
+    best: Score | None = None
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """As they stood at the run's latest switch. A run that has made none has none listed."""
+
+    made: tuple[Attempt, ...] = ()
+    active: int = 0  # An index into `made`.
+    switches: int = 0
+    only_reports: bool = False  # Whether training is over, and the active attempt's policy has been chosen.
+
+    @classmethod
+    def from_plain(cls, saved: Mapping[str, Any] | None) -> Attempts:
+        if not saved:
+            return cls()
+        made = (Attempt(**each) for each in saved["made"])
+        typed = tuple(each._replace(spent=Spent(*each.spent), best=each.best and Score(*each.best)) for each in made)
+        return cls(typed, saved["active"], saved["switches"])
+
+    def as_plain(self) -> dict[str, Any]:
+        return {"made": [each._asdict() for each in self.made], "active": self.active, "switches": self.switches}
+
+    @property
+    def number(self) -> int | None:
+        """The active attempt's, from 1, once the run has switched."""
+        return self.active + 1 if self.made else None
+
+    @property
+    def label(self) -> dict[str, Any]:
+        """What a checkpoint's header says of the attempt that it is from."""
+        return {"attempt": self.number, "remedy": dict(self.made[self.active].changed)} if self.made else {}
+
+    @property
+    def _parked(self) -> list[Attempt]:
+        return [each for index, each in enumerate(self.made) if index != self.active]
+
+    @property
+    def elsewhere(self) -> Spent:
+        """What the other attempts have used. The active one's schedules leave that out."""
+        return Spent(*map(sum, zip(*(each.spent for each in self._parked), strict=True)))
+
+    @property
+    def switched_at(self) -> int:
+        """The run's steps at the latest switch."""
+        return sum(each.spent.steps for each in self.made)
+
+    def is_behind(self, mean: float | None) -> bool:
+        """Return whether another attempt has a policy that is better than one with this score, or with none."""
+        return any(each.best and (mean is None or each.best.mean > mean) for each in self._parked)
+
+    def updated(self, algo: str, run: Spent, best: Score | None) -> Attempts:
+        """Return them with the active attempt as it is now that the `run` has used so much."""
+        made = list(self.made or [Attempt(algo)])
+        made[self.active] = made[self.active]._replace(spent=run.minus(self.elsewhere), best=best)
+        return replace(self, made=tuple(made))
+
+    def switched(self, to: int | Attempt, only_reports: bool = False) -> Attempts:
+        """Return them after a switch to the attempt with this index, or to a new one."""
+        made, active = ((*self.made, to), len(self.made)) if isinstance(to, Attempt) else (self.made, to)
+        return Attempts(made, active, self.switches + 1, only_reports)
+
+    def without_scores(self) -> Attempts:
+        return replace(self, made=tuple(each._replace(best=None) for each in self.made))
