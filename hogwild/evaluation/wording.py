@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hogwild.evaluation.scores import spelled
@@ -46,9 +46,24 @@ def outcome(summary: Mapping[str, Any]) -> str:
         text += " The saved policy has no score yet. `hogwild eval` gives it one."
     if not summary["updates"] and not summary.get("diagnosis") and status != "solved":
         text += " The run ended before its first update, so the policy is untrained."
+    text += _attempt(summary.get("attempts", ()))
     if probes := summary.get("probes"):
         figures = (f"{name} {value:,.4g}" for name, value in probes.items() if value is not None)
         text += f"\nProbes: {', '.join(figures)}"
+    return text
+
+
+def _attempt(attempts: Sequence[Mapping[str, Any]]) -> str:
+    number, saved = next(((number, each) for number, each in enumerate(attempts, 1) if each["saved"]), (0, {}))
+    if len(attempts) < 2 or not saved:
+        return ""
+    text = f"\nThe saved policy is from attempt {number} of {len(attempts)}: "
+    text += f"{saved['algo']} with {saved['remedy'] or 'the first settings'}."
+    if saved["settings"].get("network.lstm"):
+        text += (
+            " It has memory, so call it as `action, state = policy.predict(observation, state)`, with `state = None` "
+            "when an episode begins."
+        )
     return text
 
 

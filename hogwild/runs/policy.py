@@ -41,6 +41,11 @@ class Policy:
         networks = recipe.frozen(checkpoint.arrays)
         actor = recipe.algorithm.actor(recipe.settings, recipe.task, networks)
         self._acting, self._block_rows = Acting(actor, networks, recipe.settings.seed), block_rows(recipe)
+        self.recurrent: bool = self._acting.memory is not None
+        """Whether it has memory, which `predict` returns as the state, and needs back at the next step."""
+        # Whoever did not ask for memory may not know of it, and without it the policy would only play badly.
+        self._insists_on_state = self.recurrent and "network.lstm" in checkpoint.about.get("remedy", ())
+        self._had_no_state = False
         self._layout, self._width = recipe.layout, recipe.task.observation_size
         self._decode, self._decode_batch = actions.decoder(self.action_space), actions.batch_decoder(self.action_space)
         self._some_action = actions.empty_actions(self.action_space, 1)
@@ -69,7 +74,8 @@ class Policy:
         """The action for one observation, or the actions for a batch, and the state.
 
         A recurrent policy returns its memory as the state. Pass that back, with `episode_start` true wherever an
-        episode begins. Any other returns `state` unchanged.
+        episode begins. Any other returns `state` unchanged. If it was [the run that added the
+        memory](runs.md#when-a-run-stalls), two calls in a row with neither argument raise InputError.
 
         The signature is Stable-Baselines3's. By default the policy acts as it did when it was scored. With
         `deterministic=False` it explores: an actor-critic samples, and the others use their lowest final rate.
@@ -80,6 +86,8 @@ class Policy:
         acting, space = self._acting, self.action_space
         parts, count = self._layout.split(observation)
         ways = self._masks(observation, action_masks, count)
+        if self._insists_on_state:
+            self._check_state_is_passed(state is None and episode_start is None)
         if acting.memory is not None:
             state = _carried(state, episode_start, (1 if count is None else count, *acting.memory.shape))
         if count is None:
@@ -95,6 +103,16 @@ class Policy:
             else:
                 chosen += map(self._decode, acting.one_by_one(rows, states, deterministic))
         return self._decode_batch(out) if at_once else spaces.stack(space, chosen), state
+
+    def _check_state_is_passed(self, has_no_state: bool) -> None:
+        """One call without it may be an episode's first."""
+        if has_no_state and self._had_no_state:
+            raise InputError(
+                "This policy has memory, which its run added when it stalled, so it needs its state back at each step: "
+                "action, state = policy.predict(observation, state), with state = None when an episode begins. To act "
+                "with an empty memory on purpose, pass episode_start=True."
+            )
+        self._had_no_state = has_no_state
 
     def _masks(self, observation: Any, given: Any, count: int | None) -> list[Any]:
         """Return the caller's mask and the observation's own, each if there is one. For a batch each is a sequence."""

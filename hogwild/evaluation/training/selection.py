@@ -181,7 +181,8 @@ class Selection:
         last = self._sampling.latest(last)
         if not self._arena.longest_episode() and self.dealer.may_cut_off and enters(2):
             yield from self._find_length(last)
-        if self.best.snapshot or has_challenger:
+        has_rivals = self._arena.flags[Flag.LEAVING] or self._arena.plan.attempts.made
+        if self.best.snapshot or has_challenger or has_rivals:
             if enters(3) or self.dealer.has_twin or not self.best.snapshot:  # A twin's episodes are in no journal.
                 yield from self._compare(last)
             # Where even the fewest episodes went far past the budget, another policy is not worth as much again.

@@ -107,7 +107,7 @@ class Switcher:
         """Return the first answer that is not known to be of no use."""
         while (answer := remedies.decide(self._situation())) and _name(answer) not in self._skipped:
             if isinstance(answer, GoBack):
-                return answer if answer.index != self._plan.attempts.active else None
+                return answer if answer[0] != self._plan.attempts.active else None
             with self._skipping(answer):
                 replanning.check_remedy(self._plan, answer.settings)
                 return answer
@@ -146,7 +146,8 @@ class Switcher:
             with self._skipping(answer):
                 if isinstance(answer, Begin):
                     return self._begin(attempts, answer, left)
-                return self._go_back(attempts.switched(answer.index), left, answer.why)
+                index, why = answer
+                return self._go_back(attempts.switched(index), left, why)
         return self._go_back(attempts.switched(attempts.active), left)
 
     def _to_the_best(self, attempts: Attempts, left: Checkpoint) -> Next:
@@ -195,7 +196,7 @@ class Switcher:
 
 
 def _name(answer: Begin | GoBack) -> str:
-    return answer.remedy if isinstance(answer, Begin) else f"attempt {answer.index + 1}"
+    return answer.remedy if isinstance(answer, Begin) else f"attempt {answer[0] + 1}"
 
 
 def commit(arena: Arena, folder: RunFolder) -> None:

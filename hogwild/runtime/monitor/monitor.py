@@ -94,7 +94,8 @@ class Monitor:
             self._last = self._meter.read()  # Logged at the close, once the last evaluation is known.
             self._report_due = now() + _FIRST_REPORT
         elif stopped:
-            self._report_evaluation()
+            if not flags[Flag.LEAVING]:
+                self._report_evaluation()
         elif not flags[Flag.STOP]:
             slowness = self._arena.clock.slowness
             if self._line_is_due():

@@ -32,11 +32,12 @@ def _carried(plan: Plan) -> Values:
 
 def check_remedy(plan: Plan, changed: Mapping[str, Any]) -> None:
     """Refuse it for any reason that shows without making an environment."""
-    carried = _carried(plan)
-    known = keys(algorithms.find(changed["algo"]).settings_class) if "algo" in changed else carried
-    for key, each in carried.items():
-        if key not in known or changed.get(key, each.value) != each.value:
-            raise InputError(f"it would change {key}")
+    kind: Any = algorithms.find(changed["algo"]).settings_class if "algo" in changed else None
+    for key, each in _carried(plan).items():
+        if changed.get(key, each.value) != each.value:
+            raise InputError(f"it would change {key}, which you set")
+        if kind and key not in keys(kind):
+            raise InputError(f"{changed['algo']} has no {key}, which you set")
 
 
 def for_remedy(plan: Plan, attempts: Attempts) -> Plan:
@@ -50,7 +51,7 @@ def for_remedy(plan: Plan, attempts: Attempts) -> Plan:
         if sources.checksum(before[key]) != sources.checksum(after[key]):
             raise InputError(f"it would change {key}")
     if idle := unused.reasons(new, plan.given).keys() - unused.reasons(plan, plan.given).keys():
-        raise InputError(f"{min(idle)} would have no effect")
+        raise InputError(f"{min(idle)} would have no effect, and you set it")
     return new
 
 
