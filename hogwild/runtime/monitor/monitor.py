@@ -94,7 +94,8 @@ class Monitor:
             self._last = self._meter.read()  # Logged at the close, once the last evaluation is known.
             self._report_due = now() + _FIRST_REPORT
         elif stopped:
-            self._report_evaluation()
+            if not flags[Flag.LEAVING]:
+                self._report_evaluation()
         elif not flags[Flag.STOP]:
             slowness = self._arena.clock.slowness
             if self._line_is_due():
@@ -131,6 +132,8 @@ class Monitor:
         best = self._selection.best
         metrics |= {"frozen_score": self._selection.screening.latest_score, "best_frozen_score": best.mean}
         metrics["eval_score"] = best.mean if best.record.get("reported") else None
+        if number := self._arena.plan.attempts.number:
+            metrics["attempt"] = number
         if info := self._scores.info:
             metrics["info"] = info
         return metrics
