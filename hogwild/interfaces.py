@@ -328,6 +328,10 @@ class Context(Shared, Protocol):
     def reward_scaling(self) -> Doubles:
         """What `kernels.scaling.scaled_reward` takes. It changes in place, and without `normalize_rewards` never."""
 
+    @property
+    def observation_scaling(self) -> Floats:
+        """A row of means and a row of gains, which change in place. It is empty without `normalize_observations`."""
+
     def seed(self, purpose: str) -> int:
         """A seed that no other process or purpose gets."""
 

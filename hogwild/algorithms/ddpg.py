@@ -63,7 +63,7 @@ class DeterministicAgent(OffPolicyAgent):
         super().observe(step)
 
     def learn(self) -> None:
-        batch = self.replay.sample()
+        batch = self.sample()
         with self.exclusive:
             self.parameters.pull()
             number = self.critics.fit(batch, self.next_values(batch.next_observation))

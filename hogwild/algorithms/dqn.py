@@ -137,10 +137,10 @@ class DQNAgent(ReplayingAgent):
         self.policy.act(observation, out)
 
     def observe(self, step: Transitions) -> None:
-        self.schedule.count(self.replay.extend(step))
+        self.remember(step)
 
     def learn(self) -> None:
-        self.replay.sample()
+        self.sample()
         self.context.record("loss", self.learner.update())
         self.replay.update_priorities(self.learner.errors)
 

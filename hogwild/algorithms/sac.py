@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from hogwild.components.critics import Critics, TruncatedCritics
+from hogwild.components.held_actions import HeldActions, HeldActionSettings
 from hogwild.components.off_policy import (
     OffPolicyAgent,
     OffPolicySettings,
@@ -32,7 +33,9 @@ from hogwild.interfaces import (
     Frozen,
     Network,
     NetworkSpec,
+    Progress,
     Task,
+    Transitions,
 )
 from hogwild.kernels import randomness
 from hogwild.kernels.critics import add_entropy, temperature_gradient, temperature_of
@@ -58,13 +61,14 @@ class TemperatureSettings(Section):
 
 class SACSettings(OffPolicySettings):
     temperature: TemperatureSettings = Field(default_factory=TemperatureSettings)
+    held_actions: HeldActionSettings = Field(default_factory=HeldActionSettings)
     quantiles: Annotated[QuantileCount | None, POLICY_SHAPE, TIMED] = None
     """The network learns this many [quantiles](algorithms.md#quantiles) of the return, and not only its mean."""
     dropped_quantiles: Annotated[Real, Field(ge=0, lt=1), when_on("quantiles")] = 0.08
     """Targets leave out this share of the highest quantiles, rounded up."""
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
-        return {"temperature.initial": 0.02, "temperature.lr": 0.003}
+        return {"temperature.initial": 0.02, "temperature.lr": 0.003, "held_actions.share": 0.5}
 
 
 class SquashedGaussianActor(BatchPolicy):
@@ -105,6 +109,7 @@ class SACAgent(OffPolicyAgent):
         self.target_entropy = -size if wanted is None else wanted
         self.actor, self.log_temperature = self.parameters.network, context.parameters("log_temperature")
         self.acting = Draws(self.action, self.random_state)
+        self.held = HeldActions(settings.held_actions, context, self.action)
         self.draws = Draws(np.zeros((settings.batch_size, size), np.float32), self.random_state)
         self.doutputs = np.zeros((settings.batch_size, 2 * size), np.float32)
 
@@ -119,12 +124,21 @@ class SACAgent(OffPolicyAgent):
         settings = self.settings.temperature
         return temperature_of(self.log_temperature.shared) if settings.tune else settings.initial
 
+    def advance(self, progress: Progress) -> None:
+        self.held.advance(progress, self.warm_up.steps_left > 0)
+        super().advance(progress)
+
     def act(self, observation: Floats, out: Doubles) -> None:
         unless(self.warm_up.draw(self.action), lambda: self.acting.sample(self.actor.infer(observation)))
+        self.held.take_over()
         self.bounds.scale(self.action, out)
 
+    def observe(self, step: Transitions) -> None:
+        self.held.observe(step)
+        super().observe(step)
+
     def learn(self) -> None:
-        batch = self.replay.sample()
+        batch = self.sample()
         with self.exclusive:
             self.parameters.pull()
             number = self.critics.fit(batch, self.next_values(batch.next_observation))

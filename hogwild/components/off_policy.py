@@ -92,7 +92,7 @@ class OffPolicyAgent(ReplayingAgent):
         """Return the value of each next observation, as [rows, 1], or its quantiles."""
 
     def observe(self, step: Transitions) -> None:
-        self.schedule.count(self.replay.extend(step, self.action))
+        self.remember(step, self.action)
 
     def actor_is_due(self) -> bool:
         """Count an update of the critics, and return whether the actor has waited for `policy_delay` of them."""

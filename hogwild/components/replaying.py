@@ -16,13 +16,15 @@ from hogwild.buffers.packing import Packer, Packing
 from hogwild.buffers.prioritized import PrioritizedReplay, ReplaySettings
 from hogwild.buffers.shared import SharedReplay
 from hogwild.buffers.uniform import UniformReplay, row_bytes
+from hogwild.components import novelty
 from hogwild.components.hindsight import Hindsight
 from hogwild.components.normalization import NormalizingSettings
+from hogwild.components.novelty import Novelty, NoveltySettings
 from hogwild.config.declarations import DIVIDED, NETWORK, TIMED
 from hogwild.config.settings import FEW_WORKERS, BudgetShare, Count, Schedule, Whole
 from hogwild.envs import spaces
 from hogwild.envs.spaces.observations import Layout, Part
-from hogwild.interfaces import Batch, Blueprint, Context, Floats, Progress, Task
+from hogwild.interfaces import Batch, Blueprint, Context, Floats, Progress, Task, Transitions
 from hogwild.kernels.cells import decrease, fall_due
 from hogwild.kernels.packing import LONGEST_RUN
 from hogwild.tape import cell, in_python, when
@@ -35,7 +37,7 @@ _SHORTEST_WARM_UP = 100  # Steps. Learning from fewer could only harm a policy t
 
 class ReplayingSettings(NormalizingSettings):
     shares_replay: ClassVar[bool] = True  # Whether it can learn from rows of other workers' buffers.
-    takes_hindsight: ClassVar[bool] = True
+    takes_own_rewards: ClassVar[bool] = True  # Whether it can learn from others than the environment's.
 
     batch_size: Annotated[Count, NETWORK, TIMED] = 64
     """An update learns from this many transitions."""
@@ -49,6 +51,7 @@ class ReplayingSettings(NormalizingSettings):
     n_step: Annotated[Count, NETWORK] = 3
     """A return sums the rewards of up to this many steps."""
     replay: Annotated[ReplaySettings, NETWORK] = Field(default_factory=ReplaySettings)
+    novelty: Annotated[NoveltySettings, NETWORK] = Field(default_factory=NoveltySettings)
 
     @property
     def relabels_goals(self) -> bool:
@@ -81,8 +84,11 @@ class ReplayingSettings(NormalizingSettings):
             )
         if self.replay.shared and not self.shares_replay:
             yield f"replay.shared is not for {self.algo}, which plans from a worker's own. Set it to false"
-        if self.relabels_goals and not self.takes_hindsight:
-            yield f"replay.hindsight is not for {self.algo}, whose model learns real rewards. Use dqn"
+        for name, wanted in {"replay.hindsight": self.relabels_goals, "novelty.bonus": self.novelty.bonus}.items():
+            if wanted and not self.takes_own_rewards:
+                yield f"{name} is not for {self.algo}, whose model learns real rewards. Use dqn"
+        if self.novelty.bonus and (self.network.convolutions or self.network.module):
+            yield "novelty.bonus is for perceptrons, since it cannot tell which images are alike. Set it to 0"
         if self.replay.shared and self.replay.prioritized:
             yield "replay.shared draws uniformly. Set it or replay.prioritized to false"
         if self.replay.shared and not self.shares_weights:
@@ -128,9 +134,11 @@ def with_replay(
         images = frames.SlotColumns(packing.size, image.channels), frames.pool_shape(image, *rings, growing)
     widths = dict.fromkeys((storage.ROWS, *further), row_bytes(packing.size, action_size) // 4)
     kernels = {"transitions": True, "priorities": prioritized, "frames": image, "packing": packing.changes}
+    kernels["novelty"] = bool(settings.novelty.bonus)
+    arrays = storage.declare(REPLAY, *rings, widths, images=images, prioritized=prioritized)
     return dataclasses.replace(
         plain,
-        arrays={**plain.arrays, **storage.declare(REPLAY, *rings, widths, images=images, prioritized=prioritized)},
+        arrays={**plain.arrays, **arrays, **(novelty.ARRAYS if settings.novelty.bonus else {})},
         kernels=(*(plain.kernels or ()), *filter(kernels.get, kernels)),
     )
 
@@ -245,6 +253,7 @@ class ReplayingAgent(ABC):
         self.context = context
         self.replay = make_replay(settings, context, self.td_errors, action_size, as_bytes=action_size is None)
         self.schedule = UpdateSchedule(settings, context, self.replay, repeats)
+        self.novelty = Novelty(settings.novelty, context) if settings.novelty.bonus else None
 
     @abstractmethod
     def td_errors(self, batch: Batch) -> Floats:
@@ -253,6 +262,20 @@ class ReplayingAgent(ABC):
     def advance(self, progress: Progress) -> None:
         self.replay.advance(progress.steps, self.context.budget_used())
         self.replay.commit()
+        if self.novelty:
+            self.novelty.advance(progress)
+
+    def remember(self, step: Transitions, action: Floats | None = None) -> None:
+        """`action` takes the place of the step's."""
+        self.schedule.count(self.replay.extend(step, action))
+        if self.novelty:
+            self.novelty.observe(step)
+
+    def sample(self) -> Batch:
+        batch = self.replay.sample()
+        if self.novelty:
+            self.novelty.reward(batch)
+        return batch
 
     def updates_due(self) -> int:
         return self.schedule.updates_due()

@@ -218,7 +218,7 @@ class PlanningSettings(Section):
 class DynaSettings(ReplayQSettings):
     takes_trunks = False
     shares_replay = False
-    takes_hindsight = False
+    takes_own_rewards = False
     plug_ins = ("planning.model", "planning.order")
 
     planning: PlanningSettings = Field(default_factory=PlanningSettings)

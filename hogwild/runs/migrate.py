@@ -53,6 +53,8 @@ _ABSENT: Plain = {
     "precision": "float32",
     "anchor": False,
     "remedies": False,
+    "novelty": {"bonus": 0.0, "over": 200_000, "budget_share": None},
+    "held_actions": {"share": 0.0, "over": 10_000, "budget_share": None},
     **dict.fromkeys(("joint_actions", "standardize_each_column", "keep_wrappers"), False),
     **dict.fromkeys(("optimizer.budget_share", "learning_starts_share", "replay.beta_share"), None),
 }

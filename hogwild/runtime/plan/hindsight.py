@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 def _is_default(settings: Settings, env: Env) -> bool:
     """Return whether it is for the run to turn hindsight on."""
-    if not (isinstance(settings, ReplayingSettings) and settings.takes_hindsight and settings.defaults == "auto"):
+    if not (isinstance(settings, ReplayingSettings) and settings.takes_own_rewards and settings.defaults == "auto"):
         return False
     return "hindsight" not in settings.replay.model_fields_set and has_goals(env.observation_space)
 

@@ -43,7 +43,7 @@ class ArenaContext:
         self.announce = in_python(pacer) if (pacer := arena.pacer(learner)) else None
         self._arrays = self.mode.arrays(arena, learner)
         self.scales = Scales(arena.plan, self._arrays, self.rank if self.role == "worker" else None)
-        self.reward_scaling = self.scales.rewards
+        self.reward_scaling, self.observation_scaling = self.scales.rewards, self.scales.observations
         self.on_finish(self.scales.refresh)
         self._origin = Origin(arena, self.mode.shares_learning)
         self._parameters: dict[str, SharedParameters] = {}
