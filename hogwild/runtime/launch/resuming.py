@@ -198,6 +198,7 @@ def _rewound(folder: RunFolder, arena: Arena, damaged: Mapping[Path, str], quiet
             path.replace(path.with_suffix(".damaged"))
         if checkpoints.best_path(folder).exists() and not checkpoints.best_evaluation(folder):
             say(f"{checkpoints.best_path(folder)} is damaged. The best policy from here on takes its place.")
+        folder.attempt_checkpoints.mkdir(exist_ok=True)
         folder.summary.unlink(missing_ok=True)
         write_atomically(folder.config, arena.plan.config.as_bytes())
         moved = logs.rewind(folder, steps)

@@ -16,7 +16,6 @@ from hogwild.config import layers
 from hogwild.config.prototypes import Prototype
 from hogwild.envs.spaces import actions
 from hogwild.errors import InputError
-from hogwild.evaluation.scores import spelled
 from hogwild.runs import checkpoints
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder, write_atomically
@@ -155,7 +154,7 @@ class Switcher:
         scored = [(each.best.mean, index) for index, each in enumerate(attempts.made) if each.best]
         for mean, index in sorted(scored, reverse=True):
             if own is None or mean > own.mean:
-                why = f"Its policy has scored best, with {spelled(mean)}, and is the one to be saved."
+                why = "Its policy has scored best, so that is the one to be saved."
                 with self._skipping(GoBack(index, why)):
                     return self._go_back(attempts.switched(index, only_reports=True), left, why)
         return self._go_back(attempts.switched(attempts.active, only_reports=True), left)

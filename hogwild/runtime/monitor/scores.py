@@ -47,9 +47,11 @@ class ScoreCollector:
     def _of_this_attempt(self, written: list[str]) -> list[float]:
         """Return the scores in these rows. From before the latest switch, the attempt has only its sample."""
         switched_at, sample = self._arena.plan.attempts.switched_at, self._sample.rows()
-        before = sample[sample[:, 0] <= switched_at - self._arena.elsewhere.steps, 1].tolist()
         rows = (row.split(",") for row in written)
-        return [*before, *(float(row[3]) for row in rows if not switched_at or int(row[1]) > switched_at)]
+        if not switched_at:
+            return [float(row[3]) for row in rows]
+        before = sample[sample[:, 0] <= switched_at - self._arena.elsewhere.steps, 1].tolist()
+        return [*before, *(float(row[3]) for row in rows if int(row[1]) > switched_at)]
 
     @property
     def recent(self) -> float | None:
