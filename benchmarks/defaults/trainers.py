@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     score: float
     cpu_seconds: float = 0.0
     diagnosis: tuple[str, ...] = ()
+    attempts: tuple[tuple[str | None, int, bool], ...] = ()  # Each one's remedy, its steps, and whether it won.
 
 
 def score(task: Task, env: gym.Env[Any, Any], act: Act, episodes: int = 0) -> float:
@@ -72,8 +73,9 @@ def ours(task: Task, seed: int, **settings: Any) -> Outcome:
         began = time.process_time()
         summary = hogwild.train(**given | settings, out=out, quiet=True).summary
         seconds, policy = time.process_time() - began, hogwild.load(out)
-    found = score(task, env, lambda seen, memory, mask: policy.predict(seen, memory, action_masks=mask))
-    return Outcome(summary["algo"], found, seconds, tuple(summary["diagnosis"]))
+    found = score(task, env, lambda seen, memory, mask: policy.predict(seen, memory, memory is None, action_masks=mask))
+    attempts = tuple((each["remedy"], each["steps"], each["saved"]) for each in summary.get("attempts", ()))
+    return Outcome(summary["algo"], found, seconds, tuple(summary["diagnosis"]), attempts)
 
 
 def _for_sb3(task: Task, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:

@@ -49,6 +49,7 @@ class DQNSettings(ReplayQSettings):
             "batch_size": 128,
             "update_every": 4,
             "n_step": 2,
+            "action_gap": 0.7,
             "exploration.end": 0.01,
             "exploration.over": 10_000,
         }

@@ -12,6 +12,7 @@ from hogwild.evaluation.scores import Scores
 from hogwild.evaluation.training.snapshot import Snapshot
 from hogwild.runs import checkpoints
 from hogwild.runs.folder import RunFolder
+from hogwild.runtime.plan.attempts import Score
 from hogwild.runtime.shared.arena import Arena
 
 
@@ -50,6 +51,11 @@ class Best:
     def mean(self) -> float | None:
         return None if self.needs_scores else self.record.get("mean")
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether another attempt has the run's best policy."""
+        return self._arena.plan.attempts.is_behind(None if self.needs_scores else Score.of(self.record))
+
     def lead_over(self, scores: Scores, is_last: bool) -> float:
         """Return by how much it is to be preferred to a snapshot with these scores."""
         if "mean" not in self.record:
@@ -72,5 +78,5 @@ class Best:
         checkpoint = checkpoints.Checkpoint(snapshot.weights, about | attempts.label)
         checkpoints.save_best(self._folder, checkpoint)
         is_chosen = self.record["reported"] or checkpoints.solves(self.record, self._arena.plan.settings.target_score)
-        if attempts.made and (is_chosen or not attempts.is_behind(self.record.get("mean"))):
+        if attempts.made and (is_chosen or not attempts.is_behind(Score.of(self.record))):
             checkpoints.save_best(self._folder.of_attempt(None), checkpoint)

@@ -164,9 +164,9 @@ class Selection:
         flags, attempts = self._arena.flags, self._arena.plan.attempts
         if not (self.solved or attempts.only_reports):
             yield from self._choose_finally()
-            if self.best.needs_scores and (flags[Flag.LEAVING] or attempts.is_behind(None)):
+            if self.best.needs_scores and (flags[Flag.LEAVING] or self.best.is_behind):
                 yield from self._rescore()
-            if not self.solved and attempts.is_behind(self.best.mean):
+            if not self.solved and self.best.is_behind:
                 flags[Flag.LEAVING] = 1
         if not flags[Flag.LEAVING] and (self.best.needs_scores or not self.best.record["reported"]):
             yield from self._report()

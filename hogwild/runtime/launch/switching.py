@@ -22,7 +22,7 @@ from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runtime.launch import changes
 from hogwild.runtime.monitor.display import say
 from hogwild.runtime.plan import remedies, replanning, unused
-from hogwild.runtime.plan.attempts import Attempt, Attempts, Score
+from hogwild.runtime.plan.attempts import Attempt, Attempts, Score, leader
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.remedies import Begin, Evidence, GoBack, Situation
 from hogwild.runtime.shared import samples, state
@@ -106,7 +106,7 @@ class Switcher:
         """Return the first answer that is not known to be of no use."""
         while (answer := remedies.decide(self._situation())) and _name(answer) not in self._skipped:
             if isinstance(answer, GoBack):
-                return answer if answer[0] != self._plan.attempts.active else None
+                return answer if answer.to != self._plan.attempts.active else None
             with self._skipping(answer):
                 replanning.check_remedy(self._plan, answer.settings)
                 return answer
@@ -145,18 +145,16 @@ class Switcher:
             with self._skipping(answer):
                 if isinstance(answer, Begin):
                     return self._begin(attempts, answer, left)
-                index, why = answer
-                return self._go_back(attempts.switched(index), left, why)
+                return self._go_back(attempts.switched(answer.to), left, answer.why)
         return self._go_back(attempts.switched(attempts.active), left)
 
     def _to_the_best(self, attempts: Attempts, left: Checkpoint) -> Next:
-        own = attempts.made[attempts.active].best
-        scored = [(each.best.mean, index) for index, each in enumerate(attempts.made) if each.best]
-        for mean, index in sorted(scored, reverse=True):
-            if own is None or mean > own.mean:
-                why = "Its policy has scored best, so that is the one to be saved."
-                with self._skipping(GoBack(index, why)):
-                    return self._go_back(attempts.switched(index, only_reports=True), left, why)
+        scores = [each.best for each in attempts.made]
+        while any(scores) and (index := leader(scores)) != attempts.active:
+            why = "No other attempt has done clearly better, so its policy is the one to be saved."
+            with self._skipping(GoBack(index, why)):
+                return self._go_back(attempts.switched(index, only_reports=True), left, why)
+            scores[index] = None
         return self._go_back(attempts.switched(attempts.active, only_reports=True), left)
 
     def _begin(self, attempts: Attempts, answer: Begin, left: Checkpoint) -> Next:
@@ -195,7 +193,7 @@ class Switcher:
 
 
 def _name(answer: Begin | GoBack) -> str:
-    return answer.remedy if isinstance(answer, Begin) else f"attempt {answer[0] + 1}"
+    return answer.remedy if isinstance(answer, Begin) else f"attempt {answer.to + 1}"
 
 
 def commit(arena: Arena, folder: RunFolder) -> None:

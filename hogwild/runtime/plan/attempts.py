@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hogwild.config.layers import BUDGET_KEYS
 from hogwild.config.settings import Settings
+
+_ERRORS_TO_LEAD = 2
 
 
 class Score(NamedTuple):
@@ -18,6 +21,19 @@ class Score(NamedTuple):
     @classmethod
     def of(cls, evaluation: Mapping[str, Any] | None) -> Score | None:
         return cls(*(evaluation[name] for name in cls._fields)) if evaluation and "mean" in evaluation else None
+
+    def clearly_beats(self, other: Score) -> bool:
+        error = math.sqrt(self.std**2 / self.episodes + other.std**2 / other.episodes)
+        return self.mean > other.mean + _ERRORS_TO_LEAD * error
+
+
+def leader(scores: Sequence[Score | None]) -> int:
+    """Return the index of the best attempt. A later one has to be clearly better, since the first is the simplest."""
+    best = 0
+    for index, score in enumerate(scores):
+        if score and (not (held := scores[best]) or score.clearly_beats(held)):
+            best = index
+    return best
 
 
 class Spent(NamedTuple):
@@ -96,9 +112,10 @@ class Attempts:
         """The run's steps at the latest switch."""
         return sum(each.spent.steps for each in self.made)
 
-    def is_behind(self, mean: float | None) -> bool:
-        """Return whether another attempt has a policy that is better than one with this score, or with none."""
-        return any(each.best and (mean is None or each.best.mean > mean) for each in self._parked)
+    def is_behind(self, own: Score | None) -> bool:
+        """Return whether another attempt has the best policy, if the active one's has this score."""
+        scores = [own if index == self.active else each.best for index, each in enumerate(self.made)]
+        return any(scores) and leader(scores) != self.active
 
     def updated(self, algo: str, run: Spent, best: Score | None) -> Attempts:
         """Return them with the active attempt as it is now that the `run` has used so much."""

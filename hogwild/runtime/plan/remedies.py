@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hogwild.interfaces import Doubles
-from hogwild.runtime.plan.attempts import Score
+from hogwild.runtime.plan.attempts import Score, leader
 
 CHECKS = 40  # `decide` is asked each time that another such part of the budget is used.
-_LEAST_SHARE, _LEAST_STEPS = 0.2, 5000  # That an attempt gets before it counts as stalled.
-_LAST_SHARE = 0.2  # Of the budget, which goes to the best attempt.
-_FEWEST_EPISODES = 12
-_REMEDIES: dict[str, dict[str, Any]] = {
-    "memory": {"algo": "ppo", "network.lstm": 64},
-    "longer horizon": {"gamma": 0.999},
-}
+MEMORY, HORIZON, NOVELTY = "memory", "a longer horizon", "deeper exploration"
+_LEAST_SHARE, _LEAST_STEPS = 0.2, 10_000  # That an attempt gets before it is judged.
+_LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
+_FEWEST_EPISODES = 4  # In each third of an attempt.
+_SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
+_LONG_EPISODE = 30  # Steps, over which the usual discount takes a quarter off a reward.
+_MOST, _HARDLY_ANY = 0.5, 0.05  # Of the episodes.
 
 
 class Evidence(NamedTuple):
@@ -53,7 +53,7 @@ class Begin(NamedTuple):
 
 
 class GoBack(NamedTuple):
-    index: int
+    to: int  # An index into `attempts`.
     why: str
 
 
@@ -63,27 +63,77 @@ def decide(run: Situation) -> Begin | GoBack | None:
     After any other answer, training stops, the active attempt's latest policy is compared with its best, and this is
     asked again. That second answer is the one that counts. It is also asked again whenever a remedy is `skipped`.
     """
+    active, best = run.attempts[run.active], leader([attempt.best for attempt in run.attempts])
+    back = None if best == run.active else GoBack(best, "No other attempt has done clearly better.")
     if run.used >= 1 - _LAST_SHARE:
-        best = max(range(len(run.attempts)), key=lambda index: (_best_mean(run.attempts[index]), index == run.active))
-        return None if best == run.active else GoBack(best, "It has scored best, so it gets the rest of the budget.")
-    if not (why := _stall(run.attempts[run.active])):
+        return back
+    if active.share < _LEAST_SHARE or active.steps < _LEAST_STEPS:
         return None
-    used = run.skipped | {attempt.remedy for attempt in run.attempts}
-    return next((Begin(name, settings, why) for name, settings in _REMEDIES.items() if name not in used), None)
+    why = _stall(active) or (back and _too_slow(active, run.attempts[best], 1 - _LAST_SHARE - run.used))
+    if not why:
+        return None
+    left = [name for name in _in_order(run.attempts[best]) if name not in run.skipped]
+    left = [name for name in left if all(name != attempt.remedy for attempt in run.attempts)]
+    has_room = run.used <= 1 - _LAST_SHARE - _LEAST_SHARE / 2
+    return Begin(left[0], settings_of(left[0], run.continuous), why) if left and has_room else back
 
 
-def _best_mean(attempt: Evidence) -> float:
-    return attempt.best.mean if attempt.best else -math.inf
+def settings_of(remedy: str, continuous: bool) -> dict[str, Any]:
+    return {
+        MEMORY: {"algo": "ppo", "network.lstm": 64},
+        HORIZON: {"gamma": 0.9999, "n_step": 5 if continuous else 10},
+        NOVELTY: {"novelty.bonus": 4.0},
+    }[remedy]
+
+
+def _in_order(attempt: Evidence) -> list[str]:
+    """Return the remedies that could help this attempt, the likeliest first."""
+    _, scores, lengths = attempt.episodes.T
+    if not len(scores):
+        return [NOVELTY, HORIZON, MEMORY]
+    others = [HORIZON, MEMORY] if lengths.mean() >= _LONG_EPISODE else [MEMORY]
+    return [NOVELTY, *others] if has_seen_nothing_better(scores) else [*others, NOVELTY]
+
+
+def has_seen_nothing_better(scores: Doubles) -> bool:
+    """Return whether the latest episodes mostly get one score, which hardly any episode has beaten."""
+    latest, slack = scores[len(scores) * 2 // 3 :], 0.1 * np.ptp(scores)
+    usual = np.median(latest)
+    return bool(np.mean(abs(latest - usual) <= slack) > _MOST and np.mean(scores > usual + slack) < _HARDLY_ANY)
+
+
+def _thirds(attempt: Evidence) -> list[Doubles] | None:
+    """Return the training scores of each third of its steps, if all have enough."""
+    steps, scores, _ = attempt.episodes.T
+    thirds = np.split(scores, steps.searchsorted([attempt.steps / 3, attempt.steps * 2 / 3]))
+    return thirds if min(map(len, thirds)) >= _FEWEST_EPISODES else None
 
 
 def _stall(attempt: Evidence) -> str | None:
-    """Return a sentence on why the attempt counts as stalled, if it does."""
-    if attempt.share < _LEAST_SHARE or attempt.steps < _LEAST_STEPS or len(attempt.episodes) < _FEWEST_EPISODES:
+    """Return why the attempt counts as stalled, if it does.
+
+    Two thirds of its steps must have brought no gain, so a run that needed a third of its budget never stalls.
+    """
+    if not (thirds := _thirds(attempt)):
         return None
-    if attempt.score_range and attempt.score_range[0] == attempt.score_range[1]:
-        return f"Every episode has scored {attempt.score_range[0]:g}."
-    _, before, latest = np.array_split(attempt.episodes[:, 1], 3)
-    error = math.sqrt(before.var(ddof=1) / len(before) + latest.var(ddof=1) / len(latest))
-    if latest.mean() > before.mean() + error:
+    steps, frozen, _ = attempt.screenings.T
+    frozen = frozen[steps > attempt.steps / 3]
+    if len(frozen) >= _FEWEST_EPISODES and not np.ptp(frozen):  # Training may still gain, by exploring less.
+        return f"The policy's score has stayed at {frozen[0]:.3g}."
+    first, middle, last = thirds
+    error = math.sqrt(middle.var(ddof=1) / len(middle) + last.var(ddof=1) / len(last))
+    start = first[: max(_FEWEST_EPISODES, len(first) // 4)].mean()
+    if last.mean() - middle.mean() > max(error, _SLOW * (last.mean() - start)):
         return None
-    return f"The scores have stopped rising, at about {latest.mean():.3g}."
+    return f"The scores have stopped rising, at about {last.mean():.3g}."
+
+
+def _too_slow(attempt: Evidence, best: Evidence, share_left: float) -> str | None:
+    """Even if it went on gaining as it lately has, it would not catch up."""
+    if not (thirds := _thirds(attempt)) or not best.best:
+        return None
+    _, middle, last = (each.mean() for each in thirds)
+    now = max(last, attempt.best.mean if attempt.best else last)
+    if now + (last - middle) * share_left / (attempt.share / 3) > best.best.mean:
+        return None
+    return f"The scores rise too slowly to reach an earlier attempt's, and are about {last:.3g}."
