@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import sys
 from typing import Annotated, Any
 
 import numpy as np
@@ -32,6 +33,8 @@ _SMALLEST_CUT = 32  # Steps. A rollout or a minibatch is cut no smaller for many
 _FEWEST_ROUNDS, _SHORTEST_ROUND, _LONGEST_ROUND = 500, 256, 1024
 # Under a budget of seconds or episodes the steps are only a guess, so rounds shrink no more than it takes to have some.
 _STEPS_IN_A_SECOND, _STEPS_IN_AN_EPISODE, _FEWEST_GUESSED_ROUNDS = 1000, 100, 30
+# With discrete actions it has as many environments as get so many steps each, so that their episodes can end.
+_MOST_ENVS, _STEPS_FOR_AN_ENV, _DISCRETE_ROLLOUT = 8, 5000, 64
 _FULL_BATCH = Needs(
     "rollout_steps × envs_per_worker is at least as high",
     lambda run: run.settings.batch_size <= run.settings.rollout_steps * run.settings.envs_per_worker,
@@ -68,7 +71,7 @@ class PPOSettings(PolicyGradientSettings):
             sizes = {"network.hidden": [64], "envs_per_worker": 16, "rollout_steps": 32, "batch_size": 128}
             return sizes | {"epochs": 4, "optimizer.lr": 0.002}
         if not continuous:
-            return {}
+            return {"entropy_bonus": 0.01, "batch_size": 128, "optimizer.lr": 0.002}
         # The user's rate is for both networks.
         rates = {} if "lr" in self.optimizer.model_fields_set else {"optimizer.lr": 0.0003, "critic_lr": 0.001}
         return rates | {
@@ -80,10 +83,16 @@ class PPOSettings(PolicyGradientSettings):
         }
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
-        if self.network.lstm or not continuous:
-            return self.falling_rate() if self.network.lstm else {}
-        # A small budget needs more rounds than long rollouts would leave it.
+        if self.network.lstm:
+            return self.falling_rate()
         guesses = (self.seconds or 0) * _STEPS_IN_A_SECOND, (self.episodes or 0) * _STEPS_IN_AN_EPISODE
+        if not continuous:
+            steps = int(min(filter(None, (self.steps, *guesses)), default=sys.maxsize))
+            envs = min(max(steps // (self.workers * _STEPS_FOR_AN_ENV), 1), _MOST_ENVS)
+            envs = self.envs_per_worker if "envs_per_worker" in self.model_fields_set else envs
+            sizes = {"envs_per_worker": envs, "rollout_steps": max(_DISCRETE_ROLLOUT, _SHORTEST_ROUND // envs)}
+            return self.falling_rate() | sizes
+        # A small budget needs more rounds than long rollouts would leave it.
         rounds = (self.steps or 0) / _FEWEST_ROUNDS, *(steps / _FEWEST_GUESSED_ROUNDS for steps in guesses)
         length = max(_SHORTEST_ROUND, int(min([_LONGEST_ROUND, *filter(None, rounds)])))
         return self.falling_rate() | {"rollout_steps": max(_SMALLEST_CUT, length // self.envs_per_worker)}

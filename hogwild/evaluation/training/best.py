@@ -15,6 +15,8 @@ from hogwild.runs.folder import RunFolder
 from hogwild.runtime.plan.attempts import Score
 from hogwild.runtime.shared.arena import Arena
 
+_LUCKY_ERRORS = 2.5
+
 
 class Best:
     """Its `record` is the `evaluation` in the file's header, as docs/runs.md describes it.
@@ -61,7 +63,7 @@ class Best:
         if "mean" not in self.record:
             return -math.inf
         # It was the highest of several, so it owes something to luck, and training usually gains.
-        luck = self.record["std"] / math.sqrt(self.record["episodes"]) if is_last else 0.0
+        luck = _LUCKY_ERRORS * self.record["std"] / math.sqrt(self.record["episodes"]) if is_last else 0.0
         return float(self.record["mean"] - luck - scores.mean)
 
     def save(self, snapshot: Snapshot, scores: Scores | None, **more: Any) -> None:

@@ -13,12 +13,15 @@ from hogwild.runtime.plan.attempts import Score, leader
 
 CHECKS = 40  # `decide` is asked each time that another such part of the budget is used.
 MEMORY, HORIZON, NOVELTY = "memory", "a longer horizon", "deeper exploration"
-_LEAST_SHARE, _LEAST_STEPS = 0.2, 10_000  # That an attempt gets before it is judged.
+_LEAST_STEPS = 10_000  # That an attempt gets before it is judged.
+# Of the budget: what an attempt gets before it is dropped for being behind, and before it counts as stalled.
+_TRIAL_SHARE, _STALL_SHARE = 0.1, 0.2
 _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
 _FEWEST_EPISODES = 4  # In each third of an attempt.
 _SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
 _LONG_EPISODE = 30  # Steps, over which the usual discount takes a quarter off a reward.
-_MOST, _HARDLY_ANY = 0.5, 0.05  # Of the episodes.
+_ALIKE = 0.02  # Of the range of the scores.
+_MOST, _HARDLY_ANY = 0.5, 0.1  # Of the episodes.
 
 
 class Evidence(NamedTuple):
@@ -67,15 +70,15 @@ def decide(run: Situation) -> Begin | GoBack | None:
     back = None if best == run.active else GoBack(best, "No other attempt has done clearly better.")
     if run.used >= 1 - _LAST_SHARE:
         return back
-    if active.share < _LEAST_SHARE or active.steps < _LEAST_STEPS:
+    if active.steps < _LEAST_STEPS:
         return None
-    why = _stall(active) or (back and _too_slow(active, run.attempts[best], 1 - _LAST_SHARE - run.used))
-    if not why:
+    if not (why := _stall(active) or (back and _trailing(active, run.attempts[best]))):
         return None
-    left = [name for name in _in_order(run.attempts[best]) if name not in run.skipped]
-    left = [name for name in left if all(name != attempt.remedy for attempt in run.attempts)]
-    has_room = run.used <= 1 - _LAST_SHARE - _LEAST_SHARE / 2
-    return Begin(left[0], settings_of(left[0], run.continuous), why) if left and has_room else back
+    used = run.skipped | {attempt.remedy for attempt in run.attempts}
+    remedy = next((name for name in likely_remedies(run.attempts[best].episodes) if name not in used), None)
+    room = 1 - _LAST_SHARE - run.used
+    has_room = room >= _TRIAL_SHARE and room * active.steps / active.share >= _LEAST_STEPS
+    return Begin(remedy, settings_of(remedy, run.continuous), why) if remedy and has_room else back
 
 
 def settings_of(remedy: str, continuous: bool) -> dict[str, Any]:
@@ -86,20 +89,18 @@ def settings_of(remedy: str, continuous: bool) -> dict[str, Any]:
     }[remedy]
 
 
-def _in_order(attempt: Evidence) -> list[str]:
-    """Return the remedies that could help this attempt, the likeliest first."""
-    _, scores, lengths = attempt.episodes.T
-    if not len(scores):
-        return [NOVELTY, HORIZON, MEMORY]
+def likely_remedies(episodes: Doubles) -> list[str]:
+    """Return the remedies that could help a run with these training episodes, the likeliest first."""
+    if not len(episodes):
+        return []
+    _, scores, lengths = episodes.T
     others = [HORIZON, MEMORY] if lengths.mean() >= _LONG_EPISODE else [MEMORY]
-    return [NOVELTY, *others] if has_seen_nothing_better(scores) else [*others, NOVELTY]
-
-
-def has_seen_nothing_better(scores: Doubles) -> bool:
-    """Return whether the latest episodes mostly get one score, which hardly any episode has beaten."""
-    latest, slack = scores[len(scores) * 2 // 3 :], 0.1 * np.ptp(scores)
+    latest, slack = scores[len(scores) * 2 // 3 :], _ALIKE * np.ptp(scores)
     usual = np.median(latest)
-    return bool(np.mean(abs(latest - usual) <= slack) > _MOST and np.mean(scores > usual + slack) < _HARDLY_ANY)
+    if np.mean(abs(latest - usual) <= slack) <= _MOST:  # Rewards vary, so they are not rare.
+        return others
+    # If it has often seen better and settled for less, finding more would not help.
+    return [NOVELTY, *others] if np.mean(scores > usual + slack) < _HARDLY_ANY else [*others, NOVELTY]
 
 
 def _thirds(attempt: Evidence) -> list[Doubles] | None:
@@ -114,26 +115,31 @@ def _stall(attempt: Evidence) -> str | None:
 
     Two thirds of its steps must have brought no gain, so a run that needed a third of its budget never stalls.
     """
-    if not (thirds := _thirds(attempt)):
+    if attempt.share < _STALL_SHARE or not (thirds := _thirds(attempt)):
         return None
     steps, frozen, _ = attempt.screenings.T
     frozen = frozen[steps > attempt.steps / 3]
     if len(frozen) >= _FEWEST_EPISODES and not np.ptp(frozen):  # Training may still gain, by exploring less.
         return f"The policy's score has stayed at {frozen[0]:.3g}."
     first, middle, last = thirds
-    error = math.sqrt(middle.var(ddof=1) / len(middle) + last.var(ddof=1) / len(last))
     start = first[: max(_FEWEST_EPISODES, len(first) // 4)].mean()
-    if last.mean() - middle.mean() > max(error, _SLOW * (last.mean() - start)):
+    if last.mean() - middle.mean() > max(_error(middle, last), _SLOW * (last.mean() - start)):
         return None
     return f"The scores have stopped rising, at about {last.mean():.3g}."
 
 
-def _too_slow(attempt: Evidence, best: Evidence, share_left: float) -> str | None:
-    """Even if it went on gaining as it lately has, it would not catch up."""
-    if not (thirds := _thirds(attempt)) or not best.best:
+def _trailing(attempt: Evidence, best: Evidence) -> str | None:
+    """Return why a remedy is to be dropped, if even at its latest pace it would not soon catch up with the best."""
+    own, others = _thirds(attempt), _thirds(best)
+    if attempt.share < (_STALL_SHARE if attempt.remedy == NOVELTY else _TRIAL_SHARE) or not (own and others):
+        return None  # A novelty bonus lowers the scores until it has faded.
+    _, middle, last = own
+    soon = last.mean() + max(0, last.mean() - middle.mean()) * 3 * _TRIAL_SHARE / attempt.share
+    if soon + 2 * _error(last, others[-1]) >= others[-1].mean():
         return None
-    _, middle, last = (each.mean() for each in thirds)
-    now = max(last, attempt.best.mean if attempt.best else last)
-    if now + (last - middle) * share_left / (attempt.share / 3) > best.best.mean:
-        return None
-    return f"The scores rise too slowly to reach an earlier attempt's, and are about {last:.3g}."
+    return f"The scores are about {last.mean():.3g}, where an earlier attempt's were {others[-1].mean():.3g}."
+
+
+def _error(scores: Doubles, others: Doubles) -> float:
+    """Return the standard error of the difference between their means."""
+    return math.sqrt(scores.var(ddof=1) / len(scores) + others.var(ddof=1) / len(others))
