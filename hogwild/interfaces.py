@@ -73,7 +73,7 @@ class Task:
         network = settings.network
         hidden = network.hidden if hidden is None else hidden
         parts = inputs, hidden, outputs, network.activation, self.trunk, lstm_size, settings.standardizes
-        return NetworkSpec(*parts, layer_norm=network.layer_norm)
+        return NetworkSpec(*parts, layer_norm=network.layer_norm, tail=settings.tail)
 
 
 @dataclass(frozen=True)

@@ -205,6 +205,7 @@ class NetworkSpec:
     # The widths of further hidden layers, which the last outputs have to themselves, as the others do.
     streams: tuple[int, ...] = ()
     last_outputs: int = 1  # How many those last outputs are.
+    tail: int = 0  # The slope of the logarithm that standardized inputs follow beyond ±10. With 0 they are clipped.
 
     @property
     def trunk_layers(self) -> tuple[Layer, ...]:

@@ -194,3 +194,8 @@ def finish(process):
 
 def listed(path):
     return {(entry["role"], entry["rank"]): entry["pid"] for entry in json.loads((path / "processes.json").read_text())}
+
+
+def compressed(z, tail=3):
+    """What the manual says that a network sees of a number which is z deviations from its mean."""
+    return np.clip(z, -10, 10) + tail * np.sign(z) * np.log(np.maximum(np.abs(z) / 10, 1))

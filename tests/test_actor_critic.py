@@ -94,7 +94,7 @@ def test_update_equals_the_textbook_one_under_autograd(backend, continuous, algo
     arena = make_arena(algo=algo, env="toy_envs:Aim-v0" if continuous else "toy_envs:Corridor-v0", **settings)
     blocks, size, rng = arena.plan.blueprint.blocks, arena.plan.task.observation_size, np.random.default_rng(0)
     if normalized:
-        arena.array("observation_moments")[:] = [[[0], [3.75], [50]], [[1], [3.75], [50]]]  # Pooled: 0.5 and 4.
+        arena.array("observation_moments")[:] = [[[m], [3.75], [50], [50]] for m in (0, 1)]  # Pooled: 0.5 and 4.
     agent = arena.plan.algorithm.agent(arena.plan.settings, ArenaContext(arena, 0))
 
     def twins():
@@ -165,7 +165,7 @@ def test_samples_follow_their_distributions():
 def test_normalizer_counts_every_workers_observations_exactly(train):
     settings = {"normalize_observations": True, "rollout_steps": 1, "workers": 4, "serial": False, "steps": 20_000}
     result = train(algo="a3c", env="toy_envs:Aim-v0", **settings)
-    mean, variance, count = pool_moments(last_state(result.path).arrays["arrays/observation_moments"])[:, 0]
+    mean, variance, count = pool_moments(last_state(result.path).arrays["arrays/observation_moments"])[:3, 0]
     assert (mean, variance, count) == (pytest.approx(1000, abs=0.02), pytest.approx(1.6**2 / 12, rel=0.05), 20_000)
 
 

@@ -111,7 +111,7 @@ def test_anchor_stays_the_starting_policy_through_learning_and_a_resume(train, s
     assert (after[f"weights/{name}"] != given[f"weights/{name}"]).any()
     np.testing.assert_array_equal(after["weights/start"], given[f"weights/{name}"])
     if "arrays/observation_moments" in given:
-        np.testing.assert_allclose(after["arrays/start_moments"], given["arrays/observation_moments"][0])
+        np.testing.assert_allclose(after["arrays/start_moments"], given["arrays/observation_moments"][0, :3])
 
 
 def test_exploration_starts_low_unless_the_user_says_otherwise(train):

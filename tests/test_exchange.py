@@ -144,7 +144,7 @@ def test_observation_moments_are_those_of_all_the_nodes_together():
     seen = np.concatenate(seen).astype(float)
     for arena in (run.arena, *(node.arena for node in run.nodes)):
         expected = [seen.mean(axis=0), seen.var(axis=0), [len(seen)] * 4]
-        np.testing.assert_allclose(pool_moments(arena.arrays[name]), expected, rtol=1e-6)
+        np.testing.assert_allclose(pool_moments(arena.arrays[name])[:3], expected, rtol=1e-6)
 
 
 def test_planning_accounts_add_up_over_the_nodes():

@@ -365,7 +365,7 @@ def test_whole_observations_that_the_first_release_saved_are_restored(tmp_path, 
     saved, seen = state.capture(arena), np.eye(size, dtype=np.float32)[:21]
     ring = np.zeros((1, 31, 2 * size + 3), np.float32)
     ring[0, 1:21, :-2], ring[0, 0].view(np.int32)[0] = np.column_stack([seen[:-1], seen[1:], range(20)]), 20
-    later = {"defaults", "joint_actions", "standardize_each_column", "keep_wrappers"}
+    later = {"defaults", "joint_actions", "standardize_each_column", "clip_observations", "keep_wrappers"}
     about = {
         **saved.about,
         "format": 1,

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import compressed
 from torch.nn import functional
 
 from hogwild.layers import Image, LayerNorm, NetworkSpec
@@ -69,6 +70,7 @@ def specs(draw):
     lstm_size = draw(st.just(0) | widths)
     hidden, streams = (tuple(draw(st.lists(widths, max_size=2))) for _ in range(2))
     options = {"layer_norm": draw(st.booleans()), "streams": () if lstm_size else streams}
+    options["tail"] = draw(st.sampled_from([3, 0]))
     activation, standardized = draw(st.sampled_from(["relu", "tanh"])), draw(st.booleans())
     return NetworkSpec(inputs, hidden, draw(st.integers(2, 6)), activation, trunk, lstm_size, standardized, **options)
 
@@ -95,7 +97,7 @@ def check(spec, backend, sequences, steps):
     network, inputs = make_network(backend, spec, weights), torch.tensor(x).double()
     if spec.standardized:
         network.scaling = np.array([x.mean(0) + 1, rng.uniform(0.05, 2, x.shape[1])], np.float32)
-        inputs = ((inputs - torch.tensor(network.scaling[0])) * torch.tensor(network.scaling[1])).clamp(-10, 10)
+        inputs = torch.tensor(compressed((np.float64(x) - network.scaling[0]) * network.scaling[1], spec.tail))
     first = rng.normal(size=(sequences, 2, spec.lstm_size)).astype(np.float32)
     kept = (rng.random((sequences, steps)) > 0.3).astype(np.float32)
     if spec.lstm_size:

@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces, wrappers
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CONTINUOUS_ONLY, SerialRun, last_state, make_agent, make_arena, torch_twin
+from support import CONTINUOUS_ONLY, SerialRun, compressed, last_state, make_agent, make_arena, torch_twin
 
 import hogwild
 from hogwild.algorithms import ALGORITHMS
@@ -96,8 +96,8 @@ def test_statistics_are_those_of_all_the_data_through_a_resume_with_other_worker
     path = train(env=make, steps=500, workers=3, envs_per_worker=2, **quick).path
     hogwild.resume(path, env=make, steps=900, workers=2, quiet=True)
     arrays, signals = last_state(path).arrays, np.array(seen)
-    mean, variance, count = normalization.pool_moments(arrays[MOMENTS])[:, 1]
-    assert (mean, variance, count) == pytest.approx((signals.mean(), signals.var(), 900), abs=1e-6)
+    mean, variance, count, nonzero = normalization.pool_moments(arrays[MOMENTS])[:, 1]
+    assert (mean, variance, count, nonzero) == pytest.approx((signals.mean(), signals.var(), 900, 900), abs=1e-6)
     rewards = normalization.pool_rewards(arrays[REWARDS])
     assert rewards[[scaling.COUNT, scaling.LOWEST, scaling.HIGHEST]].tolist() == [900, 0, 7]
 
@@ -110,14 +110,12 @@ def test_old_transitions_are_scaled_by_the_latest_statistics(backend):
     seen, following = np.float32([[90, 1], [120, -3]]), np.float32([[100, 0], [1e9, 2]])
     batch = Batch(seen, np.array([0, 1]), np.float32([30, 50]), following, np.float32([0.5, 0]))
     for mean in (100, 110):  # Another worker has seen more.
-        arena.arrays[MOMENTS][1] = [[mean, 0], [400, 4], [9, 9]]
+        arena.arrays[MOMENTS][1] = [[mean, 0], [400, 4], [9, 9], [9, 9]]
         arena.arrays[REWARDS][1] = 2, 2 * mean, 1, 2 * mean**2 + 200, mean, 0.5, mean - 10, mean + 10
         agent.context.scales.refresh()
         gain, baseline = agent.context.reward_scaling[[scaling.GAIN, scaling.BASELINE]]
         assert baseline == 2 * mean  # The value of earning the mean for ever.
-        now, later = (
-            twin(torch.tensor(np.clip((x - [mean, 0]) / [20, 2], -10, 10))).detach() for x in (seen, following)
-        )
+        now, later = (twin(torch.tensor(compressed((x - [mean, 0]) / [20, 2]))).detach() for x in (seen, following))
         # Values in the user's units follow the plain Bellman equation.
         targets = batch.reward + batch.discount * (later.max(1).values.numpy() / gain + baseline)
         errors = targets - (now.numpy().diagonal() / gain + baseline)

@@ -81,16 +81,19 @@ def test_passes_equal_numpys_and_stay_within_their_arrays(activation):
         check_passes(activation, *shape)
 
 
-def test_standardizing_clips_keeps_a_nan_and_copies_further_columns():
+def test_standardizing_compresses_keeps_a_nan_and_copies_further_columns():
     rng = np.random.default_rng(0)
-    for count, further, rows in itertools.product([1, 3, 8, 16, 17, 40], [0, 2], [1, 5]):
+    for count, further, rows, tail in itertools.product([1, 3, 8, 16, 17, 40], [0, 2], [1, 5], [0, 3]):
         x, moments = 8 * rng.standard_normal((rows, count + further)), rng.standard_normal((2, count))
+        x[0, :count] *= 10 ** rng.uniform(0, 30, count)
         x[-1, 0] = np.nan
-        expected = np.hstack([np.clip((x[:, :count] - moments[0]) * moments[1], -10, 10), x[:, count:]])
+        z = (x[:, :count] - moments[0]) * moments[1]
+        z = np.where(np.abs(z) > 10, np.sign(z) * (10 + tail * np.log(np.abs(z) / 10)), z)
+        expected = np.hstack([z, x[:, count:]])
         x = at_the_edge(x)
         for out in (unwritten(*x.shape), x):
-            scaling.standardize(at_the_edge(moments), x, out)
-            np.testing.assert_allclose(out, expected, atol=1e-5)
+            scaling.standardize(at_the_edge(moments), tail, x, out)
+            np.testing.assert_allclose(out, expected, rtol=1e-6, atol=1e-5)
 
 
 @pytest.mark.skipif("+avx2" not in target_features(), reason="needs features to hide")
@@ -106,4 +109,4 @@ if __name__ == "__main__":
     jit.load_only(["scaling", "perceptron"])
     for each in FUNCTIONS:
         test_passes_equal_numpys_and_stay_within_their_arrays(each)
-    test_standardizing_clips_keeps_a_nan_and_copies_further_columns()
+    test_standardizing_compresses_keeps_a_nan_and_copies_further_columns()

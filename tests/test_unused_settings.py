@@ -37,7 +37,7 @@ SHORT["eval"] = {"episodes": 2, "every_steps": 100}
 # These act in making the plan, in a kind of run that they themselves bring about, or once a task is solved.
 OF_THE_PLAN = """algo simulator wrappers defaults clock_profile update_rule update_rule_kwargs pin init_from
 network.module planning.model_kwargs planning.order_kwargs stop_at_target standardize_each_column device probe_every
-critic_hidden"""
+critic_hidden clip_observations"""
 
 
 def warnings_of(call):

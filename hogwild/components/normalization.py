@@ -1,7 +1,7 @@
 """Running statistics of observations and rewards, and the scales that follow from them.
 
 Each worker has a row of statistics in shared memory, which only it writes, so none is lost to a race. Every process
-pools the rows for itself. `kernels/scaling.py` gathers the statistics and applies the scales.
+pools the rows for itself. `kernels/outliers.py` and `kernels/scaling.py` gather the statistics and apply the scales.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from hogwild.config.declarations import NETWORK, POLICY_MEANING
 from hogwild.config.settings import Real, Settings, Whole
 from hogwild.envs.spaces.observations import AS_IT_IS
 from hogwild.interfaces import Array, Blueprint, Context, Doubles, Floats, Task
-from hogwild.kernels import scaling
+from hogwild.kernels import outliers, scaling
 from hogwild.kernels.cells import falls_on
 from hogwild.kernels.moments import TINY
 from hogwild.kernels.q_learning import unscaled_mean
@@ -29,6 +29,10 @@ MOMENTS, REWARDS = "observation_moments", "reward_statistics"
 _VALUE_EVERY = 64  # Updates between two records of the values.
 _FINEST = 1e-6  # Of a column's mean. A smaller spread is float32's rounding.
 _GREATEST_GAIN = 1e30
+# A column is sparse if at most the first share of its values are not 0, and not at all from the second share on.
+_SPARSE, _DENSE = 0.01, 0.03
+_VARIED = 0.02  # The least variance of those values, over their mean square, at which they count as wholly varied.
+_RARE_WEIGHT = 0.8
 _TYPICAL_RETURN = 0.5  # Once scaled: the root mean square of the rewards, times the root of the horizon.
 _LARGEST_REWARD = 1.0
 _LONGEST_HORIZON = 1000
@@ -61,8 +65,23 @@ class NormalizingSettings(Settings):
         return self.observation_offsets
 
 
+def moment_rows(settings: Settings) -> int:
+    return outliers.NONZERO + (not settings.clip_observations)
+
+
+def new_history(settings: Settings, task: Task, is_fresh: bool) -> Doubles:
+    """Return the `history` of `kernels.outliers`. Only a worker that `is_fresh` has its first values still to come."""
+    watched = np.arange(task.features) if task.groups is None else np.flatnonzero(task.groups > AS_IT_IS)
+    width = task.features - watched[0] if len(watched) and not settings.clip_observations else 0
+    history = np.zeros((outliers.HISTORY_ROWS, width))
+    history[outliers.LAST] = np.nan
+    if not is_fresh:
+        history[[outliers.RUNS, outliers.SEEN]] = outliers.FIRST_RUNS + 1
+    return history
+
+
 def pool_moments(rows: Doubles) -> Doubles:
-    """Return each column's mean, variance and count over all the rows (Chan, Golub and LeVeque 1979)."""
+    """Return the moments of all the rows together (Chan, Golub and LeVeque 1979)."""
     counts, pooled = rows[:, 2, 0], np.zeros(rows.shape[1:])
     if total := sum(counts.tolist()):
         shares, means = counts / total, rows[:, 0]
@@ -71,7 +90,35 @@ def pool_moments(rows: Doubles) -> Doubles:
         pooled[0] = first + shares @ (means - first)
         pooled[1] = shares @ (rows[:, 1] + (means - pooled[0]) ** 2)
         pooled[2] = total
+        pooled[outliers.NONZERO :] = rows[:, outliers.NONZERO :].sum(0)
     return pooled
+
+
+def reweighted(moments: Doubles) -> Doubles:
+    """Return each column's mean, variance and count, with more weight on the rare values of a column that is mostly 0.
+
+    By the plain moments those values would all lie far out on one side, where a network cannot tell them apart. The
+    weight moves 0 off the centre, so a flag, whose rare values are all equal, gets none, and several columns share it.
+    """
+    plain = moments[: outliers.NONZERO]
+    if len(moments) == len(plain):
+        return plain
+    count, nonzero = moments[outliers.COUNT], moments[outliers.NONZERO]
+    sparse = np.flatnonzero((nonzero > 1) & (nonzero < _DENSE * count))
+    if not len(sparse):
+        return plain
+    mean, variance, count, nonzero = moments[:, sparse]
+    share = nonzero / count
+    rare_mean, rare_square = mean / share, (variance + mean**2) / share
+    varied = np.clip((1 - rare_mean**2 / np.maximum(rare_square, np.finfo(float).tiny)) / _VARIED, 0, 1)
+    need = varied * np.minimum((_DENSE - share) / (_DENSE - _SPARSE), 1)
+    added = (_RARE_WEIGHT - share) * need / max(1.0, need.sum()) / (1 - share)
+    # This is the mixture of all the values with the rare ones alone.
+    rare_variance, apart = np.maximum(rare_square - rare_mean**2, 0), rare_mean - mean
+    found = plain.copy()
+    found[outliers.MEAN, sparse] += added * apart
+    found[outliers.VARIANCE, sparse] = (1 - added) * (variance + added * apart**2) + added * rare_variance
+    return found
 
 
 def pool_rewards(rows: Doubles) -> Doubles:
@@ -97,7 +144,7 @@ class ObservationScaling:
             self._is_grouped = len(self._sizes) < len(groups)
 
     def __call__(self, moments: Doubles) -> Floats:
-        mean, variance, count = moments
+        mean, variance, count = reweighted(moments)
         if not self._by_kind:
             return np.array([mean, np.where(count, variance + TINY, 1) ** -0.5], np.float32)
         if self._is_grouped:
@@ -162,7 +209,7 @@ def with_statistics(plain: Blueprint, settings: Settings, task: Task) -> Bluepri
     """Add the statistics that the settings ask for. They belong to the policy, whose weights are in their units."""
     arrays, readout = {}, plain.readout
     if any(block.shape.standardized for block in plain.blocks.values()):
-        arrays[MOMENTS] = Array((settings.workers, 3, task.features), regroup=_regroup_moments)
+        arrays[MOMENTS] = Array((settings.workers, moment_rows(settings), task.features), regroup=_regroup_moments)
         readout = readout and dataclasses.replace(readout, moments=MOMENTS)
     if settings.scales_rewards and plain.blocks:
         arrays[REWARDS] = Array((settings.workers, STATISTICS), regroup=_regroup_rewards)

@@ -45,6 +45,7 @@ _MOMENTUM = Needs("the optimizer has momentum", lambda run: run.settings.optimiz
 _REPLAY = Needs("the algorithm replays", lambda run: any(name.startswith("replay") for name in run.blueprint.arrays))
 _NOT_STANDARDIZED = Needs("normalize_observations is false", lambda run: not run.settings.standardizes_by_kind)
 _STANDARDIZED = Needs("normalize_observations is true", lambda run: run.settings.standardizes)
+_TAIL = 3  # It is part of what a stored policy's weights mean.
 _STOCHASTIC = Needs("the algorithm is an actor-critic", lambda run: hasattr(run.settings, "entropy_bonus"))
 _FALLING_RATE = when("optimizer.schedule", "linear", "cosine")
 _REWARD_STATISTICS = Outdates("the statistics of the rewards", ("reward_statistics",))
@@ -449,6 +450,8 @@ class Settings(Section):
     """A stochastic policy has one distribution over all combinations of discrete actions, and not one for each part."""
     standardize_each_column: Annotated[bool, _STANDARDIZED, POLICY_MEANING] = False
     """Standardizing treats one-hot parts, pixels and constant numbers as it does any other number."""
+    clip_observations: Annotated[bool, _STANDARDIZED, POLICY_MEANING] = False
+    """Standardizing clips to ±10 deviations, and its statistics treat outliers and rare values as they do any other."""
     keep_wrappers: Annotated[bool, POLICY_MEANING] = False
     """Gymnasium's normalizing wrappers stay on, and `ClipAction` hides the actions' bounds. The saved policy then lacks
     the wrappers' statistics."""
@@ -462,6 +465,11 @@ class Settings(Section):
     def standardizes_by_kind(self) -> bool:
         """Whether that treats images and one-hot parts in their own ways, and leaves nothing for bounds to do."""
         return self.standardizes and not self.standardize_each_column
+
+    @property
+    def tail(self) -> int:
+        """The slope of the logarithm that standardized observations follow beyond ±10."""
+        return 0 if self.clip_observations else _TAIL
 
     @property
     def scales_rewards(self) -> bool:

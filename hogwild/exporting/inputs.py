@@ -10,11 +10,14 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from hogwild.components.normalization import ObservationScaling
+from hogwild.components.normalization import ObservationScaling, moment_rows
+from hogwild.config.settings import Settings
 from hogwild.envs.spaces import discrete_parts
 from hogwild.envs.spaces.observations import Layout
 from hogwild.interfaces import Task
 from hogwild.kernels.scaling import LIMIT
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def constant(module: nn.Module, name: str, values: Any) -> None:
@@ -69,13 +72,13 @@ class Encoder(nn.Module):
 
 
 class Standardizer(nn.Module):
-    moments: Tensor  # Each feature's mean, variance and count.
+    moments: Tensor  # As `kernels.outliers` has them.
     scaling: Tensor
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__()
-        self._scaling_of = ObservationScaling(task.groups)
-        self.register_buffer("moments", torch.zeros(3, task.features, dtype=torch.float64))
+        self._scaling_of, self._tail = ObservationScaling(task.groups), settings.tail
+        self.register_buffer("moments", torch.zeros(moment_rows(settings), task.features, dtype=torch.float64))
         constant(self, "scaling", np.zeros((2, task.features), np.float32))
         self.register_load_state_dict_post_hook(_refresh)  # type: ignore[no-untyped-call]
 
@@ -84,7 +87,11 @@ class Standardizer(nn.Module):
         self.scaling.copy_(torch.from_numpy(self._scaling_of(self.moments.cpu().numpy())))
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.scaling[0]) * self.scaling[1]).clamp(-LIMIT, LIMIT)
+        z = (x - self.scaling[0]) * self.scaling[1]
+        clipped = z.clamp(-LIMIT, LIMIT)
+        if not self._tail:
+            return clipped
+        return clipped + clipped * (self._tail / LIMIT) * (z.abs().clamp(LIMIT, _LARGEST) / LIMIT).log()
 
 
 def _refresh(standardizer: Standardizer, incompatible_keys: object) -> None:

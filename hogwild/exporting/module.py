@@ -72,7 +72,7 @@ class TorchPolicy(nn.Module):
 
         rule, tables = self._readout.rule, self._readout.embeddings
         self.encoder = Encoder(recipe.layout)
-        self.standardizer = Standardizer(recipe.task) if self._readout.moments else nn.Identity()
+        self.standardizer = Standardizer(recipe.settings, recipe.task) if self._readout.moments else nn.Identity()
         self.network: nn.Module = (
             rules.Table(seen, blueprint.arrays[first].shape)
             if rule == "table"

@@ -17,7 +17,7 @@ from hogwild.kernels.activations import LINEAR, RELU, through
 from hogwild.kernels.jit import Floats, Ints, helper, kernel
 from hogwild.kernels.matmul import NO_FLOOR, address, pair_rows, transpose
 from hogwild.kernels.patches import Span, patch_product
-from hogwild.kernels.scaling import LIMIT
+from hogwild.kernels.scaling import compress
 from hogwild.kernels.tile import LANES, floats_at, move, pair_across, pair_along, widest_vectors
 
 Bytes = NDArray[np.uint8]
@@ -28,16 +28,19 @@ PATCHES, PATCH_ROWS, WITHIN_PATCH, SUMS, BY_FILTERS, KERNEL_ROWS = range(6)
 HALVED = 6  # So many rows further on, the same offsets are counted in pairs.
 # The numbers in `shape`. SIZE is an image's, TALL and RUN are a patch's rows and the numbers in each, and STEP is how
 # far apart two neighbouring patches begin. LISTED counts the entries of WITHIN_PATCH, which may repeat some numbers.
-GROUP, SIZE, TALL, RUN, STEP, OUT_HEIGHT, OUT_WIDTH, FILTERS, ACTIVATION, LISTED = range(10)
+# TAIL is as `scaling` describes it.
+GROUP, SIZE, TALL, RUN, STEP, OUT_HEIGHT, OUT_WIDTH, FILTERS, ACTIVATION, LISTED, TAIL = range(11)
 PADDING = LANES  # After each row of a copy of the kernel, so that the rows do not all share a few sets of the cache.
 _PIECE = 1024  # So many floats of two images stay in the first cache between being scaled and being rounded.
-_ZERO, _LIMIT = np.float32(0), np.float32(LIMIT)
+_ZERO = np.float32(0)
 _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
 _NO_SPANS = ((_0, _0),) * 3
 
 
 @helper
-def _scale(image: NDArray[np.generic], scaling: Floats, gain: np.float32, start: int, size: int, place: int) -> None:
+def _scale(
+    image: NDArray[np.generic], scaling: Floats, tail: int, gain: np.float32, start: int, size: int, place: int
+) -> None:
     """Write so many of the image's numbers, from `start` on."""
     widest_vectors()
     values, out = image[start:], floats_at(place)
@@ -47,9 +50,10 @@ def _scale(image: NDArray[np.generic], scaling: Floats, gain: np.float32, start:
         return
     means, gains = scaling[0, start:], scaling[1, start:]
     for i in range(size):
-        value = (np.float32(values[i]) - means[i]) * gains[i]
-        value = _LIMIT if value > _LIMIT else value
-        out[i] = gain * (-_LIMIT if value < -_LIMIT else value)
+        out[i] = (np.float32(values[i]) - means[i]) * gains[i]
+    compress(place, size, tail)
+    for i in range(size if gain != 1 else 0):
+        out[i] *= gain
 
 
 @helper
@@ -57,6 +61,7 @@ def _images(
     x: Floats,
     frames: Bytes,
     scaling: Floats,
+    tail: int,
     gain: np.float32,
     first: int,
     count: int,
@@ -78,9 +83,9 @@ def _images(
             # Pieces are rounded at once, so they take turns in two places.
             place = images + 4 * (n * size if piece >= size else n % 2 * piece)
             if len(frames):
-                _scale(frames[first + n], scaling, gain, start, some, place)
+                _scale(frames[first + n], scaling, tail, gain, start, some, place)
             elif not ready:
-                _scale(x[first + n], scaling, gain, start, some, place)
+                _scale(x[first + n], scaling, tail, gain, start, some, place)
             if pairs is not None:
                 if not across:
                     pair_along(place, some, pairs + 2 * (n * size + start))
@@ -134,7 +139,7 @@ def forward_pass(
     bias, floor = address(weights) + 4 * filters * depth, _ZERO if shape[ACTIVATION] == RELU else NO_FLOOR
     for first in range(0, len(y), shape[GROUP]):
         count = min(shape[GROUP], len(y) - first)
-        images = _images(x, frames, scaling, gain, first, count, shape[SIZE], room, pairs, _0)
+        images = _images(x, frames, scaling, shape[TAIL], gain, first, count, shape[SIZE], room, pairs, _0)
         patches, out = tables[PATCHES, : count * pixels], address(y[first])
         ahead = _spans(x, frames, y, y, first + count, count)
         patch_product(images, patches, runs, run, _1, right, filters, out, outs, filters, bias, floor, ahead, pairs)
@@ -219,7 +224,8 @@ def backward_pass(
         count, delta = min(shape[GROUP], len(y) - first), address(dy[first])
         through(shape[ACTIVATION], address(y[first]), delta, count * outputs)
         _add_columns(delta, count * pixels, filters, address(spare[2]), bias)
-        left, right, images = _images(x, frames, scaling, gain, first, count, size, room, pairs, _1), delta, count
+        left = _images(x, frames, scaling, shape[TAIL], gain, first, count, size, room, pairs, _1)
+        right, images = delta, count
         if pairs is not None:  # This sum is over the images, so each is paired with the next.
             images, right = (count + 1) // 2, pairs + 2 * shape[GROUP] * size
             pair_rows(delta, outputs, count, outputs, right, outputs)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
-from hogwild.kernels.scaling import note_observation, note_reward
+from hogwild.kernels.outliers import note_observation
+from hogwild.kernels.scaling import note_reward
 
 # The rows of `flags`, which has a column for each environment.
 TERMINATED, TRUNCATED, VALID, LIVE, RESETTING = range(5)
@@ -23,7 +24,7 @@ def _is_finite(values: Floats) -> bool:
     return finite
 
 
-@kernel("matrix matrix matrix doubles boolean[:,::1] records doubles ints records doubles")
+@kernel("matrix matrix matrix doubles boolean[:,::1] records doubles ints records records doubles")
 def account(
     current: Floats,
     observation: Floats,
@@ -34,6 +35,7 @@ def account(
     shaping: Doubles,
     ended: Ints,
     moments: Doubles,
+    history: Doubles,
     rewards: Doubles,
 ) -> tuple[int, int, int]:
     """Move each live row on: `observation` gets `current`, and `current` gets `next_observation`.
@@ -41,8 +43,7 @@ def account(
     A reward is added to its episode's score, and then shaped in place. Returns how many rows are transitions, how
     many it listed in `ended`, and 0. If a number is not finite, the last is instead that row's number from 1.
 
-    Each transition also goes into the statistics that `scaling` describes, unless their arrays are empty. The third row
-    of `moments` begins with its count.
+    Each transition also goes into the statistics that `outliers` and `scaling` describe, unless their arrays are empty.
     """
     taken = count = 0
     for row in range(len(current)):
@@ -67,8 +68,7 @@ def account(
         shaped = max(-shaping[CLIP], min(shaping[CLIP], shaping[SCALE] * reward[row]))
         reward[row] = shaped - shaping[PENALTY] * flags[TERMINATED, row]
         if moments.size:
-            moments[2, 0] += 1
-            note_observation(moments, moments[2, 0], observation[row])
+            note_observation(moments, history, observation[row])
         if len(rewards):
             note_reward(rewards, reward[row], flags[TERMINATED, row])
     return taken, count, 0

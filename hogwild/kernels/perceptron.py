@@ -17,7 +17,7 @@ from hogwild.kernels.matmul import CACHED, NO_FLOOR, STREAMED_DEPTH, STREAMED_RO
 from hogwild.kernels.scaling import standardize_rows
 from hogwild.kernels.tile import NARROW, sum_rows
 
-INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION, ROUNDED = range(6)
+INPUTS, OUTPUTS, _MATRIX, _BIAS, _ACTIVATION, ROUNDED, _TAIL = range(7)
 _ZERO = np.float32(0)
 # Numba would compile a further copy of a helper for each literal 0 or 1 passed to it.
 _0, _1 = cast(int, np.int64(0)), cast(int, np.int64(1))
@@ -66,7 +66,7 @@ def forward_pass(
     if scaling.size and (inputs.shape != x.shape or scaling.shape[1] > x.shape[1]):
         raise ValueError("The network was not made to be standardized by that.")
     if scaling.size:
-        standardize_rows(scaling, x, inputs)
+        standardize_rows(scaling, layers[0, _TAIL], x, inputs)
     _forward(weights, layers, len(x), address(inputs) if scaling.size else address(x), hidden, address(y), pairs)
 
 

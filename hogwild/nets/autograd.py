@@ -87,7 +87,7 @@ class AutogradNetwork:
         self._gradients = {tensor: view for tensor, view in views.items() if tensor.requires_grad}  # The others'.
         self._seen = spec.trunk.inputs if spec.trunk else 0  # How many of the inputs are the trunk's.
         self._as_bytes = bool(spec.trunk and spec.trunk.image and spec.trunk.image.is_bytes and not spec.standardized)
-        self.scaling = np.zeros((2, 0), np.float32)
+        self.scaling, self._tail = np.zeros((2, 0), np.float32), spec.tail
 
     def predict(self, x: Floats) -> Floats:
         y: Floats = self.infer(x[None])[0]
@@ -136,7 +136,7 @@ class AutogradNetwork:
         self._place.refresh()
         if self.scaling.size:
             raw, x = np.ascontiguousarray(x, np.float32), np.empty(x.shape, np.float32)
-            standardize(self.scaling, raw, x)
+            standardize(self.scaling, self._tail, raw, x)
         rest = x[:, self._seen :]
         values = direct = self._place.send("direct", rest).requires_grad_() if rest.size else None
         if self._seen:

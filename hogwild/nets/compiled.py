@@ -41,9 +41,10 @@ def _implement(
             parts = weights[place], gradient[place], learns
             own = [i for i, number in enumerate(together) if number in rounded]
             if kind is Dense:
-                yield CompiledDense(cast(list[Dense], layers), *parts, own, spec.standardized and together[0] == 0)
-            elif own:
-                yield CompiledConvolution(cast(Convolution, layers[0]), *parts, rounded=True)
+                standardized = spec.standardized and together[0] == 0
+                yield CompiledDense(cast(list[Dense], layers), *parts, own, standardized, spec.tail)
+            elif kind is Convolution:
+                yield CompiledConvolution(cast(Convolution, layers[0]), *parts, bool(own), spec.tail)
             else:
                 yield KINDS[kind][0](layers[0], *parts)
 
@@ -53,7 +54,7 @@ class _Trunk:
 
     def __init__(self, spec: NetworkSpec, layers: Sequence[CompiledLayer]) -> None:
         self.scaling = EMPTY
-        self._layers = layers
+        self._layers, self._tail = layers, spec.tail
         self._seen, self._features = (spec.trunk.inputs, spec.trunk.features) if spec.trunk else (0, 0)
         self._further = spec.inputs - self._features
         self._buffer = Buffers()
@@ -87,7 +88,7 @@ class _Trunk:
         if (width := self.scaling.shape[1] - self._seen) > 0:
             scaling = self._buffer("scaling", 2, width)
             copy_columns(self.scaling, self._seen, scaling, 0, width)
-            standardize(scaling, further, further)
+            standardize(scaling, self._tail, further, further)
         return further
 
 

@@ -39,12 +39,12 @@ Pass = Callable[..., None]
 _DensePass = tuple[Floats, Floats, Floats, Floats, Pass, Pass]
 
 
-def table(layers: Sequence[Dense], rounded: Collection[int] = ()) -> Ints:
+def table(layers: Sequence[Dense], rounded: Collection[int] = (), tail: int = 0) -> Ints:
     """Return layers whose weights lie one after another, as the kernels read them."""
     rows, start = [], 0
     for number, layer in enumerate(layers):
         bias = start + layer.inputs * layer.outputs
-        rows.append((layer.inputs, layer.outputs, start, bias, ACTIVATIONS[layer.activation], number in rounded))
+        rows.append((layer.inputs, layer.outputs, start, bias, ACTIVATIONS[layer.activation], number in rounded, tail))
         start += weight_count(layer)
     return np.array(rows, np.int64)
 
@@ -80,11 +80,12 @@ class CompiledDense:
         learns: bool,
         rounded: Collection[int] = (),
         standardized: bool = False,
+        tail: int = 0,
     ) -> None:
         """The layers whose numbers are `rounded` learn with bfloat16 products."""
         self.scaling = EMPTY  # The network's, if the layers are `standardized`.
         self._weights, self._gradient, self._learns = weights, gradient, learns
-        self._table = table(layers, rounded)
+        self._table = table(layers, rounded, tail)
         self._inputs, self._outputs = layers[0].inputs, layers[-1].outputs
         self._hidden_widths = [layer.outputs for layer in layers[:-1]]
         self._standardized_width = self._inputs if standardized else 0
@@ -178,7 +179,7 @@ class CompiledStreams:
 
 
 @functools.cache
-def _geometry(layer: Convolution, rounded: bool) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _geometry(layer: Convolution, rounded: bool, tail: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the `shape` and the `places` that `kernels.convolution` takes."""
     (_, width, channels), (tall, wide) = layer.input_shape, layer.size
     out_height, out_width, filters = layer.output_shape
@@ -205,7 +206,7 @@ def _geometry(layer: Convolution, rounded: bool) -> tuple[NDArray[np.int64], NDA
     ):
         places[row, : offsets.size] = offsets.ravel()
     activation = ACTIVATIONS[layer.activation]
-    shape = group, layer.inputs, tall, run, step, out_height, out_width, filters, activation, within.size
+    shape = group, layer.inputs, tall, run, step, out_height, out_width, filters, activation, within.size, tail
     return np.array(shape, np.int64), np.concatenate([places, places // 2]) if rounded else places
 
 
@@ -213,11 +214,11 @@ class CompiledConvolution:
     """It reads its image from the start of each row, as floats or as bytes."""
 
     def __init__(
-        self, layer: Convolution, weights: Floats, gradient: Floats, learns: bool, rounded: bool = False
+        self, layer: Convolution, weights: Floats, gradient: Floats, learns: bool, rounded: bool = False, tail: int = 0
     ) -> None:
         self._layer, self._gradient = layer, gradient
         self.scaling = EMPTY  # The network's, for the layer that sees the observation.
-        shape, places = _geometry(layer, rounded)
+        shape, places = _geometry(layer, rounded, tail)
         self._fixed = weights, shape, places
         self._room = scratch(shape[convolution.GROUP] * layer.inputs)
         padded = layer.filters * max(8, shape[convolution.TALL] * (shape[convolution.RUN] + convolution.PADDING))

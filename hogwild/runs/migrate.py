@@ -52,7 +52,7 @@ _ABSENT: Plain = {
     "defaults": "auto",
     "precision": "float32",
     "anchor": False,
-    **dict.fromkeys(("joint_actions", "standardize_each_column", "keep_wrappers"), False),
+    **dict.fromkeys(("joint_actions", "standardize_each_column", "clip_observations", "keep_wrappers"), False),
     **dict.fromkeys(("optimizer.budget_share", "learning_starts_share", "replay.beta_share"), None),
 }
 _ABSENT_COUNTERS: Plain = {"resumes": 0, "restarts": 0, "logged": 0, "peak_memory": 0}
@@ -88,6 +88,8 @@ def _settings_of_format_1(
     """Return the settings and the record of their sources. Only the keys that the user has `given` are known."""
     settings = {key: value for key, value in old.items() if key not in ("edition", "adapted", "observation_offsets")}
     first_edition = old.get("edition", 1) == 1
+    if old.get("normalize_observations"):
+        settings["clip_observations"] = True
     if first_edition:
         # These three cannot be converted, since the weights that were learned under them mean something else.
         meanings = {"joint_actions": "entropy_bonus" in old, "keep_wrappers": True}

@@ -43,11 +43,11 @@ class VectorEnv(ABC):
         self._totals, self._ended = np.zeros((count, 2)), np.zeros(count, np.int64)
         shaping = np.array([settings.reward.scale, settings.reward.clip or math.inf, settings.reward.terminal_penalty])
         self._arrays = self.observation, before, after, reward, flags, self._totals, shaping, self._ended
-        self.gather(np.zeros((3, 0)), np.zeros(0))
+        self.gather(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0))
 
-    def gather(self, moments: Doubles, rewards: Doubles) -> None:
-        """Add every later transition to these statistics, as `kernels.scaling` has them. An empty one is skipped."""
-        self._accounts = *self._arrays, moments, rewards
+    def gather(self, moments: Doubles, history: Doubles, rewards: Doubles) -> None:
+        """Add every later transition to these statistics, as `episodes.account` takes them. An empty one is skipped."""
+        self._accounts = *self._arrays, moments, history, rewards
 
     def __len__(self) -> int:
         return len(self.live)

@@ -14,7 +14,7 @@ import numpy as np
 
 from hogwild import algorithms
 from hogwild.components.anchor import START_MOMENTS
-from hogwild.components.normalization import MOMENTS, pool_moments
+from hogwild.components.normalization import MOMENTS, pool_moments, reweighted
 from hogwild.config import layers, sources
 from hogwild.config.declarations import INHERITED, Trait, keys, keys_with
 from hogwild.envs.making import factory
@@ -164,8 +164,8 @@ def fill(arrays: Arrays, new: Recipe, gathered: Arrays | None = None) -> None:
         new.fill(name, saved, arrays[name])
     if START_MOMENTS in blueprint.arrays:
         moments = arrays[f"arrays/{MOMENTS}"]
-        arrays[f"arrays/{START_MOMENTS}"][:] = pool_moments(moments)
-        moments[:, 2] *= max(1, _FEWEST_COUNTED / max(1, moments[:, 2, 0].sum()))
+        arrays[f"arrays/{START_MOMENTS}"][:] = reweighted(pool_moments(moments))
+        moments[:, 2:] *= max(1, _FEWEST_COUNTED / max(1, moments[:, 2, 0].sum()))
     for name, block in blueprint.blocks.items():
         if block.copy_of:
             arrays[f"weights/{name}"][:] = arrays[f"weights/{block.copy_of}"]

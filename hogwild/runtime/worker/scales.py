@@ -29,15 +29,17 @@ class Scales:
         features = 0 if self._shared_moments is None else plan.task.features
         self.observations = np.zeros((2, features), np.float32)
         self.rewards = normalization.reward_scaling(plan.settings.gamma, self._shared_rewards is not None)
-        self._moments = np.zeros((3, features))
+        self._moments = np.zeros((normalization.moment_rows(plan.settings), features))
+        self._history = np.zeros((0, 0))
         if worker is not None and self._shared_moments is not None:
             self._moments[:] = self._shared_moments[worker]
+            self._history = normalization.new_history(plan.settings, plan.task, is_fresh=not self._moments[2].any())
         if worker is not None and self._shared_rewards is not None:
             self.rewards[:STATISTICS] = self._shared_rewards[worker]
         self.refresh()
 
     def gather_from(self, env: VectorEnv) -> None:
-        env.gather(self._moments, self.rewards[:0] if self._shared_rewards is None else self.rewards)
+        env.gather(self._moments, self._history, self.rewards[:0] if self._shared_rewards is None else self.rewards)
 
     def advance(self, steps: int) -> None:
         if steps >= self._due:
