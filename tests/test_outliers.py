@@ -140,6 +140,6 @@ def test_stored_policy_still_clips_and_so_does_a_run_that_starts_from_it(train, 
     for path in (stored, train(init_from=stored, steps=1, eval={"episodes": 2}).path):
         state = last_state(path)
         recipe = Recipe.from_plain(state.about)
-        network = recipe.frozen(state.arrays).network(recipe.blueprint.policy[0])
+        network = recipe.frozen(state.arrays)[recipe.blueprint.policy[0]]
         far, further = (network.predict(np.full(recipe.task.features, x, np.float32)).copy() for x in (1e15, 1e20))
         np.testing.assert_array_equal(far, further)
