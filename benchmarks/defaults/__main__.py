@@ -24,7 +24,10 @@ from hogwild.runtime.plan import machine
 
 PASS = 0.9  # Of the way from a random policy's score to the best.
 REFERENCES = {"random": trainers.random, "best": trainers.best}
-PEERS = {"sb3": functools.partial(trainers.sb3, on_policy=False), "sb3-ppo": functools.partial(trainers.sb3, on_policy=True)}
+PEERS = {
+    "sb3": functools.partial(trainers.sb3, on_policy=False),
+    "sb3-ppo": functools.partial(trainers.sb3, on_policy=True),
+}
 TRAINERS = {"hogwild": trainers.ours, **PEERS}
 LOG = Path(__file__).with_name("runs.jsonl")
 Key = tuple[str, str, int]  # The task, the trainer and the seed.

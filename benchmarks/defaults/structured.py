@@ -51,7 +51,9 @@ class JobShop(Problem):
 
     def begin(self) -> None:
         random, count = self.np_random, self.MACHINES
-        drawn = ((random.permutation(count).tolist(), random.integers(1, 100, count).tolist()) for _ in range(self.JOBS))
+        drawn = (
+            (random.permutation(count).tolist(), random.integers(1, 100, count).tolist()) for _ in range(self.JOBS)
+        )
         self.jobs = [list(zip(*each, strict=True)) for each in drawn]  # The tasks left, as (machine, time).
         self.job_free, self.machine_free = [0] * self.JOBS, [0] * count
         self.left = [sum(time for _, time in job) for job in self.jobs]

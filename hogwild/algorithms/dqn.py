@@ -42,17 +42,25 @@ class DQNSettings(ReplayQSettings):
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
-        return target | {
-            "network.hidden": [128, 128],
-            "precision": "auto",
-            "dueling": True,
-            "batch_size": 128,
-            "update_every": 4,
-            "n_step": 2,
-            "action_gap": 0.7,
-            "exploration.end": 0.01,
-            "exploration.over": 10_000,
-        }
+        l1 = {} if self.optimizer.name == "sgd" else {"optimizer.input_l1": 0.02}  # SGD's steps are far smaller.
+        return (
+            target
+            | l1
+            | {
+                "network.hidden": [128, 128],
+                "precision": "auto",
+                "dueling": True,
+                "batch_size": 128,
+                "update_every": 4,
+                "n_step": 2,
+                "action_gap": 0.7,
+                "exploration.end": 0.01,
+                "exploration.over": 10_000,
+            }
+        )
+
+    def defaults_for_images(self) -> dict[str, Any]:
+        return {"dueling": True, "n_step": 1, "action_gap": 0.9, "exploration.end": 0.01}
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
         return self.falling_rate()

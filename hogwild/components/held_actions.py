@@ -45,7 +45,9 @@ class HeldActions:
 
     def advance(self, progress: Progress, warms_up: bool) -> None:
         settings, used = self._settings, self._context.budget_used()
-        self._share = settings.share * (1 - schedule_progress(progress.steps, settings.over, used, settings.budget_share))
+        self._share = settings.share * (
+            1 - schedule_progress(progress.steps, settings.over, used, settings.budget_share)
+        )
         self._share = 1.0 if warms_up and self._share else self._share
         self._lasts[()] = self._share > 0
 

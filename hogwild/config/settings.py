@@ -50,6 +50,7 @@ _MOMENTUM = Needs("the optimizer has momentum", lambda run: run.settings.optimiz
 _REPLAY = Needs("the algorithm replays", lambda run: any(name.startswith("replay") for name in run.blueprint.arrays))
 _NOT_STANDARDIZED = Needs("normalize_observations is false", lambda run: not run.settings.standardizes_by_kind)
 _STANDARDIZED = Needs("normalize_observations is true", lambda run: run.settings.standardizes)
+_TAIL = 3  # It is part of what a stored policy's weights mean.
 _STOCHASTIC = Needs("the algorithm is an actor-critic", lambda run: hasattr(run.settings, "entropy_bonus"))
 _FALLING_RATE = when("optimizer.schedule", "linear", "cosine")
 _REWARD_STATISTICS = Outdates("the statistics of the rewards", ("reward_statistics",))
@@ -238,6 +239,9 @@ class OptimizerSettings(Section):
     """This is added to the root of the gradient's mean square."""
     clip_norm: Annotated[Positive | None, NETWORK] = None
     """Each network's gradient is clipped at this norm."""
+    input_l1: Annotated[NonNegative, NETWORK] = 0.0
+    """Each step moves the first dense layer's weights toward 0 by this share of the learning rate, so that the network
+    [ignores inputs that tell it nothing](algorithms.md#noise)."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """The learning rate is `constant`, or falls on a `linear` or a `cosine` curve."""
     final_fraction: Annotated[Fraction, _FALLING_RATE] = 0.0
@@ -457,6 +461,8 @@ class Settings(Section):
     """A stochastic policy has one distribution over all combinations of discrete actions, and not one for each part."""
     standardize_each_column: Annotated[bool, _STANDARDIZED, POLICY_MEANING] = False
     """Standardizing treats one-hot parts, pixels and constant numbers as it does any other number."""
+    clip_observations: Annotated[bool, _STANDARDIZED, POLICY_MEANING] = False
+    """Standardizing clips to ±10 deviations, and its statistics treat outliers and rare values as they do any other."""
     keep_wrappers: Annotated[bool, POLICY_MEANING] = False
     """Gymnasium's normalizing wrappers stay on, and `ClipAction` hides the actions' bounds. The saved policy then lacks
     the wrappers' statistics."""
@@ -470,6 +476,11 @@ class Settings(Section):
     def standardizes_by_kind(self) -> bool:
         """Whether that treats images and one-hot parts in their own ways, and leaves nothing for bounds to do."""
         return self.standardizes and not self.standardize_each_column
+
+    @property
+    def tail(self) -> int:
+        """The slope of the logarithm that standardized observations follow beyond ±10."""
+        return 0 if self.clip_observations else _TAIL
 
     @property
     def scales_rewards(self) -> bool:
@@ -519,6 +530,10 @@ class Settings(Section):
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         """Return the values for a perceptron on a task that has no preset, given whether its actions are continuous."""
+        return {}
+
+    def defaults_for_images(self) -> dict[str, Any]:
+        """Return the values for a network with convolutions, on a task that has no preset."""
         return {}
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:

@@ -9,23 +9,39 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from hogwild import algorithms
 from hogwild.components import advice
 from hogwild.components.normalization import NormalizingSettings
+from hogwild.config import layers
+from hogwild.config.declarations import keys
 from hogwild.config.settings import Settings
 from hogwild.envs.spaces import is_bounded
 from hogwild.envs.spaces.actions import continuous_part
+from hogwild.evaluation import remedies
 from hogwild.evaluation.scores import spelled
+from hogwild.evaluation.trends import Trend, difference_error
 from hogwild.interfaces import Doubles
 from hogwild.runs.recipe import Recipe
 
 _EXCESS = 10  # How many times too large a value is before it counts as exploded.
-_FIRST_EPISODES, _FEWEST_EPISODES = 20, 5
+# The episodes that stand for random play are those of the first steps, or else the first few.
+_RANDOM_STEPS, _FIRST_EPISODES, _FEWEST_EPISODES = 1000, 20, 5
+_NEARLY_NOTHING = 0.02  # Of what random play costs.
+_CLEARLY_MORE = 0.1  # Of the range of the training scores.
+_LAST_STRETCH, _BRISK = 1 / 6, 0.1  # A gain in that share of the steps, of this share of all that was gained.
 
 
 def diagnose(
-    recipe: Recipe, summary: Mapping[str, Any], episodes: Mapping[str, Doubles], metrics: Sequence[Mapping[str, Any]]
+    recipe: Recipe,
+    summary: Mapping[str, Any],
+    episodes: Mapping[str, Doubles],
+    metrics: Sequence[Mapping[str, Any]],
+    attempt: Doubles | None = None,
 ) -> list[str]:
-    """Return a sentence or two for each sign of trouble in a run that has used up its budget."""
+    """Return a sentence or two for each sign of trouble in a run that has used up its budget.
+
+    If it has made several attempts, `attempt` has the saved one's episodes, as rows of (steps, score, length).
+    """
     settings, evaluation = recipe.settings, summary["evaluation"]
     if summary["status"] != "finished" or not evaluation:
         return []
@@ -34,12 +50,14 @@ def diagnose(
     if not summary["updates"]:
         cure = " or a lower learning_starts" if hasattr(settings, "learning_starts") else ""
         return [f"The run ended before its first update, so the policy is untrained. Try a larger budget{cure}."]
-    findings = (
-        _cut_off(episodes["score"], evaluation),
-        _exploded_values(recipe, episodes, metrics),
-        _stuck_actions(recipe, evaluation),
-        _no_gain(recipe, episodes["score"], summary["episodes"], evaluation),
-    )
+    own = np.column_stack([episodes[key] for key in ("env_steps", "score", "length")]) if attempt is None else attempt
+    findings = [_cut_off(episodes["score"], evaluation), _exploded_values(recipe, episodes, metrics)]
+    findings.append(_stuck_actions(recipe, evaluation))
+    if not (settings.init_from or evaluation.get("task_changed")) and (first := _random_play(episodes)) is not None:
+        seen = _one_score(episodes, summary["episodes"], evaluation) or _no_gain(first, own, evaluation)
+        seen = None if _ends_sooner(episodes) else seen
+        seen = seen or _idles(first, evaluation) or _settled_for_less(episodes["score"], evaluation)
+        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else _still_rising(own))
     return [finding for finding in findings if finding]
 
 
@@ -94,45 +112,105 @@ def _exploded_values(
 
 
 def _stuck_actions(recipe: Recipe, evaluation: Mapping[str, Any]) -> str | None:
+    """One discrete action may well be the best there is, so only continuous ones count."""
     action, space = evaluation.get("only_action"), recipe.task.action_space
-    if action is None:
+    if action is None or not isinstance(space, Box):
         return None
-    what = "the same action"
-    if isinstance(space, Box):
-        margin = 0.01 * (space.high.astype(np.float64) - space.low).ravel()
-        gaps = np.minimum(action - space.low.ravel(), space.high.ravel() - action)
-        if not (np.isfinite(margin) & (gaps <= margin)).all():
-            return None
-        what = f"the action [{', '.join(map(spelled, action))}], at its bounds,"
-    settings = recipe.settings
+    margin = 0.01 * (space.high.astype(np.float64) - space.low).ravel()
+    gaps = np.minimum(action - space.low.ravel(), space.high.ravel() - action)
+    if not (np.isfinite(margin) & (gaps <= margin)).all():
+        return None
     return (
-        f"The saved policy took {what} at every step of its evaluation. That is seldom the best there is. "
-        + _to_try(recipe, "more --steps", _lower_rate(settings))
+        f"The saved policy took the action [{', '.join(map(spelled, action))}], at its bounds, at every step of its "
+        "evaluation. That is seldom the best there is. " + _to_try(recipe, "more --steps", _lower_rate(recipe.settings))
     )
 
 
-def _no_gain(recipe: Recipe, scores: Doubles, episodes: int, evaluation: Mapping[str, Any]) -> str | None:
-    settings, first = recipe.settings, scores[: min(_FIRST_EPISODES, len(scores) // 2)]
-    if settings.init_from or evaluation.get("task_changed") or len(first) < _FEWEST_EPISODES:
+def _random_play(episodes: Mapping[str, Doubles]) -> Doubles | None:
+    scores = episodes["score"]
+    few = min(_FIRST_EPISODES, max(_FEWEST_EPISODES, len(scores) // 10))
+    count = min(max(few, int(np.sum(episodes["env_steps"] <= _RANDOM_STEPS))), len(scores) // 2)
+    return scores[:count] if count >= _FEWEST_EPISODES else None
+
+
+def _ends_sooner(episodes: Mapping[str, Doubles]) -> bool:
+    """In a maze every episode earns the same in the end, and the discount teaches the policy to be quick."""
+    scores, lengths = episodes["score"], episodes["length"]
+    first, latest = lengths[:_FEWEST_EPISODES], lengths[-_FIRST_EPISODES:]
+    return bool(0 < scores.min() == scores.max() and 2 * np.median(latest) < first.mean())
+
+
+def _one_score(episodes: Mapping[str, Doubles], count: int, evaluation: Mapping[str, Any]) -> str | None:
+    scores = episodes["score"]
+    if not scores.min() == scores.max() == evaluation["min"] == evaluation["max"]:
         return None
-    if scores.min() == scores.max() == evaluation["min"] == evaluation["max"]:
-        which = "Every episode" if len(scores) == episodes else f"Each of a sample of {len(scores):,} episodes"
-        return (
-            f"{which} scored {spelled(scores[0])}, so nothing told good actions from bad. Check that the reward "
-            "depends on the actions. If it is only rare, try more --steps, or a reward for progress toward it."
-        )
+    which = "Every episode" if len(scores) == count else f"Each of a sample of {len(scores):,} episodes"
+    return (
+        f"{which} scored {spelled(scores[0])}, so nothing told good actions from bad. Check that the reward depends on "
+        "the actions."
+    )
+
+
+def _no_gain(first: Doubles, own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+    """Where scores are noisy, the many episodes of training can show a gain that the evaluation is too short for."""
     error = math.sqrt(first.var(ddof=1) / len(first) + evaluation["std"] ** 2 / evaluation["episodes"])
-    if evaluation["mean"] > first.mean() + error:
+    gain, latest = evaluation["mean"] - first.mean(), own[len(own) * 2 // 3 :, 1]
+    is_worse = gain < -2 * error
+    has_gained = len(latest) > 1 and latest.mean() > first.mean() + 3 * difference_error(first, latest)
+    if gain > 2 * error or (has_gained and error and not is_worse):
         return None
-    others = [f"--algo {name}" for name in advice.suitable(recipe.action_space) if name != settings.algo][:1]
+    return (
+        f"The saved policy's {spelled(evaluation['mean'])} is {'worse' if is_worse else 'not clearly better'} than the "
+        f"{spelled(first.mean())} of the first {len(first):,} training episodes."
+    )
+
+
+def _idles(first: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+    is_still = evaluation.get("only_action") is not None or evaluation["min"] == evaluation["max"]
+    if not (is_still and abs(evaluation["mean"]) < -_NEARLY_NOTHING * first.mean()):
+        return None
+    return (
+        f"The saved policy scores {spelled(evaluation['mean'])}: it has learned to avoid costs, and earns nothing. If "
+        "there is a reward to earn, it has missed it."
+    )
+
+
+def _settled_for_less(scores: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+    """If a policy always gets the same score, a higher one was no luck."""
+    if evaluation["episodes"] < _FIRST_EPISODES or evaluation["min"] < evaluation["max"]:
+        return None
+    if scores.max() <= evaluation["mean"] + _CLEARLY_MORE * np.ptp(scores):
+        return None
+    return (
+        f"The saved policy always scores {spelled(evaluation['mean'])}, but training reached {spelled(scores.max())}."
+    )
+
+
+def _still_rising(own: Doubles) -> str | None:
+    trend = Trend.of(own, own[-1, 0], _LAST_STRETCH) if len(own) else None
+    if not (trend and trend.is_rising(errors=2, of_all=_BRISK)):
+        return None
+    return (
+        f"The training scores were still rising at the end, from {spelled(trend.before.mean())} to "
+        f"{spelled(trend.latest.mean())}. Resume the run with more --steps."
+    )
+
+
+def _advice(recipe: Recipe, summary: Mapping[str, Any], own: Doubles) -> str:
+    """Name the remedies that the run has not tried, as flags. One that this algorithm lacks names one that has it."""
+    settings, steps = recipe.settings, ["more --steps"]
     box = continuous_part(recipe.action_space)
     if box is not None and not is_bounded(box):
-        others.insert(0, "finite bounds for the actions, since without them the policy explores only about ±1")
-    memory = ["--set frame_stack=4 if one observation does not show enough"]
-    if settings.frame_stack > 1 or settings.relabels_goals:
-        memory = []
-    how = "worse" if evaluation["mean"] < first.mean() - 2 * error else "not clearly better"
-    return (
-        f"The saved policy's {spelled(evaluation['mean'])} is {how} than the {spelled(first.mean())} of "
-        f"the first {len(first)} training episodes. " + _to_try(recipe, "more --steps", *others, *memory)
-    )
+        steps.append("finite bounds for the actions, since without them the policy explores only about ±1")
+    tried, usual = {each["remedy"] for each in summary.get("attempts", ())}, advice.suitable(recipe.action_space)[0]
+    now = layers.flat(settings.as_plain())
+    for remedy in remedies.likeliest(own):
+        changes = {"algo": usual} | remedies.settings_of(remedy, box is not None)
+        kind: Any = algorithms.find(algo := changes.pop("algo")).settings_class
+        is_in_use = all(now.get(key) == value for key, value in changes.items())
+        if not (remedy in tried or is_in_use) and changes.keys() <= set(keys(kind)):
+            flags = [f"--algo {algo}"] * (algo != settings.algo) + [
+                f"--set {key}={new}" for key, new in changes.items()
+            ]
+            steps.append(f"{remedy} ({' '.join(flags)})")
+    return _to_try(recipe, *steps)

@@ -14,7 +14,7 @@ from hogwild.kernels.tile import widest_vectors
 
 KINDS = {"sgd": 0, "rmsprop": 1, "adam": 2}
 _RMSPROP, _ADAM = KINDS["rmsprop"], KINDS["adam"]
-KIND, LR, CLIP_NORM, MOMENTUM, DECAY, EPS, LOOK_AHEAD, WARM_UP = range(8)  # The numbers in `rules`.
+KIND, LR, CLIP_NORM, MOMENTUM, DECAY, EPS, LOOK_AHEAD, WARM_UP, L1, INPUT_WEIGHTS = range(10)  # The numbers in `rules`.
 _DIVERGED = (
     "A gradient is not finite, so it was kept from the shared weights. Learning has diverged: "
     "lower optimizer.lr, set optimizer.clip_norm, or scale the rewards with reward.scale."
@@ -100,6 +100,15 @@ def _adam(
         weights[i] -= size * foreseen / (np.sqrt(square) * correction + eps)
 
 
+@helper
+def _shrink(weights: Floats, amount: np.float32) -> None:
+    """Move each weight so far toward 0, and not past it."""
+    widest_vectors()
+    for i in range(weights.size):
+        weight = weights[i]
+        weights[i] = weight - amount if weight > amount else weight + amount if weight < -amount else _ZERO
+
+
 @kernel("int_cell")
 def count_step(own_steps: Ints) -> int:
     own_steps[()] += 1
@@ -128,6 +137,8 @@ def step(
         _rmsprop(weights, gradient, scale, lr, state[0], rules[DECAY], eps)
     else:
         _sgd(weights, gradient, scale, lr, state[0], np.float32(rules[MOMENTUM]), ahead)
+    if rules[L1]:
+        _shrink(weights[: int(rules[INPUT_WEIGHTS])], np.float32(lr * rules[L1]))
     return int(add(version, 1)) + 1
 
 

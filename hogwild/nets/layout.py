@@ -35,6 +35,11 @@ def size(spec: NetworkSpec) -> int:
     return sum(map(weight_count, spec.layers))
 
 
+def input_weights(spec: NetworkSpec) -> int:
+    """Return the size of the matrix with which a block begins: that of the first layer after any trunk."""
+    return math.prod(spec.layers[len(spec.trunk_layers)].tensors[0])
+
+
 def split(spec: NetworkSpec, block: Flat) -> list[list[Flat]]:
     """Return the tensors of each of `spec.layers`, as views of an array or a torch tensor."""
     return [

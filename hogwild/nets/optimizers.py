@@ -34,9 +34,15 @@ class Optimizer:
     """Steps `weights` with one learner's part of `state`, which has the shape that `state_shape` gives."""
 
     def __init__(
-        self, settings: OptimizerSettings, weights: Floats, state: Floats, learner: int, version: Ints | None = None
+        self,
+        settings: OptimizerSettings,
+        weights: Floats,
+        state: Floats,
+        learner: int,
+        version: Ints | None = None,
+        input_weights: int = 0,
     ) -> None:
-        """`version` is the cell that counts all the learners' steps."""
+        """`version` is the cell that counts all the learners' steps. `input_l1` is for the first `input_weights`."""
         self._settings = settings
         self._weights = weights
         self._state = state[learner % len(state)]
@@ -47,7 +53,7 @@ class Optimizer:
         clip_norm = settings.clip_norm or math.inf
         ahead = settings.look_ahead if momentum else 0.0
         rules = KINDS[settings.name], settings.lr, clip_norm, momentum, decay, settings.eps, ahead, settings.warm_up
-        self._rules = np.array(rules, np.float64)
+        self._rules = np.array((*rules, settings.input_l1, input_weights), np.float64)
 
     @property
     def lr(self) -> float:

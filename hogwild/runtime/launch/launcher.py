@@ -32,7 +32,7 @@ from hogwild.runtime.monitor.display import say
 from hogwild.runtime.monitor.scores import WINDOW, ScoreCollector
 from hogwild.runtime.plan import explaining, limits, warm_start
 from hogwild.runtime.plan.plan import Plan
-from hogwild.runtime.shared import state
+from hogwild.runtime.shared import samples, state
 from hogwild.runtime.shared.arena import SCORES, Arena, Flag
 
 
@@ -243,7 +243,8 @@ def _finish(
         if info := episode_info.means(logs.recent_infos(folder, WINDOW)):
             summary["info"] = info
         metrics = [line for line in logs.last_metrics(folder) if line.get("attempt", 1) == (folder.attempt or 1)]
-        summary["diagnosis"] = diagnosis.diagnose(arena.plan, summary, episodes, metrics)
+        own = samples.Sample(arena.arrays, samples.EPISODES).rows() if arena.plan.attempts.made else None
+        summary["diagnosis"] = diagnosis.diagnose(arena.plan, summary, episodes, metrics, own)
     with trying():
         write_atomically(folder.curve, curve.draw(episodes, summary))
     with trying():

@@ -1,4 +1,4 @@
-"""Moving a run from one attempt to the next. `plan/remedies.py` decides when, and to which.
+"""Moving a run from one attempt to the next. `plan/stalls.py` decides when, and to which.
 
 The newest state lists all the attempts, so saving the next attempt's first state is what makes a switch. A run that
 is killed before that resumes the attempt that it was leaving.
@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from hogwild.config import layers
 from hogwild.config.prototypes import Prototype
 from hogwild.envs.spaces import actions
 from hogwild.errors import InputError
@@ -21,10 +20,10 @@ from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder, write_atomically
 from hogwild.runtime.launch import changes
 from hogwild.runtime.monitor.display import say
-from hogwild.runtime.plan import remedies, replanning, unused
+from hogwild.runtime.plan import replanning, stalls, unused
 from hogwild.runtime.plan.attempts import Attempt, Attempts, Score, leader
 from hogwild.runtime.plan.plan import Plan
-from hogwild.runtime.plan.remedies import Begin, Evidence, GoBack, Situation
+from hogwild.runtime.plan.stalls import Begin, Evidence, GoBack, Situation
 from hogwild.runtime.shared import samples, state
 from hogwild.runtime.shared.arena import Arena, Flag
 from hogwild.runtime.shared.samples import Sample
@@ -39,19 +38,10 @@ class Next(NamedTuple):
     message: str | None
 
 
-def _evidence(plan: Plan, attempt: Attempt, settings: Mapping[str, Any], arrays: checkpoints.Arrays) -> Evidence:
-    episodes = Sample(arrays, samples.EPISODES)
-    return Evidence(
-        attempt.remedy,
-        layers.flat(settings),
-        attempt.spent.steps,
-        attempt.spent.share(plan.settings),
-        episodes.rows(),
-        episodes.count,
-        episodes.score_range,
-        Sample(arrays, samples.SCREENINGS).rows(),
-        attempt.best,
-    )
+def _evidence(plan: Plan, attempt: Attempt, arrays: checkpoints.Arrays) -> Evidence:
+    episodes, screenings = (Sample(arrays, name).rows() for name in (samples.EPISODES, samples.SCREENINGS))
+    share = attempt.spent.share(plan.settings)
+    return Evidence(attempt.remedy, attempt.spent.steps, share, episodes, screenings, attempt.best)
 
 
 class Switcher:
@@ -66,7 +56,7 @@ class Switcher:
         self._parked: dict[int, Evidence] = {}
 
     def _checks_passed(self) -> int:
-        return math.floor(self._arena.spent().share(self._plan.settings) * remedies.CHECKS + 1e-9)
+        return math.floor(self._arena.spent().share(self._plan.settings) * stalls.CHECKS + 1e-9)
 
     @property
     def _is_solved(self) -> bool:
@@ -78,7 +68,7 @@ class Switcher:
         if not self._is_on or flags[Flag.STOP] or self._is_solved or (passed := self._checks_passed()) <= self._checks:
             return
         self._checks = passed
-        if passed < remedies.CHECKS and self._decide():
+        if passed < stalls.CHECKS and self._decide():
             self._asked_to_leave = True
             flags[Flag.LEAVING] = flags[Flag.STOP] = 1
 
@@ -91,20 +81,20 @@ class Switcher:
         known = []
         for index, attempt in enumerate(attempts.made):
             if index == attempts.active:
-                known.append(_evidence(plan, attempt, plan.settings.as_plain(), self._arena.arrays))
+                known.append(_evidence(plan, attempt, self._arena.arrays))
                 continue
             if index not in self._parked:
-                parked = Checkpoint({}, {"settings": {"algo": attempt.algo}})
+                parked = Checkpoint({}, {})
                 with contextlib.suppress(InputError):
                     parked = checkpoints.read_parked(self._folder.of_attempt(index + 1))
-                self._parked[index] = _evidence(plan, attempt, parked.about["settings"], parked.arrays)
+                self._parked[index] = _evidence(plan, attempt, parked.arrays)
             known.append(self._parked[index])
         used, continuous = self._arena.spent().share(plan.settings), not actions.action_parts(plan.action_space)
-        return Situation(known, attempts.active, used, continuous, plan.settings.target_score, frozenset(self._skipped))
+        return Situation(known, attempts.active, used, continuous, frozenset(self._skipped))
 
     def _decide(self) -> Begin | GoBack | None:
         """Return the first answer that is not known to be of no use."""
-        while (answer := remedies.decide(self._situation())) and _name(answer) not in self._skipped:
+        while (answer := stalls.decide(self._situation())) and _name(answer) not in self._skipped:
             if isinstance(answer, GoBack):
                 return answer if answer.to != self._plan.attempts.active else None
             with self._skipping(answer):

@@ -211,25 +211,28 @@ def _normalization(facts: Facts, draft: Draft) -> Chosen:
 
 
 def _takes_general_defaults(facts: Facts, draft: Draft) -> bool:
-    """They were tuned for perceptrons. With convolutions, the algorithms keep their plain defaults."""
-    network = draft.settings.network
-    if (
-        sources.presets_in(draft.values)
-        or _tuned(facts.request, draft.settings)
-        or network.convolutions
-        or network.module
-    ):
+    """With the user's own module, the algorithms keep their plain defaults."""
+    if sources.presets_in(draft.values) or _tuned(facts.request, draft.settings) or draft.settings.network.module:
         return False
     return facts.learns_a_network(draft.settings)
 
 
 def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
-    return draft.settings.general_defaults(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
+    if not _takes_general_defaults(facts, draft):
+        return {}
+    settings = draft.settings
+    if settings.network.convolutions:
+        return settings.defaults_for_images()
+    return settings.general_defaults(facts.is_continuous)
 
 
 def _general_schedules(facts: Facts, draft: Draft) -> Chosen:
     settings = facts.attempts.elsewhere.taken_from(draft.settings)
-    return settings.general_schedules(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
+    if not _takes_general_defaults(facts, draft) or (
+        settings.network.convolutions and not settings.defaults_for_images()
+    ):
+        return {}
+    return settings.general_schedules(facts.is_continuous)
 
 
 def _budget(facts: Facts, draft: Draft) -> Chosen:

@@ -12,7 +12,7 @@ from hogwild.interfaces import Doubles
 
 EPISODES, SCREENINGS = "samples/episodes", "samples/screenings"
 _ROOM = 2048
-SHAPE = 1 + _ROOM, 3  # The first row has the count of rows that were offered, and their lowest and highest score.
+SHAPE = 1 + _ROOM, 3  # The first row has the count of rows that were offered.
 
 
 def _stride(count: int) -> int:
@@ -32,10 +32,6 @@ class Sample:
     def count(self) -> int:
         return 0 if self._cells is None else int(self._cells[0, 0])
 
-    @property
-    def score_range(self) -> tuple[float, float] | None:
-        return (float(self._cells[0, 1]), float(self._cells[0, 2])) if self._cells is not None and self.count else None
-
     def rows(self) -> Doubles:
         """Return a copy in the order of the steps, which a writer in mid-move could otherwise upset."""
         if self._cells is None:
@@ -54,5 +50,4 @@ class Sample:
             self._cells[1 : 1 + kept] = self._cells[1 :: new // old][:kept].copy()
         taken = rows[-before % new :: new]
         self._cells[1 + kept : 1 + kept + len(taken)] = taken
-        extremes = rows[:, 1].min(), rows[:, 1].max(), *(self.score_range or ())
-        self._cells[0] = after, min(extremes), max(extremes)
+        self._cells[0, 0] = after

@@ -18,7 +18,7 @@ from hogwild.kernels.cells import assign
 from hogwild.kernels.optimizers import blend, count_step
 from hogwild.kernels.staleness import DROPPED, NUMBER, PULLED, PULLS
 from hogwild.nets.backends import make_network, private_block
-from hogwild.nets.layout import aligned
+from hogwild.nets.layout import aligned, input_weights
 from hogwild.nets.optimizers import Optimizer
 from hogwild.nets.precision import rounded_layers
 from hogwild.nets.update_rules import GuardedRule
@@ -65,7 +65,8 @@ class SharedParameters:
         rounded = rounded_layers(settings, arena.plan.blueprint, name)
         self.network = make_network(settings.backend, block.shape, self._private, True, settings.device, stamp, rounded)
         owner, version = learner if owner is None else owner, arrays[f"version/{name}"]
-        self.optimizer = Optimizer(block.optimizer, self.shared, arrays[f"optimizer/{name}"], owner, version)
+        state = arrays[f"optimizer/{name}"]
+        self.optimizer = Optimizer(block.optimizer, self.shared, state, owner, version, input_weights(block.shape))
         self._whiten = Whitening(block.shape, block.optimizer.whiten) if block.optimizer.whiten else None
         self._own_steps, self._version = cell_at(arrays[f"optimizer_steps/{name}"], owner, 0), cell_at(version, 0)
         self._tallies = arrays["staleness"][learner], arena.counters[learner, Counter.UPDATES : Counter.DROPPED + 1]

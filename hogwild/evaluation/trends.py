@@ -1,0 +1,46 @@
+"""Whether training scores are still rising."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hogwild.interfaces import Doubles
+
+FEWEST_EPISODES = 4
+
+
+def difference_error(scores: Doubles, others: Doubles) -> float:
+    """Return the standard error of the difference between their means."""
+    return math.sqrt(scores.var(ddof=1) / len(scores) + others.var(ddof=1) / len(others))
+
+
+class Trend(NamedTuple):
+    """The scores at the start of some training, and in its last two stretches."""
+
+    start: Doubles
+    before: Doubles
+    latest: Doubles
+
+    @classmethod
+    def of(cls, episodes: Doubles, steps: float, share: float) -> Trend | None:
+        """`episodes` are rows of (steps, score, length), and a stretch is this `share` of all the `steps`.
+
+        It is None if any part has too few episodes to judge by.
+        """
+        ends, scores, _ = episodes.T
+        first, before, latest = np.split(scores, ends.searchsorted([steps * (1 - 2 * share), steps * (1 - share)]))
+        if min(len(first), len(before), len(latest)) < FEWEST_EPISODES:
+            return None
+        return cls(first[: max(FEWEST_EPISODES, int(ends.searchsorted(steps / 12)))], before, latest)
+
+    @property
+    def rise(self) -> float:
+        return float(self.latest.mean() - self.before.mean())
+
+    def is_rising(self, errors: float, of_all: float) -> bool:
+        """Return whether the rise is above so many standard errors, and above this share of all that was gained."""
+        gained = self.latest.mean() - self.start.mean()
+        return bool(self.rise > max(errors * difference_error(self.before, self.latest), of_all * gained))

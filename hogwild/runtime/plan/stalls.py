@@ -1,0 +1,107 @@
+"""When a run has stalled, what it tries next, and when it goes back. These are pure functions of the run so far."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hogwild.evaluation import remedies
+from hogwild.evaluation.scores import spelled
+from hogwild.evaluation.trends import FEWEST_EPISODES, Trend, difference_error
+from hogwild.interfaces import Doubles
+from hogwild.runtime.plan.attempts import Score, leader
+
+CHECKS = 40  # `decide` is asked each time that another such part of the budget is used.
+_LEAST_STEPS = 10_000  # That an attempt gets before it is judged.
+# Of the budget: what an attempt gets before it is dropped for being behind, and before it counts as stalled.
+_TRIAL_SHARE, _STALL_SHARE = 0.1, 0.2
+_LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
+_SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
+
+
+class Evidence(NamedTuple):
+    """What is known of one attempt. All its steps count from its own start, and leave out other attempts'."""
+
+    remedy: str | None  # None for the first attempt.
+    steps: int
+    share: float  # Of the budget.
+    episodes: Doubles  # Rows of (steps, score, length) from training: all, or else 1,024 to 2,048 evenly spaced ones.
+    screenings: Doubles  # Rows of (steps, mean score, episodes) of frozen snapshots, thinned in the same way.
+    best: Score | None  # Of its best compared policy. An attempt that has been left has one.
+
+
+class Situation(NamedTuple):
+    attempts: Sequence[Evidence]
+    active: int  # An index into `attempts`.
+    used: float  # The share of the budget.
+    continuous: bool  # Whether the actions are.
+    skipped: frozenset[str]  # The remedies that this run cannot use.
+
+
+class Begin(NamedTuple):
+    """A new attempt, with these dotted settings beside the user's. It inherits none from earlier remedies."""
+
+    remedy: str
+    settings: Mapping[str, Any]
+    why: str
+
+
+class GoBack(NamedTuple):
+    to: int  # An index into `attempts`.
+    why: str
+
+
+def decide(run: Situation) -> Begin | GoBack | None:
+    """Return None to go on.
+
+    After any other answer, training stops, the active attempt's latest policy is compared with its best, and this is
+    asked again. That second answer is the one that counts. It is also asked again whenever a remedy is `skipped`.
+    """
+    active, best = run.attempts[run.active], leader([attempt.best for attempt in run.attempts])
+    back = None if best == run.active else GoBack(best, "No other attempt has done clearly better.")
+    if run.used >= 1 - _LAST_SHARE:
+        return back
+    if active.steps < _LEAST_STEPS:
+        return None
+    if not (why := _stall(active) or (back and _trailing(active, run.attempts[best]))):
+        return None
+    used = run.skipped | {attempt.remedy for attempt in run.attempts}
+    remedy = next((name for name in remedies.likeliest(run.attempts[best].episodes) if name not in used), None)
+    room = 1 - _LAST_SHARE - run.used
+    has_room = room >= _TRIAL_SHARE and room * active.steps / active.share >= _LEAST_STEPS
+    return Begin(remedy, remedies.settings_of(remedy, run.continuous), why) if remedy and has_room else back
+
+
+def _trend(attempt: Evidence) -> Trend | None:
+    return Trend.of(attempt.episodes, attempt.steps, 1 / 3)
+
+
+def _stall(attempt: Evidence) -> str | None:
+    """Return why the attempt counts as stalled, if it does.
+
+    Two thirds of its steps must have brought no gain, so a run that needs a third of its budget never stalls.
+    """
+    if attempt.share < _STALL_SHARE or not (trend := _trend(attempt)):
+        return None
+    steps, frozen, _ = attempt.screenings.T
+    frozen = frozen[steps > attempt.steps / 3]
+    if len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen):  # Training may still gain, by exploring less.
+        return f"The policy's score has stayed at {spelled(frozen[0])}."
+    if trend.is_rising(errors=1, of_all=_SLOW):
+        return None
+    return f"The scores have stopped rising, at about {spelled(trend.latest.mean())}."
+
+
+def _trailing(attempt: Evidence, best: Evidence) -> str | None:
+    """Return why a remedy is to be dropped, if even at its latest pace it would not soon catch up with the best."""
+    own, other = _trend(attempt), _trend(best)
+    # A novelty bonus lowers the scores until it has faded.
+    if attempt.share < (_STALL_SHARE if attempt.remedy == remedies.NOVELTY else _TRIAL_SHARE) or not (own and other):
+        return None
+    score, ahead = own.latest.mean(), other.latest.mean()
+    soon = score + max(0, own.rise) * _TRIAL_SHARE / (attempt.share / 3)
+    if soon + 2 * difference_error(own.latest, other.latest) >= ahead:
+        return None
+    return f"The scores are about {spelled(score)}, where an earlier attempt's were {spelled(ahead)}."
