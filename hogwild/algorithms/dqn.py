@@ -42,7 +42,7 @@ class DQNSettings(ReplayQSettings):
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
-        l1 = {} if self.optimizer.name == "sgd" else {"optimizer.input_l1": 0.02}  # SGD's steps are far smaller.
+        l1 = {} if self.optimizer.name == "sgd" else {"optimizer.input_l1": 0.04}  # SGD's steps are far smaller.
         return (
             target
             | l1

@@ -16,7 +16,7 @@ from hogwild.interfaces import Context, Floats, Progress, Transitions
 from hogwild.tape import cell, in_python, when
 
 _STEPS = np.arange(1, 101)
-_CHANCES = _STEPS**-2.0 / (_STEPS**-2.0).sum()  # Of holding an action for each number of steps.
+_CHANCES = _STEPS**-1.2 / (_STEPS**-1.2).sum()  # Of holding an action for each number of steps.
 _MEAN_STEPS, _CUMULATIVE = float(_STEPS @ _CHANCES), _CHANCES.cumsum()[:-1]
 
 

@@ -240,8 +240,8 @@ class OptimizerSettings(Section):
     clip_norm: Annotated[Positive | None, NETWORK] = None
     """Each network's gradient is clipped at this norm."""
     input_l1: Annotated[NonNegative, NETWORK] = 0.0
-    """Each step moves the first dense layer's weights toward 0 by this share of the learning rate, so that the network
-    [ignores inputs that tell it nothing](algorithms.md#noise)."""
+    """Each step moves the first dense layer's small weights toward 0 by this share of the learning rate, so that the
+    network [ignores inputs that tell it nothing](algorithms.md#noise)."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """The learning rate is `constant`, or falls on a `linear` or a `cosine` curve."""
     final_fraction: Annotated[Fraction, _FALLING_RATE] = 0.0

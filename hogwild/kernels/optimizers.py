@@ -20,6 +20,7 @@ _DIVERGED = (
     "lower optimizer.lr, set optimizer.clip_norm, or scale the rewards with reward.scale."
 )
 _ZERO, _TINY = np.float32(0), np.float32(1e-30)
+_SMALL_WEIGHT = np.float32(0.2)  # A larger one has earned its place, and shrinking it would only bias it.
 
 
 @helper
@@ -102,11 +103,12 @@ def _adam(
 
 @helper
 def _shrink(weights: Floats, amount: np.float32) -> None:
-    """Move each weight so far toward 0, and not past it."""
+    """Move each small weight so far toward 0, and not past it. This is a capped L1 penalty (Zhang 2010)."""
     widest_vectors()
     for i in range(weights.size):
         weight = weights[i]
-        weights[i] = weight - amount if weight > amount else weight + amount if weight < -amount else _ZERO
+        shrunk = weight - amount if weight > amount else weight + amount if weight < -amount else _ZERO
+        weights[i] = shrunk if abs(weight) < _SMALL_WEIGHT else weight
 
 
 @kernel("int_cell")

@@ -228,9 +228,8 @@ def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
 
 def _general_schedules(facts: Facts, draft: Draft) -> Chosen:
     settings = facts.attempts.elsewhere.taken_from(draft.settings)
-    if not _takes_general_defaults(facts, draft) or (
-        settings.network.convolutions and not settings.defaults_for_images()
-    ):
+    keeps_plain_defaults = settings.network.convolutions and not settings.defaults_for_images()
+    if keeps_plain_defaults or not _takes_general_defaults(facts, draft):
         return {}
     return settings.general_schedules(facts.is_continuous)
 

@@ -87,7 +87,8 @@ def _stall(attempt: Evidence) -> str | None:
         return None
     steps, frozen, _ = attempt.screenings.T
     frozen = frozen[steps > attempt.steps / 3]
-    if len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen):  # Training may still gain, by exploring less.
+    # Training that does no better than a policy which stands still can gain only by exploring less.
+    if len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen) and trend.latest.mean() <= frozen[0]:
         return f"The policy's score has stayed at {spelled(frozen[0])}."
     if trend.is_rising(errors=1, of_all=_SLOW):
         return None
@@ -95,13 +96,14 @@ def _stall(attempt: Evidence) -> str | None:
 
 
 def _trailing(attempt: Evidence, best: Evidence) -> str | None:
-    """Return why a remedy is to be dropped, if even at its latest pace it would not soon catch up with the best."""
+    """Return why a remedy is to be dropped, if at its latest pace it would not soon pass the best attempt."""
     own, other = _trend(attempt), _trend(best)
     # A novelty bonus lowers the scores until it has faded.
     if attempt.share < (_STALL_SHARE if attempt.remedy == remedies.NOVELTY else _TRIAL_SHARE) or not (own and other):
         return None
     score, ahead = own.latest.mean(), other.latest.mean()
-    soon = score + max(0, own.rise) * _TRIAL_SHARE / (attempt.share / 3)
-    if soon + 2 * difference_error(own.latest, other.latest) >= ahead:
+    rise, error = max(0, own.rise), difference_error(own.latest, other.latest)
+    # At first it has the benefit of the doubt. Later it must be about to take the lead.
+    if (score + 2 * rise + 2 * error if attempt.share < _STALL_SHARE else score + rise - error) >= ahead:
         return None
     return f"The scores are about {spelled(score)}, where an earlier attempt's were {spelled(ahead)}."
