@@ -39,6 +39,13 @@ def test_steps_equal_torch_optims(ours, theirs, options, size, lr, clip):
         np.testing.assert_allclose(weights, expected.detach(), rtol=1e-4, atol=1e-4 * lr)
 
 
+def test_input_l1_moves_only_the_small_input_weights_toward_zero():
+    settings = OptimizerSettings(name="sgd", lr=0.1, input_l1=0.5)
+    weights = np.float32([0.15, -0.15, 0.03, -0.03, 0.5, -0.5, 0.15])
+    Optimizer(settings, weights, np.zeros((1, 1, 7), np.float32), 0, input_weights=6).step(np.zeros(7, np.float32), 1)
+    np.testing.assert_allclose(weights, [0.1, -0.1, 0, 0, 0.5, -0.5, 0.15], atol=1e-7)
+
+
 @names
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("place", [0, 50, 100])

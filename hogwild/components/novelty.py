@@ -18,7 +18,7 @@ from hogwild.tape import cell, when
 
 VISITS = "visits"
 ARRAYS = {VISITS: Array((2**18,), "int64")}
-FADES_BY = 0.15  # Of the budget.
+_FADES_BY, _SHORTEST_FADE = 0.2, 10_000  # A share of the budget, and steps.
 _CELLS_PER_DEVIATION = 2
 _FINE = 1024  # Cells to a unit, in a column that has yet to change.
 
@@ -30,12 +30,12 @@ class NoveltySettings(Section):
     over: Annotated[Count, when_on("novelty.bonus")] = 200_000
     """The bonus falls to 0 over this many steps, over all workers."""
     budget_share: Annotated[BudgetShare, when_on("novelty.bonus")] = None
-    """The bonus also ends its fall by this share of a budget of seconds or episodes. It is 0.15 unless `over` is
+    """The bonus also ends its fall by this share of a budget of seconds or episodes. It is 0.2 unless `over` is
     given."""
 
     def schedules(self) -> Iterator[Schedule]:
         if self.bonus:
-            yield Schedule("over", "budget_share", FADES_BY)
+            yield Schedule("over", "budget_share", _FADES_BY, _SHORTEST_FADE)
 
 
 class Novelty:

@@ -19,13 +19,13 @@ from hogwild.envs.spaces import is_bounded
 from hogwild.envs.spaces.actions import continuous_part
 from hogwild.evaluation import remedies
 from hogwild.evaluation.scores import spelled
-from hogwild.evaluation.trends import Trend, difference_error
+from hogwild.evaluation.trends import RANDOM_STEPS, Trend, difference_error
 from hogwild.interfaces import Doubles
 from hogwild.runs.recipe import Recipe
 
 _EXCESS = 10  # How many times too large a value is before it counts as exploded.
 # The episodes that stand for random play are those of the first steps, or else the first few.
-_RANDOM_STEPS, _FIRST_EPISODES, _FEWEST_EPISODES = 1000, 20, 5
+_FIRST_EPISODES, _FEWEST_EPISODES = 20, 5
 _NEARLY_NOTHING = 0.02  # Of what random play costs.
 _CLEARLY_MORE = 0.1  # Of the range of the training scores.
 _LAST_STRETCH, _BRISK = 1 / 6, 0.1  # A gain in that share of the steps, of this share of all that was gained.
@@ -57,7 +57,7 @@ def diagnose(
         seen = _one_score(episodes, summary["episodes"], evaluation) or _no_gain(first, own, evaluation)
         seen = None if _ends_sooner(episodes) else seen
         seen = seen or _idles(first, evaluation) or _settled_for_less(episodes["score"], evaluation)
-        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else _still_rising(own))
+        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else _still_rising(own, evaluation))
     return [finding for finding in findings if finding]
 
 
@@ -129,7 +129,7 @@ def _stuck_actions(recipe: Recipe, evaluation: Mapping[str, Any]) -> str | None:
 def _random_play(episodes: Mapping[str, Doubles]) -> Doubles | None:
     scores = episodes["score"]
     few = min(_FIRST_EPISODES, max(_FEWEST_EPISODES, len(scores) // 10))
-    count = min(max(few, int(np.sum(episodes["env_steps"] <= _RANDOM_STEPS))), len(scores) // 2)
+    count = min(max(few, int(np.sum(episodes["env_steps"] <= RANDOM_STEPS))), len(scores) // 2)
     return scores[:count] if count >= _FEWEST_EPISODES else None
 
 
@@ -186,8 +186,10 @@ def _settled_for_less(scores: Doubles, evaluation: Mapping[str, Any]) -> str | N
     )
 
 
-def _still_rising(own: Doubles) -> str | None:
-    trend = Trend.of(own, own[-1, 0], _LAST_STRETCH) if len(own) else None
+def _still_rising(own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+    if not len(own) or evaluation["min"] == evaluation["max"] == own[:, 1].max():
+        return None  # It always gets what seems to be the highest score.
+    trend = Trend.of(own, own[-1, 0], _LAST_STRETCH)
     if not (trend and trend.is_rising(errors=2, of_all=_BRISK)):
         return None
     return (

@@ -20,7 +20,7 @@ def settings_of(remedy: str, continuous: bool) -> dict[str, Any]:
         MEMORY: {"algo": "ppo", "network.lstm": 64},
         # One-step targets would take far too many updates to carry a reward back so far.
         HORIZON: {"gamma": 0.9999, "n_step": 5 if continuous else 10},
-        NOVELTY: {"novelty.bonus": 4.0},
+        NOVELTY: {"novelty.bonus": 4.0, **({"n_step": 5} if continuous else {})},
     }
     return known[remedy]
 

@@ -10,6 +10,7 @@ import numpy as np
 from hogwild.interfaces import Doubles
 
 FEWEST_EPISODES = 4
+RANDOM_STEPS = 1000  # Until then, training is much like random play.
 
 
 def difference_error(scores: Doubles, others: Doubles) -> float:
@@ -34,7 +35,7 @@ class Trend(NamedTuple):
         first, before, latest = np.split(scores, ends.searchsorted([steps * (1 - 2 * share), steps * (1 - share)]))
         if min(len(first), len(before), len(latest)) < FEWEST_EPISODES:
             return None
-        return cls(first[: max(FEWEST_EPISODES, int(ends.searchsorted(steps / 12)))], before, latest)
+        return cls(first[: max(FEWEST_EPISODES, int(ends.searchsorted(RANDOM_STEPS)))], before, latest)
 
     @property
     def rise(self) -> float:

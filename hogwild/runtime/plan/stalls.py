@@ -14,11 +14,12 @@ from hogwild.interfaces import Doubles
 from hogwild.runtime.plan.attempts import Score, leader
 
 CHECKS = 40  # `decide` is asked each time that another such part of the budget is used.
-_LEAST_STEPS = 10_000  # That an attempt gets before it is judged.
+# The steps that an attempt gets before it is judged, and before it counts as stalled. It explores for the first.
+_LEAST_STEPS, _STALL_STEPS = 10_000, 20_000
 # Of the budget: what an attempt gets before it is dropped for being behind, and before it counts as stalled.
 _TRIAL_SHARE, _STALL_SHARE = 0.1, 0.2
 _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
-_SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
+_SLOW = 0.15  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
 
 
 class Evidence(NamedTuple):
@@ -78,12 +79,16 @@ def _trend(attempt: Evidence) -> Trend | None:
     return Trend.of(attempt.episodes, attempt.steps, 1 / 3)
 
 
+def _has_had_its_turn(attempt: Evidence) -> bool:
+    return attempt.share >= _STALL_SHARE and attempt.steps >= _STALL_STEPS
+
+
 def _stall(attempt: Evidence) -> str | None:
     """Return why the attempt counts as stalled, if it does.
 
-    Two thirds of its steps must have brought no gain, so a run that needs a third of its budget never stalls.
+    Two thirds of its steps must have brought little gain, so a run that needs a third of its budget seldom stalls.
     """
-    if attempt.share < _STALL_SHARE or not (trend := _trend(attempt)):
+    if not (_has_had_its_turn(attempt) and (trend := _trend(attempt))):
         return None
     steps, frozen, _ = attempt.screenings.T
     frozen = frozen[steps > attempt.steps / 3]
@@ -98,8 +103,8 @@ def _stall(attempt: Evidence) -> str | None:
 def _trailing(attempt: Evidence, best: Evidence) -> str | None:
     """Return why a remedy is to be dropped, if at its latest pace it would not soon pass the best attempt."""
     own, other = _trend(attempt), _trend(best)
-    # A novelty bonus lowers the scores until it has faded.
-    if attempt.share < (_STALL_SHARE if attempt.remedy == remedies.NOVELTY else _TRIAL_SHARE) or not (own and other):
+    is_fading = attempt.remedy == remedies.NOVELTY and not _has_had_its_turn(attempt)  # The bonus lowers the scores.
+    if is_fading or attempt.share < _TRIAL_SHARE or not (own and other):
         return None
     score, ahead = own.latest.mean(), other.latest.mean()
     rise, error = max(0, own.rise), difference_error(own.latest, other.latest)

@@ -1,0 +1,96 @@
+"""When a run counts as stalled, which remedy it tries, and what the diagnosis says of those that it has not tried."""
+
+import re
+
+import numpy as np
+import pytest
+from toy_cue import Cue
+from toy_hard import Bandit, Chain, Corridor, Wait
+
+from hogwild.cli import commands, parser
+from hogwild.evaluation.remedies import HORIZON, MEMORY, NOVELTY
+from hogwild.runtime.plan.attempts import Score, leader
+from hogwild.runtime.plan.stalls import Evidence, GoBack, Situation, decide
+
+BUDGET = 200_000
+SMALL = {"network.hidden": [32, 32], "eval": {"episodes": 40}}
+
+
+def attempt(curve, share, remedy=None, noise=0.05, length=10):
+    """`curve` gives the mean score at each share of the attempt's own steps."""
+    done = np.linspace(0, 1, 600)
+    scores = np.array([curve(each) for each in done]) + np.random.default_rng(0).normal(0, noise, len(done))
+    episodes = np.column_stack([done * share * BUDGET, scores, np.full(len(done), length)])
+    return Evidence(remedy, int(share * BUDGET), share, episodes, np.zeros((0, 3)), Score(curve(1), noise, 50))
+
+
+def answer(*attempts, used=None, skipped=()):
+    used = used or sum(each.share for each in attempts)
+    return decide(Situation(attempts, len(attempts) - 1, used, False, frozenset(skipped)))
+
+
+def plateau(done):
+    return min(1, 5 * done)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_a_run_that_is_still_gaining_goes_on(share):
+    assert answer(attempt(np.sqrt, share)) is None
+
+
+def test_a_plateau_counts_only_after_a_fifth_of_the_budget_and_while_there_is_room_for_a_remedy():
+    assert [bool(answer(attempt(plateau, share))) for share in (0.15, 0.2, 0.7, 0.8)] == [False, True, True, False]
+
+
+def test_the_remedy_follows_what_the_episodes_show():
+    assert answer(attempt(plateau, 0.2)).remedy == MEMORY
+    assert answer(attempt(plateau, 0.2, length=500)).remedy == HORIZON
+    assert answer(attempt(plateau, 0.2, length=500), skipped=[HORIZON]).remedy == MEMORY
+    assert answer(attempt(lambda done: 0, 0.2, noise=0, length=500)).remedy == NOVELTY
+
+
+def test_a_remedy_that_trails_is_dropped_early_and_one_that_is_catching_up_is_not():
+    first = attempt(plateau, 0.2)
+    assert answer(first, attempt(lambda done: 0.2 * done, 0.1, MEMORY)).to == 0
+    assert answer(first, attempt(lambda done: 0.9 * done, 0.1, MEMORY)) is None
+
+
+def test_the_end_of_the_budget_goes_to_the_best_attempt():
+    first = attempt(plateau, 0.3)
+    assert isinstance(answer(first, attempt(lambda done: 0.99 * done, 0.56, MEMORY)), GoBack)
+    assert answer(first, attempt(lambda done: 2 * done, 0.56, MEMORY)) is None
+
+
+def test_a_later_attempt_leads_only_by_more_than_luck():
+    """The difference of two means of 50 scores with a deviation of 1 has a standard error of 0.2."""
+    assert [leader([Score(0, 1, 50), None, Score(mean, 1, 50)]) for mean in (-1, 0.39, 0.41)] == [0, 0, 2]
+    assert leader([None, Score(-5, 1, 50)]) == 1
+
+
+@pytest.mark.parametrize(("env", "remedy", "best"), [(Cue, MEMORY, 1), (Chain, NOVELTY, 0.986), (Wait, HORIZON, 1.5)])
+def test_a_run_with_only_a_budget_finds_the_remedy_that_works(train, env, remedy, best):
+    summary = train(env=env, steps=100_000, target_score=0.95 * best, **SMALL).summary
+    assert summary["status"] == "solved" and summary["eval_score"] == pytest.approx(best, rel=0.05)
+    assert [each["remedy"] for each in summary["attempts"] if each["saved"]] == [remedy]
+
+
+@pytest.mark.parametrize(
+    ("env", "seen", "remedy", "best"),
+    [
+        (Cue, "not clearly better than", MEMORY, 1),
+        (Chain, "has learned to avoid costs", NOVELTY, 0.986),
+        (Wait, "1 is worse than", HORIZON, 1.5),
+    ],
+)
+def test_the_diagnosis_names_a_remedy_that_works(train, env, seen, remedy, best):
+    (finding,) = train(env=env, algo="dqn", steps=15_000, **SMALL).summary["diagnosis"]
+    assert seen in finding
+    advised = commands.overrides(parser.parse(re.search(rf"{remedy} \((.*?)\)", finding)[1].split()))
+    cured = train(env=env, steps=80_000, target_score=0.95 * best, **SMALL | {"algo": "dqn"} | advised).summary
+    assert cured["status"] == "solved"
+
+
+@pytest.mark.parametrize("env", [Bandit, Corridor])
+def test_the_diagnosis_is_silent_on_a_best_policy_that_has_one_action_or_one_score(train, env):
+    summary = train(env=env, steps=10_000, **SMALL | {"eval": {"episodes": 400}}).summary
+    assert summary["eval_score"] > 0.8 and summary["diagnosis"] == []
