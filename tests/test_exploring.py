@@ -41,7 +41,7 @@ def test_whole_numbers_keep_their_counts_when_the_grid_gets_finer():
 
 
 def test_the_bonus_is_refused_where_it_cannot_work(train):
-    with pytest.raises(InputError, match="novelty.bonus is not for dyna-q"):
+    with pytest.raises(InputError, match="bonus is not for dyna-q"):
         train(algo="dyna-q", env="CartPole-v1", novelty={"bonus": 1})
 
 

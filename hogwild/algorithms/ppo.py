@@ -69,7 +69,8 @@ class PPOSettings(PolicyGradientSettings):
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         if self.network.lstm:
             sizes = {"network.hidden": [64], "envs_per_worker": 16, "rollout_steps": 32, "batch_size": 128}
-            return sizes | {"epochs": 4, "optimizer.lr": 0.002}
+            passes = {"epochs": 8, "gae_lambda": 0.92} if continuous else {"epochs": 4}
+            return sizes | passes | {"optimizer.lr": 0.002}
         if not continuous:
             return {"entropy_bonus": 0.01, "batch_size": 128, "optimizer.lr": 0.002}
         # The user's rate is for both networks.

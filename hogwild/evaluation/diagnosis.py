@@ -26,6 +26,7 @@ from hogwild.runs.recipe import Recipe
 _EXCESS = 10  # How many times too large a value is before it counts as exploded.
 # The episodes that stand for random play are those of the first steps, or else the first few.
 _FIRST_EPISODES, _FEWEST_EPISODES = 20, 5
+_SOME_SIGN = 1.5  # Standard errors. A smaller gain counts as none.
 _NEARLY_NOTHING = 0.02  # Of what random play costs.
 _CLEARLY_MORE = 0.1  # Of the range of the training scores.
 _LAST_STRETCH, _BRISK = 1 / 6, 0.1  # A gain in that share of the steps, of this share of all that was gained.
@@ -156,8 +157,12 @@ def _no_gain(first: Doubles, own: Doubles, evaluation: Mapping[str, Any]) -> str
     error = math.sqrt(first.var(ddof=1) / len(first) + evaluation["std"] ** 2 / evaluation["episodes"])
     gain, latest = evaluation["mean"] - first.mean(), own[len(own) * 2 // 3 :, 1]
     is_worse = gain < -2 * error
-    has_gained = len(latest) > 1 and latest.mean() > first.mean() + 3 * difference_error(first, latest)
-    if gain > 2 * error or (has_gained and error and not is_worse):
+    starts = (first, _SOME_SIGN), (own[: len(own) // 10, 1], 2 * _SOME_SIGN)
+    has_gained = any(
+        min(len(start), len(latest)) > 1 and latest.mean() > start.mean() + errors * difference_error(start, latest)
+        for start, errors in starts
+    )
+    if gain > _SOME_SIGN * error or (has_gained and error and not is_worse):
         return None
     return (
         f"The saved policy's {spelled(evaluation['mean'])} is {'worse' if is_worse else 'not clearly better'} than the "

@@ -19,7 +19,9 @@ _LEAST_STEPS, _STALL_STEPS = 10_000, 20_000
 # Of the budget: what an attempt gets before it is dropped for being behind, and before it counts as stalled.
 _TRIAL_SHARE, _STALL_SHARE = 0.1, 0.2
 _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
-_SLOW = 0.15  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
+_SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
+# After so many steps a run can spare some, so a gain of under this share of its score is a plateau too.
+_MANY_STEPS, _CREEPING = 100_000, 0.15
 
 
 class Evidence(NamedTuple):
@@ -95,9 +97,10 @@ def _stall(attempt: Evidence) -> str | None:
     # Training that does no better than a policy which stands still can gain only by exploring less.
     if len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen) and trend.latest.mean() <= frozen[0]:
         return f"The policy's score has stayed at {spelled(frozen[0])}."
-    if trend.is_rising(errors=1, of_all=_SLOW):
+    creeps = attempt.steps >= _MANY_STEPS and trend.rise < _CREEPING * trend.latest.mean()
+    if trend.is_rising(errors=1, of_all=_SLOW) and not creeps:
         return None
-    return f"The scores have stopped rising, at about {spelled(trend.latest.mean())}."
+    return f"The scores have levelled off, at about {spelled(trend.latest.mean())}."
 
 
 def _trailing(attempt: Evidence, best: Evidence) -> str | None:
