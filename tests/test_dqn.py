@@ -67,7 +67,7 @@ def test_update_equals_the_textbook_one_under_autograd(backend, loss, double, du
 
 @pytest.mark.parametrize(("reward", "ceiling"), [({}, 0.5), ({"scale": 2}, 1), ({"terminal_penalty": -1}, 1.5)])
 def test_targets_are_cut_off_at_the_greatest_return(reward, ceiling):
-    free, capped = (agents(make_arena(max_return=limit, reward=reward))[0] for limit in (None, 0.5))
+    free, capped = (agents(make_arena(max_return=limit, reward=reward, action_gap=0))[0] for limit in (None, 0.5))
     feed(free, 200)
     batch = free.replay.sample()
     for agent in (free, capped):

@@ -104,7 +104,7 @@ def test_statistics_are_those_of_all_the_data_through_a_resume_with_other_worker
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 def test_old_transitions_are_scaled_by_the_latest_statistics(backend):
-    plain = {"double": False, "dueling": False, "batch_size": 2, "gamma": 0.5, "backend": backend}
+    plain = {"double": False, "dueling": False, "batch_size": 2, "gamma": 0.5, "backend": backend, "action_gap": 0}
     arena = make_arena(env=Account, **plain)
     agent, twin = make_agent(arena), torch_twin(arena.plan.blueprint.blocks["q"].shape, arena.arrays["weights/q"])
     seen, following = np.float32([[90, 1], [120, -3]]), np.float32([[100, 0], [1e9, 2]])

@@ -125,7 +125,9 @@ def test_run_with_nothing_to_learn_from_or_no_gain_says_so(train):
 
 
 def test_value_is_logged_in_the_users_units(train):
-    path = train(env=functools.partial(Account, pay=1000), steps=6000, gamma=0.5, log={"every_seconds": 0.05}).path
+    path = train(
+        env=functools.partial(Account, pay=1000), steps=6000, gamma=0.5, action_gap=0, log={"every_seconds": 0.05}
+    ).path
     values = [line["value"] for line in logs.read_metrics(RunFolder(path)) if line["value"] is not None]
     assert values[-1] == pytest.approx(2000, rel=0.2)  # Nearly always 1,000 a step, for ever.
     assert hogwild.load(path).predict([1e5, 0.9], deterministic=True)[0] == 1

@@ -82,7 +82,7 @@ def test_full_channel_refuses_a_record_and_keeps_the_rest():
 
 
 def test_all_workers_contribute_and_explore_differently(train):
-    settings = {"exploration": {"end": 1}, "reward": {"clip": 1}, "target_score": None}
+    settings = {"exploration": {"end": 1}, "reward": {"clip": 1}, "target_score": None, "remedies": False}
     result = train(env="toy_envs:Signature-v0", workers=4, serial=False, steps=60_001, **settings)
     summary, rows = result.summary, episodes(result.path)
     assert summary["env_steps"] == sum(summary["worker_steps"]) == 60_001

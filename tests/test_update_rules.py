@@ -35,7 +35,9 @@ def test_rule_sees_the_weights_as_read_and_as_they_are_under_a_delay(delay):
 )
 def test_factor_scales_adams_step_where_scaling_the_gradient_does_not(factor, correction, moved):
     arguments = {"factor": factor, "correction": correction}
-    arena = make_arena(optimizer={"lr": 0.5}, update_rule=toy_rules.Scaling, update_rule_kwargs=arguments)
+    arena = make_arena(
+        optimizer={"lr": 0.5, "input_l1": 0}, update_rule=toy_rules.Scaling, update_rule_kwargs=arguments
+    )
     parameters = holds(arena)[0]
     for count in (1, 2):  # The factor does not build up.
         before = parameters.shared.copy()

@@ -53,14 +53,14 @@ class DQNSettings(ReplayQSettings):
                 "batch_size": 128,
                 "update_every": 4,
                 "n_step": 2,
-                "action_gap": 0.7,
+                "action_gap": 0.0 if self.quantiles else 0.7,  # It would shift the quantiles.
                 "exploration.end": 0.01,
                 "exploration.over": 10_000,
             }
         )
 
     def defaults_for_images(self) -> dict[str, Any]:
-        return {"dueling": True, "n_step": 1, "action_gap": 0.9, "exploration.end": 0.01}
+        return {"dueling": True, "n_step": 1, "action_gap": 0.0 if self.quantiles else 0.9, "exploration.end": 0.01}
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
         return self.falling_rate()

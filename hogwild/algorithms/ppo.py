@@ -90,7 +90,8 @@ class PPOSettings(PolicyGradientSettings):
         if not continuous:
             steps = int(min(filter(None, (self.steps, *guesses)), default=sys.maxsize))
             envs = min(max(steps // (self.workers * _STEPS_FOR_AN_ENV), 1), _MOST_ENVS)
-            envs = self.envs_per_worker if "envs_per_worker" in self.model_fields_set else envs
+            if self.model_fields_set & {"envs_per_worker", "rollout_steps"}:  # The user has sized the rounds.
+                envs = self.envs_per_worker
             sizes = {"envs_per_worker": envs, "rollout_steps": max(_DISCRETE_ROLLOUT, _SHORTEST_ROUND // envs)}
             return self.falling_rate() | sizes
         # A small budget needs more rounds than long rollouts would leave it.
