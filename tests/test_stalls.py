@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from toy_cue import Cue
+from toy_cue import Copy, Cue
 from toy_hard import Bandit, Chain, Corridor, Wait
 
 from hogwild.cli import commands, parser
 from hogwild.evaluation.remedies import HORIZON, MEMORY, NOVELTY
-from hogwild.runtime.plan.attempts import Score, leader
+from hogwild.runtime.plan.attempts import Attempt, Attempts, Score, leader
 from hogwild.runtime.plan.stalls import Evidence, GoBack, Situation, decide
 
 BUDGET = 200_000
@@ -33,7 +33,7 @@ def plateau(done):
     return min(1, 5 * done)
 
 
-@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.7])
 def test_a_run_that_is_still_gaining_goes_on(share):
     assert answer(attempt(np.sqrt, share)) is None
 
@@ -88,6 +88,39 @@ def test_the_diagnosis_names_a_remedy_that_works(train, env, seen, remedy, best)
     advised = commands.overrides(parser.parse(re.search(rf"{remedy} \((.*?)\)", finding)[1].split()))
     cured = train(env=env, steps=80_000, target_score=0.95 * best, **SMALL | {"algo": "dqn"} | advised).summary
     assert cured["status"] == "solved"
+
+
+class Licensed(Copy):
+    """Only a few can be open at once, which is too few for the environments that memory takes."""
+
+    opened = 0
+
+    def __init__(self):
+        super().__init__()
+        if Licensed.opened >= 6:
+            raise RuntimeError("No licence is free")
+        Licensed.opened += 1
+
+    def close(self):
+        Licensed.opened -= 1
+
+
+def test_a_remedy_that_fails_does_not_fail_the_run(train):
+    summary = train(env=Licensed, steps=100_000, **SMALL).summary
+    assert (summary["status"], summary["env_steps"], summary["eval_score"]) == ("finished", 100_000, 1)
+    assert (MEMORY, 0) in [(each["remedy"], each["steps"]) for each in summary["attempts"]]
+
+
+def test_the_leader_keeps_its_place_when_the_environment_changes_until_it_has_played_again():
+    made = Attempt("dqn", best=Score(5, 0, 50)), Attempt("ppo", MEMORY, best=Score(1, 0, 50))
+    changed = Attempts(made, active=1).without_scores()
+    assert changed.is_behind(Score(0.7, 0, 50)) and [each.best_score for each in changed.made] == [None, None]
+    assert not changed.switched(0).is_behind(Score(-3, 0, 50))
+
+
+@pytest.mark.parametrize("offset", [-1000, 0, 1000])
+def test_a_long_steady_rise_is_no_stall_wherever_the_scores_begin(offset):
+    assert answer(attempt(lambda done: offset + 200 * done, 0.75)) is None
 
 
 @pytest.mark.parametrize("env", [Bandit, Corridor])

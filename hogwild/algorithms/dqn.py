@@ -59,9 +59,6 @@ class DQNSettings(ReplayQSettings):
             }
         )
 
-    def defaults_for_images(self) -> dict[str, Any]:
-        return {"dueling": True, "n_step": 1, "action_gap": 0.0 if self.quantiles else 0.9, "exploration.end": 0.01}
-
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
         return self.falling_rate()
 

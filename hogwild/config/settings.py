@@ -532,10 +532,6 @@ class Settings(Section):
         """Return the values for a perceptron on a task that has no preset, given whether its actions are continuous."""
         return {}
 
-    def defaults_for_images(self) -> dict[str, Any]:
-        """Return the values for a network with convolutions, on a task that has no preset."""
-        return {}
-
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
         """Return those general defaults that depend on the budget."""
         return {}

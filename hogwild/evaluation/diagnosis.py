@@ -219,5 +219,5 @@ def _advice(recipe: Recipe, summary: Mapping[str, Any], own: Doubles) -> str:
             flags = [f"--algo {algo}"] * (algo != settings.algo) + [
                 f"--set {key}={new}" for key, new in changes.items()
             ]
-            steps.append(f"{remedy} ({' '.join(flags)})")
+            steps.append(f"a new run with {remedy} ({' '.join(flags)})")
     return _to_try(recipe, *steps)

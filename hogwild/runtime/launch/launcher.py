@@ -113,6 +113,9 @@ def run_to_end(
             raise KeyboardInterrupt
         arena.flags[Flag.ABORT] = arena.flags[Flag.STOP] = 1
 
+    def is_called_off() -> bool:
+        return bool(received or (relay and relay.error))
+
     with signals.catching(abort) as received, opening as folder:
         if not quiet:
             say(f"{explaining.headline(arena.plan)}\nRun folder: {folder.path}")
@@ -131,7 +134,8 @@ def run_to_end(
                     _start_server(arena.plan)
                 orders = child.make_orders(pickled, arena, folder, quiet)
                 switcher = switching.Switcher(arena, folder, prepare, skipped, quiet)
-                with viewers.present(arena, orders) as listed, relay.relaying() as tell:
+                surviving = switcher.surviving_a_remedy(is_called_off)
+                with surviving, viewers.present(arena, orders) as listed, relay.relaying() as tell:
                     training_here, poll = plan.settings.serial, partial(_poll, arena, tell, switcher)
                     if plan.settings.serial:
                         run_serially(arena, folder, quiet, poll)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from hogwild.config.prototypes import Prototype
 from hogwild.envs.spaces import actions
-from hogwild.errors import InputError
+from hogwild.errors import InputError, StorageError
 from hogwild.runs import checkpoints
 from hogwild.runs.checkpoints import Checkpoint
 from hogwild.runs.folder import RunFolder, write_atomically
@@ -53,6 +53,7 @@ class Switcher:
         self._is_on = plan.settings.remedies and not unused.reasons(plan, ["remedies"])
         self._checks = self._checks_passed()
         self._asked_to_leave = False
+        self._failure: str | None = None
         self._parked: dict[int, Evidence] = {}
 
     def _checks_passed(self) -> int:
@@ -111,6 +112,21 @@ class Switcher:
             if not self._quiet:
                 say(f"Skipping {_name(answer)}: {self._plan.redacted(str(error)).splitlines()[0].rstrip('.')}.")
 
+    @contextlib.contextmanager
+    def surviving_a_remedy(self, is_final: Callable[[], object]) -> Iterator[None]:
+        """A remedy may ask more of the environment than it can give. Then leave it, unless the failure `is_final`."""
+        try:
+            yield
+        except (StorageError, SystemExit):
+            raise
+        except Exception as error:
+            attempts = self._attempts()
+            if is_final() or not attempts.active or leader([each.best for each in attempts.made]) == attempts.active:
+                raise
+            cause = self._plan.redacted(str(error) or repr(error)).strip().splitlines()[-1].rstrip(".")
+            self._failure = f"Attempt {attempts.number} failed: {cause}."
+            self._arena.flags[Flag.LEAVING], self._arena.flags[Flag.ABORT] = 1, 0
+
     def switch(self) -> Next:
         """Park the attempt whose processes have ended, and put the folder in the hands of the next."""
         arena, attempts = self._arena, self._attempts()
@@ -127,6 +143,9 @@ class Switcher:
     def _choose(self, attempts: Attempts, left: Checkpoint) -> Next:
         arena, settings = self._arena, self._plan.settings
         has_budget = self._asked_to_leave and arena.spent().share(settings) < 1 and not arena.flags[Flag.CALLED_OFF]
+        if self._failure:
+            best, is_over = leader([each.best for each in attempts.made]), arena.spent().share(settings) >= 1
+            return self._go_back(attempts.switched(best, only_reports=is_over), left, self._failure)
         if self._is_solved:
             return self._go_back(attempts.switched(attempts.active, settings.stop_at_target or not has_budget), left)
         if not has_budget:
@@ -171,7 +190,7 @@ class Switcher:
                 raise InputError(f"{checkpoints.best_path(folder)} is missing or damaged")
             plan, before = replanning.for_parked(self._plan, parked.about, attempts)
             parked, learners = changes.check(before, plan, parked), before.learners
-            if attempts.made[attempts.active].best is None:  # The environment has changed since.
+            if attempts.made[attempts.active].best_score is None:  # The environment has changed since.
                 parked = changes.without_old_rewards(plan, parked)
         arena, pickled = self._prepare(replace(plan, earlier=state.earlier_attempts(left, parked)))
         state.restore_learning(arena, parked, learners)

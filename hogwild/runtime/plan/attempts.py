@@ -16,13 +16,15 @@ _ERRORS_TO_LEAD = 2
 class Score(NamedTuple):
     mean: float
     std: float
-    episodes: int
+    episodes: int  # It is 0 for a policy that led before the environment changed, and leads until it has played again.
 
     @classmethod
     def of(cls, evaluation: Mapping[str, Any] | None) -> Score | None:
         return cls(*(evaluation[name] for name in cls._fields)) if evaluation and "mean" in evaluation else None
 
     def clearly_beats(self, other: Score) -> bool:
+        if not (self.episodes and other.episodes):
+            return not self.episodes
         error = math.sqrt(self.std**2 / self.episodes + other.std**2 / other.episodes)
         return self.mean > other.mean + _ERRORS_TO_LEAD * error
 
@@ -66,6 +68,11 @@ class Attempt(NamedTuple):
     why: str | None = None
     spent: Spent = Spent()
     best: Score | None = None
+
+    @property
+    def best_score(self) -> float | None:
+        """On today's task."""
+        return self.best.mean if self.best and self.best.episodes else None
 
 
 @dataclass(frozen=True)
@@ -129,4 +136,6 @@ class Attempts:
         return Attempts(made, active, self.switches + 1, only_reports)
 
     def without_scores(self) -> Attempts:
-        return replace(self, made=tuple(each._replace(best=None) for each in self.made))
+        led = leader([each.best for each in self.made])
+        kept = {led: Score(0, 0, 0)} if self.made and led != self.active and self.made[led].best else {}
+        return replace(self, made=tuple(each._replace(best=kept.get(index)) for index, each in enumerate(self.made)))

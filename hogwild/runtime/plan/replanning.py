@@ -33,8 +33,8 @@ def _carried(plan: Plan) -> Values:
 def check_remedy(plan: Plan, changed: Mapping[str, Any]) -> None:
     """Refuse it for any reason that shows without making an environment."""
     kind: Any = algorithms.find(changed["algo"]).settings_class if "algo" in changed else None
-    for key, each in _carried(plan).items():
-        if changed.get(key, each.value) != each.value:
+    for key in _carried(plan):
+        if key in changed:  # With the user's own value it would only start the same thing again.
             raise InputError(f"it would change {key}, which you set")
         if kind and key not in keys(kind):
             raise InputError(f"{changed['algo']} has no {key}, which you set")

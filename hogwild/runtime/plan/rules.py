@@ -211,27 +211,19 @@ def _normalization(facts: Facts, draft: Draft) -> Chosen:
 
 
 def _takes_general_defaults(facts: Facts, draft: Draft) -> bool:
-    """With the user's own module, the algorithms keep their plain defaults."""
-    if sources.presets_in(draft.values) or _tuned(facts.request, draft.settings) or draft.settings.network.module:
-        return False
-    return facts.learns_a_network(draft.settings)
+    """They were tuned for perceptrons. With convolutions, the algorithms keep their plain defaults."""
+    network = draft.settings.network
+    is_tuned = sources.presets_in(draft.values) or _tuned(facts.request, draft.settings)
+    return not (is_tuned or network.convolutions or network.module) and facts.learns_a_network(draft.settings)
 
 
 def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
-    if not _takes_general_defaults(facts, draft):
-        return {}
-    settings = draft.settings
-    if settings.network.convolutions:
-        return settings.defaults_for_images()
-    return settings.general_defaults(facts.is_continuous)
+    return draft.settings.general_defaults(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
 
 
 def _general_schedules(facts: Facts, draft: Draft) -> Chosen:
     settings = facts.attempts.elsewhere.taken_from(draft.settings)
-    keeps_plain_defaults = settings.network.convolutions and not settings.defaults_for_images()
-    if keeps_plain_defaults or not _takes_general_defaults(facts, draft):
-        return {}
-    return settings.general_schedules(facts.is_continuous)
+    return settings.general_schedules(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
 
 
 def _budget(facts: Facts, draft: Draft) -> Chosen:

@@ -20,8 +20,8 @@ _LEAST_STEPS, _STALL_STEPS = 10_000, 20_000
 _TRIAL_SHARE, _STALL_SHARE = 0.1, 0.2
 _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
 _SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
-# After so many steps a run can spare some, so a gain of under this share of its score is a plateau too.
-_MANY_STEPS, _CREEPING = 100_000, 0.15
+# After so many steps a run can spare some, so a rise that is only slowing counts too. A steady one has 0.4.
+_MANY_STEPS, _SLOW_AFTER_MANY = 150_000, 0.3
 
 
 class Evidence(NamedTuple):
@@ -97,10 +97,10 @@ def _stall(attempt: Evidence) -> str | None:
     # Training that does no better than a policy which stands still can gain only by exploring less.
     if len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen) and trend.latest.mean() <= frozen[0]:
         return f"The policy's score has stayed at {spelled(frozen[0])}."
-    creeps = attempt.steps >= _MANY_STEPS and trend.rise < _CREEPING * trend.latest.mean()
-    if trend.is_rising(errors=1, of_all=_SLOW) and not creeps:
+    slow = _SLOW if attempt.steps < _MANY_STEPS else _SLOW_AFTER_MANY
+    if trend.is_rising(errors=1, of_all=slow):
         return None
-    return f"The scores have levelled off, at about {spelled(trend.latest.mean())}."
+    return f"The training scores are gaining little, at about {spelled(trend.latest.mean())}."
 
 
 def _trailing(attempt: Evidence, best: Evidence) -> str | None:
