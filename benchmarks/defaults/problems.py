@@ -13,7 +13,8 @@ Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class Problem(gym.Env[Any, Any]):
-    steps: int  # Until an episode is truncated.
+    steps: int  # In an episode.
+    terminates = False  # Whether the last of them is the task's own end, and not a time limit.
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -24,7 +25,8 @@ class Problem(gym.Env[Any, Any]):
     def step(self, action: Any) -> Step:
         reward = self.advance(action)
         self.time += 1
-        return self.observe(), float(reward), False, self.time >= self.steps, {}
+        over = self.time >= self.steps
+        return self.observe(), float(reward), over and self.terminates, over and not self.terminates, {}
 
     def begin(self) -> None:
         raise NotImplementedError
@@ -283,6 +285,7 @@ class Savings(Problem):
     """Each day for 600, spend the capital's yield of 0.5% or add it to the capital. It sees both, and the day."""
 
     steps = 600
+    terminates = True
     observation_space = spaces.Box(0, np.inf, (2,), np.float32)
     action_space = spaces.Discrete(2)
     YIELD = 0.005
@@ -297,10 +300,6 @@ class Savings(Problem):
         earned = self.YIELD * self.capital
         self.capital += earned * int(action)
         return earned * (1 - int(action))
-
-    def step(self, action: Any) -> Step:
-        observation, reward, _, over, info = super().step(action)
-        return observation, reward, over, False, info
 
     def rule(self) -> Any:
         """Save while the days that are left would pay it back."""
@@ -336,6 +335,7 @@ class Kiln(Problem):
     """Run gently for 1 an hour or hard for 2, which wears the lining. A worn one gives less, for up to 500 hours."""
 
     steps = 500
+    terminates = True
     observation_space = spaces.Box(0, np.inf, (2,), np.float32)
     action_space = spaces.Discrete(2)
     WEAR = 0.005
@@ -350,10 +350,6 @@ class Kiln(Problem):
         output = self.lining * (1 + int(action))
         self.lining *= 1 - self.WEAR * int(action)
         return output
-
-    def step(self, action: Any) -> Step:
-        observation, reward, _, over, info = super().step(action)
-        return observation, reward, over, False, info
 
     def rule(self) -> Any:
         """Run hard once what the wear would cost in the hours that are left is less than the gain."""

@@ -14,6 +14,7 @@ class Camera(Problem):
     """A bright square is left or right in a noisy image, and a vector holds a switch. The action has to name both."""
 
     steps = 10
+    terminates = True
     observation_space = spaces.Dict(image=spaces.Box(0, 255, (36, 36, 3), np.uint8), vector=spaces.Box(-1, 1, (2,)))
     action_space = spaces.Discrete(4)
 
@@ -30,10 +31,6 @@ class Camera(Problem):
         self.begin()
         return float(right)
 
-    def step(self, action: Any) -> Step:
-        observation, reward, _, over, info = super().step(action)
-        return observation, reward, over, False, info
-
     def rule(self) -> Any:
         return int(2 * self.side + self.switch)
 
@@ -46,6 +43,7 @@ class JobShop(Problem):
 
     JOBS, MACHINES = 8, 5
     steps = JOBS * MACHINES
+    terminates = True
     observation_space = spaces.Box(0, np.inf, (JOBS, 5), np.float32)
     action_space = spaces.Discrete(JOBS)
 
@@ -79,10 +77,6 @@ class JobShop(Problem):
         ends = zip(self.job_free + self.machine_free, self.left + self.load, strict=True)
         before, self.bound = self.bound, max(map(sum, ends))
         return before - self.bound
-
-    def step(self, action: Any) -> Step:
-        observation, reward, _, over, info = super().step(action)
-        return observation, reward, over, False, info
 
     def rule(self) -> Any:
         """Take the job with the most work left."""
