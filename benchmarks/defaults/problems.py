@@ -197,6 +197,7 @@ class Currency(Problem):
     """Go short, stay out or go long for a tick. It sees the last five moves, and 0.6 of each carries on."""
 
     steps = 100
+    terminates = True
     observation_space = spaces.Box(-np.inf, np.inf, (5,), np.float64)
     action_space = spaces.Discrete(3)
 
