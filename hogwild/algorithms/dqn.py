@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from hogwild.components.epsilon_greedy import EpsilonGreedy, Explorer
+from hogwild.components.horizon import Horizon
 from hogwild.components.q_network import ReplayQSettings, action_values, combined, q_blueprint
 from hogwild.components.q_regression import QRegression
 from hogwild.components.quantiles import MeanValues, QuantileCount, quantile_regression
@@ -29,6 +30,9 @@ class DQNSettings(ReplayQSettings):
     action_gap: Annotated[Real, Field(ge=0, lt=1)] = 0.0
     """[Advantage learning](algorithms.md#advantage-learning) lowers each target by this share of its action's gap to
     the best one."""
+    shorten_horizon: bool = False
+    """Where the best episodes are far shorter than others, the [discount](algorithms.md#the-horizon) falls below
+    `gamma`. Giving `gamma` turns this off."""
     quantiles: Annotated[QuantileCount | None, POLICY_SHAPE, TIMED] = None
     """The network learns this many [quantiles](algorithms.md#quantiles) of the return, and not only its mean."""
 
@@ -40,24 +44,28 @@ class DQNSettings(ReplayQSettings):
     def gap_share(self) -> float:
         return self.action_gap
 
+    @property
+    def shortens_horizon(self) -> bool:
+        return self.shorten_horizon
+
+    def implied(self, given: frozenset[str]) -> dict[str, Any]:
+        is_overruled = self.shorten_horizon and "gamma" in given and "shorten_horizon" not in given
+        return super().implied(given) | ({"shorten_horizon": False} if is_overruled else {})
+
+    def image_defaults(self) -> dict[str, Any]:
+        return {
+            "dueling": True,
+            "update_every": 4,
+            "n_step": 2,
+            "action_gap": 0.0 if self.quantiles else 0.7,  # It would shift the quantiles.
+            "shorten_horizon": "gamma" not in self.model_fields_set,
+        }
+
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
         l1 = {} if self.optimizer.name == "sgd" else {"optimizer.input_l1": 0.04}  # SGD's steps are far smaller.
-        return (
-            target
-            | l1
-            | {
-                "network.hidden": [128, 128],
-                "precision": "auto",
-                "dueling": True,
-                "batch_size": 128,
-                "update_every": 4,
-                "n_step": 2,
-                "action_gap": 0.0 if self.quantiles else 0.7,  # It would shift the quantiles.
-                "exploration.end": 0.01,
-                "exploration.over": 10_000,
-            }
-        )
+        sizes = {"network.hidden": [128, 128], "precision": "auto", "batch_size": 128}
+        return self.image_defaults() | target | l1 | sizes | {"exploration.end": 0.01, "exploration.over": 10_000}
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
         return self.falling_rate()
@@ -66,6 +74,8 @@ class DQNSettings(ReplayQSettings):
         yield from super().mistakes()
         if self.quantiles and self.loss != "huber":
             yield "quantiles are learned with the quantile Huber loss. Set loss to huber"
+        if self.shorten_horizon and self.gamma == 1:
+            yield "shorten_horizon needs a gamma below 1"
 
 
 class QLearner(QRegression):
@@ -134,9 +144,12 @@ class DQNAgent(ReplayingAgent):
         kind = QuantileLearner if settings.quantile_count else QLearner
         self.learner = kind(settings, context, self.replay.batch, self.replay.weights)
         self.policy = Explorer(self.learner.q, settings, context)
+        self.horizon = Horizon(settings.gamma, settings.envs_per_worker, context) if settings.shortens_horizon else None
 
     def advance(self, progress: Progress) -> None:
         self.policy.advance(progress)
+        if self.horizon:
+            self.horizon.advance()
         super().advance(progress)
 
     def act(self, observation: Floats, out: Ints) -> None:
@@ -144,9 +157,13 @@ class DQNAgent(ReplayingAgent):
 
     def observe(self, step: Transitions) -> None:
         self.remember(step)
+        if self.horizon:
+            self.horizon.observe(step)
 
     def learn(self) -> None:
-        self.sample()
+        batch = self.sample()
+        if self.horizon:
+            self.horizon.discount(batch)
         self.context.record("loss", self.learner.update())
         self.replay.update_priorities(self.learner.errors)
 
@@ -163,6 +180,9 @@ class DQN:
 
     def blueprint(self, settings: DQNSettings, task: Task) -> Blueprint:
         plain = with_replay(q_blueprint(settings, task), settings, task)
+        if settings.shorten_horizon:
+            kernels = *(plain.kernels or ()), "horizon"
+            plain = dataclasses.replace(plain, gauges=(*plain.gauges, "gamma"), kernels=kernels)
         return dataclasses.replace(plain, bfloat16_batch=settings.batch_size)
 
     def agent(self, settings: DQNSettings, context: Context) -> DQNAgent:

@@ -26,6 +26,10 @@ class NStepQSettings(RolloutQSettings):
     double: Annotated[bool, TIMED] = False
     """The online network chooses the next action, and the target network values it."""
 
+    @property
+    def summed_rewards(self) -> int | None:
+        return super().summed_rewards and self.n_step
+
     def implied(self, given: frozenset[str]) -> dict[str, Any]:
         too_short = "n_step" in given and self.n_step > self.rollout_steps
         return super().implied(given) | ({"rollout_steps": self.n_step} if too_short else {})

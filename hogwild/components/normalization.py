@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from hogwild.kernels import outliers, scaling
 from hogwild.kernels.cells import falls_on
 from hogwild.kernels.moments import TINY
 from hogwild.kernels.q_learning import unscaled_mean
-from hogwild.kernels.scaling import BASELINE, COUNT, GAIN, HIGHEST, LOWEST, RR, RU, STATISTICS, UU, R, U
+from hogwild.kernels.scaling import BASELINE, COUNT, FIXED_LENGTH, GAIN, HIGHEST, LOWEST, RR, RU, STATISTICS, UU, R, U
 from hogwild.tape import when
 
 MOMENTS, REWARDS = "observation_moments", "reward_statistics"
@@ -36,6 +36,7 @@ _RARE_WEIGHT = 0.8
 _TYPICAL_RETURN = 0.5  # Once scaled: the root mean square of the rewards, times the root of the horizon.
 _LARGEST_REWARD = 1.0
 _LONGEST_HORIZON = 1000
+_ROUNDING = 1e-9  # Of a sum of squares.
 
 
 class NormalizingSettings(Settings):
@@ -124,7 +125,9 @@ def reweighted(moments: Doubles) -> Doubles:
 def pool_rewards(rows: Doubles) -> Doubles:
     used = [row for row in rows.tolist() if row[COUNT]] or [[0.0] * STATISTICS]
     columns = list(zip(*used, strict=True))
-    return np.array([*map(sum, columns[:LOWEST]), min(columns[LOWEST]), max(columns[HIGHEST])])
+    lengths = set(columns[FIXED_LENGTH]) - {0}
+    length = sum(lengths) if len(lengths) <= 1 else scaling.VARIED
+    return np.array([*map(sum, columns[:LOWEST]), min(columns[LOWEST]), max(columns[HIGHEST]), length])
 
 
 class ObservationScaling:
@@ -169,8 +172,11 @@ def reward_scaling(gamma: float, normalizes: bool) -> Doubles:
     return cells
 
 
-def rescale_rewards(cells: Doubles, statistics: Doubles) -> None:
-    """Set the baseline to the one value that fits the transitions best, and the gain by what is left of the rewards."""
+def rescale_rewards(cells: Doubles, statistics: Doubles, summed: int | None = None) -> None:
+    """Set the baseline to the one value that fits the transitions best, and the gain by what is left of the rewards.
+
+    `summed` is `Settings.summed_rewards`.
+    """
     sums, going_on = statistics.tolist(), 1 - float(cells[scaling.GAMMA])
     if not sums[RR]:
         return
@@ -183,9 +189,40 @@ def rescale_rewards(cells: Doubles, statistics: Doubles) -> None:
     baseline = sums[R] / sums[U] if sums[U] and not uniform else 0.0
     squares = max(0.0, sums[RR] - 2 * baseline * sums[RU] + baseline**2 * sums[UU])
     largest = max(abs(reward - baseline * share) for reward in (sums[LOWEST], sums[HIGHEST]) for share in kinds)
-    cells[BASELINE] = baseline
+    fit = _Fit(baseline, squares, largest)
+    if summed and sums[FIXED_LENGTH] > 1 and 0 < going_on < 1 and len(kinds) == 2:
+        fit = _without_the_fall(sums, going_on, round(terminations), summed) or fit
     horizon = sums[COUNT] / max(sums[U], sums[COUNT] / _LONGEST_HORIZON)
-    cells[GAIN] = 1 / max(math.sqrt(horizon * squares / sums[COUNT]) / _TYPICAL_RETURN, largest / _LARGEST_REWARD)
+    typical = math.sqrt(horizon * fit.squares / sums[COUNT])
+    gain = 1 / max(typical / _TYPICAL_RETURN, fit.largest / _LARGEST_REWARD)
+    cells[[GAIN, BASELINE, scaling.ENDING, scaling.SURPLUS]] = gain, fit.baseline, fit.ending, fit.surplus
+
+
+class _Fit(NamedTuple):
+    baseline: float
+    squares: float  # The sum of the squares of what is left of the rewards.
+    largest: float  # The most that is left of any.
+    ending: float = 0.0
+    surplus: float = 0.0
+
+
+def _without_the_fall(sums: list[float], going_on: float, ends: int, summed: int) -> _Fit | None:
+    """Return the fit for episodes of one length, or None if it would leave nothing of the rewards.
+
+    A value falls to 0 at an episode's end. If the observation does not tell the time, that fall is noise, and can be
+    far larger than any action's effect. Since no action moves the end, a bonus there changes no choice, and this one
+    makes up for the fall.
+    """
+    length, last = sums[FIXED_LENGTH], (sums[RU] - going_on * sums[R]) / (1 - going_on) / ends
+    usual = (sums[R] - ends * last) / (sums[COUNT] - ends)
+    squares = sums[RR] - ends * last**2 - (sums[COUNT] - ends) * usual**2
+    if squares <= _ROUNDING * sums[RR]:
+        return None
+    # A sum that reaches the end does not say how many rewards it has, so the bonus allows for the mean number.
+    baseline, others = usual / going_on, usual * (min(summed, length) - 1) / 2
+    largest = max(abs(reward - mean) for reward in (sums[LOWEST], sums[HIGHEST]) for mean in (usual, last))
+    discounted = (1 - (1 - going_on) ** length) / (going_on * length)  # The mean discount from a step to the end.
+    return _Fit(baseline, squares, largest + abs(others), baseline - last - others, discounted * (baseline - last))
 
 
 def record_value(context: Context, number: int, targets: Floats, weights: Floats) -> None:

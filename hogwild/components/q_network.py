@@ -40,6 +40,10 @@ class ValueSettings(NormalizingSettings):
         """How many quantiles stand for each action's value, if any do."""
         return None
 
+    @property
+    def summed_rewards(self) -> int | None:
+        return super().summed_rewards if self.max_return is None else None
+
     @model_validator(mode="before")
     @classmethod
     def _imply_dueling(cls, values: Any) -> Any:
@@ -68,6 +72,10 @@ class ReplayQSettings(ReplayingSettings, QSettings):
     def gap_share(self) -> float:
         """By how much of its action's gap to the best one a target is lowered."""
         return 0.0
+
+    @property
+    def shortens_horizon(self) -> bool:
+        return False
 
 
 def action_count(settings: Settings, task: Task) -> int:

@@ -54,6 +54,10 @@ class ReplayingSettings(NormalizingSettings):
     novelty: Annotated[NoveltySettings, NETWORK] = Field(default_factory=NoveltySettings)
 
     @property
+    def summed_rewards(self) -> int | None:
+        return super().summed_rewards and self.n_step
+
+    @property
     def relabels_goals(self) -> bool:
         return self.replay.hindsight > 0
 

@@ -487,6 +487,11 @@ class Settings(Section):
         return False
 
     @property
+    def summed_rewards(self) -> int | None:
+        """The most rewards that are scaled as one sum, or None if values must keep their fall at an episode's end."""
+        return 1
+
+    @property
     def relabels_goals(self) -> bool:
         return False
 
@@ -530,6 +535,10 @@ class Settings(Section):
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         """Return the values for a perceptron on a task that has no preset, given whether its actions are continuous."""
+        return {}
+
+    def image_defaults(self) -> dict[str, Any]:
+        """Return the values for built-in convolutions on a task that has no preset."""
         return {}
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:

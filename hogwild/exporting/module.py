@@ -47,7 +47,8 @@ class TorchPolicy(nn.Module):
     def __init__(self, state_dict: Mapping[str, Tensor], module: Any = None) -> None:
         super().__init__()
         try:
-            self._about = migrate.recipe(description(state_dict, None), "This state_dict")
+            stored = description(state_dict, None)
+            self._about = migrate.recipe(stored, "This state_dict")
         except (LookupError, TypeError, AttributeError, json.JSONDecodeError):
             raise InputError("This is not a state_dict that `hogwild export --format torch` wrote.") from None
         self.deterministic: bool = self._about["deterministic"]
@@ -55,7 +56,7 @@ class TorchPolicy(nn.Module):
         with torch.random.fork_rng(devices=[]):
             self._build(Recipe.from_plain(self._about, module))
         if len(state_dict) > 1:
-            self.load_state_dict(state_dict)
+            self.load_state_dict(migrate.export(state_dict, stored))
         self.eval()
 
     def _build(self, recipe: Recipe) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.outliers import note_observation
-from hogwild.kernels.scaling import note_reward
+from hogwild.kernels.scaling import note_length, note_reward
 
 # The rows of `flags`, which has a column for each environment.
 TERMINATED, TRUNCATED, VALID, LIVE, RESETTING = range(5)
@@ -62,9 +62,12 @@ def account(
         if flags[TERMINATED, row] or flags[TRUNCATED, row]:
             ended[count] = row
             count += 1
-        flags[TERMINATED, row] |= flags[LIFE_LOST, row]
         totals[row, SCORE] += reward[row]
         totals[row, LENGTH] += 1
+        if len(rewards):
+            interrupted = flags[TRUNCATED, row] or flags[LIFE_LOST, row]
+            note_length(rewards, totals[row, LENGTH], flags[TERMINATED, row], interrupted)
+        flags[TERMINATED, row] |= flags[LIFE_LOST, row]
         shaped = max(-shaping[CLIP], min(shaping[CLIP], shaping[SCALE] * reward[row]))
         reward[row] = shaped - shaping[PENALTY] * flags[TERMINATED, row]
         if moments.size:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hogwild.kernels.jit import Bools, Doubles, Floats, Ints, helper, kernel
 from hogwild.kernels.randomness import State, below, uniform
-from hogwild.kernels.scaling import BASELINE, GAIN, scaled_reward
+from hogwild.kernels.scaling import BASELINE, GAIN, SURPLUS, scaled_reward
 
 
 @helper
@@ -129,7 +129,7 @@ def unscaled_mean(rewards: Doubles, values: Floats, weights: Floats) -> float:
     for b in range(len(values)):
         for i in range(values.shape[1] if weights[b] else 0):
             total, count = total + values[b, i], count + 1
-    return float(total / count / rewards[GAIN] + rewards[BASELINE])
+    return float(total / count / rewards[GAIN] + rewards[BASELINE] - rewards[SURPLUS])
 
 
 @kernel("matrix ints vector vector boolean vector matrix")

@@ -21,9 +21,12 @@ LIMIT = 10.0
 
 # The numbers in `rewards`. With u = 1 − discount, the first are sums over transitions of 1, r, u, r², ru and u².
 COUNT, R, U, RR, RU, UU, LOWEST, HIGHEST = range(8)
-STATISTICS = 8  # Those so far are shared, and the rest are a process's own.
-GAMMA, LARGEST, GAIN, BASELINE = range(8, 12)
-CELLS = 12
+FIXED_LENGTH = 8  # The step at which every episode so far has terminated. It is 0 before any has, or else VARIED.
+VARIED = -1
+STATISTICS = 9  # Those so far are shared, and the rest are a process's own.
+# ENDING is a bonus for terminating, and SURPLUS is what that adds to the mean value.
+GAMMA, LARGEST, GAIN, BASELINE, ENDING, SURPLUS = range(9, 15)
+CELLS = 15
 
 
 def _logarithm(simd: Simd, value: Any) -> Any:
@@ -102,7 +105,8 @@ def scaled_reward(rewards: Doubles, reward: np.float32, discount: np.float32) ->
 
     It holds for the sum of several steps' rewards too, with the discount that follows them.
     """
-    return np.float32(rewards[GAIN] * (reward - rewards[BASELINE] * (1 - discount)))
+    bonus = rewards[ENDING] if discount == 0 else 0.0
+    return np.float32(rewards[GAIN] * (reward + bonus - rewards[BASELINE] * (1 - discount)))
 
 
 @helper
@@ -118,13 +122,24 @@ def note_reward(rewards: Doubles, reward: float, terminated: bool) -> None:
     rewards[RU] += reward * u
     rewards[UU] += u * u
     # A reward far larger than any before must not reach a loss while the statistics wait for their next refresh.
-    size = abs(reward - rewards[BASELINE] * u)
+    size = abs(reward + rewards[ENDING] * terminated - rewards[BASELINE] * u)
     if rewards[GAIN] * size > rewards[LARGEST]:
         rewards[GAIN] = rewards[LARGEST] / size
+
+
+@helper
+def note_length(rewards: Doubles, length: float, terminated: bool, interrupted: bool) -> None:
+    """An episode has had so many steps. It is `interrupted` by a time limit or a lost life."""
+    usual = rewards[FIXED_LENGTH]
+    if terminated and (usual == 0 or usual == length):
+        rewards[FIXED_LENGTH] = length
+    elif terminated or interrupted or 0 < usual <= length:
+        rewards[FIXED_LENGTH] = VARIED
 
 
 @kernel("doubles doubles bools")
 def note_rewards(rewards: Doubles, reward: Doubles, terminated: Bools) -> None:
     """Add transitions that came from no simulator to the statistics."""
+    rewards[FIXED_LENGTH] = VARIED
     for row in range(len(reward)):
         note_reward(rewards, reward[row], terminated[row])

@@ -24,7 +24,7 @@ _WIDTH, _HEIGHT = 880, 495
 _LEFT, _TOP, _RIGHT, _BOTTOM = 97, 40, 854, 396  # The edges of the plot, in pixels.
 _LEGEND = 472  # The height of its middle.
 _FINER = 2  # Shapes are drawn so many times larger and then reduced, which smooths their edges.
-_TEXT, _TITLE = 15, 18  # Font sizes.
+_NOTE, _TEXT, _TITLE = 12, 15, 18  # Font sizes.
 _BLUE, _ORANGE, _GRAY, _GRID = "#1f77b4", "#ff7f0e", "#808080", "#ebebeb"
 _FAINT_BLUE = f"{_BLUE}4d"
 
@@ -142,6 +142,25 @@ def _running_means(scores: Doubles) -> Doubles:
     return means
 
 
+def _spans(summary: Mapping[str, Any]) -> list[tuple[int, int, str]]:
+    """Return the steps at which each stretch of an attempt began and ended, with its label, if there were several."""
+    spans = sorted(
+        (start, end, f"{number}: {each['remedy'] or 'first settings'}")
+        for number, each in enumerate(summary.get("attempts", ()), 1)
+        for start, end in each["spans"]
+    )
+    return spans if len(spans) > 1 else []
+
+
+def _draw_attempts(canvas: _Canvas, across: _Axis, spans: list[tuple[int, int, str]]) -> None:
+    for start, end, label in spans:
+        left, right = round(across.pixels(start)), round(across.pixels(end))
+        if start:
+            canvas.rule(left, _TOP, left, _BOTTOM, _GRAY)
+        fits = _font(_NOTE).getlength(label) + 6 < right - left
+        canvas.text((left + right) / 2, _TOP + 4, label if fits else label.partition(":")[0], "ma", _NOTE)
+
+
 def _draw_axes(canvas: _Canvas, across: _Axis, up: _Axis) -> None:
     for x, label in across.ticks():
         canvas.rule(x, _TOP, x, _BOTTOM, _GRID)
@@ -181,20 +200,25 @@ def draw(episodes: Mapping[str, Doubles], summary: Mapping[str, Any]) -> bytes:
     shown = slice(None, None, len(episodes["score"]) // _MOST_DOTS + 1)
     steps = episodes["env_steps"][shown]
     scores = episodes["score"][shown]
-    means = _running_means(episodes["score"])[shown]
+    spans = _spans(summary)
+    switches = [start for start, _, _ in spans[1:]]
+    parts = np.split(episodes["score"], episodes["env_steps"].searchsorted(switches, "right"))
+    means = np.concatenate([_running_means(part) for part in parts])[shown]
     target, best = summary["target_score"], summary["evaluation"]
     interval = best["mean"] + np.array([2, -2]) * (best.get("standard_error") or 0) if best else np.zeros(0)
     heights = np.concatenate([scores, means, [] if target is None else [target], interval])
     across = _Axis(
         np.concatenate([[0, 1], steps, [best["env_steps"]] if best else []]), _LEFT, _RIGHT, most_ticks=7, digits=9
     )
-    up = _Axis(heights[np.isfinite(heights)], _BOTTOM, _TOP, most_ticks=9, digits=6)
+    up = _Axis(heights[np.isfinite(heights)], _BOTTOM, _TOP + _NOTE * bool(spans), most_ticks=9, digits=6)
 
     canvas = _Canvas()
     _draw_axes(canvas, across, up)
     finite = np.isfinite(scores) & np.isfinite(means)
     canvas.dots(across.pixels(steps[finite]), up.pixels(scores[finite]), 2, _FAINT_BLUE)
-    canvas.line(across.pixels(steps[finite]), up.pixels(means[finite]))
+    for part in np.split(np.flatnonzero(finite), steps[finite].searchsorted(switches, "right")):
+        canvas.line(across.pixels(steps[part]), up.pixels(means[part]))
+    _draw_attempts(canvas, across, spans)
     if target is not None:
         canvas.dashes(_LEFT, _RIGHT, round(up.pixels(target)))
     if best:

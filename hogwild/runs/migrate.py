@@ -53,6 +53,7 @@ _ABSENT: Plain = {
     "precision": "float32",
     "anchor": False,
     "remedies": False,
+    "shorten_horizon": False,
     "optimizer.input_l1": 0.0,
     "novelty": {"bonus": 0.0, "over": 200_000, "budget_share": None},
     "held_actions": {"share": 0.0, "over": 10_000, "budget_share": None},
@@ -186,6 +187,8 @@ def checkpoint(
     from hogwild.runs.recipe import Recipe
 
     upgraded = recipe(about, path)
+    if about["format"] == 1 and (key := "arrays/reward_statistics") in arrays:
+        arrays = {**arrays, key: _reward_statistics(arrays[key])}
     names = {"arrays/replay": ROWS, "arrays/replay_of_single_steps": "single_steps"}
     names |= {f"arrays/replay_{part}": part for part in ("observations", "finals", "steps")}
     parts = {key: names[key] for key in arrays if key in names and about["format"] == 1}
@@ -200,6 +203,20 @@ def checkpoint(
         rings = [_packed(piece, packing, as_floats) for piece in rings] if packing.changes else rings
     others = {key: array for key, array in arrays.items() if key not in parts}
     return others | dict(saved_replay.pieces(replaying.REPLAY, rings)), upgraded
+
+
+def export(state_dict: Mapping[str, Any], about: Mapping[str, Any]) -> Plain:
+    """Upgrade the tensors of a torch export whose description is `about`."""
+    upgraded = dict(state_dict)
+    if about["format"] == 1 and (old := upgraded.get("reward_statistics")) is not None:
+        upgraded["reward_statistics"] = old.new_tensor(_reward_statistics(old.cpu().numpy()))
+    return upgraded
+
+
+def _reward_statistics(old: NDArray[Any]) -> NDArray[Any]:
+    """They did not say whether all episodes have one length. The values were learned as if the lengths varied."""
+    varied = np.full((*old.shape[:-1], 1), -1, old.dtype)
+    return np.concatenate([old[..., :8], varied], axis=-1)
 
 
 def _pieces(parts: Mapping[str, NDArray[Any]]) -> list[Piece]:

@@ -57,6 +57,11 @@ def _notes(results: Results) -> Iterator[str]:
         )
     if any(arm.adapted for arm in arms):
         yield "Runs with many workers adapted some settings to them. The method lists how each condition differs."
+    if switched := sum(len(run.figure("attempts") or ()) > 1 for run in runs):
+        yield (
+            f"{switched} of the {len(runs)} runs stalled and started afresh with other settings, so their curves dip. "
+            "Each saved its best attempt's policy, and its curve.png marks the attempts."
+        )
     if missed := sum(not run.reached for arm in arms if arm.has_target for run in arm.runs):
         yield f"{missed} of the {len(runs)} runs missed the target and are censored there. ≥ and ≤ mark bounds."
     if len({(arm.settings["env"], arm.settings["target_score"]) for arm in arms if arm.has_target}) > 1:

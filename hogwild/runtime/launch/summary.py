@@ -38,7 +38,7 @@ def _attempts(arena: Arena, folder: RunFolder, best: Score | None) -> list[dict[
     return [
         {"remedy": each.remedy, "algo": each.algo, "settings": dict(each.changed), "why": each.why}
         | each.spent._asdict()
-        | {"best_score": each.best_score, "saved": number == saved}
+        | {"spans": attempts.spans(number - 1, arena.steps()), "best_score": each.best_score, "saved": number == saved}
         for number, each in enumerate(attempts.made, 1)
     ]
 

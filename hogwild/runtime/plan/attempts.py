@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -81,7 +82,7 @@ class Attempts:
 
     made: tuple[Attempt, ...] = ()
     active: int = 0  # An index into `made`.
-    switches: int = 0
+    handovers: tuple[tuple[int, int], ...] = ()  # For each switch, the run's steps and the next attempt's index.
     only_reports: bool = False  # Whether training is over, and the active attempt's policy has been chosen.
 
     @classmethod
@@ -90,10 +91,24 @@ class Attempts:
             return cls()
         made = (Attempt(**each) for each in saved["made"])
         typed = tuple(each._replace(spent=Spent(*each.spent), best=each.best and Score(*each.best)) for each in made)
-        return cls(typed, saved["active"], saved["switches"])
+        return cls(typed, saved["active"], tuple(map(tuple, saved["handovers"])))
 
     def as_plain(self) -> dict[str, Any]:
-        return {"made": [each._asdict() for each in self.made], "active": self.active, "switches": self.switches}
+        return {"made": [each._asdict() for each in self.made], "active": self.active, "handovers": self.handovers}
+
+    @property
+    def switches(self) -> int:
+        return len(self.handovers)
+
+    def spans(self, index: int, steps: int) -> list[list[int]]:
+        """Return from which of the run's steps to which an attempt has trained, now that there have been `steps`."""
+        found: list[list[int]] = []
+        for (start, owner), (end, _) in itertools.pairwise([(0, 0), *self.handovers, (steps, 0)]):
+            if owner == index and found and found[-1][1] == start:
+                found[-1][1] = end
+            elif owner == index and start < end:
+                found.append([start, end])
+        return found
 
     @property
     def number(self) -> int | None:
@@ -133,7 +148,7 @@ class Attempts:
     def switched(self, to: int | Attempt, only_reports: bool = False) -> Attempts:
         """Return them after a switch to the attempt with this index, or to a new one."""
         made, active = ((*self.made, to), len(self.made)) if isinstance(to, Attempt) else (self.made, to)
-        return Attempts(made, active, self.switches + 1, only_reports)
+        return Attempts(made, active, (*self.handovers, (self.switched_at, active)), only_reports)
 
     def without_scores(self) -> Attempts:
         led = leader([each.best for each in self.made])

@@ -211,19 +211,24 @@ def _normalization(facts: Facts, draft: Draft) -> Chosen:
 
 
 def _takes_general_defaults(facts: Facts, draft: Draft) -> bool:
-    """They were tuned for perceptrons. With convolutions, the algorithms keep their plain defaults."""
-    network = draft.settings.network
+    """With the user's own module, the algorithms keep their plain defaults."""
     is_tuned = sources.presets_in(draft.values) or _tuned(facts.request, draft.settings)
-    return not (is_tuned or network.convolutions or network.module) and facts.learns_a_network(draft.settings)
+    return not (is_tuned or draft.settings.network.module) and facts.learns_a_network(draft.settings)
 
 
 def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
-    return draft.settings.general_defaults(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
+    settings = draft.settings
+    if not _takes_general_defaults(facts, draft):
+        return {}
+    return (
+        settings.image_defaults() if settings.network.convolutions else settings.general_defaults(facts.is_continuous)
+    )
 
 
 def _general_schedules(facts: Facts, draft: Draft) -> Chosen:
     settings = facts.attempts.elsewhere.taken_from(draft.settings)
-    return settings.general_schedules(facts.is_continuous) if _takes_general_defaults(facts, draft) else {}
+    applies = _takes_general_defaults(facts, draft) and not settings.network.convolutions
+    return settings.general_schedules(facts.is_continuous) if applies else {}
 
 
 def _budget(facts: Facts, draft: Draft) -> Chosen:

@@ -65,7 +65,7 @@ def decide(run: Situation) -> Begin | GoBack | None:
     active, best = run.attempts[run.active], leader([attempt.best for attempt in run.attempts])
     back = None if best == run.active else GoBack(best, "No other attempt has done clearly better.")
     if run.used >= 1 - _LAST_SHARE:
-        return back
+        return None if _standstill(run.attempts[best]) else back
     if active.steps < _LEAST_STEPS:
         return None
     if not (why := _stall(active) or (back and _trailing(active, run.attempts[best]))):
@@ -85,6 +85,15 @@ def _has_had_its_turn(attempt: Evidence) -> bool:
     return attempt.share >= _STALL_SHARE and attempt.steps >= _STALL_STEPS
 
 
+def _standstill(attempt: Evidence) -> str | None:
+    """Training that does no better than a policy which stands still can gain only by exploring less."""
+    steps, frozen, _ = attempt.screenings.T
+    frozen, trend = frozen[steps > attempt.steps / 3], _trend(attempt)
+    if trend and len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen) and trend.latest.mean() <= frozen[0]:
+        return f"The policy's score has stayed at {spelled(frozen[0])}."
+    return None
+
+
 def _stall(attempt: Evidence) -> str | None:
     """Return why the attempt counts as stalled, if it does.
 
@@ -92,11 +101,8 @@ def _stall(attempt: Evidence) -> str | None:
     """
     if not (_has_had_its_turn(attempt) and (trend := _trend(attempt))):
         return None
-    steps, frozen, _ = attempt.screenings.T
-    frozen = frozen[steps > attempt.steps / 3]
-    # Training that does no better than a policy which stands still can gain only by exploring less.
-    if len(frozen) >= FEWEST_EPISODES and not np.ptp(frozen) and trend.latest.mean() <= frozen[0]:
-        return f"The policy's score has stayed at {spelled(frozen[0])}."
+    if why := _standstill(attempt):
+        return why
     slow = _SLOW if attempt.steps < _MANY_STEPS else _SLOW_AFTER_MANY
     if trend.is_rising(errors=1, of_all=slow):
         return None

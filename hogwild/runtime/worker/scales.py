@@ -7,7 +7,7 @@ import numpy as np
 from hogwild.components import normalization
 from hogwild.components.normalization import MOMENTS, REWARDS
 from hogwild.envs.simulators.vector import VectorEnv
-from hogwild.kernels.scaling import STATISTICS
+from hogwild.kernels.scaling import FIXED_LENGTH, STATISTICS
 from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.sync.parameters import Arrays
 
@@ -22,7 +22,7 @@ class Scales:
 
     def __init__(self, plan: Plan, arrays: Arrays, worker: int | None) -> None:
         """`worker` is None for a process that takes no steps."""
-        self._worker, self._due = worker, 0.0
+        self._worker, self._due, self._summed = worker, 0.0, plan.settings.summed_rewards
         self._scaling_of = normalization.ObservationScaling(plan.task.groups)
         self._shared_moments = arrays.get(f"arrays/{MOMENTS}") if plan.settings.standardizes else None
         self._shared_rewards = arrays.get(f"arrays/{REWARDS}") if plan.settings.scales_rewards else None
@@ -57,4 +57,6 @@ class Scales:
         if self._shared_rewards is not None:
             if self._worker is not None:
                 self._shared_rewards[self._worker] = self.rewards[:STATISTICS]
-            normalization.rescale_rewards(self.rewards, normalization.pool_rewards(self._shared_rewards))
+            pooled = normalization.pool_rewards(self._shared_rewards)
+            self.rewards[FIXED_LENGTH] = pooled[FIXED_LENGTH]  # So it notices if its own episode outlasts the others'.
+            normalization.rescale_rewards(self.rewards, pooled, self._summed)
