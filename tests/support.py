@@ -136,6 +136,10 @@ def episodes(path):
         return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
 
 
+def metrics(path):
+    return [json.loads(line) for line in (Path(path) / "metrics.jsonl").read_text().splitlines()]
+
+
 def summary(path):
     return json.loads((path / "summary.json").read_text())
 

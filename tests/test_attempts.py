@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import yaml
 from safetensors.numpy import load_file
-from support import episodes
+from support import episodes, metrics
 from toy_cue import LENGTH, Copy, Cue
 
 import hogwild
@@ -50,10 +50,6 @@ def script(monkeypatch):
     return follow
 
 
-def metrics(path):
-    return [json.loads(line) for line in (Path(path) / "metrics.jsonl").read_text().splitlines()]
-
-
 def config(path):
     return yaml.safe_load((Path(path) / "config.yaml").read_text())
 
@@ -67,6 +63,9 @@ def check_accounts(result, steps):
     summary, rows = result.summary, np.loadtxt(result.path / "episodes.csv", delimiter=",", skiprows=1)
     assert summary["env_steps"] == sum(each["steps"] for each in summary["attempts"]) == steps
     assert summary["episodes"] == sum(each["episodes"] for each in summary["attempts"]) == len(rows)
+    spans = sorted(span for each in summary["attempts"] for span in each["spans"])
+    assert [0, *(end for _, end in spans)] == [*(start for start, _ in spans), steps]
+    assert all(each["steps"] == sum(end - start for start, end in each["spans"]) for each in summary["attempts"])
     assert steps - 300 <= LENGTH * len(rows) <= steps  # Each switch drops the episodes that are under way.
     assert rows[:, 1].max() <= steps and (np.diff(rows[:, 0]) >= 0).all()
 
@@ -278,7 +277,7 @@ def test_a_kill_between_any_two_files_of_a_switch_loses_nothing(train, script, t
 
 
 def test_a_sample_of_a_long_attempt_is_evenly_spaced_and_misses_no_extreme():
-    sample = samples.Sample({"sample": np.zeros(samples.SHAPE)}, "sample")
+    sample = samples.ScoreSample({"sample": np.zeros(samples.SHAPE)}, "sample")
     rows = np.stack([np.arange(50_001.0), np.zeros(50_001), np.ones(50_001)], axis=1)
     rows[12_345, 1] = 7
     for piece in np.split(rows, [1, 3, 2048, 2049, 2050, 9000, 9007, 50_000]):

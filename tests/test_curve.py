@@ -31,3 +31,12 @@ def test_marks_are_where_their_values_put_them():
 @pytest.mark.parametrize("scores", [[], [0], [7, 7], [1e-300, 2e-300], [-1e30, 1e30], [1, np.inf], [1e9, 1e9 + 1e-6]])
 def test_any_scores_can_be_drawn(scores):
     assert plot(range(len(scores)), scores, env="$x_" * 60).shape == (400, 880, 3)
+
+
+def test_a_switch_is_marked_and_the_mean_does_not_run_across_it():
+    steps, spans = np.arange(1, 1001), ([[0, 400]], [[400, 1000]])
+    attempts = [{"remedy": remedy, "spans": each} for remedy, each in zip((None, "memory"), spans, strict=True)]
+    pixels = plot(steps, 10.0 * (steps <= 400), attempts=attempts)
+    line, mark = where(pixels, (31, 119, 180)), np.bincount(where(pixels, (128, 128, 128))[:, 1]).argmax()
+    assert mark == pytest.approx(0.6 * line[:, 1].min() + 0.4 * line[:, 1].max(), abs=3)
+    assert np.ptp(line[line[:, 1] > mark + 3, 0]) < 4 and np.ptp(line[line[:, 1] < mark - 3, 0]) < 4

@@ -111,7 +111,7 @@ def test_old_transitions_are_scaled_by_the_latest_statistics(backend):
     batch = Batch(seen, np.array([0, 1]), np.float32([30, 50]), following, np.float32([0.5, 0]))
     for mean in (100, 110):  # Another worker has seen more.
         arena.arrays[MOMENTS][1] = [[mean, 0], [400, 4], [9, 9], [9, 9]]
-        arena.arrays[REWARDS][1] = 2, 2 * mean, 1, 2 * mean**2 + 200, mean, 0.5, mean - 10, mean + 10
+        arena.arrays[REWARDS][1] = 2, 2 * mean, 1, 2 * mean**2 + 200, mean, 0.5, mean - 10, mean + 10, -1
         agent.context.scales.refresh()
         gain, baseline = agent.context.reward_scaling[[scaling.GAIN, scaling.BASELINE]]
         assert baseline == 2 * mean  # The value of earning the mean for ever.
@@ -214,7 +214,7 @@ def test_constant_reward_keeps_one_scale_however_long_it_lasts(reward):
     cells, u = normalization.reward_scaling(0.99, True), 1 - float(np.float32(0.99))
     sums = np.cumsum(np.tile([1, reward, u, reward**2, reward * u, u**2], (10**6, 1)), axis=0)
     for row in sums[::50_000]:
-        normalization.rescale_rewards(cells, np.append(row, [reward, reward]))
+        normalization.rescale_rewards(cells, np.append(row, [reward, reward, 0]))
         assert cells[[scaling.GAIN, scaling.BASELINE]] == pytest.approx([0.05 / abs(reward), 0], rel=1e-5)
 
 

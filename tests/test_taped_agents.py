@@ -10,6 +10,7 @@ import yaml
 from gymnasium import spaces
 from support import CONTINUOUS_ONLY, ROOT, SerialRun
 from toy_envs import Spaces
+from toy_hard import Corridor
 
 from hogwild.algorithms import ALGORITHMS, dqn, dyna_q
 from hogwild.kernels import items, jit
@@ -133,6 +134,7 @@ VARIANTS = {
     "correlated noise": ("td3", {"exploration.noise": "ornstein-uhlenbeck", "gradient_steps": 3, "update_every": 5}),
     "novelty": ("dqn sac td3", {"novelty": {"bonus": 1, "over": 300}, "normalize_observations": True}),
     "held actions": ("sac", {"held_actions": {"share": 0.5, "over": 300}}),
+    "shorter horizon": ("dqn", {"env": Corridor, "max_episode_steps": 60, "shorten_horizon": True}),
     "input l1": ("dqn ppo", {"optimizer.input_l1": 0.1}),
     "layer norm": ("dqn ppo sac", {"network.layer_norm": True}),
     "images": ("dqn ppo pqn", IMAGE),

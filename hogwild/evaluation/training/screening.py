@@ -58,7 +58,7 @@ class Screening:
         when = {"env_steps": snapshot.env_steps, "seconds": snapshot.seconds}
         self._log.append(when | {"score": scores.mean, "episodes": len(scores)})
         row = snapshot.env_steps - self._arena.elsewhere.steps, scores.mean, len(scores)
-        samples.Sample(self._arena.arrays, samples.SCREENINGS).add(np.array([row]))
+        samples.ScoreSample(self._arena.arrays, samples.SCREENINGS).add(np.array([row]))
 
     def propose(self, snapshot: Snapshot, scores: Scores) -> None:
         if self.challenger is None or scores.mean >= self.challenger[0]:

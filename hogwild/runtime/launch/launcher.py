@@ -247,7 +247,7 @@ def _finish(
         if info := episode_info.means(logs.recent_infos(folder, WINDOW)):
             summary["info"] = info
         metrics = [line for line in logs.last_metrics(folder) if line.get("attempt", 1) == (folder.attempt or 1)]
-        own = samples.Sample(arena.arrays, samples.EPISODES).rows() if arena.plan.attempts.made else None
+        own = samples.ScoreSample(arena.arrays, samples.EPISODES).rows() if arena.plan.attempts.made else None
         summary["diagnosis"] = diagnosis.diagnose(arena.plan, summary, episodes, metrics, own)
     with trying():
         write_atomically(folder.curve, curve.draw(episodes, summary))

@@ -26,7 +26,7 @@ from hogwild.runtime.plan.plan import Plan
 from hogwild.runtime.plan.stalls import Begin, Evidence, GoBack, Situation
 from hogwild.runtime.shared import samples, state
 from hogwild.runtime.shared.arena import Arena, Flag
-from hogwild.runtime.shared.samples import Sample
+from hogwild.runtime.shared.samples import ScoreSample
 
 Prepare = Callable[[Plan], tuple[Arena, Prototype]]
 
@@ -39,7 +39,7 @@ class Next(NamedTuple):
 
 
 def _evidence(plan: Plan, attempt: Attempt, arrays: checkpoints.Arrays) -> Evidence:
-    episodes, screenings = (Sample(arrays, name).rows() for name in (samples.EPISODES, samples.SCREENINGS))
+    episodes, screenings = (ScoreSample(arrays, name).rows() for name in (samples.EPISODES, samples.SCREENINGS))
     share = attempt.spent.share(plan.settings)
     return Evidence(attempt.remedy, attempt.spent.steps, share, episodes, screenings, attempt.best)
 

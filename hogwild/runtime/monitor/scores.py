@@ -31,7 +31,7 @@ class ScoreCollector:
         self._arena, self._folder, self._on_written = arena, folder, on_written
         self._channels = [arena.channel(SCORES, rank) for rank in range(len(arena.workers))]
         written = logs.last_episodes(folder, REMEMBERED_EPISODES + arena.depth(SCORES))
-        self._sample = samples.Sample(arena.arrays, samples.EPISODES)
+        self._sample = samples.ScoreSample(arena.arrays, samples.EPISODES)
         self.latest = collections.deque(self._of_this_attempt(written), REMEMBERED_EPISODES)
         self._note_longest(max((int(row.split(",")[4]) for row in written), default=0))
         # An earlier monitor may have died between writing rows and taking them from their channels.

@@ -19,7 +19,7 @@ def _stride(count: int) -> int:
     return 1 << (max(0, count - 1) // _ROOM).bit_length()
 
 
-class Sample:
+class ScoreSample:
     """Rows of (steps, score, a count). When it is full it drops every other row, and takes half as many from then on.
 
     A run that cannot switch has no such array, and keeps nothing.

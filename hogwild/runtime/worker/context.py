@@ -19,8 +19,8 @@ from hogwild.runtime.shared.arena import Arena, Counter, Flag
 from hogwild.runtime.shared.waiting import Waiter
 from hogwild.runtime.sync.modes import mode_of
 from hogwild.runtime.sync.parameters import PacedParameters, SharedParameters, SharedTarget
-from hogwild.runtime.worker.origin import Origin
 from hogwild.runtime.worker.scales import Scales
+from hogwild.runtime.worker.schedule_start import ScheduleStart
 from hogwild.tape import cell_at, in_python
 
 _HEARTBEAT, _STOP = int(Counter.HEARTBEAT), int(Flag.STOP)
@@ -45,7 +45,7 @@ class ArenaContext:
         self.scales = Scales(arena.plan, self._arrays, self.rank if self.role == "worker" else None)
         self.reward_scaling, self.observation_scaling = self.scales.rewards, self.scales.observations
         self.on_finish(self.scales.refresh)
-        self._origin = Origin(arena, self.mode.shares_learning)
+        self._start = ScheduleStart(arena, self.mode.shares_learning)
         self._parameters: dict[str, SharedParameters] = {}
         self._targets: dict[str, SharedTarget] = {}
         sums = arena.arrays["gauges"][learner].reshape(-1, 2)
@@ -95,7 +95,7 @@ class ArenaContext:
         return self._arena.attempt_steps()
 
     def budget_used(self) -> float:
-        return self._origin.budget_used()
+        return self._start.budget_used()
 
     def pause_requested(self) -> bool:
         return bool(self._arena.clock.cells[PAUSE])
@@ -111,7 +111,7 @@ class ArenaContext:
         """Read how far the schedules are, and bring the learning rates and the scales up to that."""
         progress = self.mode.progress(self._arena, self._learner)
         self.scales.advance(progress.steps - self._arena.elsewhere.steps)
-        progress = self._origin.since(progress)
+        progress = self._start.since(progress)
         used = self.budget_used()
         for parameters in self._parameters.values():
             parameters.advance(progress.steps, used)

@@ -6,7 +6,7 @@ from hogwild.interfaces import Progress
 from hogwild.runtime.shared.arena import Arena
 
 
-class Origin:
+class ScheduleStart:
     def __init__(self, arena: Arena, shares_learning: bool) -> None:
         settings, self._arena = arena.plan.settings, arena
         self._left = arena.elsewhere.taken_from(settings)
