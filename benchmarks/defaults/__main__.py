@@ -56,12 +56,13 @@ def main() -> None:
     common.add_names(parser, TASKS)
     parser.add_argument("--tuning", action="store_true", help="by default, the tuning tasks and not those held out")
     parser.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
+    parser.add_argument("--first-seed", type=int, default=0, help="where the seeds begin (default 0)")
     parser.add_argument("--log", type=Path, default=LOG, help="the file of finished runs")
     parser.add_argument("--only", nargs="+", choices=TRAINERS, default=TRAINERS, help="run only these trainers")
     arguments = parser.parse_args()
     os.environ.setdefault("MUJOCO_GL", "disable")  # The Control Suite would look for a screen.
     names = common.picked(arguments) if arguments.names else list(TUNING if arguments.tuning else HELD_OUT)
-    seeds, results = range(arguments.seeds), Results(arguments.log)
+    seeds, results = range(arguments.first_seed, arguments.first_seed + arguments.seeds), Results(arguments.log)
     runs = [(name, trainer, seed) for seed in seeds for name in names for trainer in arguments.only]
     runs = [run for run in runs if run[1] not in PEERS or run[0] in HELD_OUT]
     results.complete([(name, reference, 0) for name in names for reference in REFERENCES] + runs)

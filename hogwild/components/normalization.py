@@ -36,6 +36,7 @@ _RARE_WEIGHT = 0.8
 _TYPICAL_RETURN = 0.5  # Once scaled: the root mean square of the rewards, times the root of the horizon.
 _LARGEST_REWARD = 1.0
 _LONGEST_HORIZON = 1000
+_LEAST_DISCOUNT = 5e-4  # 1 − gamma.
 _ROUNDING = 1e-9  # Of a sum of squares.
 
 
@@ -190,7 +191,8 @@ def rescale_rewards(cells: Doubles, statistics: Doubles, summed: int | None = No
     squares = max(0.0, sums[RR] - 2 * baseline * sums[RU] + baseline**2 * sums[UU])
     largest = max(abs(reward - baseline * share) for reward in (sums[LOWEST], sums[HIGHEST]) for share in kinds)
     fit = _Fit(baseline, squares, largest)
-    if summed and sums[FIXED_LENGTH] > 1 and 0 < going_on < 1 and len(kinds) == 2:
+    # With next to no discount, every value would move with the usual reward, and a better policy moves that.
+    if summed and sums[FIXED_LENGTH] > 1 and _LEAST_DISCOUNT < going_on < 1 and len(kinds) == 2:
         fit = _without_the_fall(sums, going_on, round(terminations), summed) or fit
     horizon = sums[COUNT] / max(sums[U], sums[COUNT] / _LONGEST_HORIZON)
     typical = math.sqrt(horizon * fit.squares / sums[COUNT])

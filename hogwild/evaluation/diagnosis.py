@@ -58,7 +58,7 @@ def diagnose(
         seen = _one_score(episodes, summary["episodes"], evaluation) or _no_gain(first, own, evaluation)
         seen = None if _ends_sooner(episodes) else seen
         seen = seen or _idles(first, evaluation) or _settled_for_less(episodes["score"], evaluation)
-        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else _still_rising(own, evaluation))
+        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else _still_rising(settings, own, evaluation))
     return [finding for finding in findings if finding]
 
 
@@ -84,6 +84,10 @@ def _cut_off(scores: Doubles, evaluation: Mapping[str, Any]) -> str | None:
     else:
         seen = f"No training episode ended, and evaluation cut its own off {where}."
     return f"{seen} If the environment has no end of its own, give it one, as with --set max_episode_steps=1000."
+
+
+def _more(settings: Settings) -> str:
+    return "more " + " and ".join(f"--{unit}" for unit in ("steps", "episodes", "seconds") if getattr(settings, unit))
 
 
 def _lower_rate(settings: Settings) -> str:
@@ -123,7 +127,8 @@ def _stuck_actions(recipe: Recipe, evaluation: Mapping[str, Any]) -> str | None:
         return None
     return (
         f"The saved policy took the action [{', '.join(map(spelled, action))}], at its bounds, at every step of its "
-        "evaluation. That is seldom the best there is. " + _to_try(recipe, "more --steps", _lower_rate(recipe.settings))
+        "evaluation. That is seldom the best there is. "
+        + _to_try(recipe, _more(recipe.settings), _lower_rate(recipe.settings))
     )
 
 
@@ -191,7 +196,7 @@ def _settled_for_less(scores: Doubles, evaluation: Mapping[str, Any]) -> str | N
     )
 
 
-def _still_rising(own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+def _still_rising(settings: Settings, own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
     if not len(own) or evaluation["min"] == evaluation["max"] == own[:, 1].max():
         return None  # It always gets what seems to be the highest score.
     trend = Trend.of(own, own[-1, 0], _LAST_STRETCH)
@@ -199,13 +204,13 @@ def _still_rising(own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
         return None
     return (
         f"The training scores were still rising at the end, from {spelled(trend.before.mean())} to "
-        f"{spelled(trend.latest.mean())}. Resume the run with more --steps."
+        f"{spelled(trend.latest.mean())}. Resume the run with {_more(settings)}."
     )
 
 
 def _advice(recipe: Recipe, summary: Mapping[str, Any], own: Doubles) -> str:
     """Name the remedies that the run has not tried, as flags. One that this algorithm lacks names one that has it."""
-    settings, steps = recipe.settings, ["more --steps"]
+    settings, steps = recipe.settings, [_more(recipe.settings)]
     box = continuous_part(recipe.action_space)
     if box is not None and not is_bounded(box):
         steps.append("finite bounds for the actions, since without them the policy explores only about ±1")
@@ -214,7 +219,7 @@ def _advice(recipe: Recipe, summary: Mapping[str, Any], own: Doubles) -> str:
     for remedy in remedies.likeliest(own):
         changes = {"algo": usual} | remedies.settings_of(remedy, box is not None)
         kind: Any = algorithms.find(algo := changes.pop("algo")).settings_class
-        is_in_use = all(now.get(key) == value for key, value in changes.items())
+        is_in_use = all(now.get(key) in (value, [value]) for key, value in changes.items())
         if not (remedy in tried or is_in_use) and changes.keys() <= set(keys(kind)):
             flags = [f"--algo {algo}"] * (algo != settings.algo) + [
                 f"--set {key}={new}" for key, new in changes.items()

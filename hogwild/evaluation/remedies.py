@@ -17,7 +17,7 @@ _MOST, _HARDLY_ANY = 0.5, 0.1  # Of the episodes.
 def settings_of(remedy: str, continuous: bool) -> dict[str, Any]:
     """Return it as dotted settings, for the algorithm that a run takes by default."""
     # A bonus is earned only once a random action has found the place, so those must not die out.
-    discrete = {"novelty.bonus": 16.0, "n_step": 1, "exploration.end": [0.2], "exploration.over": 2000}
+    discrete = {"novelty.bonus": 16.0, "n_step": 1, "exploration.end": 0.2, "exploration.over": 2000}
     known: dict[str, dict[str, Any]] = {
         MEMORY: {"algo": "ppo", "network.lstm": 64},
         # One-step targets would take far too many updates to carry a reward back so far.

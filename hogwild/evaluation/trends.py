@@ -41,7 +41,15 @@ class Trend(NamedTuple):
     def rise(self) -> float:
         return float(self.latest.mean() - self.before.mean())
 
+    @property
+    def gain(self) -> float:
+        return float(self.latest.mean() - self.start.mean())
+
     def is_rising(self, errors: float, of_all: float) -> bool:
         """Return whether the rise is above so many standard errors, and above this share of all that was gained."""
-        gained = self.latest.mean() - self.start.mean()
-        return bool(self.rise > max(errors * difference_error(self.before, self.latest), of_all * gained))
+        return self.rise > max(errors * difference_error(self.before, self.latest), of_all * self.gain)
+
+    def may_be_rising(self, of_all: float) -> bool:
+        """Return whether it has clearly gained, and the scores are too noisy to rule out a rise of this share of it."""
+        has_gained = self.gain > 2 * difference_error(self.start, self.latest)
+        return has_gained and max(0, self.rise) + 2 * difference_error(self.before, self.latest) > of_all * self.gain

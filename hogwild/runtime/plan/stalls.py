@@ -20,8 +20,9 @@ _LEAST_STEPS, _STALL_STEPS = 10_000, 20_000
 _TRIAL_SHARE, _STALL_SHARE = 0.1, 0.2
 _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
 _SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
-# After so many steps a run can spare some, so a rise that is only slowing counts too. A steady one has 0.4.
+# After so many steps a run can spare some, so a rise that is only slowing counts too.
 _MANY_STEPS, _SLOW_AFTER_MANY = 150_000, 0.3
+_STEADY = 0.4  # What the last third of a steady rise adds.
 
 
 class Evidence(NamedTuple):
@@ -104,7 +105,7 @@ def _stall(attempt: Evidence) -> str | None:
     if why := _standstill(attempt):
         return why
     slow = _SLOW if attempt.steps < _MANY_STEPS else _SLOW_AFTER_MANY
-    if trend.is_rising(errors=1, of_all=slow):
+    if trend.is_rising(errors=1, of_all=slow) or trend.may_be_rising(of_all=_STEADY):
         return None
     return f"The training scores are gaining little, at about {spelled(trend.latest.mean())}."
 
