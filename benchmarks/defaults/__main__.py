@@ -23,9 +23,9 @@ def _percent(share: float) -> str:
     return str(round(100 * share)).replace("-", "−")
 
 
-def _better_peer(name: str, seeds: range, results: Results) -> str:
+def _better_peer(name: str, seeds: int, results: Results) -> str:
     """Its median, if both of the peer's algorithms have been run."""
-    each = [results.runs(name, peer, seeds) for peer in PEERS]
+    each = [results.runs(name, peer, range(seeds)) for peer in PEERS]
     if not all(each):
         return "not run"
     median, runs = max((statistics.median(results.share(name, run) for run in runs), runs) for runs in each)
@@ -42,7 +42,7 @@ def show(names: Sequence[str], seeds: range, results: Results) -> None:
             spoke[share >= PASS].append(bool(run.diagnosis))
         scores = "; ".join(map(_percent, shares)), _percent(statistics.median(shares))
         seconds = f"{statistics.fmean(run.cpu_seconds for run in runs):.0f}"
-        common.row(task.kind, name, f"{task.steps:,}", *scores, seconds, _better_peer(name, seeds, results))
+        common.row(task.kind, name, f"{task.steps:,}", *scores, seconds, _better_peer(name, len(seeds), results))
     passed, failed = spoke[True], spoke[False]
     print(
         f"\n{len(passed)} of {len(passed) + len(failed)} runs pass. The diagnosis speaks on {sum(failed)} of the "
@@ -56,14 +56,19 @@ def main() -> None:
     common.add_names(parser, TASKS)
     parser.add_argument("--tuning", action="store_true", help="by default, the tuning tasks and not those held out")
     parser.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
-    parser.add_argument("--first-seed", type=int, default=0, help="where the seeds begin (default 0)")
+    parser.add_argument("--first-seed", type=int, default=5, help="hogwild's (default 5). The peers' is 0")
     parser.add_argument("--log", type=Path, default=LOG, help="the file of finished runs")
     parser.add_argument("--only", nargs="+", choices=TRAINERS, default=TRAINERS, help="run only these trainers")
     arguments = parser.parse_args()
     os.environ.setdefault("MUJOCO_GL", "disable")  # The Control Suite would look for a screen.
     names = common.picked(arguments) if arguments.names else list(TUNING if arguments.tuning else HELD_OUT)
     seeds, results = range(arguments.first_seed, arguments.first_seed + arguments.seeds), Results(arguments.log)
-    runs = [(name, trainer, seed) for seed in seeds for name in names for trainer in arguments.only]
+    runs = [
+        (name, trainer, turn if trainer in PEERS else seed)
+        for turn, seed in enumerate(seeds)
+        for name in names
+        for trainer in arguments.only
+    ]
     runs = [run for run in runs if run[1] not in PEERS or run[0] in HELD_OUT]
     results.complete([(name, reference, 0) for name in names for reference in REFERENCES] + runs)
     if "hogwild" in arguments.only:

@@ -29,7 +29,9 @@ _FIRST_EPISODES, _FEWEST_EPISODES = 20, 5
 _SOME_SIGN = 1.5  # Standard errors. A smaller gain counts as none.
 _NEARLY_NOTHING = 0.02  # Of what random play costs.
 _CLEARLY_MORE = 0.1  # Of the range of the training scores.
-_LAST_STRETCH, _BRISK = 1 / 6, 0.1  # A gain in that share of the steps, of this share of all that was gained.
+_LAST_STRETCH, _BRISK = 1 / 4, 0.18  # A gain in that share of the steps, of this share of all that was gained.
+_OFTEN = 0.09  # Of the episodes.
+_ROUNDING = 1e-6
 
 
 def diagnose(
@@ -58,7 +60,9 @@ def diagnose(
         seen = _one_score(episodes, summary["episodes"], evaluation) or _no_gain(first, own, evaluation)
         seen = None if _ends_sooner(episodes) else seen
         seen = seen or _idles(first, evaluation) or _settled_for_less(episodes["score"], evaluation)
-        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else _still_rising(settings, own, evaluation))
+        rising = None if seen else _still_rising(settings, own, evaluation)
+        seen = seen or (None if rising else _runs_out_of_time(own, evaluation))
+        findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else rising)
     return [finding for finding in findings if finding]
 
 
@@ -162,7 +166,7 @@ def _no_gain(first: Doubles, own: Doubles, evaluation: Mapping[str, Any]) -> str
     error = math.sqrt(first.var(ddof=1) / len(first) + evaluation["std"] ** 2 / evaluation["episodes"])
     gain, latest = evaluation["mean"] - first.mean(), own[len(own) * 2 // 3 :, 1]
     is_worse = gain < -2 * error
-    starts = (first, _SOME_SIGN), (own[: len(own) // 10, 1], 2 * _SOME_SIGN)
+    starts = (first, _SOME_SIGN), *((own[: len(own) // part, 1], 2 * _SOME_SIGN) for part in (10, 3))
     has_gained = any(
         min(len(start), len(latest)) > 1 and latest.mean() > start.mean() + errors * difference_error(start, latest)
         for start, errors in starts
@@ -196,12 +200,30 @@ def _settled_for_less(scores: Doubles, evaluation: Mapping[str, Any]) -> str | N
     )
 
 
+def _runs_out_of_time(own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
+    """Where the good episodes end early, one that lasts to the time limit and earns the least has lost its way."""
+    if len(own) < _FIRST_EPISODES:
+        return None
+    slack, limit = _CLEARLY_MORE * np.ptp(own[:, 1]), own[:, 2].max()
+    _, scores, lengths = own[-max(_FIRST_EPISODES, len(own) // 6) :].T
+    lost, good = (lengths == limit) & (scores <= scores.min() + slack), scores > scores.max() - slack
+    if lost.mean() < _OFTEN or evaluation["min"] > scores.min() + slack or not good.any():
+        return None
+    if np.ptp(scores) <= 2 * slack or 2 * np.median(lengths[good]) > limit:
+        return None
+    return (
+        f"{lost.mean():.0%} of the last training episodes ran to the limit of {limit:,.0f} steps and scored about "
+        f"{spelled(scores[lost].mean())}, where the best took {np.median(lengths[good]):,.0f} and scored "
+        f"{spelled(scores.max())}. The policy may be going in circles."
+    )
+
+
 def _still_rising(settings: Settings, own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
-    if not len(own) or evaluation["min"] == evaluation["max"] == own[:, 1].max():
-        return None  # It always gets what seems to be the highest score.
-    trend = Trend.of(own, own[-1, 0], _LAST_STRETCH)
+    trend = Trend.of(own, own[-1, 0], _LAST_STRETCH) if len(own) else None
     if not (trend and trend.is_rising(errors=2, of_all=_BRISK)):
         return None
+    if -_ROUNDING <= (own[:, 1].max() - evaluation["mean"]) / np.ptp(own[:, 1]) < _CLEARLY_MORE:
+        return None  # It gets about what seems to be the highest score.
     return (
         f"The training scores were still rising at the end, from {spelled(trend.before.mean())} to "
         f"{spelled(trend.latest.mean())}. Resume the run with {_more(settings)}."
