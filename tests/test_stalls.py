@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pytest
+from support import make_arena
 from toy_cue import Copy, Cue
 from toy_hard import Bandit, Chain, Corridor, Wait
 
 from hogwild.cli import commands, parser
+from hogwild.evaluation.diagnosis import diagnose
 from hogwild.evaluation.remedies import HORIZON, MEMORY, NOVELTY
 from hogwild.runtime.plan.attempts import Attempt, Attempts, Score, leader
 from hogwild.runtime.plan.stalls import Evidence, GoBack, Situation, decide
@@ -127,3 +129,38 @@ def test_a_long_steady_rise_is_no_stall_wherever_the_scores_begin(offset):
 def test_the_diagnosis_is_silent_on_a_best_policy_that_has_one_action_or_one_score(train, env):
     summary = train(env=env, steps=10_000, **SMALL | {"eval": {"episodes": 400}}).summary
     assert summary["eval_score"] > 0.8 and summary["diagnosis"] == []
+
+
+def test_a_plateau_is_believed_only_if_the_scores_are_steady_enough_to_show_it():
+    def slowing(noise):
+        """Random play is seen well, so that the gain is clear however noisy the rest is."""
+        made = attempt(plateau, 0.2, noise=noise)
+        made.episodes[:15, 1] = 0
+        return answer(made)
+
+    assert slowing(0.05) and slowing(3) is None
+    assert answer(attempt(lambda done: 0, 0.2, noise=3))  # Without any gain there is nothing to wait for.
+
+
+def diagnosed(scores, lengths, **budget):
+    """The diagnosis of a run with these training episodes, whose evaluation went as its last 50 did."""
+    episodes = {"env_steps": np.cumsum(lengths), "score": np.array(scores, float), "length": np.array(lengths, float)}
+    last = episodes["score"][-50:]
+    evaluation = {"episodes": 50, "cut_off": 0} | {key: getattr(last, key)() for key in ("mean", "std", "min", "max")}
+    summary = {"status": "finished", "updates": 1, "episodes": len(scores), "evaluation": evaluation}
+    return diagnose(make_arena(env=Corridor, algo="dqn", **budget).plan, summary, episodes, [])
+
+
+def test_episodes_that_run_out_of_time_are_named_where_the_good_ones_end_early():
+    scores = [0] * 50 + [1, 1, 1, 0] * 150
+    (finding,) = diagnosed(scores, [10 if score else 200 for score in scores], steps=1000)
+    assert "ran to the limit of 200 steps" in finding and "the best took 10" in finding
+    assert diagnosed(scores, [200 if score else 10 for score in scores], steps=1000) == []  # It is there to last.
+    assert diagnosed(scores, [10] * len(scores), steps=1000) == []
+
+
+@pytest.mark.parametrize("unit", ["steps", "episodes", "seconds"])
+def test_a_run_that_is_still_rising_is_told_to_raise_the_budget_that_it_has(unit):
+    scores = np.linspace(0, 10, 600) + np.random.default_rng(0).normal(0, 2, 600)
+    (finding,) = diagnosed(scores, [10] * 600, **{unit: 1000})
+    assert finding.endswith(f"Resume the run with more --{unit}.")
