@@ -174,6 +174,8 @@ def test_run_is_loaded_and_exported_with_the_same_actions_and_is_not_rewritten(n
     hogwild.export(path, tmp_path / "policy.pt")
     found, expected = torch.load(tmp_path / "policy.pt"), recorded(name, "exported")
     assert list(found) == list(expected)
+    if "reward_statistics" in expected:  # Their ninth number says that the episodes may differ in length.
+        expected["reward_statistics"] = np.append(expected["reward_statistics"], -1)
     for key in expected.keys() - {"description"}:  # That lists the settings, and later ones may join it.
         np.testing.assert_allclose(found[key], expected[key], rtol=1e-6, err_msg=key)
     assert_are_recorded(actions_of_export(tmp_path / "policy.pt", name), name)

@@ -119,7 +119,7 @@ def read_best(folder: RunFolder) -> Checkpoint | None:
         arrays, about = _as_stored(best_path(folder))
     except Damaged:
         return None
-    return Checkpoint(arrays, migrate.recipe(about, best_path(folder)))
+    return Checkpoint(*migrate.checkpoint(arrays, about, best_path(folder)))
 
 
 def best_evaluation(folder: RunFolder) -> dict[str, Any] | None:

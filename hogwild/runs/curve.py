@@ -107,7 +107,8 @@ class _Canvas:
             self._pen.ellipse(box, ink)
 
     def line(self, xs: Any, ys: Any) -> None:
-        self._pen.line((np.column_stack([xs, ys]) * _FINER).ravel().tolist(), _BLUE, 3 * _FINER)
+        if len(xs) > 1:
+            self._pen.line((np.column_stack([xs, ys]) * _FINER).ravel().tolist(), _BLUE, 3 * _FINER)
         self.dots(xs, ys, 1.25, _BLUE)  # These fill the notches at its corners.
 
     def star(self, x: float, y: float) -> None:

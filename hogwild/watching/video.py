@@ -34,7 +34,7 @@ def _with_palette(frame: Frame) -> Any:
     image, palette = Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE), np.full((256, 4), 255, np.uint8)
     colours = np.reshape(image.getpalette() or [], (-1, 3))
     palette[: len(colours), 1:] = colours
-    return av.VideoFrame.from_ndarray((np.asarray(image), palette), format="pal8")  # type: ignore[arg-type]
+    return av.VideoFrame.from_ndarray((np.asarray(image), palette), format="pal8")
 
 
 def write(path: Path, frames: Iterable[Frame], rate: float) -> None:
