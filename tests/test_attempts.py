@@ -216,6 +216,12 @@ def test_a_remedy_that_is_at_odds_with_the_user_or_the_task_is_skipped(train, sc
     assert result.summary["evaluation"]
 
 
+def test_a_remedy_goes_ahead_with_the_users_own_value_of_a_secondary_setting(train, script):
+    script((0.3, Begin("far", {"gamma": 0.9999, "n_step": 10}, "It was told to.")))
+    summary = train(env=COPY, steps=1500, n_step=4).summary
+    assert summary["attempts"][1]["settings"] == {"gamma": 0.9999}
+
+
 def test_a_solved_run_does_not_switch(train, script):
     script((0.8, BLIND))
     summary = train(env=COPY, steps=5000, target_score=0.9, stop_at_target=False, eval=EVAL).summary

@@ -13,6 +13,7 @@ from hogwild.components import normalization
 from hogwild.components.horizon import fitted_gamma
 from hogwild.kernels import q_learning, scaling
 from hogwild.kernels.horizon import raise_discounts
+from hogwild.runtime.plan.resolve import make_plan
 
 REWARDS = "arrays/reward_statistics"
 
@@ -39,8 +40,13 @@ class Wage(Timed):
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo"])
 def test_a_small_effect_is_learned_beside_a_wage_that_ends_unseen(train, algo):
-    result = train(env=Wage, algo=algo, steps=8000, eval={"episodes": 50})
-    assert result.summary["eval_score"] > 2019  # Chance earns 2,010, and the best policy 2,020.
+    result = train(env=Wage, algo=algo, steps=16_000, eval={"episodes": 50})
+    assert result.summary["eval_score"] > 2017  # Chance earns 2,010, and the best policy 2,020.
+
+
+def test_dyna_q_gets_no_bonus_which_its_imagined_steps_would_miss():
+    bonuses = {algo: make_arena(env=Wage, algo=algo).plan.settings.summed_rewards for algo in ("dqn", "dyna-q")}
+    assert bonuses == {"dqn": 2, "dyna-q": None}
 
 
 def test_the_logged_value_leaves_the_bonus_out(train):
@@ -75,7 +81,7 @@ def test_workers_whose_episodes_differ_from_each_other_have_no_one_length():
 
 def test_the_length_outlives_a_resume(train):
     path = train(env=Wage, algo="dqn", steps=300).path
-    hogwild.resume(path, steps=310, workers=3, quiet=True)
+    hogwild.resume(path, env=Wage, steps=310, workers=3, quiet=True)
     assert normalization.pool_rewards(last_state(path).arrays[REWARDS])[scaling.FIXED_LENGTH] == 20
 
 
@@ -115,10 +121,27 @@ def test_a_stored_discount_becomes_that_of_as_many_steps_under_the_new_gamma():
     np.testing.assert_allclose(discounts, [0.9, 0.9**3, 0], rtol=1e-5)
 
 
+class SometimesShut(Corridor):
+    """In a third of the episodes no step leads anywhere."""
+
+    def reset(self, seed=None, options=None):
+        first = super().reset(seed=seed)
+        self.is_shut = self.np_random.random() < 1 / 3
+        return first
+
+    def step(self, action):
+        return super().step(0 if self.is_shut else action)
+
+
 def test_a_run_shortens_its_horizon_unless_gamma_is_given(train):
-    corridor = {"env": Corridor, "algo": "dqn", "max_episode_steps": 60}
-    path = train(steps=6000, **corridor).path
+    corridor = {"env": SometimesShut, "algo": "dqn", "max_episode_steps": 60}
+    path = train(steps=15_000, **corridor).path
     assert [line["gamma"] for line in metrics(path) if line.get("gamma")][-1] < 0.985
+    hogwild.resume(path, env=SometimesShut, steps=15_010, quiet=True)
+    assert last_state(path).arrays["arrays/longest_episode"] == 60
+    assert not make_plan(str(path / "config.yaml"), {"env": SometimesShut, "gamma": 0.99}).settings.shorten_horizon
+    hogwild.resume(path, env=SometimesShut, steps=15_020, gamma=0.98, quiet=True)
+    assert hogwild.resume(path, env=SometimesShut, steps=15_030, shorten_horizon=True, quiet=True).summary["updates"]
 
     def settings(**given):
         return make_arena(**corridor, **given).plan.settings

@@ -171,7 +171,7 @@ class Camera(gym.Env):
 
 
 def test_image_in_a_dict_gets_convolutions_and_text_is_left_out(train):
-    quick = {"steps": 1600, "gamma": 0, "batch_size": 16, "network.hidden": [32], "eval": {"every_steps": None}}
+    quick = {"steps": 6400, "gamma": 0, "batch_size": 16, "network.hidden": [32], "eval": {"every_steps": None}}
     with pytest.warns(UserWarning, match=r"text \(mission\) is left out"):
         result = train(env=Camera, **quick)
     assert result.summary["backend"] == "compiled" and result.summary["eval_score"] > 4.5

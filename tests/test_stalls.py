@@ -63,6 +63,14 @@ def test_the_end_of_the_budget_goes_to_the_best_attempt():
     assert answer(first, attempt(lambda done: 2 * done, 0.56, MEMORY)) is None
 
 
+def test_the_end_of_the_budget_does_not_go_to_a_policy_that_stands_still():
+    screenings = np.array([(steps, 2, 5) for steps in range(0, 60_000, 2000)], float)
+    first, second = attempt(plateau, 0.3)._replace(screenings=screenings), attempt(lambda done: 0.5, 0.56, MEMORY)
+    assert answer(first, second) is None
+    screenings[-1, 1] = 2.1
+    assert answer(first, second).to == 0
+
+
 def test_a_later_attempt_leads_only_by_more_than_luck():
     """The difference of two means of 50 scores with a deviation of 1 has a standard error of 0.2."""
     assert [leader([Score(0, 1, 50), None, Score(mean, 1, 50)]) for mean in (-1, 0.39, 0.41)] == [0, 0, 2]
@@ -154,9 +162,22 @@ def diagnosed(scores, lengths, **budget):
 def test_episodes_that_run_out_of_time_are_named_where_the_good_ones_end_early():
     scores = [0] * 50 + [1, 1, 1, 0] * 150
     (finding,) = diagnosed(scores, [10 if score else 200 for score in scores], steps=1000)
-    assert "ran to the limit of 200 steps" in finding and "the best took 10" in finding
+    assert "took 200 steps, as long as any" in finding and "the best took 10" in finding
     assert diagnosed(scores, [200 if score else 10 for score in scores], steps=1000) == []  # It is there to last.
     assert diagnosed(scores, [10] * len(scores), steps=1000) == []
+    assert diagnosed(scores, [1 if score else 2 for score in scores], steps=1000) == []  # A game of two moves.
+
+
+def test_recovering_from_a_dip_is_no_gain():
+    scores = np.tile([1.0, -1.0], 450)
+    scores[100:300] -= 1.5
+    assert "not clearly better" in diagnosed(scores, [10] * 900, steps=1000)[0]
+
+
+@pytest.mark.parametrize("noise", [0, 0.2, 0.5])
+def test_a_clean_rise_is_still_rising(noise):
+    scores = np.linspace(0, 10, 600) + np.random.default_rng(0).normal(0, noise, 600)
+    assert "still rising" in diagnosed(scores, [10] * 600, steps=1000)[0]
 
 
 @pytest.mark.parametrize("unit", ["steps", "episodes", "seconds"])

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from hogwild.components import horizon
 from hogwild.components.epsilon_greedy import EpsilonGreedy, Explorer
 from hogwild.components.horizon import Horizon
 from hogwild.components.q_network import ReplayQSettings, action_values, combined, q_blueprint
@@ -52,7 +53,7 @@ class DQNSettings(ReplayQSettings):
         is_overruled = self.shorten_horizon and "gamma" in given and "shorten_horizon" not in given
         return super().implied(given) | ({"shorten_horizon": False} if is_overruled else {})
 
-    def image_defaults(self) -> dict[str, Any]:
+    def _defaults_for_any_network(self) -> dict[str, Any]:
         return {
             "dueling": True,
             "update_every": 4,
@@ -61,11 +62,15 @@ class DQNSettings(ReplayQSettings):
             "shorten_horizon": "gamma" not in self.model_fields_set,
         }
 
+    def image_defaults(self) -> dict[str, Any]:
+        return self._defaults_for_any_network()
+
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         target = {} if "target" in self.model_fields_set else {"target.tau": 0.2}  # It suits only the usual period.
         l1 = {} if self.optimizer.name == "sgd" else {"optimizer.input_l1": 0.04}  # SGD's steps are far smaller.
         sizes = {"network.hidden": [128, 128], "precision": "auto", "batch_size": 128}
-        return self.image_defaults() | target | l1 | sizes | {"exploration.end": 0.01, "exploration.over": 10_000}
+        exploration = {"exploration.end": 0.01, "exploration.over": 10_000}
+        return self._defaults_for_any_network() | target | l1 | sizes | exploration
 
     def general_schedules(self, continuous: bool) -> dict[str, Any]:
         return self.falling_rate()
@@ -181,8 +186,8 @@ class DQN:
     def blueprint(self, settings: DQNSettings, task: Task) -> Blueprint:
         plain = with_replay(q_blueprint(settings, task), settings, task)
         if settings.shorten_horizon:
-            kernels = *(plain.kernels or ()), "horizon"
-            plain = dataclasses.replace(plain, gauges=(*plain.gauges, "gamma"), kernels=kernels)
+            kernels, arrays = (*(plain.kernels or ()), "horizon"), {**plain.arrays, **horizon.ARRAYS}
+            plain = dataclasses.replace(plain, gauges=(*plain.gauges, "gamma"), kernels=kernels, arrays=arrays)
         return dataclasses.replace(plain, bfloat16_batch=settings.batch_size)
 
     def agent(self, settings: DQNSettings, context: Context) -> DQNAgent:

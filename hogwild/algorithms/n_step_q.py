@@ -28,7 +28,7 @@ class NStepQSettings(RolloutQSettings):
 
     @property
     def summed_rewards(self) -> int | None:
-        return super().summed_rewards and self.n_step
+        return None if super().summed_rewards is None else self.n_step
 
     def implied(self, given: frozenset[str]) -> dict[str, Any]:
         too_short = "n_step" in given and self.n_step > self.rollout_steps

@@ -10,10 +10,12 @@ import math
 
 import numpy as np
 
-from hogwild.interfaces import Batch, Context, Doubles, Transitions
+from hogwild.interfaces import Array, Batch, Context, Doubles, Transitions
 from hogwild.kernels.horizon import ENDED, LONGEST, note_episodes, raise_discounts
 from hogwild.tape import cell, when
 
+_LONGEST_EPISODE = "longest_episode"  # Of the whole run, since a trained policy may never wander again.
+ARRAYS = {_LONGEST_EPISODE: Array((1,), "int64")}
 _EPISODES = 100  # That a worker goes by.
 _SHORTEST = 25  # Steps.
 _FACTOR, _QUANTILE = 2, 0.9  # The horizon is so many times this quantile of the best episodes' lengths.
@@ -36,13 +38,15 @@ class Horizon:
     def __init__(self, gamma: float, envs: int, context: Context) -> None:
         self._gamma, self._fitted, self._context, self._due = gamma, gamma, context, 0
         self._running, self._latest = np.zeros((envs, 2)), np.zeros((_EPISODES, 2))
-        self._counts = np.zeros(2, np.int64)
+        self._counts, self._longest = np.zeros(2, np.int64), context.array(_LONGEST_EPISODE)
         self._power, self._is_shorter = cell(1.0), cell(False)
 
     def advance(self) -> None:
         if (steps := self._context.steps()) >= self._due:
             self._due = steps + _REFRESH_STEPS
-            self._fitted = fitted_gamma(self._gamma, self._latest[: self._counts[ENDED]], self._counts[LONGEST])
+            # If a race loses a worker's length, it writes that again the next time.
+            self._longest[0] = longest = max(self._longest[0], self._counts[LONGEST])
+            self._fitted = fitted_gamma(self._gamma, self._latest[: self._counts[ENDED]], longest)
             self._is_shorter[()] = is_shorter = self._fitted < self._gamma
             self._power[()] = math.log(self._fitted) / math.log(self._gamma) if is_shorter else 1
         self._context.record("gamma", self._fitted)

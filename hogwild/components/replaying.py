@@ -55,7 +55,7 @@ class ReplayingSettings(NormalizingSettings):
 
     @property
     def summed_rewards(self) -> int | None:
-        return super().summed_rewards and self.n_step
+        return None if super().summed_rewards is None else self.n_step
 
     @property
     def relabels_goals(self) -> bool:

@@ -31,6 +31,7 @@ _NEARLY_NOTHING = 0.02  # Of what random play costs.
 _CLEARLY_MORE = 0.1  # Of the range of the training scores.
 _LAST_STRETCH, _BRISK = 1 / 4, 0.18  # A gain in that share of the steps, of this share of all that was gained.
 _OFTEN = 0.09  # Of the episodes.
+_SHORTEST_LIMIT = 20  # Steps. An episode that ends sooner has more likely been lost than run out of time.
 _ROUNDING = 1e-6
 
 
@@ -167,9 +168,10 @@ def _no_gain(first: Doubles, own: Doubles, evaluation: Mapping[str, Any]) -> str
     gain, latest = evaluation["mean"] - first.mean(), own[len(own) * 2 // 3 :, 1]
     is_worse = gain < -2 * error
     starts = (first, _SOME_SIGN), *((own[: len(own) // part, 1], 2 * _SOME_SIGN) for part in (10, 3))
-    has_gained = any(
-        min(len(start), len(latest)) > 1 and latest.mean() > start.mean() + errors * difference_error(start, latest)
+    has_gained = any(  # To recover from a dip below random play is no gain.
+        latest.mean() > max(start.mean(), first.mean()) + errors * difference_error(start, latest)
         for start, errors in starts
+        if min(len(start), len(latest)) > 1
     )
     if gain > _SOME_SIGN * error or (has_gained and error and not is_worse):
         return None
@@ -202,7 +204,7 @@ def _settled_for_less(scores: Doubles, evaluation: Mapping[str, Any]) -> str | N
 
 def _runs_out_of_time(own: Doubles, evaluation: Mapping[str, Any]) -> str | None:
     """Where the good episodes end early, one that lasts to the time limit and earns the least has lost its way."""
-    if len(own) < _FIRST_EPISODES:
+    if len(own) < _FIRST_EPISODES or own[:, 2].max() < _SHORTEST_LIMIT:
         return None
     slack, limit = _CLEARLY_MORE * np.ptp(own[:, 1]), own[:, 2].max()
     _, scores, lengths = own[-max(_FIRST_EPISODES, len(own) // 6) :].T
@@ -212,7 +214,7 @@ def _runs_out_of_time(own: Doubles, evaluation: Mapping[str, Any]) -> str | None
     if np.ptp(scores) <= 2 * slack or 2 * np.median(lengths[good]) > limit:
         return None
     return (
-        f"{lost.mean():.0%} of the last training episodes ran to the limit of {limit:,.0f} steps and scored about "
+        f"{lost.mean():.0%} of the last training episodes took {limit:,.0f} steps, as long as any, and scored about "
         f"{spelled(scores[lost].mean())}, where the best took {np.median(lengths[good]):,.0f} and scored "
         f"{spelled(scores.max())}. The policy may be going in circles."
     )
@@ -222,8 +224,9 @@ def _still_rising(settings: Settings, own: Doubles, evaluation: Mapping[str, Any
     trend = Trend.of(own, own[-1, 0], _LAST_STRETCH) if len(own) else None
     if not (trend and trend.is_rising(errors=2, of_all=_BRISK)):
         return None
-    if -_ROUNDING <= (own[:, 1].max() - evaluation["mean"]) / np.ptp(own[:, 1]) < _CLEARLY_MORE:
-        return None  # It gets about what seems to be the highest score.
+    highest = own[: -len(trend.latest), 1].max()
+    if -_ROUNDING <= (highest - evaluation["mean"]) / np.ptp(own[:, 1]) < _CLEARLY_MORE:
+        return None  # It gets about what has long been the highest score.
     return (
         f"The training scores were still rising at the end, from {spelled(trend.before.mean())} to "
         f"{spelled(trend.latest.mean())}. Resume the run with {_more(settings)}."
@@ -237,6 +240,8 @@ def _advice(recipe: Recipe, summary: Mapping[str, Any], own: Doubles) -> str:
     if box is not None and not is_bounded(box):
         steps.append("finite bounds for the actions, since without them the policy explores only about ±1")
     tried, usual = {each["remedy"] for each in summary.get("attempts", ())}, advice.suitable(recipe.action_space)[0]
+    if settings.network.convolutions or settings.network.module:
+        tried.add(remedies.NOVELTY)  # It is only for perceptrons.
     now = layers.flat(settings.as_plain())
     for remedy in remedies.likeliest(own):
         changes = {"algo": usual} | remedies.settings_of(remedy, box is not None)

@@ -9,6 +9,8 @@ import numpy as np
 from hogwild.interfaces import Doubles
 
 MEMORY, HORIZON, NOVELTY = "memory", "a longer horizon", "deeper exploration"
+# A remedy sets these only to help its main setting, so it also goes ahead with the user's own values.
+SECONDARY = frozenset({"n_step", "exploration.end", "exploration.over"})
 _LONG_EPISODE = 30  # Steps, over which the usual discount takes a quarter off a reward.
 _ALIKE = 0.02  # Of the range of the scores.
 _MOST, _HARDLY_ANY = 0.5, 0.1  # Of the episodes.

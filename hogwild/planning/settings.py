@@ -223,6 +223,11 @@ class DynaSettings(ReplayQSettings):
 
     planning: PlanningSettings = Field(default_factory=PlanningSettings)
 
+    @property
+    def summed_rewards(self) -> int | None:
+        """An imagined step ends its episode only with some probability, so it could not earn a bonus for the end."""
+        return None
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.planning.mode != "off" and self.steps and self.planning.delay >= self.steps:

@@ -99,8 +99,9 @@ class Switcher:
             if isinstance(answer, GoBack):
                 return answer if answer.to != self._plan.attempts.active else None
             with self._skipping(answer):
-                replanning.check_remedy(self._plan, answer.settings)
-                return answer
+                settings = replanning.fitted(self._plan, answer.settings)
+                replanning.check_remedy(self._plan, settings)
+                return answer._replace(settings=settings)
         return None
 
     @contextlib.contextmanager

@@ -13,6 +13,7 @@ from hogwild.config import layers, sources
 from hogwild.config.declarations import FIXED, Trait, keys, keys_with
 from hogwild.config.sources import Stored, Value, Values
 from hogwild.errors import InputError
+from hogwild.evaluation import remedies
 from hogwild.runs import private
 from hogwild.runs.config_file import Config
 from hogwild.runs.recipe import Recipe
@@ -28,6 +29,12 @@ _WITH_DATA = "env_kwargs", "eval.env_kwargs", "wrappers"
 def _carried(plan: Plan) -> Values:
     """Return what every attempt has: the user's values, and those that belong to the run whoever chose them."""
     return sources.lasting(plan.values, _OF_THE_RUN)
+
+
+def fitted(plan: Plan, changed: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a remedy's settings, less the secondary ones that the user has set."""
+    left_to_the_user = remedies.SECONDARY & _carried(plan).keys()
+    return {key: value for key, value in changed.items() if key not in left_to_the_user}
 
 
 def check_remedy(plan: Plan, changed: Mapping[str, Any]) -> None:

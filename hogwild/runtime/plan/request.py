@@ -162,6 +162,8 @@ def _changes(draft: Draft, stored: Stored) -> frozenset[str]:
         changed -= {*layers.BUDGET_KEYS}
     if changed - {"seed"}:
         changed |= {ANY_CHANGE, BUDGETED_CHANGE} if draft.settings.has_budget else {ANY_CHANGE}
+    if sources.keys_from(draft.values, USER) - sources.keys_from(stored.values, USER) - {"seed"}:
+        changed.add(ANY_CHANGE)  # To give a setting may imply others, even with the value that it had.
     if changed.intersection(keys_with(draft.kind, Trait.DEFINES_TASK)):
         changed.add(TASK_CHANGE)
     return frozenset(changed | {each.source for each in stored.deleted.values()})

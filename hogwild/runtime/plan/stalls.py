@@ -66,7 +66,7 @@ def decide(run: Situation) -> Begin | GoBack | None:
     active, best = run.attempts[run.active], leader([attempt.best for attempt in run.attempts])
     back = None if best == run.active else GoBack(best, "No other attempt has done clearly better.")
     if run.used >= 1 - _LAST_SHARE:
-        return None if _standstill(run.attempts[best]) else back
+        return None if _standstill(run.attempts[best]) else back  # More steps would not move it.
     if active.steps < _LEAST_STEPS:
         return None
     if not (why := _stall(active) or (back and _trailing(active, run.attempts[best]))):
