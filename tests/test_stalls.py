@@ -168,6 +168,13 @@ def test_episodes_that_run_out_of_time_are_named_where_the_good_ones_end_early()
     assert diagnosed(scores, [1 if score else 2 for score in scores], steps=1000) == []  # A game of two moves.
 
 
+def test_a_slight_gain_in_training_that_the_evaluation_does_not_bear_out_is_none():
+    scores = np.tile([1.0, -1.0], 450)
+    scores[600:850] += 0.3  # That is about two standard errors above the first episodes.
+    scores[100:300] += 0.3
+    assert "not clearly better" in diagnosed(scores, [10] * 900, steps=1000)[0]
+
+
 def test_recovering_from_a_dip_is_no_gain():
     scores = np.tile([1.0, -1.0], 450)
     scores[100:300] -= 1.5

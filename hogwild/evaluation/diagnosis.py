@@ -27,6 +27,7 @@ _EXCESS = 10  # How many times too large a value is before it counts as exploded
 # The episodes that stand for random play are those of the first steps, or else the first few.
 _FIRST_EPISODES, _FEWEST_EPISODES = 20, 5
 _SOME_SIGN = 1.5  # Standard errors. A smaller gain counts as none.
+_CLEAR_SIGN = 3  # Standard errors, for a gain in training that the evaluation does not bear out.
 _NEARLY_NOTHING = 0.02  # Of what random play costs.
 _CLEARLY_MORE = 0.1  # Of the range of the training scores.
 _LAST_STRETCH, _BRISK = 1 / 4, 0.18  # A gain in that share of the steps, of this share of all that was gained.
@@ -167,10 +168,9 @@ def _no_gain(first: Doubles, own: Doubles, evaluation: Mapping[str, Any]) -> str
     error = math.sqrt(first.var(ddof=1) / len(first) + evaluation["std"] ** 2 / evaluation["episodes"])
     gain, latest = evaluation["mean"] - first.mean(), own[len(own) * 2 // 3 :, 1]
     is_worse = gain < -2 * error
-    starts = (first, _SOME_SIGN), *((own[: len(own) // part, 1], 2 * _SOME_SIGN) for part in (10, 3))
     has_gained = any(  # To recover from a dip below random play is no gain.
-        latest.mean() > max(start.mean(), first.mean()) + errors * difference_error(start, latest)
-        for start, errors in starts
+        latest.mean() > max(start.mean(), first.mean()) + _CLEAR_SIGN * difference_error(start, latest)
+        for start in (first, own[: len(own) // 10, 1], own[: len(own) // 3, 1])
         if min(len(start), len(latest)) > 1
     )
     if gain > _SOME_SIGN * error or (has_gained and error and not is_worse):
