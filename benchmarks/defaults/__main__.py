@@ -29,7 +29,7 @@ def _better_peer(name: str, seeds: int, results: Results) -> str:
     if not all(each):
         return "not run"
     median, runs = max((statistics.median(results.share(name, run) for run in runs), runs) for runs in each)
-    return f"{_percent(median)} (`{runs[0].algo}`, {min(map(len, each))})"
+    return f"{_percent(median)} (`{runs[0].algo}`, {len(runs)})"
 
 
 def show(names: Sequence[str], seeds: range, results: Results) -> None:
