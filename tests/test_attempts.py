@@ -89,7 +89,7 @@ def test_remedies_are_on_only_when_the_user_left_the_choice_to_the_run(tmp_path)
         assert not Condition("one", {}, settings).plan(0).settings.remedies
 
 
-def test_memory_solves_what_the_first_attempt_could_not_and_the_caller_is_told(train, script, capsys):
+def test_memory_solves_what_the_first_attempt_could_not_and_the_caller_is_told(train, script, capsys, tmp_path):
     script((0.1, MEMORY))
     result = train(env=Cue(), steps=40_000, workers=1, target_score=0.9, eval=EVAL, quiet=False)
     summary, told = result.summary, capsys.readouterr().err
@@ -106,9 +106,11 @@ def test_memory_solves_what_the_first_attempt_could_not_and_the_caller_is_told(t
             action, state = policy.predict(observation, state)
             observation, reward, *_ = env.step(action)
         assert policy.recurrent and reward == 1
-    policy.predict(observation)
-    with pytest.raises(InputError, match="needs its state back"):
-        policy.predict(observation)
+    hogwild.export(result, tmp_path / "policy.pt")
+    for each in (policy, hogwild.load(tmp_path / "policy.pt")):
+        each.predict(observation)
+        with pytest.raises(InputError, match="needs its state back"):
+            each.predict(observation)
     assert hogwild.evaluate(policy, Cue(), episodes=10).mean == 1
 
 

@@ -71,6 +71,16 @@ def test_the_end_of_the_budget_does_not_go_to_a_policy_that_stands_still():
     assert answer(first, second).to == 0
 
 
+def test_the_only_attempt_that_has_seen_a_reward_trains_on():
+    first, found, third = (attempt(lambda done: 0, 0.25, remedy, noise=0) for remedy in (None, NOVELTY, MEMORY))
+    assert answer(first, found, third).to == 0
+    found.episodes[100, 1] = 1
+    assert answer(first, found, third).to == answer(first, found, third, used=0.9).to == 1
+    assert answer(first, found, used=0.9) is None
+    first.episodes[100, 1] = 1
+    assert answer(first, found, third).to == 0
+
+
 def test_a_later_attempt_leads_only_by_more_than_luck():
     """The difference of two means of 50 scores with a deviation of 1 has a standard error of 0.2."""
     assert [leader([Score(0, 1, 50), None, Score(mean, 1, 50)]) for mean in (-1, 0.39, 0.41)] == [0, 0, 2]
@@ -89,7 +99,7 @@ def test_a_run_with_only_a_budget_finds_the_remedy_that_works(train, env, remedy
     [
         (Cue, "not clearly better than", MEMORY, 1),
         (Chain, "has learned to avoid costs", NOVELTY, 0.986),
-        (Wait, "1 is worse than", HORIZON, 1.5),
+        (Wait, "always scores 1, but training reached 1.5", HORIZON, 1.5),
     ],
 )
 def test_the_diagnosis_names_a_remedy_that_works(train, env, seen, remedy, best):

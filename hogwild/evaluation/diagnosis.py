@@ -59,9 +59,9 @@ def diagnose(
     findings = [_cut_off(episodes["score"], evaluation), _exploded_values(recipe, episodes, metrics)]
     findings.append(_stuck_actions(recipe, evaluation))
     if not (settings.init_from or evaluation.get("task_changed")) and (first := _random_play(episodes)) is not None:
-        seen = _one_score(episodes, summary["episodes"], evaluation) or _no_gain(first, own, evaluation)
+        seen = _one_score(episodes, summary["episodes"], evaluation) or _idles(first, evaluation)
+        seen = seen or _settled_for_less(episodes["score"], evaluation) or _no_gain(first, own, evaluation)
         seen = None if _ends_sooner(episodes) else seen
-        seen = seen or _idles(first, evaluation) or _settled_for_less(episodes["score"], evaluation)
         rising = None if seen else _still_rising(settings, own, evaluation)
         seen = seen or (None if rising else _runs_out_of_time(own, evaluation))
         findings.append(f"{seen} {_advice(recipe, summary, own)}" if seen else rising)
@@ -240,6 +240,8 @@ def _advice(recipe: Recipe, summary: Mapping[str, Any], own: Doubles) -> str:
     if box is not None and not is_bounded(box):
         steps.append("finite bounds for the actions, since without them the policy explores only about ±1")
     tried, usual = {each["remedy"] for each in summary.get("attempts", ())}, advice.suitable(recipe.action_space)[0]
+    if remedies.MEMORY in tried:
+        steps.append("a check that the actions affect the rewards, and that the observation has all that they need")
     if settings.network.convolutions or settings.network.module:
         tried.add(remedies.NOVELTY)  # It is only for perceptrons.
     now = layers.flat(settings.as_plain())

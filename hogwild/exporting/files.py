@@ -180,6 +180,8 @@ def write(checkpoint: Checkpoint, path: Path, kind: str | None, module: Any) -> 
         lines.append("It draws its actions at random, since the policy scored higher that way than with its best ones.")
     for name, example in inputs.items():
         lines.append(f"Input {name}: {example.dtype} [{', '.join(map(str, ('batch', *example.shape[1:])))}]")
+    if policy.memory:
+        lines.append("The policy has memory. Its state is zeros when an episode begins, and then each next_state.")
     return "\n".join(lines)
 
 

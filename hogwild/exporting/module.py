@@ -151,6 +151,7 @@ class TorchPolicy(nn.Module):
     def _from_checkpoint(cls, checkpoint: Checkpoint, module: Any = None) -> TorchPolicy:
         about = private.public_header(Recipe.from_plain(checkpoint.about, module).as_plain()) | {"format": FORMAT}
         about |= {key: checkpoint.about[key] for key in ("deterministic", "longest_episode")}
+        about |= {"remedy": checkpoint.about["remedy"]} if "remedy" in checkpoint.about else {}
         policy = cls({"description": torch.tensor(list(json.dumps(about).encode()), dtype=torch.uint8)}, module)
         arrays = dict(checkpoint.arrays)
         if name := policy._readout.moments:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_DOTS = 5000
 _WINDOW = 100
+_SETTLING = 20  # After a switch, a mean of fewer points would look like a leap in the scores.
 _WIDTH, _HEIGHT = 880, 495
 _LEFT, _TOP, _RIGHT, _BOTTOM = 97, 40, 854, 396  # The edges of the plot, in pixels.
 _LEGEND = 472  # The height of its middle.
@@ -217,7 +218,8 @@ def draw(episodes: Mapping[str, Doubles], summary: Mapping[str, Any]) -> bytes:
     _draw_axes(canvas, across, up)
     finite = np.isfinite(scores) & np.isfinite(means)
     canvas.dots(across.pixels(steps[finite]), up.pixels(scores[finite]), 2, _FAINT_BLUE)
-    for part in np.split(np.flatnonzero(finite), steps[finite].searchsorted(switches, "right")):
+    for number, whole in enumerate(np.split(np.flatnonzero(finite), steps[finite].searchsorted(switches, "right"))):
+        part = whole[min(_SETTLING, len(whole) // 2) if number else 0 :]
         canvas.line(across.pixels(steps[part]), up.pixels(means[part]))
     _draw_attempts(canvas, across, spans)
     if target is not None:

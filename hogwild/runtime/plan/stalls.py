@@ -22,6 +22,7 @@ _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
 _SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
 # After so many steps a run can spare some, so a rise that is only slowing counts too.
 _MANY_STEPS, _SLOW_AFTER_MANY = 150_000, 0.3
+_ROUNDING = 1e-6
 _STEADY = 0.4  # What the last third of a steady rise adds.
 
 
@@ -64,9 +65,12 @@ def decide(run: Situation) -> Begin | GoBack | None:
     asked again. That second answer is the one that counts. It is also asked again whenever a remedy is `skipped`.
     """
     active, best = run.attempts[run.active], leader([attempt.best for attempt in run.attempts])
-    back = None if best == run.active else GoBack(best, "No other attempt has done clearly better.")
+    reason, is_idle = "No other attempt has done clearly better.", bool(_standstill(run.attempts[best]))
+    if (finder := _finder(run.attempts, best)) is not None:
+        best, is_idle, reason = finder, False, "Its training has seen a higher score than any policy gets."
+    back = None if best == run.active else GoBack(best, reason)
     if run.used >= 1 - _LAST_SHARE:
-        return None if _standstill(run.attempts[best]) else back  # More steps would not move it.
+        return None if is_idle else back  # More steps would not move a policy that stands still.
     if active.steps < _LEAST_STEPS:
         return None
     if not (why := _stall(active) or (back and _trailing(active, run.attempts[best]))):
@@ -76,6 +80,15 @@ def decide(run: Situation) -> Begin | GoBack | None:
     room = 1 - _LAST_SHARE - run.used
     has_room = room >= _TRIAL_SHARE and room * active.steps / active.share >= _LEAST_STEPS
     return Begin(remedy, remedies.settings_of(remedy, run.continuous), why) if remedy and has_room else back
+
+
+def _finder(attempts: Sequence[Evidence], best: int) -> int | None:
+    """If the best attempt always scores the most that it has ever seen, return another that has seen more, if any."""
+    highest, score = [each.episodes[:, 1].max(initial=-np.inf) for each in attempts], attempts[best].best
+    if not score or score.std > (slack := _ROUNDING * abs(score.mean)):
+        return None
+    finder = int(np.argmax(highest))
+    return finder if highest[best] <= score.mean + slack < highest[finder] else None
 
 
 def _trend(attempt: Evidence) -> Trend | None:
