@@ -33,6 +33,11 @@ _GREATEST_GAIN = 1e30
 _SPARSE, _DENSE = 0.01, 0.03
 _VARIED = 0.02  # The least variance of those values, over their mean square, at which they count as wholly varied.
 _RARE_WEIGHT = 0.8
+_MOSTLY_ZERO, _SELDOM_ZERO = 0.5, 0.8  # Shares of values that are not 0, between which a column stops counting as such.
+_FEW_SPARSE = (
+    8  # So many varied columns that are mostly 0 are left as they are, and twice as many are wholly quietened.
+)
+_MOST_HEARD = 24  # Together they are never louder than so many columns.
 _TYPICAL_RETURN = 0.5  # Once scaled: the root mean square of the rewards, times the root of the horizon.
 _LARGEST_REWARD = 1.0
 _LONGEST_HORIZON = 1000
@@ -97,29 +102,48 @@ def pool_moments(rows: Doubles) -> Doubles:
 
 
 def reweighted(moments: Doubles) -> Doubles:
-    """Return each column's mean, variance and count, with more weight on the rare values of a column that is mostly 0.
-
-    By the plain moments those values would all lie far out on one side, where a network cannot tell them apart. The
-    weight moves 0 off the centre, so a flag, whose rare values are all equal, gets none, and several columns share it.
-    """
+    """Return each column's mean, variance and count, with more weight on the other values of one that is mostly 0."""
     plain = moments[: outliers.NONZERO]
     if len(moments) == len(plain):
         return plain
     count, nonzero = moments[outliers.COUNT], moments[outliers.NONZERO]
-    sparse = np.flatnonzero((nonzero > 1) & (nonzero < _DENSE * count))
+    sparse = np.flatnonzero((nonzero > 0) & (nonzero < _SELDOM_ZERO * count))
     if not len(sparse):
         return plain
     mean, variance, count, nonzero = moments[:, sparse]
     share = nonzero / count
     rare_mean, rare_square = mean / share, (variance + mean**2) / share
     varied = np.clip((1 - rare_mean**2 / np.maximum(rare_square, np.finfo(float).tiny)) / _VARIED, 0, 1)
-    need = varied * np.minimum((_DENSE - share) / (_DENSE - _SPARSE), 1)
-    added = (_RARE_WEIGHT - share) * need / max(1.0, need.sum()) / (1 - share)
+    added, apart = _added_weight(share, varied), rare_mean - mean
     # This is the mixture of all the values with the rare ones alone.
-    rare_variance, apart = np.maximum(rare_square - rare_mean**2, 0), rare_mean - mean
+    variance = (1 - added) * (variance + added * apart**2) + added * np.maximum(rare_square - rare_mean**2, 0)
     found = plain.copy()
     found[outliers.MEAN, sparse] += added * apart
-    found[outliers.VARIANCE, sparse] = (1 - added) * (variance + added * apart**2) + added * rare_variance
+    found[outliers.VARIANCE, sparse] = _quietened(variance, rare_square, share, varied)
+    return found
+
+
+def _added_weight(share: Doubles, varied: Doubles) -> Doubles:
+    """By the plain moments, very rare values would all lie far out on one side, where a network cannot tell them apart.
+
+    The weight moves 0 off the centre, so a flag, whose rare values are all equal, gets none, and several columns share
+    it.
+    """
+    need = varied * np.clip((_DENSE - share) / (_DENSE - _SPARSE), 0, 1)
+    added: Doubles = (_RARE_WEIGHT - share) * need / max(1.0, need.sum()) / (1 - share)
+    return added
+
+
+def _quietened(variance: Doubles, rare_square: Doubles, share: Doubles, varied: Doubles) -> Doubles:
+    """Many readings that are mostly 0, such as a robot's contact forces, would drown the others with their spikes.
+
+    So their variance becomes at least the mean square of their other values. Each limit fades in, or the networks'
+    inputs would jump when it is crossed.
+    """
+    mostly_zero = np.minimum((_SELDOM_ZERO - share) / (_SELDOM_ZERO - _MOSTLY_ZERO), 1)
+    crowding = np.clip(mostly_zero @ varied / _FEW_SPARSE - 1, 0, 1)
+    wanted = rare_square * max(1.0, mostly_zero.sum() / _MOST_HEARD)
+    found: Doubles = variance + crowding * mostly_zero * np.maximum(wanted - variance, 0)
     return found
 
 
