@@ -1,4 +1,4 @@
-"""PPO's defaults and SAC's presets on the locomotion tasks, against RL Zoo's scores and Stable-Baselines3's time.
+"""PPO and SAC on the locomotion tasks, against RL Zoo's scores and Stable-Baselines3's time.
 
 `python -m benchmarks.locomotion [ROW ...] [--seeds N]` makes each run that `locomotion.jsonl` lacks, and adds it there.
 With `--table` it only prints the table. Delete a line to make its run again.
@@ -23,11 +23,12 @@ ZOO = {
     "HalfCheetah-v5": {"ppo": 5819, "sac": 9535},
     "Walker2d-v5": {"ppo": 3479, "sac": 3863},
     "Ant-v5": {"ppo": 1327, "sac": 4616},
+    "Humanoid-v5": {"sac": 6232},
     "BipedalWalker-v3": {"ppo": 213, "sac": 298},
 }
-ROWS = {f"{algo}-{env.split('-')[0].lower()}": (algo, env) for algo in ("ppo", "sac") for env in ZOO}
-# Where another algorithm gets further in the time that the row allows.
-INSTEAD = {"sac-ant": {"algo": "ppo", "config": "ppo-ant-long"}}
+ROWS = {
+    f"{algo}-{env.split('-')[0].lower()}": (algo, env) for algo in ("ppo", "sac") for env in ZOO if algo in ZOO[env]
+}
 PEER = "peer"  # In place of a seed, for the line that has Stable-Baselines3's time.
 
 
@@ -41,7 +42,7 @@ def peer_seconds(algo: str, env: str) -> float:
 
     model = getattr(stable_baselines3, algo.upper())("MlpPolicy", gym.make(env), seed=0, device="cpu")
     model.learn(150)
-    steps, seconds = {"ppo": 2048, "sac": 200}[algo], []
+    steps, seconds = {"ppo": 2048, "sac": 500}[algo], []
     for threads in (1, 2):
         torch.set_num_threads(threads)
         began = time.perf_counter()
@@ -56,8 +57,11 @@ def measure(row: str, seed: int | str) -> Record:
         return {"seconds": round(peer_seconds(algo, env))}
     # Only the last policy is played, so no snapshot is chosen for its luck.
     settings: dict[str, Any] = {"algo": algo, "env": env, "workers": 2, **common.NO_EVALUATION}
-    record, summary = train_and_score(row, EPISODES, seed, **settings | INSTEAD.get(row, {}))
-    return record | {"simulator_share": round(summary["time_split"]["environment"], 3)}
+    record, summary = train_and_score(row, EPISODES, seed, **settings)
+    return record | {
+        "simulator_share": round(summary["time_split"]["environment"], 3),
+        "precision": summary["precision"],
+    }
 
 
 def runs_of(row: str) -> list[Record]:
@@ -67,14 +71,14 @@ def runs_of(row: str) -> list[Record]:
 def table() -> None:
     """Times are of the runs on the processor that made a row's last one, as is the peer's."""
     names = "RL Zoo", "our mean", "by seed", "seconds", "in the simulator", "SB3's seconds for 1M steps", "timed on"
-    common.header("task", "against", "ours", "steps", *names)
+    common.header("task", "algorithm", "steps", *names)
     for row, (algo, env) in ROWS.items():
         if runs := runs_of(row):
             scores, cpu = [run["scores"]["mean"] for run in runs], runs[-1]["cpu"]
             timed = [run for run in runs if run["cpu"] == cpu]
             seconds, share = (statistics.median(run[key] for run in timed) for key in ("seconds", "simulator_share"))
             peer = LOG.find(row=row, seed=PEER, cpu=cpu)[0]["seconds"]
-            what = env, algo.upper(), f"`{INSTEAD.get(row, {}).get('config', algo)}`", f"{runs[0]['steps']:,}"
+            what = env, f"`{algo}`", f"{runs[0]['steps']:,}"
             reached = f"{ZOO[env][algo]:,}", f"**{statistics.mean(scores):,.0f}**", common.listed(scores)
             times = f"{seconds:.0f}", f"{share:.0%}", f"{peer:,} ({peer / seconds:.0f}×)", cpu.split()[0]
             common.row(*what, *reached, *times)

@@ -43,6 +43,7 @@ from hogwild.kernels.squashing import fill_normal, squashed_gaussian, squashed_g
 from hogwild.tape import recordable, unless, when
 
 _ONE_NUMBER = NetworkSpec(0, (), 1, "relu")  # With no inputs, a network is its bias.
+_MOST_ROWS, _REPLAY_BYTES = 300_000, 10**9  # What replay grows to on a large task.
 _UNTUNED = Needs(
     "the run is new, or temperature.tune is false", lambda run: not (run.resumed and run.settings.temperature.tune)
 )
@@ -69,6 +70,20 @@ class SACSettings(OffPolicySettings):
 
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         return {"temperature.initial": 0.02, "temperature.lr": 0.003, "held_actions.share": 0.5}
+
+    def large_task_defaults(self, features: int) -> dict[str, Any]:
+        """TQC with wide critics, and a narrow actor that is cheap to act with."""
+        widths = {"network.hidden": [128, 128], "critic_hidden": [256, 256]}
+        target = {"target.tau": 0.01, "target.every": 2}
+        updates = {"batch_size": 128, "update_every": 4, "policy_delay": 2, "n_step": 3, "learning_starts": 5000}
+        rows = min(max(_REPLAY_BYTES // (8 * features), self.replay.capacity), _MOST_ROWS)
+        return (
+            ({} if "hidden" in self.network.model_fields_set else widths)  # The user's widths are for the critics too.
+            | ({} if "target" in self.model_fields_set else target)
+            | {"quantiles": 16, "network.layer_norm": True, "precision": "auto", "replay.capacity": rows}
+            | updates
+            | self.falling_rate()
+        )
 
 
 class SquashedGaussianActor(BatchPolicy):

@@ -8,7 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hogwild.config import files, sources
+from hogwild.config.layers import BUDGET_KEYS
 from hogwild.errors import InputError, suggest
+
+_TASK_AND_BUDGET = "algo", "env", "target_score", *BUDGET_KEYS
 
 
 @functools.cache
@@ -46,6 +49,11 @@ def find(name: str, shipped: Mapping[str, Path], kind: str) -> Path:
 def load(name: str) -> sources.Values:
     """Callers share the result, and must not change it."""
     return sources.labelled(files.read(paths()[name]), sources.PRESET + name)
+
+
+def tunes(values: sources.Values) -> bool:
+    """Return whether a preset has set any of these that goes beyond a task and a budget."""
+    return any(each.source.startswith(sources.PRESET) for key, each in values.items() if key not in _TASK_AND_BUDGET)
 
 
 def tuned(algo: str, env: str, suite: str | None = None, full_size: bool = False) -> sources.Values:

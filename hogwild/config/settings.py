@@ -537,6 +537,10 @@ class Settings(Section):
         """Return the values for a perceptron on a task that has no preset, given whether its actions are continuous."""
         return {}
 
+    def large_task_defaults(self, features: int) -> dict[str, Any]:
+        """Return the values that go before the general defaults where the spaces and the budget are large."""
+        return {}
+
     def image_defaults(self) -> dict[str, Any]:
         """Return the values for built-in convolutions on a task that has no preset."""
         return {}

@@ -38,6 +38,9 @@ MOST_FLAT_NUMBERS = 1024  # In an image that a perceptron learns sooner than con
 _GPU_WORKERS = 4  # Unless told otherwise, since each opens a CUDA context of its own.
 _SCALES = "reward.scale", "reward.clip", "rescale_observations", "network.module"
 _EXPLORING_FROM_A_POLICY = 0.2  # The most ε, or noise, to begin with.
+# A task is large from so many numbers in an observation and in an action, and from this much of each kind of budget.
+_MANY_FEATURES, _MANY_DIMENSIONS = 10, 3
+_LARGE_BUDGET = {"steps": 200_000, "episodes": 1000, "seconds": 60}
 _EVALUATING = 0.25  # Of the training time.
 
 
@@ -202,7 +205,7 @@ def _normalization(facts: Facts, draft: Draft) -> Chosen:
         return {}
     observations = not (settings.network.module or settings.rescale_observations)
     chosen = {}
-    if not _tuned(request, settings) and facts.learns_a_network(settings):
+    if not presets.tunes(_tuned(request, settings)) and facts.learns_a_network(settings):
         scaled_by_hand = not settings.reward.model_fields_set.isdisjoint(("scale", "clip"))
         chosen = {"normalize_observations": observations, "normalize_rewards": not scaled_by_hand}
     if _is_atari(request, settings):  # The Nature network divides them by 255, as published.
@@ -212,8 +215,19 @@ def _normalization(facts: Facts, draft: Draft) -> Chosen:
 
 def _takes_general_defaults(facts: Facts, draft: Draft) -> bool:
     """With the user's own module, the algorithms keep their plain defaults."""
-    is_tuned = sources.presets_in(draft.values) or _tuned(facts.request, draft.settings)
+    is_tuned = presets.tunes(draft.values) or presets.tunes(_tuned(facts.request, draft.settings))
     return not (is_tuned or draft.settings.network.module) and facts.learns_a_network(draft.settings)
+
+
+def _large_task(facts: Facts, draft: Draft) -> Chosen:
+    settings, box = draft.settings, actions.continuous_part(facts.probe.action_space)
+    if box is None or settings.network.convolutions or settings.relabels_goals:
+        return {}
+    is_long = all((getattr(settings, unit) or least) >= least for unit, least in _LARGE_BUDGET.items())
+    if not (is_long and box.low.size >= _MANY_DIMENSIONS and _takes_general_defaults(facts, draft)):
+        return {}
+    features = facts.recipe(settings).task.features
+    return settings.large_task_defaults(features) if features >= _MANY_FEATURES else {}
 
 
 def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
@@ -309,6 +323,7 @@ AFTER_PROBING: list[Rule[Facts]] = [
     Rule("evaluation", _evaluation, follows=["eval.episodes"], optional=True),
     Rule("goals", _hindsight, follows=[TASK_CHANGE], optional=True),
     Rule("normalization", _normalization, follows=_SCALES, optional=True),
+    Rule("large task", _large_task, optional=True, skipped_on_conflict=True),
     GENERAL,
     Rule(
         "general schedules",
