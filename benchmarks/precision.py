@@ -48,7 +48,7 @@ def offset_rewards(env: str, offset: float) -> gym.Env[Any, Any]:
     return TransformReward(gym.make(env), lambda reward: float(reward) + offset)
 
 
-_CHEETAH = {"algo": "sac", "env": common.without_preset("HalfCheetah-v5")}
+_CHEETAH = {"algo": "sac", "env": common.without_preset("HalfCheetah-v5"), "steps": 60_000}  # Too few for a large task.
 _LANDER = {"algo": "dqn", "env": "LunarLander-v3"}
 _PENDULUM = {"algo": "sac", "env": common.without_preset("Pendulum-v1"), **sized(256, 256, batch=128), **_RAW}
 UPDATES: dict[str, Settings] = {
@@ -65,7 +65,7 @@ UPDATES: dict[str, Settings] = {
 }
 # Each row's settings, and the episodes that score its last policy.
 ROWS: dict[str, tuple[Settings, int]] = {
-    "sac-halfcheetah-256": (_CHEETAH | sized(256, 256, batch=256) | {"steps": 60_000, "update_every": 2}, 10),
+    "sac-halfcheetah-256": (_CHEETAH | sized(256, 256, batch=256) | {"update_every": 2}, 10),
     "sac-hopper": ({"config": "sac-hopper"}, 20),
     "sac-pendulum-256": (_PENDULUM | {"steps": 6000}, 100),
     "sac-pendulum-256-observations+3": (

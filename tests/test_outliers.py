@@ -100,6 +100,20 @@ def test_rare_values_weigh_four_fifths_unless_they_are_all_equal_or_many_columns
     assert np.linalg.norm(means * gains) < 2  # How far off the centre a row of zeros is.
 
 
+def test_many_readings_that_are_mostly_0_do_not_drown_the_others():
+    rng = np.random.default_rng(0)
+    forces, flags = rng.normal(0, 5, (2, 72, 2000)) * (rng.random((2, 72, 2000)) < 0.1)
+    angle, flags = rng.normal(0, 0.1, 2000), 1.0 * (flags != 0)
+
+    def deviations(*columns):
+        return np.std(columns, axis=1) * scaling_of(*columns)[1]
+
+    first, *others = deviations(angle, *forces)
+    assert first == pytest.approx(1) and np.square(others).sum() == pytest.approx(24 * 0.1, rel=0.1)
+    for columns in (forces[:8], flags):
+        np.testing.assert_allclose(deviations(*columns), 1, rtol=1e-5)
+
+
 @pytest.mark.parametrize("case", ["missing", "rare"])
 def test_dqn_learns_what_plain_standardizing_would_erase(train, case):
     rng = np.random.default_rng(0)
