@@ -48,7 +48,8 @@ def offset_rewards(env: str, offset: float) -> gym.Env[Any, Any]:
     return TransformReward(gym.make(env), lambda reward: float(reward) + offset)
 
 
-_CHEETAH = {"algo": "sac", "env": common.without_preset("HalfCheetah-v5"), "steps": 60_000}  # Too few for a large task.
+# With so few steps, the defaults for large tasks do not change its networks.
+_CHEETAH = {"algo": "sac", "env": common.without_preset("HalfCheetah-v5"), "steps": 60_000}
 _LANDER = {"algo": "dqn", "env": "LunarLander-v3"}
 _PENDULUM = {"algo": "sac", "env": common.without_preset("Pendulum-v1"), **sized(256, 256, batch=128), **_RAW}
 UPDATES: dict[str, Settings] = {

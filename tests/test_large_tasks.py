@@ -54,6 +54,11 @@ def test_the_spaces_and_every_budget_have_to_be_large(given, is_large):
     assert (settings.quantiles, settings.critic_hidden) == ((16, (256, 256)) if is_large else (None, None))
 
 
+def test_random_actions_are_held_only_in_small_spaces_whatever_the_budget():
+    shares = [settings_of(12, size, steps=steps).held_actions.share for size in (2, 3) for steps in (1000, 10**6)]
+    assert shares == [0.5, 0.5, 0, 0]
+
+
 def test_the_users_widths_and_target_are_kept_whole():
     settings = settings_of(network={"hidden": [32]}, target={"tau": 0.1})
     assert (settings.critic_hidden, settings.target.every, settings.quantiles) == (None, 1, 16)

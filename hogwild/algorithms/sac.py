@@ -71,16 +71,20 @@ class SACSettings(OffPolicySettings):
     def general_defaults(self, continuous: bool) -> dict[str, Any]:
         return {"temperature.initial": 0.02, "temperature.lr": 0.003, "held_actions.share": 0.5}
 
-    def large_task_defaults(self, features: int) -> dict[str, Any]:
-        """TQC with wide critics, and a narrow actor that is cheap to act with."""
+    def large_task_defaults(self, features: int, has_large_budget: bool) -> dict[str, Any]:
+        """With a large budget it is TQC, with wide critics and a narrow actor that is cheap to act with."""
+        steady = {"held_actions.share": 0.0}  # They throw a robot on its back, where it then learns to crawl.
+        if not has_large_budget:
+            return steady
         widths = {"network.hidden": [128, 128], "critic_hidden": [256, 256]}
         target = {"target.tau": 0.01, "target.every": 2}
-        updates = {"batch_size": 128, "update_every": 4, "policy_delay": 2, "n_step": 3, "learning_starts": 5000}
+        updates = {"batch_size": 128, "update_every": 4, "policy_delay": 2, "n_step": 2, "learning_starts": 5000}
         rows = min(max(_REPLAY_BYTES // (8 * features), self.replay.capacity), _MOST_ROWS)
         return (
             ({} if "hidden" in self.network.model_fields_set else widths)  # The user's widths are for the critics too.
             | ({} if "target" in self.model_fields_set else target)
             | {"quantiles": 16, "network.layer_norm": True, "precision": "auto", "replay.capacity": rows}
+            | steady
             | updates
             | self.falling_rate()
         )

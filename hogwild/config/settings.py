@@ -537,8 +537,8 @@ class Settings(Section):
         """Return the values for a perceptron on a task that has no preset, given whether its actions are continuous."""
         return {}
 
-    def large_task_defaults(self, features: int) -> dict[str, Any]:
-        """Return the values that go before the general defaults where the spaces and the budget are large."""
+    def large_task_defaults(self, features: int, has_large_budget: bool) -> dict[str, Any]:
+        """Return the values that go before the general defaults where observations and actions are large."""
         return {}
 
     def image_defaults(self) -> dict[str, Any]:

@@ -223,11 +223,11 @@ def _large_task(facts: Facts, draft: Draft) -> Chosen:
     settings, box = draft.settings, actions.continuous_part(facts.probe.action_space)
     if box is None or settings.network.convolutions or settings.relabels_goals:
         return {}
-    is_long = all((getattr(settings, unit) or least) >= least for unit, least in _LARGE_BUDGET.items())
-    if not (is_long and box.low.size >= _MANY_DIMENSIONS and _takes_general_defaults(facts, draft)):
+    if not (box.low.size >= _MANY_DIMENSIONS and _takes_general_defaults(facts, draft)):
         return {}
     features = facts.recipe(settings).task.features
-    return settings.large_task_defaults(features) if features >= _MANY_FEATURES else {}
+    is_long = all((getattr(settings, unit) or least) >= least for unit, least in _LARGE_BUDGET.items())
+    return settings.large_task_defaults(features, is_long) if features >= _MANY_FEATURES else {}
 
 
 def _general_defaults(facts: Facts, draft: Draft) -> Chosen:
