@@ -5,6 +5,7 @@ import functools
 import gymnasium as gym
 import numpy as np
 import pytest
+from support import last_state
 
 import hogwild
 from hogwild.runtime.plan.resolve import make_plan
@@ -82,7 +83,7 @@ def test_a_small_run_keeps_its_shape_when_it_goes_on_with_a_large_budget(train):
     started = make_plan(None, {"env": Mirror, "init_from": str(path), "steps": 10**6}).settings
     assert (started.quantiles, started.critic_hidden, started.network.layer_norm) == (None, None, False)
     resumed = hogwild.resume(path, env=Mirror, steps=10**6, target_score=-1000, quiet=True)
-    assert resumed.summary["status"] == "solved" and hogwild.load(path).settings.quantiles is None
+    assert resumed.summary["status"] == "solved" and last_state(path).about["settings"]["quantiles"] is None
 
 
 def test_they_learn(train):
