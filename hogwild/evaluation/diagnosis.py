@@ -19,7 +19,7 @@ from hogwild.envs.spaces import is_bounded
 from hogwild.envs.spaces.actions import continuous_part
 from hogwild.evaluation import remedies
 from hogwild.evaluation.scores import spelled
-from hogwild.evaluation.trends import RANDOM_STEPS, Trend, difference_error
+from hogwild.evaluation.trends import RANDOM_STEPS, ROUNDING, Trend, difference_error
 from hogwild.interfaces import Doubles
 from hogwild.runs.recipe import Recipe
 
@@ -33,7 +33,6 @@ _CLEARLY_MORE = 0.1  # Of the range of the training scores.
 _LAST_STRETCH, _BRISK = 1 / 4, 0.18  # A gain in that share of the steps, of this share of all that was gained.
 _OFTEN = 0.09  # Of the episodes.
 _SHORTEST_LIMIT = 20  # Steps. An episode that ends sooner has more likely been lost than run out of time.
-_ROUNDING = 1e-6
 
 
 def diagnose(
@@ -225,7 +224,7 @@ def _still_rising(settings: Settings, own: Doubles, evaluation: Mapping[str, Any
     if not (trend and trend.is_rising(errors=2, of_all=_BRISK)):
         return None
     highest = own[: -len(trend.latest), 1].max()
-    if -_ROUNDING <= (highest - evaluation["mean"]) / np.ptp(own[:, 1]) < _CLEARLY_MORE:
+    if -ROUNDING <= (highest - evaluation["mean"]) / np.ptp(own[:, 1]) < _CLEARLY_MORE:
         return None  # It gets about what has long been the highest score.
     return (
         f"The training scores were still rising at the end, from {spelled(trend.before.mean())} to "

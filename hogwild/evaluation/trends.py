@@ -10,6 +10,7 @@ import numpy as np
 from hogwild.interfaces import Doubles
 
 FEWEST_EPISODES = 4
+ROUNDING = 1e-6  # Two scores that differ by a smaller share are the same.
 RANDOM_STEPS = 1000  # Until then, training is much like random play.
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hogwild.evaluation import remedies
 from hogwild.evaluation.scores import spelled
-from hogwild.evaluation.trends import FEWEST_EPISODES, Trend, difference_error
+from hogwild.evaluation.trends import FEWEST_EPISODES, ROUNDING, Trend, difference_error
 from hogwild.interfaces import Doubles
 from hogwild.runtime.plan.attempts import Score, leader
 
@@ -22,7 +22,6 @@ _LAST_SHARE = 0.15  # Of the budget, which goes to the best attempt.
 _SLOW = 0.05  # Of what an attempt has gained in all. A smaller gain in its last third is a plateau.
 # After so many steps a run can spare some, so a rise that is only slowing counts too.
 _MANY_STEPS, _SLOW_AFTER_MANY = 150_000, 0.3
-_ROUNDING = 1e-6
 _STEADY = 0.4  # What the last third of a steady rise adds.
 
 
@@ -85,7 +84,7 @@ def decide(run: Situation) -> Begin | GoBack | None:
 def _finder(attempts: Sequence[Evidence], best: int) -> int | None:
     """If the best attempt always scores the most that it has ever seen, return another that has seen more, if any."""
     highest, score = [each.episodes[:, 1].max(initial=-np.inf) for each in attempts], attempts[best].best
-    if not score or score.std > (slack := _ROUNDING * abs(score.mean)):
+    if not score or score.std > (slack := ROUNDING * abs(score.mean)):
         return None
     finder = int(np.argmax(highest))
     return finder if highest[best] <= score.mean + slack < highest[finder] else None
