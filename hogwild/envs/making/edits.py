@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import sys
 import sysconfig
@@ -28,5 +29,10 @@ def checksums(env: Env) -> dict[str, int]:
         if module and file and not file.startswith(_LIBRARIES) and not kind.__module__.startswith("hogwild."):
             with contextlib.suppress(OSError, TypeError, SyntaxError):  # It may have no source.
                 source = inspect.getsource(kind if kind.__module__ == "__main__" else module)
-                found[kind.__qualname__] = zlib.crc32(ast.unparse(ast.parse(textwrap.dedent(source))).encode())
+                found[kind.__qualname__] = _checksum(source)
     return found
+
+
+@functools.lru_cache(maxsize=32)  # A study plans many runs of one environment.
+def _checksum(source: str) -> int:
+    return zlib.crc32(ast.unparse(ast.parse(textwrap.dedent(source))).encode())

@@ -168,12 +168,17 @@ def _differs(value: Any, usual: Any) -> bool:
     return isinstance(value, _DATA) and not np.array_equal(value, usual)  # type: ignore[arg-type]
 
 
-def _literals(module: ModuleType) -> dict[tuple[str | None, str], Any]:
+def _literals(module: ModuleType) -> Mapping[tuple[str | None, str], Any]:
     """Return the public constants of a module and its classes: those that it sets to a literal, and never again."""
     try:
-        tree = ast.parse(inspect.getsource(module))
+        return _literals_in(inspect.getsource(module))
     except (OSError, SyntaxError, TypeError):
         return {}
+
+
+@functools.lru_cache(maxsize=32)  # A study plans many runs of one environment.
+def _literals_in(source: str) -> Mapping[tuple[str | None, str], Any]:
+    tree = ast.parse(source)
     writes: collections.Counter[str] = collections.Counter()
     for node in ast.walk(tree):
         if isinstance(getattr(node, "ctx", None), ast.Store):
