@@ -28,6 +28,14 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
+def usual_signals():
+    """Under nohup or in a script's background, pytest and its children would ignore the signals that tests send."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.fixture(scope="session", autouse=True)
 def kernels():
     jit.load()
     # The libraries' millions of objects would otherwise be searched for garbage again and again.
