@@ -45,8 +45,8 @@ def test_a_small_effect_is_learned_beside_a_wage_that_ends_unseen(train, algo):
 
 
 def test_dyna_q_gets_no_bonus_which_its_imagined_steps_would_miss():
-    bonuses = {algo: make_arena(env=Wage, algo=algo).plan.settings.summed_rewards for algo in ("dqn", "dyna-q")}
-    assert bonuses == {"dqn": 2, "dyna-q": None}
+    bonuses = {algo: make_arena(env=Wage, algo=algo).plan.settings.allows_ending_bonus for algo in ("dqn", "dyna-q")}
+    assert bonuses == {"dqn": True, "dyna-q": False}
 
 
 def test_the_logged_value_leaves_the_bonus_out(train):

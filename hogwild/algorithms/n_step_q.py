@@ -27,8 +27,8 @@ class NStepQSettings(RolloutQSettings):
     """The online network chooses the next action, and the target network values it."""
 
     @property
-    def summed_rewards(self) -> int | None:
-        return None if super().summed_rewards is None else self.n_step
+    def summed_rewards(self) -> int:
+        return self.n_step
 
     def implied(self, given: frozenset[str]) -> dict[str, Any]:
         too_short = "n_step" in given and self.n_step > self.rollout_steps

@@ -200,7 +200,7 @@ def reward_scaling(gamma: float, normalizes: bool) -> Doubles:
 def rescale_rewards(cells: Doubles, statistics: Doubles, summed: int | None = None) -> None:
     """Set the baseline to the one value that fits the transitions best, and the gain by what is left of the rewards.
 
-    `summed` is `Settings.summed_rewards`.
+    `summed` is `Settings.summed_rewards`. Without it there is no bonus at an episode's end.
     """
     sums, going_on = statistics.tolist(), 1 - float(cells[scaling.GAMMA])
     if not sums[RR]:

@@ -41,8 +41,8 @@ class ValueSettings(NormalizingSettings):
         return None
 
     @property
-    def summed_rewards(self) -> int | None:
-        return super().summed_rewards if self.max_return is None else None
+    def allows_ending_bonus(self) -> bool:
+        return self.max_return is None
 
     @model_validator(mode="before")
     @classmethod

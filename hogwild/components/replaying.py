@@ -54,8 +54,8 @@ class ReplayingSettings(NormalizingSettings):
     novelty: Annotated[NoveltySettings, NETWORK] = Field(default_factory=NoveltySettings)
 
     @property
-    def summed_rewards(self) -> int | None:
-        return None if super().summed_rewards is None else self.n_step
+    def summed_rewards(self) -> int:
+        return self.n_step
 
     @property
     def relabels_goals(self) -> bool:

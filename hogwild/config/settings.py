@@ -487,9 +487,14 @@ class Settings(Section):
         return False
 
     @property
-    def summed_rewards(self) -> int | None:
-        """The most rewards that are scaled as one sum, or None if values must keep their fall at an episode's end."""
+    def summed_rewards(self) -> int:
+        """The most rewards that are scaled as one sum."""
         return 1
+
+    @property
+    def allows_ending_bonus(self) -> bool:
+        """Whether the scaling may add a bonus at an episode's end, so that values do not fall as it nears."""
+        return True
 
     @property
     def relabels_goals(self) -> bool:

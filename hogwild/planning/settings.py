@@ -224,9 +224,9 @@ class DynaSettings(ReplayQSettings):
     planning: PlanningSettings = Field(default_factory=PlanningSettings)
 
     @property
-    def summed_rewards(self) -> int | None:
+    def allows_ending_bonus(self) -> bool:
         """An imagined step ends its episode only with some probability, so it could not earn a bonus for the end."""
-        return None
+        return False
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()

@@ -22,7 +22,8 @@ class Scales:
 
     def __init__(self, plan: Plan, arrays: Arrays, worker: int | None) -> None:
         """`worker` is None for a process that takes no steps."""
-        self._worker, self._due, self._summed = worker, 0.0, plan.settings.summed_rewards
+        self._worker, self._due = worker, 0.0
+        self._summed = plan.settings.summed_rewards if plan.settings.allows_ending_bonus else None
         self._scaling_of = normalization.ObservationScaling(plan.task.groups)
         self._shared_moments = arrays.get(f"arrays/{MOMENTS}") if plan.settings.standardizes else None
         self._shared_rewards = arrays.get(f"arrays/{REWARDS}") if plan.settings.scales_rewards else None
