@@ -25,6 +25,7 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 import psutil
+from llvmlite import binding as llvm
 
 import hogwild
 from hogwild.kernels import jit
@@ -60,7 +61,9 @@ def begin(*peers: str) -> None:
 def provenance() -> dict[str, str]:
     """Return the processor and the commit, which go with every result."""
     commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True).strip()
-    return {"cpu": re.sub(r"\((R|TM)\)| Processor| CPU| @", "", machine.hardware()["cpu"]), "commit": commit}
+    cpu = re.sub(r"\((R|TM)\)| Processor| CPU| @", "", machine.hardware()["cpu"])
+    zen = re.fullmatch(r"znver(\d+)", llvm.get_host_cpu_name())  # A virtual machine gives every EPYC the same name.
+    return {"cpu": f"{cpu} (Zen {zen[1]})" if zen else cpu, "commit": commit}
 
 
 def caption(records: Iterable[dict[str, Any]]) -> str:

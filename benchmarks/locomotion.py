@@ -29,7 +29,6 @@ ZOO = {
 ROWS = {
     f"{algo}-{env.split('-')[0].lower()}": (algo, env) for algo in ("ppo", "sac") for env in ZOO if algo in ZOO[env]
 }
-PEER = "peer"  # In place of a seed, for the line that has Stable-Baselines3's time.
 
 
 def peer_seconds(algo: str, env: str) -> float:
@@ -51,21 +50,18 @@ def peer_seconds(algo: str, env: str) -> float:
     return min(seconds) * STEPS / steps
 
 
-def measure(row: str, seed: int | str) -> Record:
+def measure(row: str, seed: int) -> Record:
+    """The peer is timed beside each run, since a shared machine's speed can halve from one hour to the next."""
     algo, env = ROWS[row]
-    if isinstance(seed, str):
-        return {"seconds": round(peer_seconds(algo, env))}
+    peer = round(peer_seconds(algo, env))
     # Only the last policy is played, so no snapshot is chosen for its luck.
     settings: dict[str, Any] = {"algo": algo, "env": env, "workers": 2, **common.NO_EVALUATION}
     record, summary = train_and_score(row, EPISODES, seed, **settings)
     return record | {
         "simulator_share": round(summary["time_split"]["environment"], 3),
         "precision": summary["precision"],
+        "peer_seconds": peer,
     }
-
-
-def runs_of(row: str) -> list[Record]:
-    return sorted((record for record in LOG.find(row=row) if record["seed"] != PEER), key=lambda run: run["seed"])
 
 
 def table() -> None:
@@ -73,14 +69,14 @@ def table() -> None:
     names = "RL Zoo", "our mean", "by seed", "seconds", "in the simulator", "SB3's seconds for 1M steps", "timed on"
     common.header("task", "algorithm", "steps", *names)
     for row, (algo, env) in ROWS.items():
-        if runs := runs_of(row):
+        if runs := sorted(LOG.find(row=row), key=lambda run: run["seed"]):
             scores, cpu = [run["scores"]["mean"] for run in runs], runs[-1]["cpu"]
             timed = [run for run in runs if run["cpu"] == cpu]
-            seconds, share = (statistics.median(run[key] for run in timed) for key in ("seconds", "simulator_share"))
-            peer = LOG.find(row=row, seed=PEER, cpu=cpu)[0]["seconds"]
+            measured = "seconds", "simulator_share", "peer_seconds"
+            seconds, share, peer = (statistics.median(run[key] for run in timed) for key in measured)
             what = env, f"`{algo}`", f"{runs[0]['steps']:,}"
             reached = f"{ZOO[env][algo]:,}", f"**{statistics.mean(scores):,.0f}**", common.listed(scores)
-            times = f"{seconds:.0f}", f"{share:.0%}", f"{peer:,} ({peer / seconds:.0f}×)", cpu.split()[0]
+            times = f"{seconds:.0f}", f"{share:.0%}", f"{peer:,.0f} ({peer / seconds:.0f}×)", cpu.split()[0]
             common.row(*what, *reached, *times)
 
 
@@ -88,10 +84,8 @@ def main() -> None:
     given = command_line(__doc__, ROWS).parse_args()
     if not given.table:
         common.begin("mujoco", "stable-baselines3")
-        for seed, row in itertools.product(range(given.seeds), common.picked(given)):
-            if not LOG.find(row=row, seed=seed):
-                peer = {"row": row, "seed": PEER, "cpu": common.provenance()["cpu"]}
-                LOG.complete([peer, {"row": row, "seed": seed}], lambda row, seed, **_: measure(row, seed))
+        runs = itertools.product(range(given.seeds), common.picked(given))
+        LOG.complete(({"row": row, "seed": seed} for seed, row in runs), measure)
     table()
     LOG.caption()
 
