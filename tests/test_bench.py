@@ -1,8 +1,13 @@
-"""`make bench`: its tables' places in the manual, and going on after a failure."""
+"""`make bench`: its tables' places in the manual, going on after a failure, and how runs are ranked."""
+
+import json
+import math
+import statistics
 
 import pytest
 
 from benchmarks import __main__ as bench
+from benchmarks.defaults.results import Results
 
 PAGE = """Before.
 <!-- python -m benchmarks.first -->
@@ -43,3 +48,11 @@ def test_bench_keeps_the_table_of_a_benchmark_that_has_nothing_to_measure(tmp_pa
 @pytest.mark.parametrize("page", bench.PAGES, ids=lambda page: page.name)
 def test_every_measured_table_says_where_it_was_measured(page):
     assert all(bench.common.CAPTION in table for _, _, table in bench.PLACE.findall(page.read_text("utf-8")))
+
+
+def test_a_run_that_diverged_ranks_below_every_other(tmp_path):
+    scores = {("random", 0): 10.0, ("best", 0): 20.0, ("sb3", 0): 19.0, ("sb3", 1): math.nan, ("sb3", 2): 12.0}
+    lines = (json.dumps({"run": ["fishery", *run], "outcome": ["sac", score]}) for run, score in scores.items())
+    (log := tmp_path / "runs.jsonl").write_text("\n".join(lines))
+    results = Results(log)
+    assert statistics.median(results.share("fishery", run) for run in results.runs("fishery", "sb3", range(3))) == 0.2

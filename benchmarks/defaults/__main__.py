@@ -6,6 +6,7 @@ Every run is added to a log as it ends, and a run that is in the log is not repe
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import statistics
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ LOG = Path(__file__).with_name("runs.jsonl")
 
 
 def _percent(share: float) -> str:
-    return str(round(100 * share)).replace("-", "−")
+    return str(round(100 * share)).replace("-", "−") if math.isfinite(share) else "diverged"
 
 
 def _better_peer(name: str, seeds: int, results: Results) -> str:

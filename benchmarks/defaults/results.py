@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import multiprocessing
 import sys
 from collections.abc import Sequence
@@ -47,8 +48,9 @@ class Results:
         return [self.outcomes[key] for seed in seeds if (key := (name, trainer, seed)) in self.outcomes]
 
     def share(self, name: str, outcome: Outcome) -> float:
+        """How far its score is from a random policy's to the best. A run that diverged ranks below every other."""
         random, best = (self.outcomes[name, reference, 0].score for reference in REFERENCES)
-        return (outcome.score - random) / (best - random)
+        return -math.inf if math.isnan(outcome.score) else (outcome.score - random) / (best - random)
 
 
 def _run(key: Key) -> Outcome:

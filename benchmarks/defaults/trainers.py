@@ -103,6 +103,7 @@ def sb3(task: Task, seed: int, on_policy: bool) -> Outcome:
     from stable_baselines3.common.preprocessing import is_image_space
 
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)  # Or a run that diverges would end all the rest.
     envs = [_for_sb3(task, env) for env in (task.make(), _for_scoring(task))]
     algo = "PPO" if on_policy else "SAC" if isinstance(envs[0].action_space, spaces.Box) else "DQN"
     if algo == "DQN" and isinstance(envs[0].action_space, spaces.MultiDiscrete):
