@@ -34,9 +34,8 @@ _SPARSE, _DENSE = 0.01, 0.03
 _VARIED = 0.02  # The least variance of those values, over their mean square, at which they count as wholly varied.
 _RARE_WEIGHT = 0.8
 _MOSTLY_ZERO, _SELDOM_ZERO = 0.5, 0.8  # Shares of values that are not 0, between which a column stops counting as such.
-_FEW_SPARSE = (
-    8  # So many varied columns that are mostly 0 are left as they are, and twice as many are wholly quietened.
-)
+# So many varied columns that are mostly 0 are left as they are, and twice as many are wholly quietened.
+_FEW_SPARSE = 8
 _MOST_HEARD = 24  # Together they are never louder than so many columns.
 _TYPICAL_RETURN = 0.5  # Once scaled: the root mean square of the rewards, times the root of the horizon.
 _LARGEST_REWARD = 1.0
